@@ -1,0 +1,264 @@
+use std::time::Duration;
+
+use super::Geometry;
+use super::packed::Packed;
+
+/// The samples of one measure: exact count, sum, minimum and maximum, and HDR buckets.
+///
+/// ```
+/// # use std::time::Duration;
+/// let recorder = tracing_latency::Recorder::builder().build()?;
+/// for micros in 1..=100 {
+///     recorder.record("query", Duration::from_micros(micros));
+/// }
+/// let query = recorder.snapshot().get("query").unwrap();
+/// let wall = query.wall();
+/// assert_eq!(wall.count(), 100);
+/// assert_eq!(wall.sum(), Duration::from_micros(5050));
+/// assert_eq!(wall.max(), Some(Duration::from_micros(100)));
+/// assert_eq!(wall.percentile(99.0).unwrap().as_micros(), 99);
+/// # Ok::<(), tracing_latency::Error>(())
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Distribution {
+    pub(super) geometry: Geometry,
+    pub(super) count: u64,
+    pub(super) sum: u128,
+    pub(super) min: u64,
+    pub(super) max: u64,
+    pub(super) counts: Packed,
+}
+
+/// A bucket that holds samples, with inclusive bounds in nanoseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Bucket {
+    pub(crate) low: u64,
+    pub(crate) high: u64,
+    pub(crate) count: u64,
+}
+
+impl Bucket {
+    pub(crate) fn middle(self) -> f64 {
+        self.low as f64 + (self.high - self.low) as f64 / 2.0
+    }
+}
+
+/// The nearest rank, from 1, of a percentile among `count` samples.
+///
+/// In integers, because 99.9 / 100 in floating point is a little too large and moves the rank up.
+pub(crate) fn rank(percentile: f64, count: u64) -> u64 {
+    const SCALE: u128 = 1_000_000_000;
+    let scaled = (percentile.clamp(0.0, 100.0) * SCALE as f64).round() as u128;
+    ((scaled * u128::from(count)).div_ceil(100 * SCALE) as u64).max(1)
+}
+
+impl Distribution {
+    /// How many samples there are. Always the sum of the buckets.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Whether there is no sample.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// All samples added up.
+    pub fn sum(&self) -> Duration {
+        const GIGA: u128 = 1_000_000_000;
+        u64::try_from(self.sum / GIGA)
+            .map_or(Duration::MAX, |seconds| Duration::new(seconds, (self.sum % GIGA) as u32))
+    }
+
+    /// The shortest sample. In a difference of snapshots it is right to one bucket.
+    pub fn min(&self) -> Option<Duration> {
+        self.min_ns().map(Duration::from_nanos)
+    }
+
+    /// The longest sample. In a difference of snapshots it is right to one bucket.
+    pub fn max(&self) -> Option<Duration> {
+        self.max_ns().map(Duration::from_nanos)
+    }
+
+    /// The sum over the count, rounded down to a nanosecond.
+    pub fn mean(&self) -> Option<Duration> {
+        self.mean_ns().map(Duration::from_nanos)
+    }
+
+    /// The population standard deviation, from the middles of the buckets.
+    pub fn stdev(&self) -> Option<Duration> {
+        self.stdev_ns().map(Duration::from_nanos)
+    }
+
+    /// The nearest-rank percentile, such as `99.9`: the top of that sample's bucket, but never
+    /// above the maximum. At the default precision it is at most 0.1% above the true sample.
+    ///
+    /// `None` with no samples, or if `percentile` is not within 0 to 100.
+    pub fn percentile(&self, percentile: f64) -> Option<Duration> {
+        self.percentile_ns(percentile).map(Duration::from_nanos)
+    }
+
+    /// The same buckets, in nanoseconds, as a histogram of the `hdrhistogram` crate.
+    ///
+    /// That crate stops at `i64::MAX` nanoseconds (292 years); longer samples are counted there.
+    pub fn to_hdr(&self) -> hdrhistogram::Histogram<u64> {
+        let highest = self.max.clamp(2, i64::MAX as u64);
+        let mut histogram =
+            hdrhistogram::Histogram::new_with_bounds(1, highest, self.geometry.digits())
+                .expect("the bounds and the digits are within what hdrhistogram accepts");
+        for bucket in self.buckets() {
+            histogram.saturating_record_n(bucket.low, bucket.count);
+        }
+        histogram
+    }
+}
+
+impl Distribution {
+    /// From `(index, count)` pairs in rising order.
+    ///
+    /// `min` and `max` are pulled into the first and the last bucket, since a live reader can see
+    /// the extremes of a sample whose bucket it missed.
+    pub(crate) fn new(
+        geometry: Geometry,
+        counts: impl IntoIterator<Item = (u32, u64)>,
+        sum: u128,
+        (min, max): (u64, u64),
+    ) -> Self {
+        let counts = Packed::new(counts);
+        let Some((first, _)) = counts.iter().next() else {
+            return Self::default();
+        };
+        let (last, count) = (counts.iter())
+            .fold((first, 0u64), |(_, total), (index, count)| (index, total.saturating_add(count)));
+        let within = |value: u64, index| {
+            let (low, high) = geometry.bounds(index);
+            value.clamp(low, high)
+        };
+        let (min, max) = (within(min, first), within(max, last));
+        Self { geometry, count, sum, min, max, counts }
+    }
+
+    /// From single samples, in nanoseconds.
+    #[cfg(test)]
+    pub(crate) fn of(samples: impl IntoIterator<Item = u64>) -> Self {
+        let geometry = Geometry::default();
+        let mut samples: Vec<_> = samples.into_iter().collect();
+        samples.sort_unstable();
+        let extremes = samples.first().copied().zip(samples.last().copied()).unwrap_or_default();
+        let sum = samples.iter().copied().map(u128::from).sum();
+        Self::new(geometry, samples.iter().map(|&ns| (geometry.index(ns), 1)), sum, extremes)
+    }
+
+    pub(crate) fn sum_ns(&self) -> u128 {
+        self.sum
+    }
+
+    pub(crate) fn min_ns(&self) -> Option<u64> {
+        (self.count > 0).then_some(self.min)
+    }
+
+    pub(crate) fn max_ns(&self) -> Option<u64> {
+        (self.count > 0).then_some(self.max)
+    }
+
+    pub(crate) fn mean_ns(&self) -> Option<u64> {
+        self.sum.checked_div(u128::from(self.count)).map(|mean| mean as u64)
+    }
+
+    pub(crate) fn stdev_ns(&self) -> Option<u64> {
+        let average = |of: &dyn Fn(f64) -> f64| {
+            let total: f64 = self.buckets().map(|b| of(b.middle()) * b.count as f64).sum();
+            total / self.count as f64
+        };
+        (self.count > 0).then(|| {
+            let mean = average(&|value| value);
+            average(&|value| (value - mean).powi(2)).sqrt() as u64
+        })
+    }
+
+    pub(crate) fn percentile_ns(&self, percentile: f64) -> Option<u64> {
+        if !(0.0..=100.0).contains(&percentile) {
+            return None;
+        }
+        self.at_rank(rank(percentile, self.count))
+    }
+
+    /// The top of the bucket that holds the `rank`th shortest sample, counting from 1.
+    pub(crate) fn at_rank(&self, rank: u64) -> Option<u64> {
+        let mut seen = 0u64;
+        let bucket = self.buckets().find(|bucket| {
+            seen = seen.saturating_add(bucket.count);
+            seen >= rank
+        });
+        bucket.map(|bucket| bucket.high)
+    }
+
+    /// The buckets that hold samples, in rising order, narrowed to the minimum and the maximum.
+    pub(crate) fn buckets(&self) -> impl Iterator<Item = Bucket> + '_ {
+        self.counts.iter().map(|(index, count)| {
+            let (low, high) = self.geometry.bounds(index);
+            Bucket { low: low.max(self.min), high: high.min(self.max), count }
+        })
+    }
+
+    /// Adds the samples of `other`. The result has the coarser of the two precisions.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        if self.is_empty() {
+            self.clone_from(other);
+        } else if !other.is_empty() {
+            let geometry = self.geometry.min(other.geometry);
+            let counts = self.pair(other, geometry).map(|(at, a, b)| (at, a.saturating_add(b)));
+            let extremes = (self.min.min(other.min), self.max.max(other.max));
+            *self = Self::new(geometry, counts, self.sum.saturating_add(other.sum), extremes);
+        }
+    }
+
+    pub(crate) fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        parts.into_iter().for_each(|part| all.merge(part));
+        all
+    }
+
+    /// The samples added since `earlier`, or `None` if it holds samples that `self` lacks.
+    pub(crate) fn since(&self, earlier: &Self) -> Option<Self> {
+        if earlier.is_empty() {
+            return Some(self.clone());
+        }
+        let geometry = self.geometry;
+        if geometry != earlier.geometry {
+            return None;
+        }
+        let counts: Vec<_> = (self.pair(earlier, geometry))
+            .map(|(index, now, before)| Some((index, now.checked_sub(before)?)))
+            .collect::<Option<_>>()?;
+        let sum = self.sum.checked_sub(earlier.sum)?;
+        let mut added = Self::new(geometry, counts, sum, (self.min, self.max));
+        if added.count == 1 {
+            let only = sum.clamp(added.min.into(), added.max.into()) as u64;
+            (added.min, added.max) = (only, only);
+        }
+        Some(added)
+    }
+
+    /// Walks both sets of buckets in step, as `(index, own count, other count)`.
+    fn pair<'a>(
+        &'a self,
+        other: &'a Self,
+        geometry: Geometry,
+    ) -> impl Iterator<Item = (u32, u64, u64)> + 'a {
+        let counts = move |of: &'a Self| {
+            let recut = move |index| match of.geometry == geometry {
+                true => index,
+                false => geometry.index(of.geometry.bounds(index).0),
+            };
+            of.counts.iter().map(move |(index, count)| (recut(index), count)).peekable()
+        };
+        let (mut own, mut others) = (counts(self), counts(other));
+        std::iter::from_fn(move || {
+            let index = own.peek().into_iter().chain(others.peek()).map(|next| next.0).min()?;
+            let here = |next: &(u32, u64)| next.0 == index;
+            let count = |next: Option<(u32, u64)>| next.map_or(0, |(_, count)| count);
+            Some((index, count(own.next_if(here)), count(others.next_if(here))))
+        })
+    }
+}

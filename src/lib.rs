@@ -1,0 +1,14 @@
+//! Exact counts and true percentiles for every `tracing` span.
+
+#![deny(unsafe_code)]
+
+mod analysis;
+mod error;
+mod histogram;
+mod report;
+mod snapshot;
+
+pub use error::Error;
+pub use histogram::Distribution;
+pub use report::Format;
+pub use snapshot::{Call, Loss, Losses, Measure, Series, Snapshot, Summary};

@@ -1,0 +1,40 @@
+/// The form of a report.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// `txt`: the table for a terminal.
+    Text,
+    /// `csv`: a row per series and measure, in nanoseconds.
+    Csv,
+    /// `json`: the whole snapshot, which [`Snapshot::from_json`](crate::Snapshot::from_json) reads.
+    Json,
+    /// `md`: the table and the findings, as Markdown.
+    Markdown,
+    /// `hlog`: an HdrHistogram interval log.
+    Hlog,
+    /// `prom`: Prometheus text exposition.
+    Prometheus,
+    /// `folded`: self times as folded stacks, for flame graphs.
+    Folded,
+    /// `ur`: the latency table of oneAPI's Unified Runtime.
+    UnifiedRuntime,
+}
+
+impl Format {
+    /// Each format's word, which is also its file extension.
+    pub(crate) const WORDS: &[(&str, Self)] = &[
+        ("txt", Self::Text),
+        ("csv", Self::Csv),
+        ("json", Self::Json),
+        ("md", Self::Markdown),
+        ("hlog", Self::Hlog),
+        ("prom", Self::Prometheus),
+        ("folded", Self::Folded),
+        ("ur", Self::UnifiedRuntime),
+    ];
+
+    pub(crate) fn from_word(word: &str) -> Option<Self> {
+        let known = Self::WORDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(word));
+        known.map(|&(_, format)| format)
+    }
+}

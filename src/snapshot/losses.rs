@@ -1,0 +1,80 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Declares each kind of loss once: its variant, its stored key and what reports call it.
+macro_rules! losses {
+    ($($variant:ident $key:literal $text:literal,)*) => {
+        /// A way in which a sample can be lost, clamped or filed under an overflow series.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Loss {
+            $(#[doc = concat!("Counts ", $text, ".")] #[serde(rename = $key)] $variant,)*
+        }
+
+        impl Loss {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name that it has in JSON and in metrics.
+            pub(crate) fn key(self) -> &'static str {
+                match self { $(Self::$variant => $key,)* }
+            }
+        }
+
+        impl fmt::Display for Loss {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $text,)* })
+            }
+        }
+    };
+}
+
+losses! {
+    ClockFault "clock_fault" "times that the clock ran backwards (taken as 0 ns)",
+    Clamped "clamped" "durations clamped to 584 years",
+    UnmatchedExit "unmatched_exit" "exits with no matching enter on their thread (busy time lost)",
+    NeverExited "never_exited" "spans that closed while still entered (busy time lost)",
+    TableFull "table_full" "spans not timed because too many were open",
+    Abandoned "abandoned" "spans not timed because their layer was dropped before they closed",
+    Reentrant "reentrant" "calls not timed because they came from inside the recorder",
+    LabelOverflow "label_overflow" "calls whose label set went to an overflow series",
+    PathOverflow "path_overflow" "calls whose call path went to an overflow series",
+    NameOverflow "name_overflow" "calls whose run-time name went to the overflow series",
+    MemoryLimit "memory_limit" "overflows caused by TRACING_LATENCY_MAX_MEMORY",
+    TextCut "text_cut" "label values or names cut to 128 bytes",
+    TailSkipped "tail_skipped" "calls with too many children for the tail to tell them apart",
+}
+
+/// How often each kind of [`Loss`] happened.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Losses(BTreeMap<Loss, u64>);
+
+impl Losses {
+    /// The count of one kind.
+    pub fn get(&self, loss: Loss) -> u64 {
+        self.0.get(&loss).copied().unwrap_or(0)
+    }
+
+    /// The kinds that happened, with their counts.
+    pub fn iter(&self) -> impl Iterator<Item = (Loss, u64)> + '_ {
+        self.0.iter().map(|(&loss, &count)| (loss, count)).filter(|&(_, count)| count > 0)
+    }
+
+    /// Whether nothing at all was lost.
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+}
+
+impl FromIterator<(Loss, u64)> for Losses {
+    fn from_iter<I: IntoIterator<Item = (Loss, u64)>>(counts: I) -> Self {
+        let mut losses = BTreeMap::new();
+        for (loss, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
+            let total: &mut u64 = losses.entry(loss).or_default();
+            *total = total.saturating_add(count);
+        }
+        Self(losses)
+    }
+}

@@ -1,0 +1,160 @@
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::{Band, Cell, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
+
+impl Snapshot {
+    /// Adds another snapshot: of a later interval, another run, process or host.
+    ///
+    /// Counts, sums and buckets add up exactly. Histograms of different precision take the coarser.
+    pub fn merge(&mut self, other: &Self) {
+        if self.processes.is_empty() {
+            self.start_unix_us = other.start_unix_us;
+            self.setup = other.setup.clone();
+        }
+        // Open calls are a level, not a total: of two intervals of one process, the later counts.
+        let same_source = self.processes == other.processes;
+        let keep_other_open = !same_source || other.end_unix_us >= self.end_unix_us;
+        if same_source && keep_other_open {
+            self.names.iter_mut().for_each(Name::forget_open_calls);
+        }
+        for process in &other.processes {
+            if !self.processes.contains(process) {
+                self.processes.push(process.clone());
+            }
+        }
+        if !other.processes.is_empty() {
+            self.start_unix_us = self.start_unix_us.min(other.start_unix_us);
+        }
+        self.end_unix_us = self.end_unix_us.max(other.end_unix_us);
+        self.elapsed_ns = self.elapsed_ns.saturating_add(other.elapsed_ns);
+        self.losses = self.losses.iter().chain(other.losses.iter()).collect();
+
+        let names = self.merge_names(other, keep_other_open);
+        self.merge_paths(other, &names);
+    }
+
+    /// For each name of `other`, its index here.
+    pub(super) fn find_names(&self, other: &Self) -> Vec<Option<usize>> {
+        let own: HashMap<_, _> = self.names.iter().map(Name::key).zip(0..).collect();
+        other.names.iter().map(|name| own.get(&name.key()).copied()).collect()
+    }
+
+    /// For each path of `other`, its index here, given the same for names.
+    pub(super) fn find_paths(&self, other: &Self, names: &[Option<usize>]) -> Vec<Option<usize>> {
+        let own: HashMap<_, _> =
+            self.paths.iter().map(|path| (path.place, path.name)).zip(0..).collect();
+        let mut found = Vec::with_capacity(other.paths.len());
+        for path in &other.paths {
+            let place = path.place.renumbered(|parent| found[parent]);
+            found.push(place.zip(names[path.name]).and_then(|key| own.get(&key).copied()));
+        }
+        found
+    }
+
+    fn merge_names(&mut self, other: &Self, keep_open: bool) -> Vec<Option<usize>> {
+        let mut indexes = self.find_names(other);
+        for (name, index) in other.names.iter().zip(&mut indexes) {
+            let index = *index.get_or_insert_with(|| {
+                let (target, name) = (name.target.clone(), name.name.clone());
+                self.names.push(Name { target, name, ..Name::default() });
+                self.names.len() - 1
+            });
+            self.names[index].merge(name);
+            if keep_open {
+                self.names[index].merge_open_calls(name);
+            }
+        }
+        indexes
+    }
+
+    fn merge_paths(&mut self, other: &Self, names: &[Option<usize>]) {
+        let mut indexes = self.find_paths(other, names);
+        for (at, path) in other.paths.iter().enumerate() {
+            let index = indexes[at].unwrap_or_else(|| {
+                // Every name, and every earlier path, has been given an index by now.
+                let place = path.place.renumbered(|parent| indexes[parent]).unwrap_or_default();
+                let name = names[path.name].unwrap_or_default();
+                self.paths.push(Path { name, place, ..Path::default() });
+                self.paths.len() - 1
+            });
+            indexes[at] = Some(index);
+            self.paths[index].merge(path);
+        }
+    }
+}
+
+impl Name {
+    /// Adds all that is a total, and keeps the latest and the slowest calls of both.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.sites.extend(other.sites.iter().cloned());
+        self.started = self.started.saturating_add(other.started);
+        self.reentries = self.reentries.saturating_add(other.reentries);
+        self.entry.merge(&other.entry);
+
+        self.recent.extend(&other.recent);
+        self.recent.sort_by_key(|&(end, _)| end);
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_CALLS));
+
+        self.slowest.extend(other.slowest.iter().cloned());
+        self.slowest.sort_by_key(|call| Reverse(call.wall_ns));
+        self.slowest.truncate(SLOWEST_CALLS);
+    }
+
+    pub(super) fn merge_open_calls(&mut self, other: &Self) {
+        self.in_flight = self.in_flight.saturating_add(other.in_flight);
+        self.oldest_open_ns = self.oldest_open_ns.max(other.oldest_open_ns);
+    }
+
+    fn forget_open_calls(&mut self) {
+        (self.in_flight, self.oldest_open_ns) = (0, None);
+    }
+}
+
+impl Path {
+    fn merge(&mut self, other: &Self) {
+        self.self_ns = self.self_ns.saturating_add(other.self_ns);
+        self.cells.extend(other.cells.iter().cloned());
+        self.sort_cells();
+        for (&band, times) in &other.bands {
+            self.bands.entry(band).or_default().merge(times);
+        }
+        for (&band, &share) in &other.share_ns {
+            let total = self.share_ns.entry(band).or_default();
+            *total = total.saturating_add(share);
+        }
+    }
+
+    /// Sorts the cells by labels, and makes one of those that agree.
+    pub(crate) fn sort_cells(&mut self) {
+        self.cells.sort_by(|a, b| a.labels.cmp(&b.labels));
+        self.cells.dedup_by(|next, kept| {
+            let same = next.labels == kept.labels;
+            if same {
+                kept.merge(next);
+            }
+            same
+        });
+    }
+}
+
+impl Band {
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.calls = self.calls.saturating_add(other.calls);
+        self.own_ns = self.own_ns.saturating_add(other.own_ns);
+        self.waiting_ns = self.waiting_ns.saturating_add(other.waiting_ns);
+        self.folded_ns = self.folded_ns.saturating_add(other.folded_ns);
+    }
+}
+
+impl Cell {
+    /// Adds the samples of `other`, whatever its labels.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.succeeded.merge(&other.succeeded);
+        self.failed.merge(&other.failed);
+        self.busy.merge(&other.busy);
+        for (&device, time) in &other.gpu {
+            self.gpu.entry(device).or_default().merge(time);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! What was recorded, as plain data: its model, queries, merging, subtraction and stored form.
+
+mod losses;
+mod merge;
+mod model;
+mod series;
+mod stored;
+mod subtract;
+mod summary;
+
+pub use losses::{Loss, Losses};
+pub(crate) use model::*;
+pub use model::{Call, Snapshot};
+pub use series::{Measure, Series};
+pub use summary::Summary;

@@ -1,0 +1,273 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::Losses;
+use crate::Distribution;
+
+/// How many of a name's latest durations are kept.
+pub(crate) const RECENT_CALLS: usize = 100;
+/// How many of a name's slowest calls are kept.
+pub(crate) const SLOWEST_CALLS: usize = 5;
+/// The most names on one call path.
+pub(crate) const MAX_DEPTH: usize = 64;
+/// The label that marks an overflow series. OpenTelemetry's SDKs use the same one.
+pub(crate) const OVERFLOW_LABEL: &str = "otel.metric.overflow";
+
+/// Field names and their values. Sorted, so that equal sets compare equal.
+pub(crate) type Labels = BTreeMap<String, String>;
+
+/// Everything that a recorder measured over a stretch of time, as plain data.
+///
+/// It can be queried, merged, subtracted, rendered as any report, and stored with serde.
+///
+/// ```
+/// # use std::time::Duration;
+/// let recorder = tracing_latency::Recorder::builder().build()?;
+/// recorder.record("query", Duration::from_millis(3));
+/// let before = recorder.snapshot();
+/// recorder.record("query", Duration::from_millis(5));
+///
+/// let added = recorder.snapshot().subtract(&before)?;
+/// assert_eq!(added.get("query").unwrap().wall().sum(), Duration::from_millis(5));
+/// # Ok::<(), tracing_latency::Error>(())
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
+pub struct Snapshot {
+    pub(crate) format: super::stored::Marker,
+    pub(crate) version: super::stored::Version,
+    /// Who recorded it: one process, or more after a merge.
+    pub(crate) processes: Vec<Process>,
+    /// Times of day are in microseconds, which JSON tools that use doubles leave unchanged.
+    pub(crate) start_unix_us: u64,
+    pub(crate) end_unix_us: u64,
+    /// How long was spent recording, added up over everything that was merged.
+    pub(crate) elapsed_ns: u128,
+    pub(crate) setup: Setup,
+    pub(crate) names: Vec<Name>,
+    /// A parent always comes before its children.
+    pub(crate) paths: Vec<Path>,
+    pub(crate) losses: Losses,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Process {
+    /// A random UUID, made when the recorder started.
+    pub(crate) id: String,
+    pub(crate) program: String,
+    pub(crate) host: String,
+    pub(crate) pid: u32,
+    pub(crate) start_unix_us: u64,
+}
+
+/// How spans reached the recorder: what a report needs to say why it is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub(crate) attached: Attached,
+    pub(crate) filter: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Attached {
+    /// Neither `init()` nor a layer is in use, so no span can arrive.
+    #[default]
+    Nowhere,
+    /// As a layer, where a global filter may stop spans before they reach us.
+    Layer,
+    /// As the subscriber that `init()` sets.
+    Subscriber,
+}
+
+/// What is kept per target and name, whatever the labels and the call path.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Name {
+    /// Empty for scopes, timers and recorded durations.
+    pub(crate) target: String,
+    pub(crate) name: String,
+    /// The call sites that share this name, as `file:line`.
+    pub(crate) sites: BTreeSet<String>,
+    pub(crate) started: u64,
+    /// Calls that were open at the end of the snapshot.
+    pub(crate) in_flight: u64,
+    /// The age of the oldest of them. Timers have none.
+    pub(crate) oldest_open_ns: Option<u64>,
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) entry: Distribution,
+    /// Entries into a span that had been entered before, as a future is at each later poll.
+    pub(crate) reentries: u64,
+    /// The latest calls as `(end in Unix microseconds, wall nanoseconds)`, oldest first.
+    pub(crate) recent: Vec<(u64, u64)>,
+    /// Slowest first.
+    pub(crate) slowest: Vec<Call>,
+}
+
+/// One of the slowest calls of a name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub(crate) wall_ns: u64,
+    pub(crate) end_unix_us: u64,
+    pub(crate) thread: String,
+    pub(crate) labels: Labels,
+    pub(crate) failed: bool,
+}
+
+/// Where a path hangs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Place {
+    #[default]
+    Root,
+    /// Under the path with this index.
+    ChildOf(usize),
+    /// Outside the call tree: timers and recorded durations.
+    Detached,
+    /// The calls of a name whose own path was past a cap.
+    Overflow,
+}
+
+/// A name at one place in the call tree.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Path {
+    /// An index into the snapshot's names.
+    pub(crate) name: usize,
+    pub(crate) place: Place,
+    /// Busy time less the frames nested on the same thread.
+    pub(crate) self_ns: u128,
+    /// One per label set that has samples, sorted by labels.
+    pub(crate) cells: Vec<Cell>,
+    /// Where the time of this path's calls went, by the band of their wall time. A call that is in
+    /// no band here had no children and did not wait: all of it was its own time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) bands: BTreeMap<u32, Band>,
+    /// This path's part of its parent's wall time, by the band of the parent's call.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) share_ns: BTreeMap<u32, u128>,
+}
+
+/// The calls of a path whose wall time fell in one bucket of `Geometry::BANDS`.
+///
+/// These three times and the children's `share_ns` for the band add up to the calls' wall time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Band {
+    pub(crate) calls: u64,
+    /// Running, with no child open.
+    pub(crate) own_ns: u128,
+    /// Not running, with no child open.
+    pub(crate) waiting_ns: u128,
+    /// In children with no path of their own under this one: recursion, or paths past a cap.
+    pub(crate) folded_ns: u128,
+}
+
+/// The samples of one path with one set of labels.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cell {
+    pub(crate) labels: Labels,
+    /// Wall time of the calls that did not fail.
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) succeeded: Distribution,
+    /// Wall time of the calls that failed.
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) failed: Distribution,
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) busy: Distribution,
+    /// Stream time, by device ordinal.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) gpu: BTreeMap<u32, Distribution>,
+}
+
+impl Snapshot {
+    /// How long recording ran: the uptime, or the time since a reset. A merge adds these up.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.elapsed_ns.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// What was lost, clamped or overflowed.
+    pub fn losses(&self) -> &Losses {
+        &self.losses
+    }
+}
+
+impl Call {
+    /// How long the call took.
+    pub fn wall(&self) -> Duration {
+        Duration::from_nanos(self.wall_ns)
+    }
+
+    /// The time of day at which it ended.
+    pub fn ended(&self) -> SystemTime {
+        time_of_day(self.end_unix_us)
+    }
+
+    /// The name of the thread that closed it, or its id if it has no name.
+    pub fn thread(&self) -> &str {
+        &self.thread
+    }
+
+    /// Its labels, sorted by field name.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().map(|(field, value)| (field.as_str(), value.as_str()))
+    }
+
+    /// Whether it failed.
+    pub fn failed(&self) -> bool {
+        self.failed
+    }
+}
+
+/// A stored time of day. One after the year 9999, which has no RFC 3339 form, is cut to that.
+pub(crate) fn time_of_day(unix_us: u64) -> SystemTime {
+    const END_OF_9999: u64 = 253_402_300_799_999_999;
+    SystemTime::UNIX_EPOCH + Duration::from_micros(unix_us.min(END_OF_9999))
+}
+
+impl Name {
+    pub(crate) fn key(&self) -> (&str, &str) {
+        (&self.target, &self.name)
+    }
+}
+
+impl Place {
+    pub(crate) fn parent(self) -> Option<usize> {
+        match self {
+            Self::ChildOf(parent) => Some(parent),
+            _ => None,
+        }
+    }
+
+    /// The same place in another list of paths. `None` if the parent is not in that list.
+    pub(super) fn renumbered(self, index: impl FnOnce(usize) -> Option<usize>) -> Option<Self> {
+        self.parent().map_or(Some(self), |parent| index(parent).map(Self::ChildOf))
+    }
+}
+
+impl Path {
+    /// The samples of all its label sets together.
+    pub(crate) fn total(&self) -> Cell {
+        let mut total = Cell::default();
+        self.cells.iter().for_each(|cell| total.merge(cell));
+        total
+    }
+}
+
+impl Cell {
+    /// Wall time of every call, failed or not.
+    pub(crate) fn wall(&self) -> Distribution {
+        Distribution::merged([&self.succeeded, &self.failed])
+    }
+
+    pub(crate) fn completed(&self) -> u64 {
+        self.succeeded.count().saturating_add(self.failed.count())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.completed() == 0 && self.busy.is_empty() && self.gpu.is_empty()
+    }
+}
+
+/// The labels of every overflow series.
+pub(crate) fn overflow_labels() -> Labels {
+    Labels::from([(OVERFLOW_LABEL.to_owned(), "true".to_owned())])
+}

@@ -1,0 +1,142 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Cell, Labels, Name, OVERFLOW_LABEL, Snapshot};
+use crate::Distribution;
+
+/// What a sample is the duration of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Measure {
+    /// A span from its creation to its last exit, or a scope, timer or recorded duration.
+    Wall,
+    /// The time that a span was entered, added up over threads.
+    Busy,
+    /// One outermost enter to its exit: for a future, one poll.
+    Entry,
+    /// Time on a CUDA stream between two events.
+    Gpu,
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Wall => "wall",
+            Self::Busy => "busy",
+            Self::Entry => "entry",
+            Self::Gpu => "gpu",
+        })
+    }
+}
+
+/// The samples of one target, name and label set, over all its call paths.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Series {
+    pub(crate) target: String,
+    pub(crate) name: String,
+    pub(crate) cell: Cell,
+    pub(crate) wall: Distribution,
+    pub(crate) entry: Distribution,
+}
+
+impl Snapshot {
+    /// Every series that has samples, sorted by name, target and labels.
+    ///
+    /// Entries are kept without labels, so they are in their name's series with no labels.
+    pub fn series(&self) -> Vec<Series> {
+        let no_labels = Labels::new();
+        let mut cells: BTreeMap<_, (&Name, Vec<&Cell>)> = BTreeMap::new();
+        for name in self.names.iter().filter(|name| !name.entry.is_empty()) {
+            cells.insert((&name.name, &name.target, &no_labels), (name, Vec::new()));
+        }
+        for path in &self.paths {
+            let name = &self.names[path.name];
+            for cell in &path.cells {
+                let key = (&name.name, &name.target, &cell.labels);
+                cells.entry(key).or_insert((name, Vec::new())).1.push(cell);
+            }
+        }
+        let series = cells.into_iter().map(|((.., labels), (name, cells))| {
+            let mut series = Series::new(name, cells);
+            series.cell.labels = labels.clone();
+            if !labels.is_empty() {
+                series.entry = Distribution::default();
+            }
+            series
+        });
+        series.collect()
+    }
+}
+
+impl Series {
+    pub(super) fn new<'a>(name: &Name, cells: impl IntoIterator<Item = &'a Cell>) -> Self {
+        let mut cell = Cell::default();
+        cells.into_iter().for_each(|part| cell.merge(part));
+        Self {
+            target: name.target.clone(),
+            name: name.name.clone(),
+            wall: cell.wall(),
+            entry: name.entry.clone(),
+            cell,
+        }
+    }
+
+    /// The span's name, or its `otel.name`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The span's target. Empty for scopes, timers and recorded durations.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// Its labels, sorted by field name.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.cell.labels.iter().map(|(field, value)| (field.as_str(), value.as_str()))
+    }
+
+    /// Whether this series takes the calls whose own label set or call path was past a cap.
+    pub fn is_overflow(&self) -> bool {
+        self.cell.labels.contains_key(OVERFLOW_LABEL)
+    }
+
+    /// [`Measure::Wall`] of every call that completed, failed or not.
+    pub fn wall(&self) -> &Distribution {
+        &self.wall
+    }
+
+    /// [`Measure::Wall`] of the calls that did not fail.
+    pub fn succeeded(&self) -> &Distribution {
+        &self.cell.succeeded
+    }
+
+    /// [`Measure::Wall`] of the calls that failed.
+    pub fn failed(&self) -> &Distribution {
+        &self.cell.failed
+    }
+
+    /// [`Measure::Busy`] of every span that closed.
+    pub fn busy(&self) -> &Distribution {
+        &self.cell.busy
+    }
+
+    /// [`Measure::Entry`], also of spans that are still open.
+    pub fn entry(&self) -> &Distribution {
+        &self.entry
+    }
+
+    /// [`Measure::Gpu`], by device ordinal.
+    pub fn gpu(&self) -> impl Iterator<Item = (u32, &Distribution)> {
+        self.cell.gpu.iter().map(|(&device, time)| (device, time))
+    }
+
+    /// The measures that have samples, each GPU one with its device.
+    pub(crate) fn measures(&self) -> impl Iterator<Item = (Measure, Option<u32>, &Distribution)> {
+        [(Measure::Wall, self.wall()), (Measure::Busy, self.busy()), (Measure::Entry, self.entry())]
+            .into_iter()
+            .map(|(measure, samples)| (measure, None, samples))
+            .chain(self.gpu().map(|(device, time)| (Measure::Gpu, Some(device), time)))
+            .filter(|(.., samples)| !samples.is_empty())
+    }
+}

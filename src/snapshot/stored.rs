@@ -1,0 +1,138 @@
+//! The stored form of a snapshot, and the checks that make a file safe to compute with.
+
+use std::collections::HashSet;
+
+use serde::de::{Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::error::Category;
+
+use super::{MAX_DEPTH, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
+use crate::Error;
+use crate::histogram::Geometry;
+
+const VERSION: u64 = 1;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Marker {
+    #[default]
+    #[serde(rename = "tracing-latency")]
+    Ours,
+}
+
+/// The version that this code writes. Reading any other is an error.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "u64", into = "u64")]
+pub(crate) struct Version;
+
+impl From<Version> for u64 {
+    fn from(_: Version) -> Self {
+        VERSION
+    }
+}
+
+impl TryFrom<u64> for Version {
+    type Error = String;
+
+    fn try_from(version: u64) -> Result<Self, String> {
+        match version {
+            VERSION => Ok(Self),
+            0 => Err("there is no format version 0".into()),
+            _ => Err(format!(
+                "the snapshot has format version {version}, newer than version {VERSION} that \
+                 this program reads: upgrade tracing-latency"
+            )),
+        }
+    }
+}
+
+impl Serialize for Snapshot {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Snapshot {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut snapshot = Self::deserialize(deserializer)?;
+        snapshot.paths.iter_mut().for_each(|path| path.cells.retain(|cell| !cell.is_empty()));
+        snapshot.paths.iter_mut().for_each(Path::sort_cells);
+        snapshot.check().map_err(D::Error::custom)?;
+        Ok(snapshot)
+    }
+}
+
+impl Snapshot {
+    /// Reads a snapshot that was written as [`Format::Json`](crate::Format::Json).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Snapshot`], naming the cause, if the input is empty, cut off, not a snapshot, of a
+    /// newer format, or does not add up.
+    pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, Error> {
+        let json = json.as_ref();
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        serde_json::from_slice(json).map_err(|error| Error::Snapshot(diagnose(json, &error)))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let mut names = HashSet::new();
+        for name in &self.names {
+            if !names.insert(name.key()) {
+                return Err(format!("the name {:?} is listed twice", name.name));
+            }
+            if name.recent.len() > RECENT_CALLS || name.slowest.len() > SLOWEST_CALLS {
+                return Err(format!("{:?} has too many recent or slowest calls", name.name));
+            }
+        }
+        let last_band = Geometry::BANDS.index(u64::MAX);
+        let mut places = HashSet::new();
+        let mut depths = Vec::with_capacity(self.paths.len());
+        for (index, path) in self.paths.iter().enumerate() {
+            let fault = |what| Err(format!("call path {index} {what}"));
+            let depth = match path.place.parent().map(|parent| depths.get(parent)) {
+                None => 1,
+                Some(Some(above)) => above + 1,
+                Some(None) => return fault("comes before its parent"),
+            };
+            if depth > MAX_DEPTH {
+                return fault(&format!("is nested more than {MAX_DEPTH} deep"));
+            }
+            if path.name >= self.names.len() {
+                return fault("has a name that is not listed");
+            }
+            if !places.insert((path.place, path.name)) {
+                return fault("is listed twice");
+            }
+            if path.bands.keys().chain(path.share_ns.keys()).any(|&band| band > last_band) {
+                return fault("has a band that does not exist");
+            }
+            depths.push(depth);
+        }
+        Ok(())
+    }
+}
+
+/// Says why `json` did not parse. What kind of file it is matters more than the first bad field.
+fn diagnose(json: &[u8], error: &serde_json::Error) -> String {
+    #[derive(Deserialize)]
+    struct Heading {
+        #[serde(rename = "format")]
+        _format: Marker,
+        version: u64,
+    }
+
+    if json.trim_ascii().is_empty() {
+        return "the snapshot is empty".into();
+    }
+    if let Err(error) = serde_json::from_slice::<IgnoredAny>(json) {
+        return match error.classify() {
+            Category::Eof => format!("the snapshot is cut off: {error}"),
+            _ => format!("not a JSON snapshot: {error}"),
+        };
+    }
+    match serde_json::from_slice(json).map(|heading: Heading| Version::try_from(heading.version)) {
+        Err(_) => "not a tracing-latency snapshot: this JSON lacks its format and version".into(),
+        Ok(Err(unknown_version)) => unknown_version,
+        Ok(Ok(Version)) => format!("the snapshot is damaged: {error}"),
+    }
+}

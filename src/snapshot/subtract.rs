@@ -1,0 +1,114 @@
+use std::collections::BTreeMap;
+
+use super::{Band, Cell, Name, Path, Snapshot};
+use crate::Error;
+
+impl Snapshot {
+    /// What was added since `earlier`, a snapshot of the same recorder with no reset between.
+    ///
+    /// Counts, sums and buckets are exact. Minimum and maximum are right to one bucket, and the
+    /// slowest and recent calls from before are left out.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotEarlier`] if `earlier` holds samples that this snapshot lacks.
+    pub fn subtract(&self, earlier: &Self) -> Result<Self, Error> {
+        self.clone().since(earlier).ok_or(Error::NotEarlier)
+    }
+
+    /// [`Self::subtract`], in place.
+    pub(crate) fn since(mut self, earlier: &Self) -> Option<Self> {
+        if earlier.processes.is_empty() {
+            return Some(self);
+        }
+        let names = self.find_names(earlier);
+        let paths = self.find_paths(earlier, &names);
+        for (before, index) in earlier.names.iter().zip(names) {
+            self.names[index?].subtract(before, earlier.end_unix_us)?;
+        }
+        for (before, index) in earlier.paths.iter().zip(paths) {
+            self.paths[index?].subtract(before)?;
+        }
+        let completed = self.completed_by_name();
+        for (name, completed) in self.names.iter_mut().zip(completed) {
+            let keep = usize::try_from(completed).unwrap_or(usize::MAX);
+            name.recent.drain(..name.recent.len().saturating_sub(keep));
+        }
+        let added =
+            |(loss, count): (_, u64)| (loss, count.saturating_sub(earlier.losses.get(loss)));
+        self.losses = self.losses.iter().map(added).collect();
+        self.start_unix_us = earlier.end_unix_us.min(self.end_unix_us);
+        self.elapsed_ns = self.elapsed_ns.saturating_sub(earlier.elapsed_ns);
+        Some(self)
+    }
+
+    /// How many calls have completed, for each name in order.
+    pub(crate) fn completed_by_name(&self) -> Vec<u64> {
+        let mut completed = vec![0u64; self.names.len()];
+        for path in &self.paths {
+            for cell in &path.cells {
+                completed[path.name] = completed[path.name].saturating_add(cell.completed());
+            }
+        }
+        completed
+    }
+}
+
+impl Name {
+    fn subtract(&mut self, before: &Self, start_unix_us: u64) -> Option<()> {
+        // A span that is renamed while open takes its start with it, so this count can fall.
+        self.started = self.started.saturating_sub(before.started);
+        self.reentries = self.reentries.checked_sub(before.reentries)?;
+        self.entry = self.entry.since(&before.entry)?;
+        self.slowest
+            .retain(|call| call.end_unix_us >= start_unix_us && !before.slowest.contains(call));
+        Some(())
+    }
+}
+
+impl Path {
+    fn subtract(&mut self, before: &Self) -> Option<()> {
+        self.self_ns = self.self_ns.checked_sub(before.self_ns)?;
+        for cell in &before.cells {
+            let index = self.cells.binary_search_by(|own| own.labels.cmp(&cell.labels)).ok()?;
+            self.cells[index].subtract(cell)?;
+        }
+        self.cells.retain(|cell| !cell.is_empty());
+        subtract_each(&mut self.bands, &before.bands, Band::since)?;
+        subtract_each(&mut self.share_ns, &before.share_ns, |now, then| now.checked_sub(*then))
+    }
+}
+
+impl Cell {
+    fn subtract(&mut self, before: &Self) -> Option<()> {
+        self.succeeded = self.succeeded.since(&before.succeeded)?;
+        self.failed = self.failed.since(&before.failed)?;
+        self.busy = self.busy.since(&before.busy)?;
+        subtract_each(&mut self.gpu, &before.gpu, |now, then| now.since(then))
+    }
+}
+
+impl Band {
+    fn since(&self, before: &Self) -> Option<Self> {
+        Some(Self {
+            calls: self.calls.checked_sub(before.calls)?,
+            own_ns: self.own_ns.checked_sub(before.own_ns)?,
+            waiting_ns: self.waiting_ns.checked_sub(before.waiting_ns)?,
+            folded_ns: self.folded_ns.checked_sub(before.folded_ns)?,
+        })
+    }
+}
+
+/// Subtracts entry by entry, and drops the entries of which nothing is left.
+fn subtract_each<K: Ord, V: Default + PartialEq>(
+    now: &mut BTreeMap<K, V>,
+    before: &BTreeMap<K, V>,
+    since: impl Fn(&V, &V) -> Option<V>,
+) -> Option<()> {
+    for (key, then) in before {
+        let value = now.get_mut(key)?;
+        *value = since(value, then)?;
+    }
+    now.retain(|_, value| *value != V::default());
+    Some(())
+}
