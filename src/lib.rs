@@ -11,4 +11,4 @@ mod snapshot;
 pub use error::Error;
 pub use histogram::Distribution;
 pub use report::Format;
-pub use snapshot::{Call, Loss, Losses, Measure, Series, Snapshot, Summary};
+pub use snapshot::{Call, Device, DeviceMemory, Loss, Losses, Measure, Series, Snapshot, Summary};

@@ -44,6 +44,10 @@ losses! {
     MemoryLimit "memory_limit" "overflows caused by TRACING_LATENCY_MAX_MEMORY",
     TextCut "text_cut" "label values or names cut to 128 bytes",
     TailSkipped "tail_skipped" "calls with too many children for the tail to tell them apart",
+    GpuDropped "gpu_dropped" "GPU samples dropped because too many were pending, or their timer ended first",
+    GpuSkipped "gpu_skipped" "GPU samples skipped because their stream was capturing a graph",
+    GpuFailed "gpu_failed" "GPU samples that failed in the CUDA driver",
+    GpuUnbound "gpu_unbound" "GPU spans entered with no GpuTimer bound to their thread (host time only)",
 }
 
 /// How often each kind of [`Loss`] happened.

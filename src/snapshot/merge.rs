@@ -18,6 +18,7 @@ impl Snapshot {
         if same_source && keep_other_open {
             self.names.iter_mut().for_each(Name::forget_open_calls);
         }
+        self.gpus.merge(&other.gpus, same_source, other.end_unix_us >= self.end_unix_us);
         for process in &other.processes {
             if !self.processes.contains(process) {
                 self.processes.push(process.clone());

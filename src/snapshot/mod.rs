@@ -1,5 +1,6 @@
 //! What was recorded, as plain data: its model, queries, merging, subtraction and stored form.
 
+mod devices;
 mod losses;
 mod merge;
 mod model;
@@ -8,6 +9,8 @@ mod stored;
 mod subtract;
 mod summary;
 
+pub(crate) use devices::Gpus;
+pub use devices::{Device, DeviceMemory};
 pub use losses::{Loss, Losses};
 pub(crate) use model::*;
 pub use model::{Call, Snapshot};

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Losses;
+use super::{Gpus, Losses};
 use crate::Distribution;
 
 /// How many of a name's latest durations are kept.
@@ -50,6 +50,8 @@ pub struct Snapshot {
     /// A parent always comes before its children.
     pub(crate) paths: Vec<Path>,
     pub(crate) losses: Losses,
+    #[serde(default, skip_serializing_if = "Gpus::is_empty")]
+    pub(crate) gpus: Gpus,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
