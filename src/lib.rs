@@ -8,6 +8,7 @@ mod histogram;
 mod report;
 mod snapshot;
 
+pub use analysis::{CallTree, Cause, Culprit, Node, Tail, Verdict};
 pub use error::Error;
 pub use histogram::Distribution;
 pub use report::Format;

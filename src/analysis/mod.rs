@@ -1,1 +1,8 @@
 //! Pure functions of snapshots.
+
+pub(crate) mod blocking;
+pub(crate) mod tail;
+mod tree;
+
+pub use tail::{Cause, Culprit, Tail, Verdict};
+pub use tree::{CallTree, Node};

@@ -1,10 +1,27 @@
 //! A file per format: a snapshot goes in, bytes come out.
 
+mod csv;
+mod document;
+mod fit;
+mod folded;
 mod format;
+mod hlog;
+mod log;
+mod markdown;
+mod number;
+mod prometheus;
+mod rows;
+mod sections;
+mod terminal;
+pub(crate) mod text;
+mod titles;
+mod unified_runtime;
 
 use std::io::{self, Write};
 
 pub use format::Format;
+pub(crate) use log::log_lines;
+pub(crate) use rows::rows;
 
 use crate::Snapshot;
 
@@ -22,10 +39,17 @@ pub(crate) struct Options {
     pub(crate) continued: bool,
 }
 
+impl Options {
+    /// The percentiles that a file has.
+    pub(crate) fn file_percentiles(&self) -> &[f64] {
+        self.percentiles.as_deref().unwrap_or(FILE_PERCENTILES)
+    }
+}
+
 pub(crate) fn write(
     snapshot: &Snapshot,
     format: Format,
-    _options: &Options,
+    options: &Options,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     match format {
@@ -33,8 +57,19 @@ pub(crate) fn write(
             serde_json::to_writer(&mut *out, snapshot)?;
             writeln!(out)
         }
-        _ => Err(io::ErrorKind::Unsupported.into()),
+        Format::Text => terminal::write(snapshot, options, out),
+        Format::Csv => csv::write(snapshot, options, out),
+        Format::Markdown => markdown::write(snapshot, options, out),
+        Format::Hlog => hlog::write(snapshot, options, out),
+        Format::Prometheus => prometheus::write(snapshot, options, out),
+        Format::Folded => folded::write(snapshot, out),
+        Format::UnifiedRuntime => unified_runtime::write(snapshot, out),
     }
+}
+
+/// What was lost, in one line, for the formats that have no place to say it. `None` if nothing was.
+pub(crate) fn loss_line(snapshot: &Snapshot) -> Option<String> {
+    sections::losses::line(&snapshot.losses)
 }
 
 impl Snapshot {

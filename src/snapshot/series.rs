@@ -69,7 +69,7 @@ impl Snapshot {
 }
 
 impl Series {
-    pub(super) fn new<'a>(name: &Name, cells: impl IntoIterator<Item = &'a Cell>) -> Self {
+    pub(crate) fn new<'a>(name: &Name, cells: impl IntoIterator<Item = &'a Cell>) -> Self {
         let mut cell = Cell::default();
         cells.into_iter().for_each(|part| cell.merge(part));
         Self {

@@ -1,0 +1,349 @@
+//! Why the slowest calls are slow.
+//!
+//! Recording keeps, for each band of a path's wall time, where the time of those calls went. The
+//! slowest and the typical calls are two ranges of ranks, and so two weighted sets of bands.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::histogram::{Geometry, rank};
+use crate::snapshot::{Path, Place};
+use crate::{Distribution, Snapshot};
+
+/// The fewest calls among which one lies beyond p99.
+pub(crate) const FEWEST_CALLS: u64 = 100;
+/// Slow calls that take less than this fraction longer than typical ones are no tail.
+const LEAST_EXTRA: f64 = 0.01;
+
+/// The slowest 1% of one call path, compared with its calls around the median.
+///
+/// ```
+/// use std::time::Duration;
+/// use tracing::info_span;
+/// use tracing_latency::{Culprit, ManualClock, Recorder};
+/// use tracing_subscriber::prelude::*;
+///
+/// let clock = ManualClock::new();
+/// let recorder = Recorder::builder().clock(clock.clone()).build()?;
+/// let work = |ms| clock.advance(Duration::from_millis(ms));
+/// tracing::subscriber::with_default(tracing_subscriber::registry().with(recorder.layer()), || {
+///     for call in 0..200 {
+///         let _request = info_span!("request").entered();
+///         info_span!("render").in_scope(|| work(10));
+///         info_span!("cache").in_scope(|| work(if call % 100 == 0 { 50 } else { 1 }));
+///     }
+/// });
+///
+/// let tails = recorder.snapshot().tails();
+/// let cause = &tails[0].causes()[0];
+/// assert!(matches!(cause.culprit(), Culprit::Child { name, .. } if name == "cache"));
+/// assert!(cause.share() > 0.99);
+/// # Ok::<(), tracing_latency::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tail {
+    /// Target and name of each span from the root down to this one.
+    pub(crate) path: Vec<(String, String)>,
+    calls: u64,
+    verdict: Verdict,
+    pub(crate) typical_ns: u64,
+    pub(crate) slow_ns: u64,
+    causes: Vec<Cause>,
+    inner: Option<Box<Tail>>,
+}
+
+/// What could be said about a [`Tail`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// There are fewer than 100 calls, so none lies beyond p99.
+    TooFewCalls,
+    /// The slowest calls are too close to typical ones to tell what made the difference.
+    Even,
+    /// [`Tail::causes`] says where the extra time went.
+    Explained,
+}
+
+/// One place where the slowest calls spend more time than typical ones.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cause {
+    culprit: Culprit,
+    share: f64,
+    pub(crate) typical_ns: u64,
+    pub(crate) slow_ns: u64,
+}
+
+/// Where a call's time can go.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Culprit {
+    /// A direct child. Children that are open together share that time.
+    #[non_exhaustive]
+    Child {
+        /// The child's name.
+        name: String,
+        /// The child's target.
+        target: String,
+    },
+    /// The span was entered, and no child was open.
+    OwnTime,
+    /// The span was not entered, and no child was open.
+    Waiting,
+    /// Children with no path of their own: recursive calls, and paths past a cap.
+    OtherChildren,
+}
+
+impl Snapshot {
+    /// The tail of each outermost span or scope that completed, most total time first.
+    ///
+    /// A span with no completed call, such as an accept loop, gives way to its children. One with
+    /// too few calls is listed, and so are its outermost descendants that have enough.
+    pub fn tails(&self) -> Vec<Tail> {
+        let paths = Paths { snapshot: self, children: self.children_by_path() };
+        let roots = (0..self.paths.len()).filter(|&index| self.paths[index].place == Place::Root);
+        let mut pending: Vec<_> = roots.map(|index| (index, true)).collect();
+        let mut tails = Vec::new();
+        while let Some((index, outermost)) = pending.pop() {
+            let wall = self.paths[index].total().wall();
+            let enough = wall.count() >= FEWEST_CALLS;
+            if enough || (outermost && !wall.is_empty()) {
+                tails.push((wall.sum_ns(), index, paths.tail(index, &wall)));
+            }
+            if !enough {
+                let outermost = outermost && wall.is_empty();
+                pending.extend(paths.children[index].iter().map(|&child| (child, outermost)));
+            }
+        }
+        tails.sort_by_key(|&(time, index, _)| (std::cmp::Reverse(time), index));
+        tails.into_iter().map(|(.., tail)| tail).collect()
+    }
+}
+
+impl Tail {
+    /// The name of the span or scope.
+    pub fn name(&self) -> &str {
+        self.path.last().map_or("", |(_, name)| name)
+    }
+
+    /// The names from the root of the call tree down to this one.
+    pub fn path(&self) -> impl Iterator<Item = &str> {
+        self.path.iter().map(|(_, name)| name.as_str())
+    }
+
+    /// How many calls completed on this path.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    /// Whether there is a tail to explain.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// The mean wall time of the calls from p45 to p55. `None` with too few calls.
+    pub fn typical(&self) -> Option<Duration> {
+        (self.verdict != Verdict::TooFewCalls).then(|| Duration::from_nanos(self.typical_ns))
+    }
+
+    /// The mean wall time of the calls beyond p99. `None` with too few calls.
+    pub fn slow(&self) -> Option<Duration> {
+        (self.verdict != Verdict::TooFewCalls).then(|| Duration::from_nanos(self.slow_ns))
+    }
+
+    /// Where the extra time went, largest share first. Empty unless [`Verdict::Explained`].
+    pub fn causes(&self) -> &[Cause] {
+        &self.causes
+    }
+
+    /// If a child took over half of the extra time, that child's own tail, if it is explained.
+    ///
+    /// It covers the child's slowest 1%, which need not be the calls under this span's.
+    pub fn inner(&self) -> Option<&Tail> {
+        self.inner.as_deref()
+    }
+}
+
+impl Cause {
+    /// Where the time went.
+    pub fn culprit(&self) -> &Culprit {
+        &self.culprit
+    }
+
+    /// Its fraction of the extra time. The shares of one tail add up to 1.
+    pub fn share(&self) -> f64 {
+        self.share
+    }
+
+    /// The mean time that a typical call spends here.
+    pub fn typical(&self) -> Duration {
+        Duration::from_nanos(self.typical_ns)
+    }
+
+    /// The mean time that one of the slowest calls spends here.
+    pub fn slow(&self) -> Duration {
+        Duration::from_nanos(self.slow_ns)
+    }
+}
+
+struct Paths<'a> {
+    snapshot: &'a Snapshot,
+    children: Vec<Vec<usize>>,
+}
+
+/// A [`Culprit`], with a child as the index of its path.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Child(usize),
+    Own,
+    Waiting,
+    Folded,
+}
+
+/// Some of a path's calls: how many, and their wall time as the histogram has it.
+#[derive(Clone, Copy, Default)]
+struct Calls {
+    count: f64,
+    wall_ns: f64,
+}
+
+type ByBand = BTreeMap<u32, Calls>;
+
+impl Paths<'_> {
+    fn tail(&self, index: usize, wall: &Distribution) -> Tail {
+        let calls = wall.count();
+        let mut tail = Tail {
+            path: self.names_down_to(index),
+            calls,
+            verdict: Verdict::TooFewCalls,
+            typical_ns: 0,
+            slow_ns: 0,
+            causes: Vec::new(),
+            inner: None,
+        };
+        if calls < FEWEST_CALLS {
+            return tail;
+        }
+        let all = by_band(wall, 0..calls);
+        let typical = by_band(wall, rank(45.0, calls)..rank(55.0, calls));
+        let slow = by_band(wall, rank(99.0, calls)..calls);
+        let (typical_ns, slow_ns) = (mean_wall(&typical), mean_wall(&slow));
+        (tail.typical_ns, tail.slow_ns) = (typical_ns.round() as u64, slow_ns.round() as u64);
+
+        let typical = self.mean_parts(index, &typical, &all);
+        let slow = self.mean_parts(index, &slow, &all);
+        let mut grown: Vec<_> = (slow.iter())
+            .map(|(&part, &slow)| (part, typical.get(&part).copied().unwrap_or(0.0), slow))
+            // Less than this is rounding in the means, not time.
+            .filter(|&(_, typical, slow)| slow - typical > slow_ns * 1e-9)
+            .collect();
+        grown.sort_by(|a, b| (b.2 - b.1).total_cmp(&(a.2 - a.1)));
+        let explained: f64 = grown.iter().map(|(_, typical, slow)| slow - typical).sum();
+
+        // Calls in one band look alike, so a difference inside a band has no cause that we can see.
+        let extra = slow_ns - typical_ns;
+        if extra <= typical_ns * LEAST_EXTRA || explained < extra / 2.0 {
+            tail.verdict = Verdict::Even;
+            return tail;
+        }
+        tail.verdict = Verdict::Explained;
+        tail.causes.extend(grown.iter().map(|&(part, typical, slow)| Cause {
+            culprit: self.culprit(part),
+            share: (slow - typical) / explained,
+            typical_ns: typical.round() as u64,
+            slow_ns: slow.round() as u64,
+        }));
+        if let Some(&(Part::Child(child), ..)) = grown.first()
+            && tail.causes[0].share > 0.5
+        {
+            let inner = self.tail(child, &self.path(child).total().wall());
+            tail.inner = (inner.verdict == Verdict::Explained).then(|| Box::new(inner));
+        }
+        tail
+    }
+
+    /// The mean time in each part of one of the `chosen` calls, each taken as its band's average.
+    fn mean_parts(&self, index: usize, chosen: &ByBand, all: &ByBand) -> BTreeMap<Part, f64> {
+        let total: f64 = chosen.values().map(|calls| calls.count).sum();
+        let mut means = BTreeMap::new();
+        for (band, calls) in chosen {
+            for (part, ns) in self.band_parts(index, *band, all[band]) {
+                *means.entry(part).or_default() += ns * calls.count / total;
+            }
+        }
+        means
+    }
+
+    /// The mean time in each part of one call in a band that holds `all` these calls.
+    fn band_parts(&self, index: usize, band: u32, all: Calls) -> Vec<(Part, f64)> {
+        let counted = self.path(index).bands.get(&band).copied().unwrap_or_default();
+        let share = |&child: &usize| {
+            self.path(child).share_ns.get(&band).map(|&ns| (Part::Child(child), ns as f64))
+        };
+        let mut parts = vec![
+            (Part::Own, counted.own_ns as f64),
+            (Part::Waiting, counted.waiting_ns as f64),
+            (Part::Folded, counted.folded_ns as f64),
+        ];
+        parts.extend(self.children[index].iter().filter_map(share));
+
+        // The calls that the band did not count were all own time, and take what wall time is left.
+        let plain = (all.count - counted.calls as f64).max(0.0);
+        let left = all.wall_ns - parts.iter().map(|(_, ns)| ns).sum::<f64>();
+        let (low, high) = Geometry::BANDS.bounds(band);
+        parts[0].1 += left.clamp(plain * low as f64, plain * high as f64);
+
+        let calls = plain + counted.calls as f64;
+        parts.into_iter().map(|(part, ns)| (part, ns / calls)).collect()
+    }
+
+    fn culprit(&self, part: Part) -> Culprit {
+        match part {
+            Part::Child(child) => {
+                let (target, name) = self.name(child);
+                Culprit::Child { name, target }
+            }
+            Part::Own => Culprit::OwnTime,
+            Part::Waiting => Culprit::Waiting,
+            Part::Folded => Culprit::OtherChildren,
+        }
+    }
+
+    fn names_down_to(&self, index: usize) -> Vec<(String, String)> {
+        let upwards = std::iter::successors(Some(index), |&at| self.path(at).place.parent());
+        let mut names: Vec<_> = upwards.map(|at| self.name(at)).collect();
+        names.reverse();
+        names
+    }
+
+    fn name(&self, index: usize) -> (String, String) {
+        let name = &self.snapshot.names[self.path(index).name];
+        (name.target.clone(), name.name.clone())
+    }
+
+    fn path(&self, index: usize) -> &Path {
+        &self.snapshot.paths[index]
+    }
+}
+
+/// The calls at these positions, counted from 0 for the fastest, by band.
+fn by_band(wall: &Distribution, positions: Range<u64>) -> ByBand {
+    let mut bands = ByBand::new();
+    let mut start = 0u64;
+    for bucket in wall.buckets() {
+        let end = start.saturating_add(bucket.count);
+        let taken = end.min(positions.end).saturating_sub(start.max(positions.start));
+        if taken > 0 {
+            let calls = bands.entry(Geometry::BANDS.index(bucket.low)).or_default();
+            calls.count += taken as f64;
+            calls.wall_ns += taken as f64 * bucket.middle();
+        }
+        start = end;
+    }
+    bands
+}
+
+fn mean_wall(bands: &ByBand) -> f64 {
+    let wall: f64 = bands.values().map(|calls| calls.wall_ns).sum();
+    wall / bands.values().map(|calls| calls.count).sum::<f64>()
+}

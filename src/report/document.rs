@@ -1,0 +1,140 @@
+//! A report for people, as data. The terminal and Markdown only lay it out.
+//!
+//! Text in here is as the user wrote it: whatever lays it out escapes it.
+
+use std::fmt;
+
+use super::number;
+use crate::Distribution;
+use crate::histogram::rank;
+
+/// How much a report has room for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    /// A terminal: one table, then a line or so for each finding, with no headings.
+    Brief,
+    /// A page: a heading and tables for each section.
+    Full,
+}
+
+pub(super) struct Section {
+    pub(super) title: &'static str,
+    pub(super) blocks: Vec<Block>,
+}
+
+pub(super) enum Block {
+    Table(Table),
+    /// A sentence or a paragraph.
+    Note(String),
+    /// A note on something that is probably wrong.
+    Warning(String),
+    /// Small print: a key to a table, or what it leaves out.
+    Footnote(String),
+}
+
+pub(super) struct Table {
+    /// One for the rows' names, then one for each value.
+    pub(super) headings: Vec<String>,
+    pub(super) rows: Vec<Row>,
+}
+
+pub(super) struct Row {
+    /// How far under the top level it is. A row belongs to the last one before it of less depth.
+    pub(super) depth: usize,
+    pub(super) name: String,
+    /// One for each heading but the first.
+    pub(super) values: Vec<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Value {
+    Blank,
+    Text(String),
+    Count(u64),
+    /// A count that should be zero.
+    Faults(u64),
+    Nanos(u128),
+    /// A percentile with too few samples behind it.
+    RoughNanos(u64),
+    /// A fraction, shown as a whole percentage.
+    Share(f64),
+    /// A fraction, shown as a percentage with two decimals.
+    Rate(f64),
+}
+
+impl Table {
+    pub(super) fn new<S: ToString>(headings: impl IntoIterator<Item = S>, rows: Vec<Row>) -> Self {
+        Self { headings: headings.into_iter().map(|heading| heading.to_string()).collect(), rows }
+    }
+
+    /// Whether the values at this index are words, which line up on the left.
+    pub(super) fn is_text(&self, column: usize) -> bool {
+        self.rows.iter().any(|row| matches!(row.values[column], Value::Text(_)))
+    }
+
+    /// The key to the mark on rough percentiles, if this table has one.
+    pub(super) fn key(&self) -> Option<Block> {
+        let mut values = self.rows.iter().flat_map(|row| &row.values);
+        let key = "~ too few samples for this percentile: it is the longest one";
+        values
+            .any(|value| matches!(value, Value::RoughNanos(_)))
+            .then(|| Block::Footnote(key.into()))
+    }
+
+    /// For each row, the lines that draw the tree to its left: two characters for each level.
+    pub(super) fn guides(&self) -> Vec<String> {
+        // Backwards, so that we know at each level whether another row follows.
+        let mut follows = Vec::new();
+        let guides = self.rows.iter().rev().map(|row| {
+            follows.resize(row.depth + 1, false);
+            let piece = |level| match (level == row.depth, follows[level]) {
+                (true, true) => "├ ",
+                (true, false) => "└ ",
+                (false, true) => "│ ",
+                (false, false) => "  ",
+            };
+            let guide: String = (1..=row.depth).map(piece).collect();
+            follows[row.depth] = true;
+            guide
+        });
+        let mut guides: Vec<_> = guides.collect();
+        guides.reverse();
+        guides
+    }
+}
+
+impl Row {
+    /// A row at the top level.
+    pub(super) fn new(name: String, values: Vec<Value>) -> Self {
+        Self { depth: 0, name, values }
+    }
+}
+
+impl Value {
+    pub(super) fn time(ns: Option<u64>) -> Self {
+        ns.map_or(Self::Blank, |ns| Self::Nanos(ns.into()))
+    }
+
+    /// A percentile. It is rough if no sample lies beyond it, and blank if there is none at all.
+    pub(super) fn percentile(samples: &Distribution, percentile: f64) -> Self {
+        let rough = percentile < 100.0 && rank(percentile, samples.count()) == samples.count();
+        match samples.percentile_ns(percentile) {
+            Some(ns) if rough => Self::RoughNanos(ns),
+            ns => Self::time(ns),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Blank => Ok(()),
+            Self::Text(ref text) => f.write_str(text),
+            Self::Count(count) | Self::Faults(count) => f.write_str(&number::grouped(count, ',')),
+            Self::Nanos(ns) => f.write_str(&number::time(ns)),
+            Self::RoughNanos(ns) => write!(f, "~{}", number::time(ns)),
+            Self::Share(fraction) => f.write_str(&number::percent(fraction, 0)),
+            Self::Rate(fraction) => f.write_str(&number::percent(fraction, 2)),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! The CSV's rows as `key=value` lines, for the `log` output when no subscriber can take events.
+
+use std::io::{self, Write};
+
+use super::{Options, loss_line, rows};
+use crate::Snapshot;
+
+pub(crate) fn log_lines(
+    snapshot: &Snapshot,
+    options: &Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let headings = rows::number_headings(options);
+    for row in rows::rows(snapshot, options) {
+        // Debug quotes text, and escapes all that a terminal would act on.
+        let mut line = format!(
+            "tracing_latency: name={:?} target={:?} labels={:?} measure={}",
+            row.name, row.target, row.labels, row.measure
+        );
+        line.extend(
+            headings.iter().zip(row.numbers()).map(|(key, value)| format!(" {key}={value}")),
+        );
+        line.push('\n');
+        out.write_all(line.as_bytes())?;
+    }
+    loss_line(snapshot).map_or(Ok(()), |losses| writeln!(out, "tracing_latency: {losses}"))
+}

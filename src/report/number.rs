@@ -1,0 +1,90 @@
+//! Numbers as people read them.
+
+/// `12040` as `12,040`.
+pub(super) fn grouped(number: impl Into<u128>, separator: char) -> String {
+    let digits = number.into().to_string();
+    let mut text = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index) % 3 == 0 {
+            text.push(separator);
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// A count and its noun: `1 call`, `1,200 calls`.
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count, ','), if count == 1 { "" } else { "s" })
+}
+
+/// The largest unit that is needed to keep `ns` under 1,000, and `ns` in that unit.
+fn scaled(ns: u128) -> (f64, &'static str) {
+    const UNITS: [(f64, f64, &str); 6] = [
+        (1.0, 999.5, "ns"),
+        (1e3, 999.5, "µs"),
+        (1e6, 999.5, "ms"),
+        (1e9, 999.5, "s"),
+        (60e9, 119.5, "min"),
+        (3600e9, 47.5, "h"),
+    ];
+    let fitting = UNITS.iter().find(|(size, limit, _)| ns as f64 / size < *limit);
+    let (size, unit) = fitting.map_or((86_400e9, "d"), |&(size, _, unit)| (size, unit));
+    (ns as f64 / size, unit)
+}
+
+/// A latency to two or three digits: `310µs`, `8.1ms`.
+pub(super) fn time(ns: impl Into<u128>) -> String {
+    let (value, unit) = scaled(ns.into());
+    let decimals = usize::from(value < 9.95 && unit != "ns");
+    format!("{value:.decimals$}{unit}")
+}
+
+/// An uptime or an age: `12.4 s`.
+pub(super) fn age(ns: impl Into<u128>) -> String {
+    let (value, unit) = scaled(ns.into());
+    format!("{value:.decimals$} {unit}", decimals = usize::from(unit != "ns"))
+}
+
+/// A fraction as a percentage that is `0%` or `100%` only if it is exactly that.
+pub(super) fn percent(fraction: f64, decimals: usize) -> String {
+    let step = 0.1f64.powi(decimals as i32);
+    match fraction * 100.0 {
+        exact @ (0.0 | 100.0) => format!("{exact:.0}%"),
+        small if small <= step / 2.0 => format!("<{step:.decimals$}%"),
+        large if large >= 100.0 - step / 2.0 => format!(">{:.decimals$}%", 100.0 - step),
+        other => format!("{other:.decimals$}%"),
+    }
+}
+
+/// Nanoseconds as exact decimal seconds.
+pub(super) fn seconds(ns: impl Into<u128>) -> String {
+    let ns = ns.into();
+    let text = format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000);
+    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_that_rounds_up_moves_to_the_next_unit() {
+        let times = [0, 999, 1000, 9_949, 9_951, 999_499, 999_500, 1_000_000_000_000, u64::MAX];
+        let expected =
+            ["0ns", "999ns", "1.0µs", "9.9µs", "10µs", "999µs", "1.0ms", "17min", "213504d"];
+        assert_eq!(times.map(time), expected);
+    }
+
+    #[test]
+    fn only_none_and_all_are_round_percentages() {
+        let whole = [0.0, 0.001, 0.005, 0.094, 0.999, 1.0].map(|fraction| percent(fraction, 0));
+        assert_eq!(whole, ["0%", "<1%", "<1%", "9%", ">99%", "100%"]);
+        assert_eq!([0.9997, 0.999_999].map(|fraction| percent(fraction, 2)), ["99.97%", ">99.99%"]);
+    }
+
+    #[test]
+    fn seconds_are_exact() {
+        assert_eq!([0u64, 1, 10_000_000_000].map(seconds), ["0", "0.000000001", "10"]);
+    }
+}

@@ -1,0 +1,156 @@
+//! Prometheus text exposition, as node_exporter's textfile collector reads it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use super::number::seconds;
+use super::titles::Distinct;
+use super::{Options, text};
+use crate::snapshot::Name;
+use crate::{Distribution, Loss, Measure, Series, Snapshot};
+
+const HISTOGRAMS: [(Measure, &str); 4] = [
+    (Measure::Wall, "Time from the creation of a span to its last exit, or of a scope or timer."),
+    (Measure::Busy, "Time that a span was entered, added up over threads."),
+    (Measure::Entry, "Time from one outermost enter to its exit: for a future, one poll."),
+    (Measure::Gpu, "Time on a CUDA stream between two events."),
+];
+
+/// The labels that we add, and those that Prometheus gives a meaning.
+const RESERVED: [&str; 9] =
+    ["name", "target", "device", "measure", "percentile", "le", "quantile", "job", "instance"];
+
+/// The bounds of the buckets: 1, 2.5 and 5 times each power of ten from 100 ns to 100 s. They never
+/// vary, so that series can be added up across time and processes.
+fn bounds_ns() -> impl Iterator<Item = u64> {
+    (1..=9)
+        .flat_map(|power| [10, 25, 50].map(|step| step * 10u64.pow(power)))
+        .chain([100_000_000_000])
+}
+
+pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let series = snapshot.series();
+    let fields = label_names(&series);
+    let series: Vec<_> = series.iter().map(|series| (series, labels(series, &fields))).collect();
+    let mut measured = Vec::new();
+    for (series, labels) in &series {
+        for (measure, device, samples) in series.measures() {
+            let device = device.map(|device| format!(",device=\"{device}\"")).unwrap_or_default();
+            measured.push((measure, format!("{labels}{device}"), samples));
+        }
+    }
+
+    let mut page = Page { out, family: String::new(), heading: None };
+    for (measure, help) in HISTOGRAMS {
+        page.family(&format!("{measure}_seconds"), "histogram", help);
+        for (_, labels, samples) in measured.iter().filter(|each| each.0 == measure) {
+            page.histogram(labels, samples)?;
+        }
+    }
+    page.family("percentile_seconds", "gauge", "A percentile of all samples so far.");
+    for (measure, labels, samples) in &measured {
+        for &p in options.file_percentiles() {
+            let labels = format!("{labels},measure=\"{measure}\",percentile=\"{p}\"");
+            page.sample("", &labels, seconds(samples.percentile_ns(p).unwrap_or_default()))?;
+        }
+    }
+    let completed = || series.iter().filter(|(series, _)| !series.wall().is_empty());
+    page.family("calls_total", "counter", "Calls that completed, failed or not.");
+    completed().try_for_each(|(series, labels)| page.sample("", labels, series.wall().count()))?;
+    page.family("failures_total", "counter", "Calls that failed.");
+    completed()
+        .try_for_each(|(series, labels)| page.sample("", labels, series.failed().count()))?;
+    write_names(snapshot, &mut page)?;
+
+    page.family("losses_total", "counter", "Samples that were lost, clamped or overflowed.");
+    for &loss in Loss::ALL {
+        page.sample("", &format!("kind=\"{}\"", loss.key()), snapshot.losses.get(loss))?;
+    }
+    page.family("uptime_seconds", "gauge", "How long recording has run.");
+    page.sample("", "", seconds(snapshot.elapsed_ns))
+}
+
+/// The metrics that are kept by name, whatever the labels.
+fn write_names(snapshot: &Snapshot, page: &mut Page<'_>) -> io::Result<()> {
+    let mut names: Vec<&Name> = snapshot.names.iter().collect();
+    names.sort_by_key(|name| (&name.name, &name.target));
+    let mut each = |family, kind, help, value: fn(&Name) -> Option<String>| {
+        page.family(family, kind, help);
+        let mut values = names.iter().filter_map(|name| Some((name, value(name)?)));
+        values.try_for_each(|(name, value)| page.sample("", &identity(name.key()), value))
+    };
+    each("started_total", "counter", "Calls that began.", |name| Some(name.started.to_string()))?;
+    each("in_flight", "gauge", "Calls that are open.", |name| Some(name.in_flight.to_string()))?;
+    each("oldest_open_seconds", "gauge", "The age of the oldest open call.", |name| {
+        name.oldest_open_ns.map(seconds)
+    })
+}
+
+struct Page<'a> {
+    out: &'a mut dyn Write,
+    family: String,
+    /// Held back until the family's first sample, so that an empty family is left out.
+    heading: Option<String>,
+}
+
+impl Page<'_> {
+    fn family(&mut self, name: &str, kind: &str, help: &str) {
+        self.family = format!("tracing_latency_{name}");
+        self.heading = Some(format!("# HELP {0} {help}\n# TYPE {0} {kind}\n", self.family));
+    }
+
+    fn sample(&mut self, suffix: &str, labels: &str, value: impl Display) -> io::Result<()> {
+        let (heading, family) = (self.heading.take().unwrap_or_default(), &self.family);
+        let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
+        let line = format!("{heading}{family}{suffix}{open}{labels}{close} {value}\n");
+        self.out.write_all(line.as_bytes())
+    }
+
+    fn histogram(&mut self, labels: &str, samples: &Distribution) -> io::Result<()> {
+        let mut buckets = samples.buckets().peekable();
+        let mut count = 0u64;
+        for bound in bounds_ns() {
+            // An HDR bucket that spans the bound counts as below it, as a sample on the bound must.
+            while let Some(bucket) = buckets.next_if(|bucket| bucket.low <= bound) {
+                count = count.saturating_add(bucket.count);
+            }
+            self.sample("_bucket", &format!("{labels},le=\"{}\"", seconds(bound)), count)?;
+        }
+        self.sample("_bucket", &format!("{labels},le=\"+Inf\""), samples.count())?;
+        self.sample("_sum", labels, seconds(samples.sum_ns()))?;
+        self.sample("_count", labels, samples.count())
+    }
+}
+
+/// For each field in use, a label name that is valid, not reserved and no other field's.
+fn label_names(series: &[Series]) -> BTreeMap<&str, String> {
+    let fields: BTreeSet<_> = series.iter().flat_map(Series::labels).map(|label| label.0).collect();
+    let mut taken = Distinct::default();
+    let names = fields.into_iter().map(|field| {
+        let name = field.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let usable = name.starts_with(char::is_alphabetic) && !RESERVED.contains(&name.as_str());
+        let prefix = if usable { "" } else { "field_" };
+        (field, taken.claim(|suffix| format!("{prefix}{name}{suffix}"), "_"))
+    });
+    names.collect()
+}
+
+fn identity((target, name): (&str, &str)) -> String {
+    format!("name=\"{}\",target=\"{}\"", escape(name), escape(target))
+}
+
+fn labels(series: &Series, names: &BTreeMap<&str, String>) -> String {
+    let mut labels = identity((series.target(), series.name()));
+    for (field, value) in series.labels() {
+        // Prometheus takes an empty value for no label, which is another series.
+        let padding = if value.bytes().all(|byte| byte == b' ') { " " } else { "" };
+        labels += &format!(",{}=\"{}{padding}\"", names[field], escape(value));
+    }
+    labels
+}
+
+fn escape(value: &str) -> String {
+    let value = text::escape(value, |c| text::is_hidden(c) && c != '\n');
+    value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}

@@ -1,0 +1,185 @@
+//! The main table: the call tree, then what lies outside it.
+
+use std::cmp::Reverse;
+
+use super::{Source, empty, left_out};
+use crate::report::document::{Block, Detail, Row, Value};
+use crate::report::{number, text};
+use crate::snapshot::time_of_day;
+use crate::{Distribution, Node, Series, Snapshot};
+
+const TABLE_PERCENTILES: &[f64] = &[50.0, 99.0];
+/// With this many entries to a call, a span is long-lived and its entries say more than its calls.
+const MANY_ENTRIES: u64 = 20;
+
+pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
+    let snapshot = source.snapshot;
+    let mut lines = Lines::new(source);
+    let tree = snapshot.tree();
+    tree.roots().iter().chain(tree.detached()).for_each(|node| lines.node(node, None, ""));
+    tree.overflow().iter().for_each(|node| lines.node(node, None, " (overflow)"));
+
+    let title = format!("latency over {}", number::age(snapshot.elapsed_ns));
+    let (mut blocks, corner) = match source.detail {
+        Detail::Brief if lines.all.is_empty() => (vec![Block::Note(title)], String::new()),
+        Detail::Brief => (Vec::new(), title),
+        Detail::Full => (vec![Block::Note(provenance(snapshot))], "name".to_owned()),
+    };
+    let headings = [corner, "count".into(), "failed".into()]
+        .into_iter()
+        .chain(lines.percentiles.iter().map(|p| format!("p{p}")))
+        .chain(["max", "busy p99", "self"].map(String::from));
+    let (rows, hidden) = lines.heaviest(source.most_rows());
+    if source.detail == Detail::Full && !rows.is_empty() {
+        blocks.push(Block::Note(
+            "Times are wall time. Busy is the time that a span was entered. Self is a path's share \
+             of all busy time, not counting what is nested in it."
+                .into(),
+        ));
+    }
+    blocks.extend(source.table(headings, rows));
+    blocks.extend(left_out(hidden, "row"));
+    blocks.extend(empty::reason(snapshot));
+    blocks
+}
+
+fn provenance(snapshot: &Snapshot) -> String {
+    let who = match &snapshot.processes[..] {
+        [] => "no process".to_owned(),
+        [one] => format!("{} (pid {} on {})", one.program, one.pid, one.host),
+        many => format!("{} processes", many.len()),
+    };
+    let [start, end] = [snapshot.start_unix_us, snapshot.end_unix_us]
+        .map(|time| humantime::format_rfc3339_seconds(time_of_day(time)));
+    format!("Recorded by {who} over {}, from {start} to {end}.", number::age(snapshot.elapsed_ns))
+}
+
+/// Every row that the table could have, in order.
+struct Lines<'a> {
+    source: &'a Source<'a>,
+    percentiles: &'a [f64],
+    all_self_ns: f64,
+    completed: Vec<u64>,
+    /// By name, since entries are kept by name and so belong under only one of its paths.
+    entries_shown: Vec<bool>,
+    all: Vec<Line>,
+    hidden_label_sets: usize,
+}
+
+struct Line {
+    row: Row,
+    parent: Option<usize>,
+    /// The time that the row stands for, which decides whether it gets a place.
+    weight: u128,
+}
+
+impl<'a> Lines<'a> {
+    fn new(source: &'a Source<'a>) -> Self {
+        let percentiles = match source.detail {
+            Detail::Brief => source.options.percentiles.as_deref().unwrap_or(TABLE_PERCENTILES),
+            Detail::Full => source.options.file_percentiles(),
+        };
+        let snapshot = source.snapshot;
+        Self {
+            source,
+            percentiles,
+            all_self_ns: snapshot.paths.iter().map(|path| path.self_ns as f64).sum(),
+            completed: snapshot.completed_by_name(),
+            entries_shown: vec![false; snapshot.names.len()],
+            all: Vec::new(),
+            hidden_label_sets: 0,
+        }
+    }
+
+    fn node(&mut self, node: &Node, parent: Option<usize>, suffix: &str) {
+        let name = &self.source.snapshot.names[node.name_index];
+        let mut title = self.source.titles.get(name.key());
+        match node.label_sets() {
+            [only] if suffix.is_empty() || !only.is_overflow() => {
+                title = format!("{title} {}", label_title(only));
+            }
+            _ => {}
+        }
+        title += suffix;
+        if node.wall().is_empty() && name.in_flight > 0 {
+            title += " (open)";
+        }
+        let at = self.series(title, node, parent);
+        let line = &mut self.all[at];
+        line.weight = line.weight.max(node.self_ns);
+        if let Some(share) = line.row.values.last_mut()
+            && self.all_self_ns > 0.0
+            && (node.self_ns > 0 || !node.busy().is_empty())
+        {
+            *share = Value::Share(node.self_ns as f64 / self.all_self_ns);
+        }
+
+        let long_lived = name.entry.count() / MANY_ENTRIES >= self.completed[node.name_index];
+        if long_lived && !name.entry.is_empty() && !self.entries_shown[node.name_index] {
+            self.entries_shown[node.name_index] = true;
+            self.push("each entry".into(), &name.entry, [Value::Blank, Value::Blank], Some(at));
+        }
+        if let sets @ [_, _, ..] = node.label_sets() {
+            let most = if self.source.detail == Detail::Brief { 10 } else { 100 };
+            self.hidden_label_sets += sets.len().saturating_sub(most);
+            for set in sets.iter().take(most) {
+                self.series(label_title(set), set, Some(at));
+            }
+        }
+        node.children().iter().for_each(|child| self.node(child, Some(at), ""));
+    }
+
+    /// Adds the row of some calls, and under it a row for each GPU that they used.
+    fn series(&mut self, name: String, series: &Series, parent: Option<usize>) -> usize {
+        let failed = Value::Faults(series.failed().count());
+        let at = self.push(
+            name,
+            series.wall(),
+            [failed, Value::percentile(series.busy(), 99.0)],
+            parent,
+        );
+        for (device, time) in series.gpu() {
+            self.push(format!("on gpu {device}"), time, [Value::Blank, Value::Blank], Some(at));
+        }
+        at
+    }
+
+    fn push(
+        &mut self,
+        name: String,
+        samples: &Distribution,
+        [failed, busy]: [Value; 2],
+        parent: Option<usize>,
+    ) -> usize {
+        let mut values = vec![Value::Count(samples.count()), failed];
+        values.extend(self.percentiles.iter().map(|&p| Value::percentile(samples, p)));
+        values.extend([Value::time(samples.max_ns()), busy, Value::Blank]);
+        let depth = parent.map_or(0, |parent| self.all[parent].row.depth + 1);
+        self.all.push(Line { row: Row { depth, name, values }, parent, weight: samples.sum_ns() });
+        self.all.len() - 1
+    }
+
+    /// The `most` rows with the most time, in order, and how many rows that leaves out.
+    fn heaviest(mut self, most: usize) -> (Vec<Row>, usize) {
+        // A row weighs at least as much as any under it, so that none is shown without its parent.
+        for index in (0..self.all.len()).rev() {
+            if let Line { parent: Some(parent), weight, .. } = self.all[index] {
+                self.all[parent].weight = self.all[parent].weight.max(weight);
+            }
+        }
+        let hidden = self.hidden_label_sets + self.all.len().saturating_sub(most);
+        let mut lines: Vec<_> = self.all.into_iter().enumerate().collect();
+        lines.sort_by_key(|(_, line)| Reverse(line.weight));
+        lines.truncate(most);
+        lines.sort_by_key(|&(index, _)| index);
+        (lines.into_iter().map(|(_, line)| line.row).collect(), hidden)
+    }
+}
+
+fn label_title(series: &Series) -> String {
+    match &series.cell.labels {
+        labels if labels.is_empty() => "{no labels}".to_owned(),
+        labels if labels.len() == 1 && series.is_overflow() => "{overflow}".to_owned(),
+        labels => format!("{{{}}}", text::labels(labels)),
+    }
+}

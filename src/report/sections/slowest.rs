@@ -1,0 +1,28 @@
+//! The slowest calls of each name, with what it takes to find them in a log.
+
+use std::cmp::Reverse;
+
+use super::Source;
+use crate::report::document::{Block, Detail, Row, Value};
+use crate::report::text;
+
+pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
+    if source.detail == Detail::Brief {
+        return Vec::new();
+    }
+    let mut names: Vec<_> = source.snapshot.names.iter().collect();
+    names.sort_by_key(|name| Reverse(name.slowest.first().map(|call| call.wall_ns)));
+    let calls =
+        names.into_iter().flat_map(|name| name.slowest.iter().map(move |call| (name, call)));
+    let rows = calls.map(|(name, call)| {
+        let values = vec![
+            Value::time(Some(call.wall_ns)),
+            Value::Text(humantime::format_rfc3339_millis(call.ended()).to_string()),
+            Value::Text(call.thread.clone()),
+            Value::Text(text::labels(&call.labels)),
+            Value::Text(if call.failed { "failed" } else { "ok" }.into()),
+        ];
+        Row::new(source.titles.get(name.key()), values)
+    });
+    source.table(["name", "wall", "ended", "thread", "labels", "outcome"], rows)
+}

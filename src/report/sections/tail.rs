@@ -1,0 +1,133 @@
+//! Where the slowest calls spend their extra time.
+
+use super::{Source, left_out};
+use crate::analysis::tail::FEWEST_CALLS;
+use crate::report::document::{Block, Detail, Row, Value};
+use crate::report::number::{counted, time};
+use crate::{Cause, Culprit, Tail, Verdict};
+
+pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
+    let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.snapshot.tails().into_iter())
+        .partition(|tail| tail.verdict() == Verdict::TooFewCalls);
+    tails.sort_by_key(|tail| tail.verdict() != Verdict::Explained);
+    let most = if source.detail == Detail::Brief { 5 } else { 50 };
+
+    let mut blocks = Vec::new();
+    for tail in tails.iter().take(most) {
+        match source.detail {
+            Detail::Brief => blocks.extend(lines(source, tail)),
+            Detail::Full => blocks.extend(chain(tail).flat_map(|tail| in_full(source, tail))),
+        }
+    }
+    blocks.extend(left_out(tails.len().saturating_sub(most), "tail"));
+    // A terminal has no room to excuse a `main` that ran once when the spans in it have a tail.
+    if !too_few.is_empty() && (tails.is_empty() || source.detail == Detail::Full) {
+        blocks.push(too_few_calls(source, &too_few));
+    }
+    blocks
+}
+
+/// A tail, then that of the child that it blames, and so on.
+fn chain(tail: &Tail) -> impl Iterator<Item = &Tail> {
+    std::iter::successors(Some(tail), |tail| tail.inner())
+}
+
+fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
+    let name = name(source, tail);
+    let Some((cause, percent)) =
+        tail.causes().first().zip(percents(tail.causes()).first().copied())
+    else {
+        return vec![Block::Note(format!("the slowest 1% of {name} {}", even(tail)))];
+    };
+    let mut lines = vec![Block::Note(format!(
+        "the slowest 1% of {name} spend {percent}% of their extra {} {}",
+        time(tail.slow_ns.saturating_sub(tail.typical_ns)),
+        place(source, cause.culprit()),
+    ))];
+    let causes: Vec<_> = chain(tail).filter_map(|tail| tail.causes().first()).collect();
+    if causes.iter().skip(1).any(|cause| matches!(cause.culprit(), Culprit::Child { .. })) {
+        let steps: Vec<_> = causes.iter().map(|cause| title(source, cause.culprit())).collect();
+        lines.push(Block::Note(format!("  following each one's own tail: {}", steps.join(" > "))));
+    }
+    lines
+}
+
+fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
+    let path: Vec<_> =
+        tail.path.iter().map(|(target, name)| source.titles.get((target, name))).collect();
+    let subject =
+        format!("The slowest 1% of {} ({})", path.join(" > "), counted(tail.calls(), "call"));
+    if tail.verdict() == Verdict::Even {
+        return vec![Block::Note(format!("{subject} {}.", even(tail)))];
+    }
+    let mut blocks = vec![Block::Note(format!(
+        "{subject} take {} on average, against {} for a typical call. The extra {} goes to:",
+        time(tail.slow_ns),
+        time(tail.typical_ns),
+        time(tail.slow_ns.saturating_sub(tail.typical_ns)),
+    ))];
+    let causes = tail.causes().iter().zip(percents(tail.causes()));
+    let rows = causes.filter(|&(_, percent)| percent > 0).map(|(cause, percent)| {
+        let [typical, slow] = [cause.typical_ns, cause.slow_ns].map(|ns| Value::time(Some(ns)));
+        Row::new(
+            title(source, cause.culprit()),
+            vec![Value::Share(percent as f64 / 100.0), typical, slow],
+        )
+    });
+    blocks
+        .extend(source.table(["cause", "share of the extra", "typical call", "slowest 1%"], rows));
+    blocks
+}
+
+fn even(tail: &Tail) -> String {
+    format!(
+        "take {}, close to a typical {}: no tail to explain",
+        time(tail.slow_ns),
+        time(tail.typical_ns)
+    )
+}
+
+fn too_few_calls(source: &Source<'_>, tails: &[Tail]) -> Block {
+    const MOST_NAMES: usize = 3;
+    let mut names: Vec<_> = tails.iter().take(MOST_NAMES).map(|tail| name(source, tail)).collect();
+    if tails.len() > MOST_NAMES {
+        names.push(format!("{} more", tails.len() - MOST_NAMES));
+    }
+    let names = names.join(", ");
+    Block::Footnote(format!(
+        "too few samples to explain the tail of {names}: it takes {FEWEST_CALLS} calls"
+    ))
+}
+
+fn name(source: &Source<'_>, tail: &Tail) -> String {
+    tail.path.last().map(|(target, name)| source.titles.get((target, name))).unwrap_or_default()
+}
+
+fn title(source: &Source<'_>, culprit: &Culprit) -> String {
+    match culprit {
+        Culprit::Child { name, target } => source.titles.get((target, name)),
+        Culprit::OwnTime => "(own time)".into(),
+        Culprit::Waiting => "(waiting)".into(),
+        Culprit::OtherChildren => "(recursive or overflowed calls)".into(),
+    }
+}
+
+fn place(source: &Source<'_>, culprit: &Culprit) -> String {
+    match culprit {
+        Culprit::Child { .. } => format!("in {}", title(source, culprit)),
+        Culprit::OwnTime => "in its own time".into(),
+        Culprit::Waiting => "waiting, outside any child".into(),
+        Culprit::OtherChildren => "in recursive or overflowed calls".into(),
+    }
+}
+
+/// Each cause's share as a whole percentage. The largest remainders round up, so they add up to 100.
+fn percents(causes: &[Cause]) -> Vec<usize> {
+    let exact = |index: usize| causes[index].share() * 100.0;
+    let mut percents: Vec<_> = (0..causes.len()).map(|index| exact(index) as usize).collect();
+    let mut order: Vec<_> = (0..causes.len()).collect();
+    order.sort_by(|&a, &b| exact(b).fract().total_cmp(&exact(a).fract()));
+    let missing = 100usize.saturating_sub(percents.iter().sum());
+    order.into_iter().take(missing).for_each(|index| percents[index] += 1);
+    percents
+}
