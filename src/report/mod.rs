@@ -69,7 +69,8 @@ pub(crate) fn write(
 
 /// What was lost, in one line, for the formats that have no place to say it. `None` if nothing was.
 pub(crate) fn loss_line(snapshot: &Snapshot) -> Option<String> {
-    sections::losses::line(&snapshot.losses)
+    let parts = [sections::losses::line(&snapshot.losses), sections::losses::gpu_state(snapshot)];
+    parts.into_iter().flatten().reduce(|losses, gpu| format!("{losses}; {gpu}"))
 }
 
 impl Snapshot {

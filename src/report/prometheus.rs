@@ -67,6 +67,10 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
     for &loss in Loss::ALL {
         page.sample("", &format!("kind=\"{}\"", loss.key()), snapshot.losses.get(loss))?;
     }
+    if !snapshot.devices().is_empty() {
+        page.family("gpu_pending", "gauge", "GPU samples that are waiting for their stream.");
+        page.sample("", "", snapshot.gpu_pending())?;
+    }
     page.family("uptime_seconds", "gauge", "How long recording has run.");
     page.sample("", "", seconds(snapshot.elapsed_ns))
 }

@@ -22,6 +22,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     if losses.is_empty() {
         blocks.push(Block::Note("Nothing was lost.".into()));
     }
+    blocks.extend(gpu_state(snapshot).map(Block::Warning));
     let rows = open(snapshot).into_iter().map(|name| {
         let values = vec![Value::Count(name.in_flight), Value::time(name.oldest_open_ns)];
         Row::new(source.titles.get(name.key()), values)
@@ -37,14 +38,24 @@ pub(in crate::report) fn line(losses: &Losses) -> Option<String> {
     (!each.is_empty()).then(|| format!("losses: {}", each.join("; ")))
 }
 
+/// The GPU samples that are still to come, and why others failed. `None` if there are neither.
+pub(in crate::report) fn gpu_state(snapshot: &Snapshot) -> Option<String> {
+    let pending = Some(snapshot.gpu_pending()).filter(|&count| count > 0);
+    let pending = pending.map(|count| format!("{} pending", counted(count, "GPU sample")));
+    let problem = snapshot.gpu_problem().map(|problem| format!("GPU timing failed: {problem}"));
+    pending.into_iter().chain(problem).reduce(|both, problem| format!("{both}; {problem}"))
+}
+
 /// The losses and the open calls in one line, if there are any of either.
 pub(in crate::report) fn status_if_notable(snapshot: &Snapshot) -> Option<String> {
-    let notable = !snapshot.losses.is_empty() || !open(snapshot).is_empty();
+    let notable =
+        !snapshot.losses.is_empty() || !open(snapshot).is_empty() || gpu_state(snapshot).is_some();
     notable.then(|| status(snapshot, &Titles::new(snapshot)))
 }
 
 fn status(snapshot: &Snapshot, titles: &Titles<'_>) -> String {
     let mut status = line(&snapshot.losses).unwrap_or_else(|| "nothing lost".into());
+    status.extend(gpu_state(snapshot).map(|state| format!("; {state}")));
     let open = open(snapshot);
     if let Some(oldest) = open.first() {
         let count = open.iter().fold(0, |sum, name| name.in_flight.saturating_add(sum));

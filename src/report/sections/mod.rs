@@ -1,6 +1,7 @@
 //! What a report for people says, a file per section. To add one, add its function to [`ORDER`].
 
 mod blocking;
+mod devices;
 mod empty;
 mod latency;
 pub(super) mod losses;
@@ -32,6 +33,7 @@ const ORDER: &[(&str, Build)] = &[
     ("Findings", blocking::blocks),
     ("Outcomes", outcomes::blocks),
     ("Slowest calls", slowest::blocks),
+    ("GPU devices", devices::blocks),
     ("Merged call sites", sites::blocks),
     ("Losses and open spans", losses::blocks),
 ];
