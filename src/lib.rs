@@ -3,13 +3,25 @@
 #![deny(unsafe_code)]
 
 mod analysis;
+mod clock;
+mod config;
 mod error;
+mod export;
 mod histogram;
+mod instrument;
+mod record;
+mod recorder;
 mod report;
 mod snapshot;
+mod sync;
 
 pub use analysis::{CallTree, Cause, Culprit, Node, Tail, Verdict};
+pub use clock::{Clock, ManualClock};
 pub use error::Error;
 pub use histogram::Distribution;
+#[doc(hidden)]
+pub use instrument::Site;
+pub use instrument::{LatencyLayer, Sample, Scope, Timer};
+pub use recorder::{Builder, Recorder, init, layer};
 pub use report::Format;
 pub use snapshot::{Call, Device, DeviceMemory, Loss, Losses, Measure, Series, Snapshot, Summary};

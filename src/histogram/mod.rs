@@ -1,10 +1,14 @@
-//! HDR histograms: the bucket geometry, the forms for writing, and a packed form for reading.
+//! HDR histograms: the bucket geometry, two forms for writing, and a packed form for reading.
 
 mod distribution;
 mod geometry;
+mod live;
 mod packed;
+mod shared;
 mod stored;
 
 pub use distribution::Distribution;
-pub(crate) use distribution::{Bucket, rank};
+pub(crate) use distribution::rank;
 pub(crate) use geometry::Geometry;
+pub(crate) use live::LiveHistogram;
+pub(crate) use shared::SharedHistogram;

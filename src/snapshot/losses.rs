@@ -43,7 +43,6 @@ losses! {
     NameOverflow "name_overflow" "calls whose run-time name went to the overflow series",
     MemoryLimit "memory_limit" "overflows caused by TRACING_LATENCY_MAX_MEMORY",
     TextCut "text_cut" "label values or names cut to 128 bytes",
-    TailSkipped "tail_skipped" "calls with too many children for the tail to tell them apart",
     GpuDropped "gpu_dropped" "GPU samples dropped because too many were pending, or their timer ended first",
     GpuSkipped "gpu_skipped" "GPU samples skipped because their stream was capturing a graph",
     GpuFailed "gpu_failed" "GPU samples that failed in the CUDA driver",

@@ -159,7 +159,7 @@ pub(crate) struct Band {
     pub(crate) own_ns: u128,
     /// Not running, with no child open.
     pub(crate) waiting_ns: u128,
-    /// In children with no path of their own under this one: recursion, or paths past a cap.
+    /// In children that are not told apart: recursion, paths past a cap, or too many in one call.
     pub(crate) folded_ns: u128,
 }
 

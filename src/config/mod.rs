@@ -1,0 +1,63 @@
+//! Settings and their parsing. Nothing else reads the environment.
+
+mod env;
+mod output;
+mod switch;
+pub(crate) mod values;
+
+use std::time::Duration;
+
+use tracing_core::LevelFilter;
+use tracing_subscriber::filter::Targets;
+
+pub(crate) use self::env::{from_env, variable};
+pub(crate) use self::output::{Destination, Output, parse_outputs};
+use crate::histogram::Geometry;
+use crate::{Clock, Error};
+
+/// Everything that can be set, by a variable or through the builder.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub(crate) enabled: bool,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) filter: Targets,
+    pub(crate) interval: Option<Duration>,
+    pub(crate) percentiles: Option<Vec<f64>>,
+    pub(crate) group_by: Vec<String>,
+    pub(crate) max_series: usize,
+    pub(crate) max_memory: usize,
+    pub(crate) geometry: Geometry,
+    pub(crate) signals: bool,
+    pub(crate) clock: Clock,
+    /// How long a flush or the final report may keep its caller waiting.
+    pub(crate) deadline: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            outputs: vec![Output::default()],
+            filter: Targets::new().with_default(LevelFilter::INFO),
+            interval: None,
+            percentiles: None,
+            group_by: Vec::new(),
+            max_series: 10_000,
+            max_memory: 64 << 20,
+            geometry: Geometry::default(),
+            signals: true,
+            clock: Clock::Auto,
+            deadline: Duration::from_secs(5),
+        }
+    }
+}
+
+/// The error for a value that `variable` does not accept.
+pub(crate) fn refuse(variable: &'static str, value: impl std::fmt::Debug, forms: &str) -> Error {
+    Error::Setting { variable, problem: format!("{value:?} is not valid; use {forms}") }
+}
+
+/// The entries of a comma list, without the spaces around them or empty ones.
+pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}

@@ -1,0 +1,110 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::{list, variable};
+use crate::{Error, Format};
+
+/// Where reports go, and in what form.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Output {
+    Report(Format, Destination),
+    /// A `tracing` event per series.
+    Log,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Destination {
+    /// Absolute, so that a later change of directory does not move it.
+    File(PathBuf),
+    Stderr,
+    Stdout,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self::Report(Format::Text, Destination::Stderr)
+    }
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Report(_, Destination::File(path)) => path.display().fmt(f),
+            Self::Report(_, Destination::Stderr) => f.write_str("stderr"),
+            Self::Report(_, Destination::Stdout) => f.write_str("stdout"),
+            Self::Log => f.write_str("log"),
+        }
+    }
+}
+
+impl Destination {
+    pub(super) fn file(path: &str) -> Self {
+        let path = PathBuf::from(path.replace("{pid}", &std::process::id().to_string()));
+        Self::File(std::path::absolute(&path).unwrap_or(path))
+    }
+
+    pub(super) fn stream(word: &str) -> Option<Self> {
+        match word.to_ascii_lowercase().as_str() {
+            "stderr" => Some(Self::Stderr),
+            "stdout" => Some(Self::Stdout),
+            _ => None,
+        }
+    }
+}
+
+/// The outputs in a list. The default stands in for bad entries, and the error names the first.
+pub(crate) fn parse_outputs(text: &str) -> (Vec<Output>, Option<Error>) {
+    let (mut outputs, mut error) = (Vec::new(), None);
+    for entry in list(text) {
+        let output = parse_output(entry).and_then(|output| match clashes(&outputs, &output) {
+            true => Err("names a file that gets another format already".to_owned()),
+            false => Ok(output),
+        });
+        let output = output.unwrap_or_else(|why| {
+            let problem = format!("{entry:?} {why}");
+            error.get_or_insert(Error::Setting { variable: variable::OUTPUT, problem });
+            Output::default()
+        });
+        if !outputs.contains(&output) {
+            outputs.push(output);
+        }
+    }
+    (outputs, error)
+}
+
+fn clashes(outputs: &[Output], new: &Output) -> bool {
+    let Output::Report(format, file @ Destination::File(_)) = new else { return false };
+    outputs
+        .iter()
+        .any(|old| matches!(old, Output::Report(other, to) if to == file && other != format))
+}
+
+fn parse_output(entry: &str) -> Result<Output, String> {
+    let missing =
+        |feature| Err(format!("needs the crate's `{feature}` feature, which is not built in"));
+    let is_html = |word: &str| word.eq_ignore_ascii_case("html");
+    let (word, target) = match entry.split_once(':').map(|(word, rest)| (word.trim(), rest.trim()))
+    {
+        Some((word, target)) if is_html(word) || Format::from_word(word).is_some() => {
+            (word, target)
+        }
+        _ if entry.eq_ignore_ascii_case("log") => return Ok(Output::Log),
+        _ if entry.eq_ignore_ascii_case("otlp") => return missing("otlp"),
+        _ if Destination::stream(entry).is_some() => ("txt", entry),
+        _ => (Path::new(entry).extension().and_then(|ending| ending.to_str()).unwrap_or(""), entry),
+    };
+    let takes_a_format = !["", "log", "otlp"].iter().any(|word| target.eq_ignore_ascii_case(word));
+    match Format::from_word(word) {
+        Some(format) if takes_a_format => {
+            let to = Destination::stream(target).unwrap_or_else(|| Destination::file(target));
+            Ok(Output::Report(format, to))
+        }
+        None if is_html(word) => missing("html"),
+        _ => {
+            Err("is not valid; use a comma list of stderr, stdout, log, otlp and paths ending in \
+                  .txt, .csv, .json, .md, .html, .hlog, .prom or .folded, or FORMAT:path, \
+                  FORMAT:stderr or FORMAT:stdout, where FORMAT is one of those endings or ur"
+                .to_owned())
+        }
+    }
+}

@@ -1,0 +1,77 @@
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+/// Replaces a file, so that a reader or a crash finds either the old content or the new.
+///
+/// Links are followed. Devices, pipes and the process's own descriptors are written in place.
+pub(crate) fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let target = follow_links(path);
+    let existing = match fs::metadata(&target) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        found => Some(found?),
+    };
+    if is_descriptor(&target) || existing.as_ref().is_some_and(|file| !file.is_file()) {
+        return append(&target, write);
+    }
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".tracing-latency-");
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let folder =
+        target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    // The temporary file's name, which tempfile adds to an error, would only mislead.
+    let new = builder.tempfile_in(folder).map_err(|error| io::Error::from(error.kind()))?;
+    if let Some(existing) = existing {
+        // A rename would get past the file's own protection.
+        OpenOptions::new().write(true).open(&target)?;
+        new.as_file().set_permissions(existing.permissions())?;
+    }
+    let mut out = BufWriter::new(new.as_file());
+    write(&mut out)?;
+    out.flush()?;
+    drop(out);
+    new.persist(target).map(drop).map_err(|failed| failed.error)
+}
+
+/// Adds to a file in one write. What a full disk cuts short is taken back.
+pub(super) fn append(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    write(&mut bytes)?;
+    let mut file = open_to_append(path)?;
+    let before = file.metadata()?.len();
+    file.write_all(&bytes).inspect_err(|_| drop(file.set_len(before)))
+}
+
+fn open_to_append(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.append(true);
+    // This first open fails at once on a pipe with no reader, where the second would wait for one.
+    #[cfg(unix)]
+    let _has_a_reader =
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options.clone(), libc::O_NONBLOCK)
+            .open(path)?;
+    options.open(path)
+}
+
+/// Where a chain of links ends, even if nothing is there yet.
+fn follow_links(path: &Path) -> PathBuf {
+    /// Linux's own limit. Past it, the error comes from the next call on the path.
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| {
+        let target = fs::read_link(link).ok().filter(|_| !is_descriptor(link))?;
+        Some(link.parent()?.join(target))
+    };
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// `/dev/stdout` may lead to a regular file, but one that the program is writing too.
+fn is_descriptor(path: &Path) -> bool {
+    path.starts_with("/proc") || path.starts_with("/dev/fd")
+}

@@ -1,0 +1,53 @@
+use std::io;
+
+use tracing::Level;
+
+use super::terminal::Stream;
+use crate::Snapshot;
+use crate::report::{self, FILE_PERCENTILES, Options};
+
+const TARGET: &str = "tracing_latency";
+
+/// One event per row of the CSV, or with no subscriber to take them, one line each on stderr.
+pub(super) fn write(snapshot: &Snapshot, options: &Options, has_logger: bool) -> io::Result<()> {
+    if !has_logger {
+        return Stream::Stderr.write(|out| report::log_lines(snapshot, options, out));
+    }
+    if !tracing::event_enabled!(target: TARGET, Level::INFO) {
+        return Err(io::Error::other("the subscriber takes no INFO events of tracing_latency"));
+    }
+    for row in report::rows(snapshot, options) {
+        // An event's fields are fixed when it is compiled, so other percentiles share one.
+        let others = row.percentiles.iter().filter(|(p, _)| !FILE_PERCENTILES.contains(p));
+        let others = others.map(|(p, ns)| format!("p{p}={ns}")).reduce(|a, b| format!("{a};{b}"));
+        let at = |percentile| row.distribution.percentile_ns(percentile);
+        tracing::event!(
+            target: TARGET,
+            parent: None,
+            Level::INFO,
+            name = row.name,
+            target = row.target,
+            labels = row.labels,
+            measure = %row.measure,
+            count = row.count,
+            failed = row.failed,
+            sum = row.sum,
+            min = row.min,
+            mean = row.mean,
+            max = row.max,
+            stdev = row.stdev,
+            p50 = at(50.0),
+            p90 = at(90.0),
+            p99 = at(99.0),
+            "p99.9" = at(99.9),
+            "p99.99" = at(99.99),
+            "p99.999" = at(99.999),
+            "p99.9999" = at(99.9999),
+            percentiles = others,
+        );
+    }
+    if let Some(lost) = report::loss_line(snapshot) {
+        tracing::event!(target: TARGET, parent: None, Level::WARN, "{lost}");
+    }
+    Ok(())
+}

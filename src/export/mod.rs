@@ -1,0 +1,124 @@
+//! Destinations: takes a recorder's reports to its outputs, on the worker thread.
+
+mod file;
+mod log;
+mod terminal;
+
+use std::io;
+
+use self::terminal::Stream;
+pub(crate) use self::terminal::warn;
+use crate::config::{Destination, Output, Settings};
+use crate::report::{self, Options};
+use crate::{Format, Snapshot};
+
+/// What there is to report at the end of an interval.
+#[derive(Debug)]
+pub(crate) struct Reports {
+    /// Since the start or the last reset.
+    pub(crate) total: Snapshot,
+    pub(crate) interval: Snapshot,
+    /// Whether this may be the last report, so that the terminal and the log show the total too.
+    pub(crate) sums_up: bool,
+}
+
+impl Reports {
+    fn for_a_stream(&self) -> &Snapshot {
+        if self.sums_up { &self.total } else { &self.interval }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Exporter {
+    sinks: Vec<Sink>,
+    percentiles: Option<Vec<f64>>,
+    said_what_was_lost: bool,
+}
+
+#[derive(Debug)]
+struct Sink {
+    output: Output,
+    written: bool,
+    warned: bool,
+}
+
+impl Exporter {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let sink = |output: &Output| Sink { output: output.clone(), written: false, warned: false };
+        let mut sinks: Vec<_> = settings.outputs.iter().map(sink).collect();
+        // Files first: a stream can block for ever, and must not take them with it.
+        sinks.sort_by_key(|sink| !matches!(sink.output, Output::Report(_, Destination::File(_))));
+        Self { sinks, percentiles: settings.percentiles.clone(), said_what_was_lost: false }
+    }
+
+    /// Writes every output, and returns those that failed with the reason.
+    ///
+    /// `has_logger` says whether this thread's subscriber is one that may take log events.
+    pub(crate) fn export(&mut self, reports: &Reports, has_logger: bool) -> Vec<(String, String)> {
+        let options = Options { percentiles: self.percentiles.clone(), ..Options::default() };
+        let (mut failures, mut warnings) = (Vec::new(), Vec::new());
+        for sink in &mut self.sinks {
+            let Err(error) = sink.write(reports, &options, has_logger) else {
+                sink.written = true;
+                continue;
+            };
+            if !std::mem::replace(&mut sink.warned, true) {
+                let output = sink.output.to_string();
+                warnings.push(format!(
+                    "TRACING_LATENCY_OUTPUT: cannot write {output:?}: {error}; the report goes to \
+                     stderr instead"
+                ));
+            }
+            failures.push((sink.output.to_string(), error.to_string()));
+        }
+        warnings.iter().for_each(warn);
+
+        let has = |output: &Output| self.sinks.iter().any(|sink| sink.output == *output);
+        if !failures.is_empty() && !has(&Output::default()) {
+            // If stderr fails too, there is nowhere left to say so.
+            let _ = Stream::Stderr.report(reports.for_a_stream(), Format::Text, &options);
+        } else if !self.sinks.iter().any(Sink::shows_losses)
+            && (reports.sums_up || !self.said_what_was_lost)
+            && let Some(lost) = report::loss_line(&reports.total)
+        {
+            self.said_what_was_lost = true;
+            warn(lost);
+        }
+        failures
+    }
+}
+
+impl Sink {
+    fn write(&self, reports: &Reports, options: &Options, has_logger: bool) -> io::Result<()> {
+        let (format, destination) = match &self.output {
+            Output::Log => return log::write(reports.for_a_stream(), options, has_logger),
+            Output::Report(format, destination) => (*format, destination),
+        };
+        let appends = format == Format::Hlog;
+        let options = Options { continued: appends && self.written, ..options.clone() };
+        let snapshot = match destination {
+            _ if appends => &reports.interval,
+            Destination::File(_) => &reports.total,
+            _ => reports.for_a_stream(),
+        };
+        match destination {
+            Destination::Stderr => Stream::Stderr.report(snapshot, format, &options),
+            Destination::Stdout => Stream::Stdout.report(snapshot, format, &options),
+            Destination::File(path) => {
+                let write =
+                    |out: &mut dyn io::Write| report::write(snapshot, format, &options, out);
+                if options.continued {
+                    file::append(path, write)
+                } else {
+                    file::replace(path, write)
+                }
+            }
+        }
+    }
+
+    /// The formats that others have fixed have no place for what was lost.
+    fn shows_losses(&self) -> bool {
+        use Format::{Csv, Folded, Hlog, UnifiedRuntime};
+        !matches!(self.output, Output::Report(Csv | Folded | Hlog | UnifiedRuntime, _))
+    }
+}

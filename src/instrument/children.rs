@@ -1,0 +1,216 @@
+//! Splits a call's wall time among its children, its own work and waiting, for the tail analysis.
+//!
+//! A child leaves its start and end with its parent. When the parent ends, each instant is shared
+//! equally among the children that were open then, so the parts always add up to the whole.
+
+use super::Engine;
+use super::close::Ended;
+use super::lease::Lease;
+use super::slot::{Handle, Slot, flag};
+use crate::histogram::Geometry;
+use crate::record::NodeId;
+use crate::sync::{HalfWord, Word};
+
+const INLINE: usize = 3;
+/// At this many, a parent's children are condensed to one stretch for each path.
+const CONDENSE_AT: usize = 256;
+/// Past this many, children are no longer told apart. A parent that lives for ever, such as an
+/// accept loop, thus stops being something that all threads write to.
+const MAX_CHILDREN: u32 = 16_384;
+/// A call with no children that waited less than this, which is about what tracing itself takes,
+/// was all its own time and needs no entry.
+const MIN_WAIT_NS: u64 = 1000;
+
+/// When a child ran, in ticks.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Child {
+    pub(super) node: NodeId,
+    pub(super) start: u64,
+    pub(super) end: u64,
+}
+
+/// The first few children that close on the parent's own thread, which take no lock.
+#[derive(Debug, Default)]
+pub(super) struct InlineChildren {
+    count: HalfWord,
+    nodes: [HalfWord; INLINE],
+    times: [(Word, Word); INLINE],
+}
+
+impl InlineChildren {
+    #[inline(always)]
+    pub(super) fn clear(&self) {
+        self.count.set(0);
+    }
+
+    #[inline(always)]
+    fn push(&self, child: Child) -> bool {
+        let at = self.count.get() as usize;
+        if at < INLINE {
+            self.nodes[at].set(child.node);
+            self.times[at].0.set(child.start);
+            self.times[at].1.set(child.end);
+            self.count.add(1);
+        }
+        at < INLINE
+    }
+
+    #[inline(always)]
+    fn iter(&self) -> impl Iterator<Item = Child> {
+        let all = self.nodes.iter().zip(&self.times).take(self.count.get() as usize);
+        all.map(|(node, (start, end))| Child {
+            node: node.get(),
+            start: start.get(),
+            end: end.get(),
+        })
+    }
+}
+
+impl Engine {
+    #[inline(always)]
+    pub(super) fn report_to_parent(&self, lease: &mut Lease, parent: Handle, child: Child) {
+        let Some(slot) = self.slab.get(parent) else { return };
+        if !(slot.owner.get() == lease.number && slot.children.push(child)) {
+            leave_in_extra(&mut lease.sharing, parent, slot, child);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn break_down(&self, lease: &mut Lease, handle: Handle, slot: &Slot, call: Ended) {
+        let waited = self.store.clock.ns(call.wall.saturating_sub(call.own)) >= MIN_WAIT_NS;
+        if waited || slot.children.count.get() != 0 || slot.has(flag::CHILDREN) {
+            self.record_breakdown(lease, handle, slot, call);
+        }
+    }
+
+    #[inline(never)]
+    fn record_breakdown(&self, lease: &mut Lease, handle: Handle, slot: &Slot, call: Ended) {
+        let Lease { sharing, shard, .. } = lease;
+        let (store, clock, node) = (&self.store, &self.store.clock, slot.node.get());
+        let band = Geometry::BANDS.index(clock.ns(call.wall));
+        let (mut covered, mut folded) = (0, 0);
+        let mut credit = |child, ticks| {
+            covered += ticks;
+            shard.write(store, child, |pen| {
+                if !pen.share(node, band, clock.ns(ticks)) {
+                    folded += ticks;
+                }
+            });
+        };
+        let within = (call.start, call.start + call.wall);
+        if !slot.has(flag::CHILDREN) && in_sequence(slot.children.iter(), within) {
+            slot.children.iter().for_each(|child| credit(child.node, child.end - child.start));
+        } else {
+            sharing.children.clear();
+            sharing.children.extend(slot.children.iter());
+            if slot.has(flag::CHILDREN) {
+                sharing.children.append(&mut slot.extra(handle).children);
+            }
+            sharing.share(within).iter().for_each(|&(child, ticks)| credit(child, ticks));
+        }
+        let own = call.own.min(call.wall.saturating_sub(covered));
+        let rest = call.wall.saturating_sub(covered + own);
+        let (waiting, folded) =
+            if slot.has(flag::CROWDED) { (0, folded + rest) } else { (rest, folded) };
+        let [own, waiting, folded] = [own, waiting, folded].map(|ticks| clock.ns(ticks));
+        shard.write(store, node, move |pen| pen.breakdown(band, own, waiting, folded));
+    }
+}
+
+#[inline(never)]
+fn leave_in_extra(sharing: &mut Sharing, parent: Handle, slot: &Slot, child: Child) {
+    if slot.has(flag::CROWDED) {
+        return;
+    }
+    let mut extra = slot.extra(parent);
+    if slot.handle.get() != parent.0.get() {
+        return;
+    }
+    slot.raise(flag::CHILDREN);
+    extra.children.push(child);
+    extra.children_seen += 1;
+    if extra.children.len() >= CONDENSE_AT {
+        sharing.condense(&mut extra.children);
+    }
+    if extra.children_seen >= MAX_CHILDREN || extra.children.len() >= CONDENSE_AT {
+        slot.raise(flag::CROWDED);
+    }
+}
+
+/// Whether the children ran one after another, all within the bounds.
+#[inline(always)]
+fn in_sequence(mut children: impl Iterator<Item = Child>, (start, end): (u64, u64)) -> bool {
+    let after = |so_far, child: Child| {
+        (so_far <= child.start && child.start <= child.end).then_some(child.end)
+    };
+    children.try_fold(start, after).is_some_and(|last| last <= end)
+}
+
+/// Buffers for sharing time out, kept so that a warm thread does not allocate.
+#[derive(Debug, Default)]
+pub(super) struct Sharing {
+    children: Vec<Child>,
+    /// A tick, whether a child ends rather than starts then, and which child.
+    edges: Vec<(u64, bool, usize)>,
+    earned: Vec<f64>,
+    shares: Vec<(NodeId, u64)>,
+}
+
+impl Sharing {
+    /// The ticks of each path among `self.children`, within the bounds.
+    fn share(&mut self, within: (u64, u64)) -> &[(NodeId, u64)] {
+        self.shares.clear();
+        if in_sequence(self.children.iter().copied(), within) {
+            self.shares.extend(self.children.iter().map(|c| (c.node, c.end - c.start)));
+        } else {
+            self.share_overlaps(within);
+        }
+        self.shares.sort_unstable_by_key(|&(node, _)| node);
+        self.shares.dedup_by(|next, kept| {
+            let same = next.0 == kept.0;
+            kept.1 += if same { next.1 } else { 0 };
+            same
+        });
+        &self.shares
+    }
+
+    fn share_overlaps(&mut self, (from, to): (u64, u64)) {
+        self.edges.clear();
+        for (at, child) in self.children.iter().enumerate() {
+            let (start, end) = (child.start.max(from), child.end.min(to));
+            if start < end {
+                self.edges.extend([(start, false, at), (end, true, at)]);
+            }
+        }
+        self.edges.sort_unstable();
+        self.earned.resize(self.children.len(), 0.0);
+        // What a child that had been open all along would have earned by now.
+        let (mut earned, mut open, mut last) = (0.0, 0u32, from);
+        for &(tick, ends, at) in &self.edges {
+            if open > 0 {
+                earned += (tick - last) as f64 / f64::from(open);
+            }
+            last = tick;
+            if ends {
+                open -= 1;
+                self.shares.push((self.children[at].node, (earned - self.earned[at]) as u64));
+            } else {
+                open += 1;
+                self.earned[at] = earned;
+            }
+        }
+    }
+
+    /// Replaces `children` with one stretch per path, end to end, that earns the same shares.
+    fn condense(&mut self, children: &mut Vec<Child>) {
+        self.children.clear();
+        self.children.append(children);
+        let last = self.children.iter().map(|child| child.end).max().unwrap_or(0);
+        let shares = self.share((0, last));
+        let mut end = last.saturating_sub(shares.iter().map(|&(_, ticks)| ticks).sum());
+        children.extend(shares.iter().map(|&(node, ticks)| {
+            end += ticks;
+            Child { node, start: end - ticks, end }
+        }));
+    }
+}

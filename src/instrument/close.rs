@@ -1,0 +1,113 @@
+//! The end of a span: its samples are published and its slot is freed.
+
+use super::Engine;
+use super::children::Child;
+use super::lease::Lease;
+use super::routes::Text;
+use super::slot::{Handle, Slot, flag};
+use crate::Loss;
+use crate::record::Kind;
+
+/// The times of a call that has ended, in ticks.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Ended {
+    pub(super) start: u64,
+    pub(super) wall: u64,
+    pub(super) own: u64,
+}
+
+impl Engine {
+    #[inline(always)]
+    pub(super) fn close(&self, handle: Handle, slot: &Slot) {
+        self.with_lease(
+            #[inline(always)]
+            |lease| {
+                const UNUSUAL: u32 = flag::GUESTS | flag::LABELS;
+                let mut visits = slot.visits.get();
+                let plain = slot.flags.get() & (flag::TIMED | UNUSUAL) == flag::TIMED;
+                if !plain || visits[0] == 0 || slot.inside.get() != 0 {
+                    visits = self.prepare_close(lease, handle, slot)?;
+                }
+                let [end, busy, own] = visits;
+                self.complete(lease, handle, slot, [end, own], Some(busy));
+                Some(())
+            },
+        );
+    }
+
+    /// Settles all that is not the owner's plain enter and exit, and gives the span's visits.
+    #[inline(never)]
+    fn prepare_close(&self, lease: &mut Lease, handle: Handle, slot: &Slot) -> Option<[u64; 3]> {
+        if !slot.has(flag::TIMED) {
+            self.slab.vacate(&mut lease.free, handle, slot);
+            return None;
+        }
+        if slot.has(flag::LABELS) {
+            let (path, labels) = (slot.node.get(), &slot.extra(handle).labels);
+            let file = || self.store.file_labels(path, labels);
+            let filed = lease.texts.get_or(Text::Labels(path), labels.bytes(), file);
+            self.store.count_overflow(filed);
+            slot.cell.set(filed.node);
+        }
+        let ([end, busy, own], [guest_end, guest_busy, guest_own]) =
+            (slot.visits.get(), slot.guests.get());
+        slot.guests.clear();
+        let entered_here = lease.frames.stack.last().is_some_and(|top| top.handle == handle);
+        let never_exited = (slot.inside.get() != 0 || entered_here) && slot.strays() == 0;
+        if never_exited {
+            self.store.lose(Loss::NeverExited);
+        }
+        let end = match end.max(guest_end) {
+            last_exit if last_exit != 0 && !never_exited => last_exit,
+            _ => self.store.clock.now(),
+        };
+        Some([end, busy.saturating_add(guest_busy), own.saturating_add(guest_own)])
+    }
+
+    /// Records a call that ended at `end`, and frees its slot. A scope has no `busy`.
+    #[inline(always)]
+    pub(super) fn complete(
+        &self,
+        lease: &mut Lease,
+        handle: Handle,
+        slot: &Slot,
+        [end, own]: [u64; 2],
+        busy: Option<u64>,
+    ) {
+        let (clock, start) = (&self.store.clock, slot.created.get());
+        let wall = self.ticks_between(start, end, slot);
+        let (wall_ns, busy_ns) = (clock.ns(wall), busy.map(|busy| clock.ns(busy)));
+        let failed = slot.has(flag::FAILED | flag::STATUS_ERROR);
+        lease.shard.write(
+            &self.store,
+            slot.cell.get(),
+            #[inline(always)]
+            move |pen| {
+                match busy_ns {
+                    Some(busy_ns) => pen.sample(Kind::Busy, busy_ns),
+                    None => pen.self_time(clock.ns(own)),
+                }
+                pen.completed(wall_ns, end, failed);
+            },
+        );
+        self.break_down(lease, handle, slot, Ended { start, wall, own });
+        if let Some(parent) = Handle::from_bits(slot.parent.get()) {
+            self.report_to_parent(lease, parent, Child { node: slot.node.get(), start, end });
+        }
+        self.slab.vacate(&mut lease.free, handle, slot);
+    }
+
+    /// Frees the slot of a span whose close we will never hear of.
+    pub(super) fn abandon(&self, handle: Handle, why: Loss) {
+        self.with_lease(|lease| {
+            let slot = self.slab.get(handle)?;
+            if slot.has(flag::TIMED) {
+                self.store.lose(why);
+                lease.shard.write(&self.store, slot.node.get(), |pen| pen.withdrawn());
+            }
+            slot.guests.clear();
+            self.slab.vacate(&mut lease.free, handle, slot);
+            Some(())
+        });
+    }
+}

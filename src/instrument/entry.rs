@@ -1,0 +1,183 @@
+//! Entering and exiting a span.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::panicking;
+
+use super::Engine;
+use super::frames::{Frame, Frames};
+use super::lease::Lease;
+use super::slot::{Handle, Slot, flag};
+use crate::Loss;
+use crate::record::Kind;
+
+impl Engine {
+    #[inline(always)]
+    pub(super) fn enter(&self, handle: Handle) {
+        self.with_lease(
+            #[inline(always)]
+            |lease| {
+                let slot = self.slab.get(handle)?;
+                let guest = slot.owner.get() != lease.number;
+                if (guest || slot.inside.get() != 0) && repeats(&mut lease.frames, handle, slot) {
+                    return None;
+                }
+                if !guest {
+                    slot.inside.set(1);
+                }
+                let (strays, unwinding) = (slot.strays(), panicking());
+                self.make_room(&mut lease.frames);
+                let entered = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
+                let frame = Frame { handle, entered, own: 0, repeats: 0, strays, unwinding, guest };
+                lease.frames.push(frame);
+                Some(())
+            },
+        );
+    }
+
+    #[inline(always)]
+    pub(super) fn exit(&self, handle: Handle) {
+        self.with_lease(
+            #[inline(always)]
+            |lease| {
+                let slot = self.slab.get(handle)?;
+                let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
+                let frame = self.leave(&mut lease.frames, handle, slot, now)?;
+                self.record_entry(lease, slot, frame, now);
+                Some(())
+            },
+        );
+    }
+
+    /// Takes a frame off the stack. `None` unless that ends an outermost, timed entry.
+    #[inline(always)]
+    pub(super) fn leave(
+        &self,
+        frames: &mut Frames,
+        handle: Handle,
+        slot: &Slot,
+        now: u64,
+    ) -> Option<Frame> {
+        frames.pop(handle, now).or_else(|| self.leave_unusually(frames, handle, slot, now))
+    }
+
+    #[inline(never)]
+    fn leave_unusually(
+        &self,
+        frames: &mut Frames,
+        handle: Handle,
+        slot: &Slot,
+        now: u64,
+    ) -> Option<Frame> {
+        let Some(at) = frames.position(handle) else {
+            // The guard crossed threads. The thread that entered will find its frame stale.
+            slot.flags.0.fetch_add(flag::STRAY, Relaxed);
+            if slot.has(flag::TIMED) {
+                self.store.lose(Loss::UnmatchedExit);
+                slot.guests.last_exit.0.fetch_max(now, Relaxed);
+                slot.raise(flag::GUESTS);
+            }
+            return None;
+        };
+        if let Some(fewer) = frames.stack[at].repeats.checked_sub(1) {
+            frames.stack[at].repeats = fewer;
+            return None;
+        }
+        Some(frames.remove(at, now)).filter(|frame| frame.entered != 0)
+    }
+
+    #[inline(always)]
+    fn record_entry(&self, lease: &mut Lease, slot: &Slot, frame: Frame, now: u64) {
+        let busy = self.ticks_between(frame.entered, now, slot);
+        let again = slot.visits.last_exit.get() != 0 || slot.has(flag::GUESTS);
+        if frame.guest {
+            slot.guests.last_exit.0.fetch_max(now, Relaxed);
+            slot.guests.busy.0.fetch_add(busy, Relaxed);
+            slot.guests.own.0.fetch_add(frame.own, Relaxed);
+            slot.raise(flag::GUESTS);
+        } else {
+            slot.inside.set(0);
+            slot.visits.last_exit.set(now);
+            slot.visits.busy.add(busy);
+            slot.visits.own.add(frame.own);
+        }
+        if panicking() && !frame.unwinding {
+            slot.raise(flag::FAILED);
+        }
+        let (busy_ns, own_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
+        lease.shard.write(
+            &self.store,
+            slot.node.get(),
+            #[inline(always)]
+            move |pen| {
+                if again {
+                    pen.reentered();
+                }
+                pen.self_time(own_ns);
+                pen.sample(Kind::Entry, busy_ns);
+            },
+        );
+    }
+
+    /// 0 if the clock ran backwards, which is counted once per call.
+    #[inline(always)]
+    pub(super) fn ticks_between(&self, start: u64, end: u64, slot: &Slot) -> u64 {
+        end.checked_sub(start).unwrap_or_else(|| {
+            if !slot.has(flag::CLOCK_FAULT) {
+                self.store.lose(Loss::ClockFault);
+                slot.raise(flag::CLOCK_FAULT);
+            }
+            0
+        })
+    }
+
+    /// The innermost frame, once any stale ones are off the top.
+    #[inline(always)]
+    pub(super) fn top_frame(&self, frames: &mut Frames) -> Option<(Handle, &Slot)> {
+        loop {
+            let top = frames.stack.last()?;
+            match self.live(top) {
+                Some(slot) => return Some((top.handle, slot)),
+                None => self.drop_stale(frames),
+            }
+        }
+    }
+
+    /// The innermost frame that is a span of our own subscriber.
+    pub(super) fn counted_frame(&self, frames: &Frames) -> Option<(Handle, &Slot)> {
+        let mut live = frames.stack.iter().rev().filter(|frame| self.live(frame).is_some());
+        live.find_map(|frame| self.counted(frame.handle))
+    }
+
+    /// A frame is stale once its span has closed, or was exited on another thread.
+    #[inline(always)]
+    fn live(&self, frame: &Frame) -> Option<&Slot> {
+        self.slab.get(frame.handle).filter(|slot| slot.strays() == frame.strays)
+    }
+
+    /// Stale frames go before the stack grows, so it follows the spans that are really entered.
+    #[inline(always)]
+    pub(super) fn make_room(&self, frames: &mut Frames) {
+        if frames.stack.len() == frames.stack.capacity() {
+            self.drop_stale(frames);
+            frames.stack.reserve(frames.stack.len() + 16);
+        }
+    }
+
+    #[cold]
+    fn drop_stale(&self, frames: &mut Frames) {
+        frames.stack.retain(|frame| self.live(frame).is_some());
+    }
+}
+
+/// Counts an enter of a span that this thread is inside of already. False if it is not.
+#[inline]
+fn repeats(frames: &mut Frames, handle: Handle, slot: &Slot) -> bool {
+    let Some(at) = frames.position(handle) else { return false };
+    let frame = &mut frames.stack[at];
+    if frame.strays != slot.strays() {
+        frames.stack.remove(at);
+        return false;
+    }
+    frame.repeats = frame.repeats.saturating_add(1);
+    true
+}

@@ -1,0 +1,268 @@
+//! Timing without `tracing`: scopes, timers and durations measured elsewhere.
+
+use std::marker::PhantomData;
+use std::thread::panicking;
+use std::time::Duration;
+
+use super::Engine;
+use super::frames::Frame;
+use super::lease::Lease;
+use super::open::Parent;
+use super::routes::{Route, Text};
+use super::slot::{Handle, flag};
+use crate::record::{MAX_TEXT, NameKey, NodeId, Under, cut};
+use crate::{Loss, Recorder};
+
+/// Where a `scope!` or `timer!` stands. Only the macros use this.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Site {
+    name: &'static str,
+    file: &'static str,
+    line: u32,
+}
+
+impl Site {
+    #[doc(hidden)]
+    pub const fn new(name: &'static str, file: &'static str, line: u32) -> Self {
+        Self { name, file, line }
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn scope<'a>(&'static self, recorder: &'a Recorder) -> Scope<'a> {
+        let open = recorder.engine().and_then(|engine| Some((engine, engine.open_scope(self)?)));
+        Scope { open, on_one_thread: PhantomData }
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn timer<'a>(&'static self, recorder: &'a Recorder) -> Timer<'a> {
+        Timer(recorder.engine().and_then(|engine| engine.start_timer(self)))
+    }
+}
+
+/// The guard of a [`scope!`](crate::scope), which records when it is dropped.
+#[derive(Debug)]
+#[must_use = "the scope ends when this is dropped"]
+pub struct Scope<'a> {
+    open: Option<(&'a Engine, Handle)>,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+impl Scope<'_> {
+    /// Counts this call as failed.
+    #[inline]
+    pub fn fail(&self) {
+        if let Some(slot) = self.open.and_then(|(engine, handle)| engine.slab.get(handle)) {
+            slot.raise(flag::FAILED);
+        }
+    }
+}
+
+impl Drop for Scope<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some((engine, handle)) = self.open.filter(|_| !cfg!(tracing_latency_off)) {
+            engine.close_scope(handle);
+        }
+    }
+}
+
+/// The guard of a [`timer!`](crate::timer), which records when it is dropped, on any thread.
+#[derive(Debug)]
+#[must_use = "the timer stops when this is dropped"]
+pub struct Timer<'a>(Option<Running<'a>>);
+
+#[derive(Debug, Clone, Copy)]
+struct Running<'a> {
+    engine: &'a Engine,
+    start: u64,
+    node: NodeId,
+    unwinding: bool,
+    failed: bool,
+}
+
+impl Timer<'_> {
+    /// Counts this call as failed.
+    #[inline]
+    pub fn fail(&mut self) {
+        if let Some(running) = &mut self.0 {
+            running.failed = true;
+        }
+    }
+}
+
+impl Drop for Timer<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(timer) = self.0.filter(|_| !cfg!(tracing_latency_off)) {
+            let failed = timer.failed || (panicking() && !timer.unwinding);
+            timer.engine.stop_timer(timer.node, timer.start, failed);
+        }
+    }
+}
+
+/// A duration measured elsewhere, on its way to a recorder. See [`Recorder::sample`].
+#[derive(Debug)]
+#[must_use = "nothing is recorded until `record` is called"]
+pub struct Sample<'a> {
+    engine: Option<&'a Engine>,
+    name: &'a str,
+    duration: Duration,
+    failed: bool,
+}
+
+impl<'a> Sample<'a> {
+    #[inline]
+    pub(crate) fn new(engine: Option<&'a Engine>, name: &'a str, duration: Duration) -> Self {
+        Self { engine, name, duration, failed: false }
+    }
+
+    /// Counts this call as failed.
+    #[inline]
+    pub fn failed(self) -> Self {
+        Self { failed: true, ..self }
+    }
+
+    /// Records it.
+    #[inline]
+    pub fn record(self) {
+        if let Some(engine) = self.engine {
+            engine.record_sample(&self);
+        }
+    }
+}
+
+impl Engine {
+    #[inline(always)]
+    fn route_guard(&self, lease: &mut Lease, under: Under, site: &'static Site) -> Route {
+        let address = std::ptr::from_ref(site).addr();
+        lease
+            .routes
+            .get(address, under)
+            .unwrap_or_else(|| self.find_guard_route(lease, under, site))
+    }
+
+    #[cold]
+    fn find_guard_route(&self, lease: &mut Lease, under: Under, site: &'static Site) -> Route {
+        let Site { name, file, line } = *site;
+        let key = NameKey { target: "", name, site: Some((file, line)), made_at_run_time: false };
+        let route = Route { filed: self.store.file(under, key), flags: flag::TIMED, site: 0 };
+        lease.routes.insert(std::ptr::from_ref(site).addr(), under, route);
+        route
+    }
+
+    /// A scope is a span that is created and entered at one tick, and exits and closes at another.
+    #[inline(never)]
+    fn open_scope(&self, site: &'static Site) -> Option<Handle> {
+        self.with_lease(
+            #[inline(always)]
+            |lease| {
+                let ancestor = self.ancestor(lease, Parent::Current);
+                let route = self.route_guard(lease, ancestor.under, site);
+                self.make_room(&mut lease.frames);
+                let (mut entered, unwinding) = (0, panicking());
+                let handle = self.open::<false>(lease, ancestor, route, |now| entered = now)?;
+                let (own, repeats, strays, guest) = (0, 0, 0, false);
+                lease.frames.push(Frame {
+                    handle,
+                    entered,
+                    own,
+                    repeats,
+                    strays,
+                    unwinding,
+                    guest,
+                });
+                Some(handle)
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn close_scope(&self, handle: Handle) {
+        let now = self.store.clock.now();
+        self.with_lease(
+            #[inline(always)]
+            move |lease| {
+                let slot = self.slab.get(handle)?;
+                let frame = self.leave(&mut lease.frames, handle, slot, now)?;
+                if panicking() && !frame.unwinding {
+                    slot.raise(flag::FAILED);
+                }
+                self.complete(lease, handle, slot, [now, frame.own], None);
+                Some(())
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn start_timer(&self, site: &'static Site) -> Option<Running<'_>> {
+        let (node, unwinding) = (self.open_timer(site)?, panicking());
+        Some(Running {
+            engine: self,
+            start: self.store.clock.now(),
+            node,
+            unwinding,
+            failed: false,
+        })
+    }
+
+    #[inline(never)]
+    fn open_timer(&self, site: &'static Site) -> Option<NodeId> {
+        self.with_lease(
+            #[inline(always)]
+            move |lease| {
+                let node = self.route_guard(lease, Under::DETACHED, site).filed.node;
+                lease.shard.write(&self.store, node, |pen| pen.opened());
+                Some(node)
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn stop_timer(&self, node: NodeId, start: u64, failed: bool) {
+        let end = self.store.clock.now();
+        let ticks = end.checked_sub(start).unwrap_or_else(|| {
+            self.store.lose(Loss::ClockFault);
+            0
+        });
+        let wall_ns = self.store.clock.ns(ticks);
+        self.with_lease(
+            #[inline(always)]
+            move |lease| {
+                lease.shard.write(
+                    &self.store,
+                    node,
+                    #[inline(always)]
+                    move |pen| pen.completed(wall_ns, end, failed),
+                );
+                Some(())
+            },
+        );
+    }
+
+    fn record_sample(&self, sample: &Sample<'_>) {
+        let store = &self.store;
+        self.with_lease(|lease| {
+            let name = cut(sample.name, MAX_TEXT);
+            if name.len() < sample.name.len() {
+                store.lose(Loss::TextCut);
+            }
+            let wall_ns = u64::try_from(sample.duration.as_nanos()).unwrap_or_else(|_| {
+                store.lose(Loss::Clamped);
+                u64::MAX
+            });
+            let key = NameKey { target: "", name, site: None, made_at_run_time: true };
+            let file = || store.file(Under::DETACHED, key);
+            let filed = lease.texts.get_or(Text::RecordedName, name.as_bytes(), file);
+            store.count_overflow(filed);
+            let end = store.clock.now();
+            lease.shard.write(store, filed.node, |pen| {
+                pen.opened();
+                pen.completed(wall_ns, end, sample.failed);
+            });
+            Some(())
+        });
+    }
+}

@@ -1,0 +1,210 @@
+#![allow(unsafe_code)]
+
+use std::any::{TypeId, type_name};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tracing_core::span::{Attributes, Id, Record};
+use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
+use tracing_subscriber::filter::Filtered;
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::{LookupSpan, Registry};
+
+use super::Engine;
+use super::index::Index;
+use super::interest::{Wanted, is_failure};
+use super::open::Parent;
+use crate::Loss;
+use crate::snapshot::Attached;
+
+/// The [`Layer`] that times spans. Get one from [`layer()`](crate::layer) or
+/// [`Recorder::layer`](crate::Recorder::layer).
+///
+/// It brings its own filter, which affects no other layer. Set that with `TRACING_LATENCY_FILTER`
+/// or [`Builder::filter`](crate::Builder::filter), and not with `with_filter`.
+pub struct LatencyLayer<S> {
+    /// `None` when switched off.
+    timing: Option<Timing>,
+    /// A per-layer filter is the only way to ask for spans without vetoing or enabling any for
+    /// other layers. It only does the asking: its per-span state is slow to reach and goes stale.
+    asking: Filtered<Nothing, Wanted, S>,
+    /// Whether the subscriber has given `asking` a filter id.
+    registered: bool,
+    /// Whether the stack has since found out that we filter, which a `reload` wrapper hides.
+    /// Relaxed: it is set while the stack is built, before any thread uses it.
+    recognised: AtomicBool,
+}
+
+struct Timing {
+    engine: Arc<Engine>,
+    index: Index,
+}
+
+struct Nothing;
+
+impl<S: Subscriber> Layer<S> for Nothing {}
+
+impl<S> LatencyLayer<S> {
+    pub(crate) fn new(engine: Option<Arc<Engine>>) -> Self {
+        let wanted = engine.as_ref().map(|engine| engine.wanted.clone()).unwrap_or_default();
+        engine.iter().for_each(|engine| engine.attach(Attached::Layer));
+        Self {
+            timing: engine.map(|engine| Timing { engine, index: Index::new() }),
+            asking: Filtered::new(Nothing, wanted),
+            registered: false,
+            recognised: AtomicBool::new(false),
+        }
+    }
+
+    #[inline(always)]
+    fn timing(&self) -> Option<&Timing> {
+        self.timing.as_ref().filter(|_| !cfg!(tracing_latency_off))
+    }
+
+    /// Our filter, if the stack treats it as one. Otherwise we must act as a plain layer that has
+    /// no opinion, since any opinion of ours would then bind every layer.
+    #[inline(always)]
+    fn filter(&self) -> Option<&Filtered<Nothing, Wanted, S>> {
+        self.recognised.load(Relaxed).then_some(&self.asking)
+    }
+}
+
+/// Only a registry, bare or under layers, can register a per-layer filter; `fmt().finish()` panics
+/// instead. Nothing but the type's name tells them apart.
+fn takes_filters<S>() -> bool {
+    let name = type_name::<S>();
+    name.trim_end_matches('>').ends_with(type_name::<Registry>())
+        && !name.contains("fmt::Subscriber")
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.registered = takes_filters::<S>();
+        if self.registered {
+            self.asking.on_layer(subscriber);
+        }
+    }
+
+    fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
+        self.filter().map_or(Interest::always(), |filter| filter.register_callsite(site))
+    }
+
+    fn enabled(&self, site: &Metadata<'_>, context: Context<'_, S>) -> bool {
+        self.filter().is_none_or(|filter| filter.enabled(site, context))
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        match self.filter() {
+            Some(filter) => filter.max_level_hint(),
+            None => self.timing().is_none().then_some(LevelFilter::OFF),
+        }
+    }
+
+    #[inline]
+    fn on_new_span(&self, span: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        if let Some(filter) = self.filter() {
+            filter.on_new_span(span, id, context);
+        }
+        let Some(timing @ Timing { engine, index }) = self.timing() else { return };
+        let parent = timing.parent(span.is_contextual(), span.parent());
+        if let Some(handle) = engine.open_span::<false>(span, parent)
+            && !index.insert(id, handle)
+        {
+            engine.abandon(handle, Loss::TableFull);
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, _: Context<'_, S>) {
+        if let Some(Timing { engine, index }) = self.timing()
+            && let Some(handle) = index.get(id)
+        {
+            engine.record(handle, values);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        if let Some(filter) = self.filter() {
+            filter.on_event(event, context);
+        }
+        if let Some(timing) = self.timing().filter(|_| is_failure(event.metadata())) {
+            timing.engine.fail(timing.parent(event.is_contextual(), event.parent()));
+        }
+    }
+
+    #[inline]
+    fn on_enter(&self, id: &Id, _: Context<'_, S>) {
+        if let Some(Timing { engine, index }) = self.timing()
+            && let Some(handle) = index.get(id)
+        {
+            engine.enter(handle);
+        }
+    }
+
+    #[inline]
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        if let Some(Timing { engine, index }) = self.timing()
+            && let Some(handle) = index.get(id)
+        {
+            engine.exit(handle);
+        }
+    }
+
+    #[inline]
+    fn on_close(&self, id: Id, _: Context<'_, S>) {
+        if let Some(Timing { engine, index }) = self.timing()
+            && let Some(handle) = index.entry(&id).and_then(|entry| entry.remove())
+            && let Some(slot) = engine.slab.get(handle)
+        {
+            engine.close(handle, slot);
+        }
+    }
+
+    #[doc(hidden)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        if id == TypeId::of::<Self>() {
+            return Some(std::ptr::from_ref(self).cast());
+        }
+        // SAFETY: `asking` lives as long as we do, and keeps this method's contract itself. Its own
+        // types are private, so what a caller can find in it is the mark of a per-layer filter.
+        let mark = unsafe { self.asking.downcast_raw(id) };
+        if mark.is_some() {
+            // Before `on_layer` this is a combinator asking, which the stack may never see through.
+            if self.registered && !self.recognised.load(Relaxed) {
+                self.recognised.store(true, Relaxed);
+            }
+            return mark.filter(|_| takes_filters::<S>());
+        }
+        // Off and not seen as a filter, we pass for an absent `Option` layer, whose hint of OFF
+        // neither raises nor caps the level of other layers.
+        let absent: &'static Option<Nothing> = &None;
+        let as_absent = self.timing().is_none() && self.filter().is_none();
+        // SAFETY: the pointer is into a static, and comes from an implementation of this method.
+        as_absent.then(|| unsafe { Layer::<S>::downcast_raw(absent, id) })?
+    }
+}
+
+impl Timing {
+    #[inline(always)]
+    fn parent(&self, contextual: bool, given: Option<&Id>) -> Parent {
+        match contextual {
+            true => Parent::Current,
+            false => Parent::Given(given.and_then(|id| self.index.get(id))),
+        }
+    }
+}
+
+impl Drop for Timing {
+    fn drop(&mut self) {
+        for handle in self.index.drain() {
+            self.engine.abandon(handle, Loss::Abandoned);
+        }
+    }
+}
+
+impl<S> fmt::Debug for LatencyLayer<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LatencyLayer").field("on", &self.timing.is_some()).finish_non_exhaustive()
+    }
+}

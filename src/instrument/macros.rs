@@ -1,0 +1,74 @@
+/// Times the rest of the block, without `tracing`. It needs no set-up call.
+///
+/// A scope sits in the call tree with the spans around and inside it. Its guard is not `Send`, so
+/// it cannot cross an `.await` in a spawned task: use a span or a [`timer!`](crate::timer) there.
+///
+/// The name is a constant string. Put a [`Recorder`](crate::Recorder) before it to use that and not
+/// the global one, and `let guard =` before everything to get at the [`Scope`](crate::Scope).
+///
+/// ```
+/// use tracing_latency::scope;
+///
+/// fn parse(text: &str) -> Option<u32> {
+///     scope!(let scope = "parse");
+///     text.parse().inspect_err(|_| scope.fail()).ok()
+/// }
+///
+/// fn total(lines: &[&str]) -> u32 {
+///     scope!("total");
+///     lines.iter().filter_map(|line| parse(line)).sum()
+/// }
+/// # assert_eq!(total(&["1", "x", "2"]), 3);
+/// ```
+///
+/// ```compile_fail
+/// fn spawn(_: impl Future + Send) {}
+/// spawn(async {
+///     tracing_latency::scope!("across an await");
+///     std::future::ready(()).await;
+/// });
+/// ```
+#[macro_export]
+macro_rules! scope {
+    (let $guard:ident = $name:expr $(,)?) => {
+        $crate::scope!(let $guard = $crate::Recorder::global(), $name);
+    };
+    (let $guard:ident = $recorder:expr, $name:expr $(,)?) => {
+        let $guard = $crate::__site!($name).scope(&$recorder);
+    };
+    ($($arguments:expr),+ $(,)?) => {
+        $crate::scope!(let _guard = $($arguments),+);
+    };
+}
+
+/// Starts a [`Timer`](crate::Timer): a guard that can be moved and sent, and records when dropped.
+///
+/// Timers are outside the call tree. The name is a constant string. Put a
+/// [`Recorder`](crate::Recorder) before it to use that and not the global one.
+///
+/// ```
+/// let (queue, worker) = std::sync::mpsc::channel();
+/// queue.send(("job", tracing_latency::timer!("queue wait"))).unwrap();
+///
+/// let (_job, waited) = worker.recv().unwrap();
+/// drop(waited);
+/// ```
+#[macro_export]
+macro_rules! timer {
+    ($name:expr $(,)?) => {
+        $crate::timer!($crate::Recorder::global(), $name)
+    };
+    ($recorder:expr, $name:expr $(,)?) => {
+        $crate::__site!($name).timer(&$recorder)
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __site {
+    ($name:expr) => {{
+        static __TRACING_LATENCY_SITE: $crate::Site =
+            $crate::Site::new($name, ::core::file!(), ::core::line!());
+        &__TRACING_LATENCY_SITE
+    }};
+}

@@ -1,0 +1,27 @@
+//! The ways in. The layer, the subscriber and the macros all drive one [`Engine`], which knows
+//! what a span is and writes its samples to `record`.
+
+mod children;
+mod close;
+mod engine;
+mod entry;
+mod fields;
+mod frames;
+mod guards;
+mod index;
+mod interest;
+mod layer;
+mod lease;
+mod log_bridge;
+mod macros;
+mod open;
+mod routes;
+mod slab;
+mod slot;
+mod subscriber;
+
+pub(crate) use engine::Engine;
+pub use guards::{Sample, Scope, Site, Timer};
+pub use layer::LatencyLayer;
+pub(crate) use lease::after_fork;
+pub(crate) use subscriber::Standalone;

@@ -1,0 +1,165 @@
+//! The start of a span: its parent, its path and its slot.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tracing_core::span::Attributes;
+
+use super::Engine;
+use super::fields::Fields;
+use super::lease::Lease;
+use super::routes::Route;
+use super::slot::{Handle, Slot, flag};
+use crate::Loss;
+use crate::record::Under;
+
+/// The parent that a span or an event names.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Parent {
+    /// Whatever its thread is inside of.
+    Current,
+    /// This span, or none.
+    Given(Option<Handle>),
+}
+
+/// The nearest timed ancestor.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Ancestor {
+    pub(super) handle: Option<Handle>,
+    pub(super) under: Under,
+}
+
+impl Engine {
+    /// Opens a span. `COUNTED` is for our own subscriber, which keeps the parent open for it.
+    #[inline(always)]
+    pub(super) fn open_span<const COUNTED: bool>(
+        &self,
+        span: &Attributes<'_>,
+        parent: Parent,
+    ) -> Option<Handle> {
+        let mut has_fields = false;
+        let opened = self.with_lease(
+            #[inline(always)]
+            |lease| {
+                let ancestor = self.ancestor(lease, parent);
+                let route = self.route(lease, ancestor.under, span.metadata());
+                match route.flags {
+                    flag::TIMED => self.open::<COUNTED>(lease, ancestor, route, |_| ()),
+                    0 if COUNTED => None,
+                    0 => self.follow(lease, ancestor),
+                    _ => {
+                        has_fields = true;
+                        None
+                    }
+                }
+            },
+        );
+        if has_fields { self.open_with_fields::<COUNTED>(span, parent) } else { opened }
+    }
+
+    #[inline(never)]
+    fn open_with_fields<const COUNTED: bool>(
+        &self,
+        span: &Attributes<'_>,
+        parent: Parent,
+    ) -> Option<Handle> {
+        let fields = Fields::read(&self.store, |visitor| span.record(visitor));
+        self.with_lease(|lease| {
+            let ancestor = self.ancestor(lease, parent);
+            let mut route = self.route(lease, ancestor.under, span.metadata());
+            if let Some(filed) = self.renamed(lease, &fields, route.site, ancestor.under) {
+                route.filed = filed;
+            }
+            let handle = self.open::<COUNTED>(lease, ancestor, route, |_| ())?;
+            self.apply_at_start(lease, &fields, handle, self.slab.get(handle)?);
+            Some(handle)
+        })
+    }
+
+    /// Takes a slot for a timed call. `opened` gets the tick at which it starts.
+    #[inline(always)]
+    pub(super) fn open<const COUNTED: bool>(
+        &self,
+        lease: &mut Lease,
+        ancestor: Ancestor,
+        route: Route,
+        opened: impl FnOnce(u64),
+    ) -> Option<Handle> {
+        let node = route.filed.node;
+        let Lease { free, shard, frames, number, .. } = lease;
+        let handle = self.slab.occupy(
+            free,
+            #[inline(always)]
+            |slot| {
+                self.store.count_overflow(route.filed);
+                shard.write(&self.store, node, |pen| pen.opened());
+                slot.flags.set(route.flags | if COUNTED { flag::COUNTED } else { 0 });
+                slot.owner.set(*number);
+                slot.node.set(node);
+                slot.cell.set(node);
+                slot.parent.set(Handle::bits(ancestor.handle));
+                slot.visits.clear();
+                slot.inside.set(0);
+                slot.site.set(route.site);
+                slot.under.set(ancestor.under.0);
+                slot.children.clear();
+                if COUNTED {
+                    let held = ancestor.handle.and_then(|parent| {
+                        self.counted(parent).or_else(|| self.counted_frame(frames))
+                    });
+                    // Relaxed: as for a clone, the caller's own reference keeps the parent open.
+                    held.inspect(|(_, parent)| _ = parent.refs.0.fetch_add(1, Relaxed));
+                    slot.holds.set(Handle::bits(held.map(|(handle, _)| handle)));
+                    slot.refs.set(1);
+                }
+                let now = self.store.clock.now();
+                slot.created.set(now);
+                opened(now);
+            },
+        );
+        if handle.is_none() {
+            self.store.lose(Loss::TableFull);
+        }
+        handle
+    }
+
+    /// Takes a slot for a span that another layer wants, so that calls under it find `ancestor`.
+    #[inline(never)]
+    fn follow(&self, lease: &mut Lease, ancestor: Ancestor) -> Option<Handle> {
+        let parent = ancestor.handle?;
+        self.slab.occupy(&mut lease.free, |slot| {
+            slot.flags.set(0);
+            slot.owner.set(lease.number);
+            slot.node.set(ancestor.under.0);
+            slot.parent.set(parent.0.get());
+            slot.inside.set(0);
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn ancestor(&self, lease: &mut Lease, parent: Parent) -> Ancestor {
+        let nearest = match parent {
+            Parent::Current => self.top_frame(&mut lease.frames),
+            Parent::Given(handle) => handle.and_then(|given| Some((given, self.slab.get(given)?))),
+        };
+        let Some((handle, slot)) = nearest else {
+            return Ancestor { handle: None, under: Under::ROOT };
+        };
+        let timed = slot.has(flag::TIMED);
+        let handle = if timed { Some(handle) } else { Handle::from_bits(slot.parent.get()) };
+        Ancestor { handle, under: Under(slot.node.get()) }
+    }
+
+    /// Marks as failed the call that an ERROR event fell in.
+    pub(super) fn fail(&self, parent: Parent) {
+        self.with_lease(|lease| {
+            self.slab.get(self.ancestor(lease, parent).handle?)?.raise(flag::FAILED);
+            Some(())
+        });
+    }
+
+    /// The slot of an open span of our own subscriber.
+    #[inline(always)]
+    pub(super) fn counted(&self, handle: Handle) -> Option<(Handle, &Slot)> {
+        self.slab.get(handle).filter(|slot| slot.has(flag::COUNTED)).map(|slot| (handle, slot))
+    }
+}

@@ -1,0 +1,163 @@
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::children::{Child, InlineChildren};
+use crate::record::LabelKey;
+use crate::sync::{HalfWord, Mutex, MutexGuard, OnceBox, Word, lock};
+
+/// Names an open span or scope: its slot's index below, and which use of that slot it is above.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Handle(pub(super) NonZeroU64);
+
+impl Handle {
+    #[inline(always)]
+    pub(super) fn from_bits(bits: u64) -> Option<Self> {
+        NonZeroU64::new(bits).map(Self)
+    }
+
+    /// 0 for `None`.
+    #[inline(always)]
+    pub(super) fn bits(handle: Option<Self>) -> u64 {
+        handle.map_or(0, |handle| handle.0.get())
+    }
+
+    #[inline(always)]
+    pub(super) fn index(self) -> usize {
+        self.0.get() as u32 as usize
+    }
+
+    /// The handle for the slot's next use. Index 0 is never used, so wrapping cannot make it 0.
+    #[inline(always)]
+    pub(super) fn next(self) -> Self {
+        Self::from_bits(self.0.get().wrapping_add(1 << 32)).unwrap_or(self)
+    }
+}
+
+/// Bits of [`Slot::flags`].
+pub(super) mod flag {
+    /// We time this span. Any other is only followed, to find its descendants' timed ancestor.
+    pub const TIMED: u32 = 1 << 0;
+    /// Its call site declares a field that we read.
+    pub const FIELDS: u32 = 1 << 1;
+    /// It belongs to our own subscriber, which counts its references.
+    pub const COUNTED: u32 = 1 << 2;
+    /// An ERROR event fell in it, a panic unwound through it, or its guard was marked.
+    pub const FAILED: u32 = 1 << 3;
+    /// Its `otel.status_code` is `error`. Unlike `FAILED`, a later value can take this back.
+    pub const STATUS_ERROR: u32 = 1 << 4;
+    /// A thread other than its owner has exited it.
+    pub const GUESTS: u32 = 1 << 5;
+    /// Its labels are in its [`Extra`](super::Extra).
+    pub const LABELS: u32 = 1 << 6;
+    /// Some of its children are in its [`Extra`](super::Extra).
+    pub const CHILDREN: u32 = 1 << 7;
+    /// It has had too many children to keep track of more.
+    pub const CROWDED: u32 = 1 << 8;
+    /// A clock fault has been counted for it.
+    pub const CLOCK_FAULT: u32 = 1 << 9;
+    /// The bits from here up count exits that had no enter on their thread.
+    pub const STRAY: u32 = 1 << 16;
+}
+
+/// The state of one open span or scope.
+///
+/// Any thread that holds the span may use its slot. Relaxed access is enough: whoever passes a
+/// span between threads, or counts its references, orders those uses, and the close comes last.
+#[derive(Debug, Default)]
+#[repr(C, align(64))]
+pub(super) struct Slot {
+    /// Of the present occupant, or 0.
+    pub(super) handle: Word,
+    pub(super) flags: HalfWord,
+    /// The lease that opened it, which alone writes `visits`, `inside` and `children`.
+    pub(super) owner: HalfWord,
+    /// Its path. For a span that we only follow, that of its nearest timed ancestor.
+    pub(super) node: HalfWord,
+    /// Its path with its labels, once that is known.
+    pub(super) cell: HalfWord,
+    /// The handle of its nearest timed ancestor, or 0.
+    pub(super) parent: Word,
+    pub(super) created: Word,
+    pub(super) visits: Visits,
+
+    /// 1 while the owner may have it entered.
+    pub(super) inside: HalfWord,
+    /// Its call site and what it was opened under, for a late `otel.name`.
+    pub(super) site: HalfWord,
+    pub(super) under: HalfWord,
+    /// For `COUNTED` spans: the references to it, and the parent on which it holds one.
+    pub(super) refs: HalfWord,
+    pub(super) holds: Word,
+    /// What other threads add, with atomic operations. All zero between occupants.
+    pub(super) guests: Visits,
+    extra: OnceBox<Mutex<Extra>>,
+    pub(super) children: InlineChildren,
+}
+
+/// What entries add up to, in ticks.
+#[derive(Debug, Default)]
+pub(super) struct Visits {
+    /// 0 before the first exit.
+    pub(super) last_exit: Word,
+    pub(super) busy: Word,
+    pub(super) own: Word,
+}
+
+/// State that few spans need. Its buffers stay with the slot, so a warm slot does not allocate.
+#[derive(Debug, Default)]
+pub(super) struct Extra {
+    /// Whose it is. A child can race its scope's end and leave something here for nobody.
+    occupant: Option<Handle>,
+    pub(super) labels: LabelKey,
+    pub(super) children: Vec<Child>,
+    pub(super) children_seen: u32,
+}
+
+impl Slot {
+    #[inline(always)]
+    pub(super) fn has(&self, flag: u32) -> bool {
+        self.flags.get() & flag != 0
+    }
+
+    #[inline]
+    pub(super) fn raise(&self, flag: u32) {
+        if !self.has(flag) {
+            self.flags.0.fetch_or(flag, Relaxed);
+        }
+    }
+
+    pub(super) fn lower(&self, flag: u32) {
+        self.flags.0.fetch_and(!flag, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn strays(&self) -> u16 {
+        (self.flags.get() / flag::STRAY) as u16
+    }
+
+    pub(super) fn extra(&self, occupant: Handle) -> MutexGuard<'_, Extra> {
+        let mut extra = lock(self.extra.get_or_init(Box::default));
+        if extra.occupant != Some(occupant) {
+            extra.occupant = Some(occupant);
+            extra.labels.clear();
+            extra.children.clear();
+            extra.children_seen = 0;
+        }
+        extra
+    }
+}
+
+impl Visits {
+    /// Last exit, busy time and own time.
+    #[inline(always)]
+    pub(super) fn get(&self) -> [u64; 3] {
+        [self.last_exit.get(), self.busy.get(), self.own.get()]
+    }
+
+    #[inline(always)]
+    pub(super) fn clear(&self) {
+        self.last_exit.set(0);
+        self.busy.set(0);
+        self.own.set(0);
+    }
+}

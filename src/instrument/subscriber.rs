@@ -1,0 +1,137 @@
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use tracing_core::span::{Attributes, Current, Id, Record};
+use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
+
+use super::Engine;
+use super::interest::is_failure;
+use super::log_bridge::LogBridge;
+use super::open::Parent;
+use super::slot::{Handle, Slot};
+
+/// The id of a span that has no slot. No handle has index 0, so it matches none.
+const UNTIMED: u64 = 1 << 32;
+
+/// The subscriber that `init()` sets. It needs no registry: a span's id is its handle.
+#[derive(Debug)]
+pub(crate) struct Standalone {
+    engine: Arc<Engine>,
+    log: LogBridge,
+}
+
+impl Standalone {
+    /// Call this before any subscriber is set, while it still shows whether events go to `log`.
+    pub(crate) fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, log: LogBridge::detect() }
+    }
+
+    #[inline(never)]
+    fn release_ancestors(&self, mut next: Option<Handle>) {
+        while let Some((handle, slot)) = next.and_then(|handle| self.engine.counted(handle))
+            && was_last_reference(slot)
+        {
+            next = Handle::from_bits(slot.holds.get());
+            self.close(handle, slot);
+        }
+    }
+
+    #[inline(never)]
+    fn close(&self, handle: Handle, slot: &Slot) {
+        self.engine.close(handle, slot);
+    }
+}
+
+#[inline(always)]
+fn handle(id: &Id) -> Handle {
+    Handle(id.into_non_zero_u64())
+}
+
+#[inline(always)]
+fn parent(contextual: bool, given: Option<&Id>) -> Parent {
+    if contextual { Parent::Current } else { Parent::Given(given.map(handle)) }
+}
+
+/// Drops a reference. As in `Arc`, the last one to go sees what all the others wrote.
+#[inline(always)]
+fn was_last_reference(slot: &Slot) -> bool {
+    // The holder of the only reference needs no atomic write: nobody else can make another.
+    slot.refs.0.load(Acquire) == 1 || slot.refs.0.fetch_sub(1, AcqRel) == 1
+}
+
+impl Subscriber for Standalone {
+    fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
+        if self.engine.wanted.wants(site) {
+            Interest::always()
+        } else if self.log.may_take(site) {
+            Interest::sometimes()
+        } else {
+            Interest::never()
+        }
+    }
+
+    fn enabled(&self, site: &Metadata<'_>) -> bool {
+        self.engine.wanted.wants(site) || self.log.takes(site)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some(self.engine.wanted.most_verbose.max(self.log.most_verbose()))
+    }
+
+    fn new_span(&self, span: &Attributes<'_>) -> Id {
+        let opened =
+            self.engine.open_span::<true>(span, parent(span.is_contextual(), span.parent()));
+        Id::from_u64(opened.map_or(UNTIMED, |handle| handle.0.get()))
+    }
+
+    fn record(&self, id: &Id, values: &Record<'_>) {
+        self.engine.record(handle(id), values);
+    }
+
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+
+    fn event(&self, event: &Event<'_>) {
+        if is_failure(event.metadata()) {
+            self.engine.fail(parent(event.is_contextual(), event.parent()));
+        }
+        self.log.pass_on(event);
+    }
+
+    fn enter(&self, id: &Id) {
+        self.engine.enter(handle(id));
+    }
+
+    fn exit(&self, id: &Id) {
+        self.engine.exit(handle(id));
+    }
+
+    fn clone_span(&self, id: &Id) -> Id {
+        if let Some((_, slot)) = self.engine.counted(handle(id)) {
+            // Relaxed: as in `Arc`, the reference that is cloned keeps the span open.
+            slot.refs.0.fetch_add(1, Relaxed);
+        }
+        id.clone()
+    }
+
+    fn try_close(&self, id: Id) -> bool {
+        let Some((handle, slot)) = self.engine.counted(handle(&id)) else { return false };
+        if !was_last_reference(slot) {
+            return false;
+        }
+        let held = Handle::from_bits(slot.holds.get());
+        self.engine.close(handle, slot);
+        if held.is_some() {
+            self.release_ancestors(held);
+        }
+        true
+    }
+
+    fn current_span(&self) -> Current {
+        let current = self.engine.with_lease(|lease| {
+            let (handle, slot) = self.engine.counted_frame(&lease.frames)?;
+            let site = self.engine.site(lease, slot.site.get())?;
+            Some(Current::new(Id::from_non_zero_u64(handle.0), site))
+        });
+        current.unwrap_or_else(Current::none)
+    }
+}

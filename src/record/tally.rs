@@ -1,0 +1,71 @@
+use super::Kind;
+use super::bands::Bands;
+use crate::histogram::LiveHistogram;
+use crate::snapshot::RECENT_CALLS;
+use crate::sync::{HalfWord, OnceBox, Word};
+
+/// What one thread has recorded for one node. That thread is its only writer.
+///
+/// Aligned, so that no two threads' tallies share a cache line.
+#[derive(Debug, Default)]
+#[repr(C, align(64))]
+pub(super) struct Tally {
+    pub(super) opened: Word,
+    pub(super) self_ns: Word,
+    /// A call must take at least this long to be among its name's slowest. The reader zeroes it
+    /// when an interval ends: the one write that it makes.
+    pub(super) slow_from_ns: Word,
+    pub(super) next_recent: HalfWord,
+    pub(super) succeeded: LiveHistogram,
+    pub(super) busy: LiveHistogram,
+    pub(super) entry: LiveHistogram,
+    pub(super) failed: OnceBox<LiveHistogram>,
+    /// Calls that were opened here and will not complete here: renamed or abandoned.
+    pub(super) withdrawn: Word,
+    pub(super) reentries: Word,
+    /// Calls, own time, waiting and folded children, by the band of the call.
+    pub(super) bands: Bands<4>,
+    /// This node's part of its parent's time, by the band of the parent's call.
+    pub(super) share: Bands<1>,
+    pub(super) recent: Recent,
+}
+
+/// A ring of `(end in ticks, wall in nanoseconds)`. An end of 0 marks an unused place.
+#[derive(Debug)]
+pub(super) struct Recent(pub(super) [(Word, Word); RECENT_CALLS]);
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Default::default()))
+    }
+}
+
+impl Tally {
+    #[inline(always)]
+    pub(super) fn histogram(&self, kind: Kind) -> Option<&LiveHistogram> {
+        match kind {
+            Kind::Succeeded => Some(&self.succeeded),
+            Kind::Failed => self.failed.get(),
+            Kind::Busy => Some(&self.busy),
+            Kind::Entry => Some(&self.entry),
+            Kind::Gpu(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn remember(&self, end: u64, wall_ns: u64) {
+        let next = self.next_recent.get();
+        let at = if next as usize >= RECENT_CALLS { 0 } else { next };
+        let place = &self.recent.0[at as usize];
+        place.1.set(wall_ns);
+        place.0.set(end);
+        self.next_recent.set(at + 1);
+    }
+
+    /// The ring, oldest first.
+    pub(super) fn recent(&self) -> impl Iterator<Item = (u64, u64)> {
+        let (newer, older) = self.recent.0.split_at(self.next_recent.get() as usize);
+        let calls = older.iter().chain(newer).map(|(end, wall)| (end.get(), wall.get()));
+        calls.filter(|&(end, _)| end != 0)
+    }
+}

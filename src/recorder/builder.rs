@@ -1,0 +1,155 @@
+use std::time::Duration;
+
+use super::{GLOBAL, Recorder, exit};
+use crate::config::{self, Settings, values, variable};
+use crate::export::warn;
+use crate::{Clock, Error};
+
+/// Makes a [`Recorder`]. Each `TRACING_LATENCY_…` variable has its setter.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let recorder = tracing_latency::Recorder::builder()
+///     .filter("info,h2=trace")
+///     .group_by(["route", "status"])
+///     .percentiles([50.0, 99.0, 99.9])
+///     .build()?;
+/// recorder.record("start-up", Duration::from_millis(40));
+/// # Ok::<(), tracing_latency::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use = "call `build` or `install`"]
+pub struct Builder {
+    settings: Settings,
+    /// The first value that a setter refused.
+    error: Option<Error>,
+    /// The bad values in the environment, for which defaults stand in.
+    warnings: Vec<Error>,
+}
+
+impl Builder {
+    /// Starts from the environment, the switch included. A bad variable keeps its default, and is
+    /// a warning when the recorder starts.
+    pub fn from_env() -> Self {
+        let (settings, warnings) = config::from_env();
+        Self { settings, error: None, warnings }
+    }
+
+    /// The switch. A recorder that is off does nothing at all.
+    pub fn enabled(mut self, enabled: bool) -> Self {
+        self.settings.enabled = enabled;
+        self
+    }
+
+    /// Where reports go, as in `TRACING_LATENCY_OUTPUT`: `"stderr,run.json"`. With `""`, nowhere.
+    pub fn output(self, outputs: &str) -> Self {
+        let (outputs, error) = config::parse_outputs(outputs);
+        self.set(error.map_or(Ok(outputs), Err), |settings, outputs| settings.outputs = outputs)
+    }
+
+    /// Which spans are timed, as `"info,h2=trace"`. The default is `"info"`.
+    pub fn filter(self, filter: &str) -> Self {
+        let filter = values::parse_filter(variable::FILTER, filter);
+        self.set(filter, |settings, filter| settings.filter = filter)
+    }
+
+    /// Also report this often.
+    pub fn interval(self, every: Duration) -> Self {
+        self.set(values::interval(every), |settings, every| settings.interval = Some(every))
+    }
+
+    /// The percentiles in reports, each above 0 and at most 100.
+    pub fn percentiles(self, percentiles: impl IntoIterator<Item = f64>) -> Self {
+        let percentiles = values::percentiles(percentiles.into_iter().collect());
+        self.set(percentiles, |settings, all| settings.percentiles = Some(all))
+    }
+
+    /// The span fields that become labels, up to 16.
+    pub fn group_by(self, fields: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.set(values::group_by(fields.into_iter()), |settings, all| settings.group_by = all)
+    }
+
+    /// The cap on label sets, on call paths, and on run-time names. The default is 10,000 of each.
+    pub fn max_series(self, cap: usize) -> Self {
+        self.set(values::max_series(cap), |settings, cap| settings.max_series = cap)
+    }
+
+    /// The budget for histograms, in bytes. The default is 64 MiB.
+    pub fn max_memory(self, bytes: usize) -> Self {
+        self.set(values::max_memory(bytes), |settings, bytes| settings.max_memory = bytes)
+    }
+
+    /// The significant digits of percentiles, 1 to 3. The default is 3.
+    pub fn precision(self, digits: u8) -> Self {
+        self.set(values::precision(digits), |settings, geometry| settings.geometry = geometry)
+    }
+
+    /// Whether the global recorder reports on SIGINT and SIGTERM, as it does by default.
+    pub fn signals(mut self, handle: bool) -> Self {
+        self.settings.signals = handle;
+        self
+    }
+
+    /// Which clock to read: a [`Clock`], or a [`ManualClock`](crate::ManualClock).
+    pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
+        self.settings.clock = clock.into();
+        self
+    }
+
+    /// The longest that a flush or the final report keeps its caller waiting. The default is 5 s.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.settings.deadline = deadline;
+        self
+    }
+
+    /// Makes a private recorder. It reports when flushed or shut down, and at its interval.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Setting`] for the first bad value that a setter was given.
+    pub fn build(mut self) -> Result<Recorder, Error> {
+        self.error.take().map_or_else(|| Ok(self.start()), Err)
+    }
+
+    /// Makes the [global](Recorder::global) recorder, which also reports when the process ends.
+    /// Spans reach it through [`init()`](crate::init) or [`layer()`](crate::layer), called later.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::build`], and [`Error::AlreadyInstalled`].
+    pub fn install(mut self) -> Result<&'static Recorder, Error> {
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        let mut result = Err(Error::AlreadyInstalled);
+        let global = GLOBAL.get_or_init(|| {
+            result = Ok(());
+            self.start_global()
+        });
+        result.map(|()| global)
+    }
+
+    fn set<T>(mut self, value: Result<T, Error>, put: impl FnOnce(&mut Settings, T)) -> Self {
+        match value {
+            Ok(value) => put(&mut self.settings, value),
+            Err(error) => drop(self.error.get_or_insert(error)),
+        }
+        self
+    }
+
+    fn start(&self) -> Recorder {
+        self.warnings.iter().for_each(warn);
+        Recorder::start(&self.settings)
+    }
+
+    pub(super) fn start_global(self) -> Recorder {
+        let recorder = self.start();
+        if let Some(worker) = recorder.worker() {
+            // Started now, because the exit may come when threads can no longer be made.
+            worker.start();
+            exit::report_at_exit(self.settings.signals);
+        }
+        recorder
+    }
+}

@@ -1,0 +1,173 @@
+//! The thread that does all reporting, so that no thread of the program waits on I/O for long.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tracing_core::Dispatch;
+
+use super::ledger::Ledger;
+use super::{current_logger, exit};
+use crate::Error;
+use crate::config::{Output, Settings};
+use crate::export::{Exporter, warn};
+
+/// In rising order: a request for one kind also serves those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Report {
+    Interval,
+    /// Looks like the final report, but recording goes on.
+    #[cfg_attr(not(unix), expect(dead_code))]
+    Totals,
+    Final,
+}
+
+/// Held by the recorder's handles. Dropping it lets the thread end.
+#[derive(Debug)]
+pub(super) struct Worker(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    ledger: Ledger,
+    settings: Settings,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+/// Requests that pile up behind a blocked output become one, so nothing here grows.
+#[derive(Debug, Default)]
+struct State {
+    started: bool,
+    /// What is to be written next, and the subscriber of the thread that asked.
+    pending: Option<(Report, Option<Dispatch>)>,
+    asked: u64,
+    answered: u64,
+    /// The outputs that failed in the last answer.
+    failures: Vec<(String, String)>,
+    /// The final report has been asked for.
+    finishing: bool,
+    /// The recorder's last handle is gone.
+    orphaned: bool,
+}
+
+impl Worker {
+    pub(super) fn new(ledger: Ledger, settings: &Settings) -> Self {
+        let (state, changed) = Default::default();
+        let worker = Self(Arc::new(Shared { ledger, settings: settings.clone(), state, changed }));
+        if settings.interval.is_some() {
+            worker.start();
+        }
+        worker
+    }
+
+    pub(super) fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+
+    /// Starts the thread, unless it runs already. False if it cannot be started.
+    pub(super) fn start(&self) -> bool {
+        let mut state = self.0.state();
+        if !state.started {
+            let shared = self.0.clone();
+            let spawned = exit::spawn("tracing-latency", move || shared.run());
+            state.started =
+                spawned.map_err(|e| warn(format!("cannot start its thread: {e}"))).is_ok();
+        }
+        state.started
+    }
+
+    /// Has a report written, and waits for that up to the deadline.
+    pub(super) fn report(
+        &self,
+        report: Report,
+        logger: fn() -> Option<Dispatch>,
+    ) -> Result<(), Error> {
+        let Shared { ledger, settings, changed, .. } = &*self.0;
+        let all_failed = |why: &str| {
+            let failure = |output: &_| (format!("{output}"), why.to_owned());
+            Err(Error::Outputs(settings.outputs.iter().map(failure).collect()))
+        };
+        if report == Report::Final {
+            ledger.engine.stop();
+        }
+        if !self.start() {
+            return all_failed("the reporting thread could not be started");
+        }
+        let logger = settings.outputs.contains(&Output::Log).then(logger).flatten();
+        let mut state = self.0.state();
+        if !state.finishing {
+            let earlier = state.pending.take().map(|(earlier, _)| earlier);
+            state.pending = Some((earlier.map_or(report, |earlier| earlier.max(report)), logger));
+            state.asked += 1;
+            state.finishing = report == Report::Final;
+            changed.notify_all();
+        }
+        let ticket = state.asked;
+        let waited = changed.wait_timeout_while(state, settings.deadline, |s| s.answered < ticket);
+        let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        match &state.failures[..] {
+            _ if wait.timed_out() => all_failed("not known to be written by the deadline"),
+            [] => Ok(()),
+            failures => Err(Error::Outputs(failures.to_vec())),
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if !self.0.ledger.engine.is_inherited() {
+            self.0.state().orphaned = true;
+            self.0.changed.notify_all();
+        }
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run(&self) {
+        let mut exporter = Exporter::new(&self.settings);
+        let mut due = self.settings.interval.and_then(|every| Instant::now().checked_add(every));
+        while let Some((report, callers_logger, ticket)) = self.next_report(&mut due) {
+            let reports = self.ledger.end_interval(report != Report::Interval);
+            let mut export = || exporter.export(&reports, current_logger().is_some());
+            let failures = match &callers_logger {
+                Some(logger) => tracing::dispatcher::with_default(logger, export),
+                None => export(),
+            };
+            let mut state = self.state();
+            if ticket > state.answered {
+                (state.answered, state.failures) = (ticket, failures);
+                self.changed.notify_all();
+            }
+            if report == Report::Final {
+                return;
+            }
+        }
+    }
+
+    /// Waits for a request or the end of the interval. `None` once nothing can be recorded.
+    fn next_report(&self, due: &mut Option<Instant>) -> Option<(Report, Option<Dispatch>, u64)> {
+        let mut state = self.state();
+        loop {
+            if let Some((report, logger)) = state.pending.take() {
+                return Some((report, logger, state.asked));
+            }
+            // A layer that outlives the handles keeps the interval reports coming.
+            if state.orphaned && (due.is_none() || Arc::strong_count(&self.ledger.engine) == 1) {
+                return None;
+            }
+            let now = Instant::now();
+            if let Some((at, every)) = due.zip(self.settings.interval).filter(|&(at, _)| at <= now)
+            {
+                // After a stall, the intervals that were missed are one long one.
+                *due = at.checked_add(every).filter(|&next| next > now).or(now.checked_add(every));
+                return Some((Report::Interval, None, state.answered));
+            }
+            let wait = due.map_or(Duration::from_secs(3600), |at| at - now);
+            state =
+                self.changed.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+}
