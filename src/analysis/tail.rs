@@ -90,7 +90,7 @@ pub enum Culprit {
     OwnTime,
     /// The span was not entered, and no child was open.
     Waiting,
-    /// Children with no path of their own: recursive calls, and paths past a cap.
+    /// Recursive calls, children whose path was past a cap, and those of a call with too many.
     OtherChildren,
 }
 
@@ -156,7 +156,8 @@ impl Tail {
         &self.causes
     }
 
-    /// If a child took over half of the extra time, that child's own tail, if it is explained.
+    /// If a child took over half of the extra time, leaving aside [`Culprit::OtherChildren`], that
+    /// child's own tail, if it is explained.
     ///
     /// It covers the child's slowest 1%, which need not be the calls under this span's.
     pub fn inner(&self) -> Option<&Tail> {
@@ -253,8 +254,11 @@ impl Paths<'_> {
             typical_ns: typical.round() as u64,
             slow_ns: slow.round() as u64,
         }));
-        if let Some(&(Part::Child(child), ..)) = grown.first()
-            && tail.causes[0].share > 0.5
+        // Recursive calls land on this path or above, so their time is in the other parts too.
+        grown.retain(|&(part, ..)| part != Part::Folded);
+        let placed: f64 = grown.iter().map(|(_, typical, slow)| slow - typical).sum();
+        if let Some(&(Part::Child(child), typical, slow)) = grown.first()
+            && slow - typical > placed / 2.0
         {
             let inner = self.tail(child, &self.path(child).total().wall());
             tail.inner = (inner.verdict == Verdict::Explained).then(|| Box::new(inner));

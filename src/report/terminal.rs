@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::document::{Block, Detail, Table, Value};
-use super::text::plain;
+use super::text::{self, plain};
 use super::{Options, fit, sections};
 use crate::Snapshot;
 
@@ -64,7 +64,7 @@ impl Screen {
         }
         let guides = std::iter::once(String::new()).chain(table.guides());
         let names = table.headings.iter().take(1).chain(table.rows.iter().map(|row| &row.name));
-        let names: Vec<_> = guides.zip(names.map(|name| plain(name))).collect();
+        let names: Vec<_> = guides.zip(names.map(|name| visible(name))).collect();
         let widest = names.iter().map(|(guide, name)| guide.width() + name.width()).max();
         let widest = widest.unwrap_or(0);
 
@@ -136,6 +136,11 @@ impl Column {
         let width = cells.iter().map(|(text, _)| text.width()).max().unwrap_or(0);
         Self { cells, width, left: table.is_text(index) }
     }
+}
+
+/// A name made plain. Spaces at its end are escaped too, or they would pass for padding.
+fn visible(name: &str) -> String {
+    text::escape(name, |c| text::is_hidden(c) || (c == ' ' && name.ends_with(' ')))
 }
 
 fn span(columns: &[Column]) -> usize {

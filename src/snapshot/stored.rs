@@ -118,7 +118,7 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> String {
     struct Heading {
         #[serde(rename = "format")]
         _format: Marker,
-        version: u64,
+        version: serde_json::Value,
     }
 
     if json.trim_ascii().is_empty() {
@@ -130,9 +130,10 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> String {
             _ => format!("not a JSON snapshot: {error}"),
         };
     }
-    match serde_json::from_slice(json).map(|heading: Heading| Version::try_from(heading.version)) {
+    let version = |heading: Heading| heading.version.as_u64().map(Version::try_from);
+    match serde_json::from_slice(json).map(version) {
         Err(_) => "not a tracing-latency snapshot: this JSON lacks its format and version".into(),
-        Ok(Err(unknown_version)) => unknown_version,
-        Ok(Ok(Version)) => format!("the snapshot is damaged: {error}"),
+        Ok(Some(Err(unknown_version))) => unknown_version,
+        Ok(_) => format!("the snapshot is damaged: {error}"),
     }
 }

@@ -13,8 +13,13 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let snapshot = source.snapshot;
     let losses = &snapshot.losses;
     if source.detail == Detail::Brief {
-        let status = status(snapshot, &source.titles);
-        return vec![if losses.is_empty() { Block::Note(status) } else { Block::Warning(status) }];
+        return match line(losses) {
+            None => vec![Block::Note(status(snapshot, &source.titles))],
+            Some(lost) => {
+                let unfinished = unfinished(snapshot, &source.titles).map(Block::Note);
+                std::iter::once(Block::Warning(lost)).chain(unfinished).collect()
+            }
+        };
     }
     let rows =
         losses.iter().map(|(loss, count)| Row::new(loss.to_string(), vec![Value::Faults(count)]));
@@ -46,25 +51,29 @@ pub(in crate::report) fn gpu_state(snapshot: &Snapshot) -> Option<String> {
     pending.into_iter().chain(problem).reduce(|both, problem| format!("{both}; {problem}"))
 }
 
-/// The losses and the open calls in one line, if there are any of either.
+/// What was lost, is pending or is still open, in one line, if anything is.
 pub(in crate::report) fn status_if_notable(snapshot: &Snapshot) -> Option<String> {
-    let notable =
-        !snapshot.losses.is_empty() || !open(snapshot).is_empty() || gpu_state(snapshot).is_some();
-    notable.then(|| status(snapshot, &Titles::new(snapshot)))
+    let titles = Titles::new(snapshot);
+    let notable = !snapshot.losses.is_empty() || unfinished(snapshot, &titles).is_some();
+    notable.then(|| status(snapshot, &titles))
 }
 
 fn status(snapshot: &Snapshot, titles: &Titles<'_>) -> String {
     let mut status = line(&snapshot.losses).unwrap_or_else(|| "nothing lost".into());
-    status.extend(gpu_state(snapshot).map(|state| format!("; {state}")));
-    let open = open(snapshot);
-    if let Some(oldest) = open.first() {
-        let count = open.iter().fold(0, |sum, name| name.in_flight.saturating_add(sum));
-        status += &format!("; {} still open", counted(count, "span"));
-        if let Some(ns) = oldest.oldest_open_ns {
-            status += &format!(" (oldest: {}, {})", titles.get(oldest.key()), age(ns));
-        }
-    }
+    status.extend(unfinished(snapshot, titles).map(|unfinished| format!("; {unfinished}")));
     status
+}
+
+/// The GPU's state and the open calls. `None` if there is nothing to say of either.
+fn unfinished(snapshot: &Snapshot, titles: &Titles<'_>) -> Option<String> {
+    let open = open(snapshot);
+    let still_open = open.first().map(|oldest| {
+        let count = open.iter().fold(0, |sum, name| name.in_flight.saturating_add(sum));
+        let detail = |ns| format!(" (oldest: {}, {})", titles.get(oldest.key()), age(ns));
+        let detail = oldest.oldest_open_ns.map(detail).unwrap_or_default();
+        format!("{} still open{detail}", counted(count, "span"))
+    });
+    gpu_state(snapshot).into_iter().chain(still_open).reduce(|gpu, open| format!("{gpu}; {open}"))
 }
 
 /// The names with open calls, oldest first.

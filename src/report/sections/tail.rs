@@ -32,6 +32,11 @@ fn chain(tail: &Tail) -> impl Iterator<Item = &Tail> {
     std::iter::successors(Some(tail), |tail| tail.inner())
 }
 
+/// The largest cause that has a row of its own to look at.
+fn lead(tail: &Tail) -> Option<&Cause> {
+    tail.causes().iter().find(|cause| *cause.culprit() != Culprit::OtherChildren)
+}
+
 fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
     let name = name(source, tail);
     let Some((cause, percent)) =
@@ -44,7 +49,7 @@ fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
         time(tail.slow_ns.saturating_sub(tail.typical_ns)),
         place(source, cause.culprit()),
     ))];
-    let causes: Vec<_> = chain(tail).filter_map(|tail| tail.causes().first()).collect();
+    let causes: Vec<_> = chain(tail).filter_map(lead).collect();
     if causes.iter().skip(1).any(|cause| matches!(cause.culprit(), Culprit::Child { .. })) {
         let steps: Vec<_> = causes.iter().map(|cause| title(source, cause.culprit())).collect();
         lines.push(Block::Note(format!("  following each one's own tail: {}", steps.join(" > "))));
@@ -108,7 +113,7 @@ fn title(source: &Source<'_>, culprit: &Culprit) -> String {
         Culprit::Child { name, target } => source.titles.get((target, name)),
         Culprit::OwnTime => "(own time)".into(),
         Culprit::Waiting => "(waiting)".into(),
-        Culprit::OtherChildren => "(recursive or overflowed calls)".into(),
+        Culprit::OtherChildren => "(recursive or untracked calls)".into(),
     }
 }
 
@@ -117,7 +122,7 @@ fn place(source: &Source<'_>, culprit: &Culprit) -> String {
         Culprit::Child { .. } => format!("in {}", title(source, culprit)),
         Culprit::OwnTime => "in its own time".into(),
         Culprit::Waiting => "waiting, outside any child".into(),
-        Culprit::OtherChildren => "in recursive or overflowed calls".into(),
+        Culprit::OtherChildren => "in recursive or untracked calls".into(),
     }
 }
 

@@ -1,0 +1,15 @@
+//! What becomes of a snapshot: the call tree, the tail, and every report format.
+
+mod blocking_is_found;
+mod empty_reports_say_why;
+mod formats_are_exact;
+mod hlog_reads_back;
+mod huge_counts_do_not_overflow;
+mod json_is_checked;
+mod names_stay_text;
+mod scene;
+mod table_fits;
+mod tail_finds_the_cause;
+mod tree_has_every_path;
+mod unified_runtime_matches;
+mod version_1_opens;

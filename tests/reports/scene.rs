@@ -1,0 +1,78 @@
+//! Programs that run under a clock of our own, and the reports that come of them.
+
+use std::time::Duration;
+
+use tracing_latency::{Builder, Format, ManualClock, Recorder, Snapshot};
+use tracing_subscriber::prelude::*;
+
+/// A snapshot in format version 1. It must never be rewritten.
+pub const VERSION_1: &str = include_str!("../fixtures/version-1.json");
+
+pub const TEXT_FORMATS: [Format; 6] = [
+    Format::Text,
+    Format::Csv,
+    Format::Markdown,
+    Format::Prometheus,
+    Format::Folded,
+    Format::UnifiedRuntime,
+];
+
+pub struct Scene {
+    pub clock: ManualClock,
+    pub recorder: Recorder,
+}
+
+impl Scene {
+    pub fn pass_ms(&self, millis: u64) {
+        self.clock.advance(Duration::from_millis(millis));
+    }
+
+    pub fn pass_us(&self, micros: u64) {
+        self.clock.advance(Duration::from_micros(micros));
+    }
+}
+
+pub fn play(program: impl FnOnce(&Scene)) -> Snapshot {
+    play_with(Recorder::builder(), program)
+}
+
+pub fn play_with(builder: Builder, program: impl FnOnce(&Scene)) -> Snapshot {
+    let clock = ManualClock::new();
+    let recorder = builder.clock(clock.clone()).build().unwrap();
+    let subscriber = tracing_subscriber::registry().with(recorder.layer());
+    let scene = Scene { clock, recorder };
+    tracing::subscriber::with_default(subscriber, || {
+        program(&scene);
+        scene.recorder.snapshot()
+    })
+}
+
+/// A span with a name that is made at run time.
+pub fn named(name: &str) -> tracing::Span {
+    tracing::info_span!("unnamed", otel.name = name)
+}
+
+pub fn report(snapshot: &Snapshot, format: Format) -> String {
+    let mut bytes = Vec::new();
+    snapshot.write(format, &mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+/// The terminal report with each run of spaces and line breaks as one space.
+pub fn words(snapshot: &Snapshot) -> String {
+    report(snapshot, Format::Text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn fixture() -> Snapshot {
+    Snapshot::from_json(VERSION_1).unwrap()
+}
+
+#[track_caller]
+pub fn assert_has(report: &str, part: &str) {
+    assert!(report.contains(part), "{part:?} is not in:\n{report}");
+}
+
+#[track_caller]
+pub fn assert_lacks(report: &str, part: &str) {
+    assert!(!report.contains(part), "{part:?} is in:\n{report}");
+}
