@@ -46,6 +46,7 @@ pub struct Tail {
     /// Target and name of each span from the root down to this one.
     pub(crate) path: Vec<(String, String)>,
     calls: u64,
+    slow_calls: u64,
     verdict: Verdict,
     pub(crate) typical_ns: u64,
     pub(crate) slow_ns: u64,
@@ -108,7 +109,7 @@ impl Snapshot {
             let wall = self.paths[index].total().wall();
             let enough = wall.count() >= FEWEST_CALLS;
             if enough || (outermost && !wall.is_empty()) {
-                tails.push((wall.sum_ns(), index, paths.tail(index, &wall)));
+                tails.push((wall.sum_ns(), index, paths.tail(index, &wall, u64::MAX)));
             }
             if !enough {
                 let outermost = outermost && wall.is_empty();
@@ -136,6 +137,11 @@ impl Tail {
         self.calls
     }
 
+    /// How many of them count as slow: those beyond p99, or fewer in a [`Self::inner`] tail.
+    pub fn slow_calls(&self) -> u64 {
+        self.slow_calls
+    }
+
     /// Whether there is a tail to explain.
     pub fn verdict(&self) -> Verdict {
         self.verdict
@@ -146,7 +152,7 @@ impl Tail {
         (self.verdict != Verdict::TooFewCalls).then(|| Duration::from_nanos(self.typical_ns))
     }
 
-    /// The mean wall time of the calls beyond p99. `None` with too few calls.
+    /// The mean wall time of the slow calls. `None` with too few calls.
     pub fn slow(&self) -> Option<Duration> {
         (self.verdict != Verdict::TooFewCalls).then(|| Duration::from_nanos(self.slow_ns))
     }
@@ -159,7 +165,8 @@ impl Tail {
     /// If a child took over half of the extra time, leaving aside [`Culprit::OtherChildren`], that
     /// child's own tail, if it is explained.
     ///
-    /// It covers the child's slowest 1%, which need not be the calls under this span's.
+    /// It covers the child's slowest calls, no more of them than this tail has. They are likely,
+    /// but not certain, to be the ones inside this span's slow calls.
     pub fn inner(&self) -> Option<&Tail> {
         self.inner.as_deref()
     }
@@ -211,11 +218,14 @@ struct Calls {
 type ByBand = BTreeMap<u32, Calls>;
 
 impl Paths<'_> {
-    fn tail(&self, index: usize, wall: &Distribution) -> Tail {
+    /// Explains the calls beyond p99, or only the slowest `most` of them.
+    fn tail(&self, index: usize, wall: &Distribution, most: u64) -> Tail {
         let calls = wall.count();
+        let slow_calls = calls.saturating_sub(rank(99.0, calls)).min(most);
         let mut tail = Tail {
             path: self.names_down_to(index),
             calls,
+            slow_calls,
             verdict: Verdict::TooFewCalls,
             typical_ns: 0,
             slow_ns: 0,
@@ -227,7 +237,7 @@ impl Paths<'_> {
         }
         let all = by_band(wall, 0..calls);
         let typical = by_band(wall, rank(45.0, calls)..rank(55.0, calls));
-        let slow = by_band(wall, rank(99.0, calls)..calls);
+        let slow = by_band(wall, calls - slow_calls..calls);
         let (typical_ns, slow_ns) = (mean_wall(&typical), mean_wall(&slow));
         (tail.typical_ns, tail.slow_ns) = (typical_ns.round() as u64, slow_ns.round() as u64);
 
@@ -260,7 +270,8 @@ impl Paths<'_> {
         if let Some(&(Part::Child(child), typical, slow)) = grown.first()
             && slow - typical > placed / 2.0
         {
-            let inner = self.tail(child, &self.path(child).total().wall());
+            // A child that runs many times per call has a 1% in which our few stalls would drown.
+            let inner = self.tail(child, &self.path(child).total().wall(), slow_calls);
             tail.inner = (inner.verdict == Verdict::Explained).then(|| Box::new(inner));
         }
         tail
@@ -350,4 +361,16 @@ fn by_band(wall: &Distribution, positions: Range<u64>) -> ByBand {
 fn mean_wall(bands: &ByBand) -> f64 {
     let wall: f64 = bands.values().map(|calls| calls.wall_ns).sum();
     wall / bands.values().map(|calls| calls.count).sum::<f64>()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_of_ranks_takes_part_of_a_bucket() {
+        let wall = Distribution::of([100, 100, 100, 101, 900, 900]);
+        let taken = by_band(&wall, 2..5).into_values().map(|calls| (calls.count, calls.wall_ns));
+        assert_eq!(taken.collect::<Vec<_>>(), [(2.0, 201.0), (1.0, 900.0)]);
+    }
 }

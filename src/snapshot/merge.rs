@@ -149,6 +149,21 @@ impl Band {
 }
 
 impl Cell {
+    /// The samples of all `parts`, with no labels.
+    ///
+    /// By halves: one at a time would walk the ever larger total once for each of 10,000 label sets.
+    pub(crate) fn merged(parts: &[&Self]) -> Self {
+        let mut all = Self::default();
+        if parts.len() <= 2 {
+            parts.iter().for_each(|part| all.merge(part));
+        } else {
+            let (first, second) = parts.split_at(parts.len() / 2);
+            all = Self::merged(first);
+            all.merge(&Self::merged(second));
+        }
+        all
+    }
+
     /// Adds the samples of `other`, whatever its labels.
     pub(crate) fn merge(&mut self, other: &Self) {
         self.succeeded.merge(&other.succeeded);

@@ -248,9 +248,7 @@ impl Place {
 impl Path {
     /// The samples of all its label sets together.
     pub(crate) fn total(&self) -> Cell {
-        let mut total = Cell::default();
-        self.cells.iter().for_each(|cell| total.merge(cell));
-        total
+        Cell::merged(&self.cells.iter().collect::<Vec<_>>())
     }
 }
 

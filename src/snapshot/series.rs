@@ -70,8 +70,7 @@ impl Snapshot {
 
 impl Series {
     pub(crate) fn new<'a>(name: &Name, cells: impl IntoIterator<Item = &'a Cell>) -> Self {
-        let mut cell = Cell::default();
-        cells.into_iter().for_each(|part| cell.merge(part));
+        let cell = Cell::merged(&cells.into_iter().collect::<Vec<_>>());
         Self {
             target: name.target.clone(),
             name: name.name.clone(),

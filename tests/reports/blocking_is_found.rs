@@ -11,9 +11,10 @@ async fn hold(scene: &Scene, millis: u64) {
     let mut polled = false;
     std::future::poll_fn(|_| match std::mem::replace(&mut polled, true) {
         false => Poll::Pending,
-        true => Poll::Ready(scene.pass_ms(millis)),
+        true => Poll::Ready(()),
     })
     .await;
+    scene.pass_ms(millis);
 }
 
 fn run(scene: &Scene, future: impl Future<Output = ()>) {

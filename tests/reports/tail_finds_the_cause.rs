@@ -183,10 +183,28 @@ fn recursion_is_named_and_does_not_end_the_trail() {
         }
     });
     let field = snapshot.tails()[0].inner().unwrap().clone();
+    assert_eq!((field.calls(), field.slow_calls()), (600, 2));
     assert_causes(&field, &[("OtherChildren", 67), ("load", 33)]);
     assert_has(&words(&snapshot), "field 600");
     assert_has(&words(&snapshot), "field > load > (own time)");
     assert_has(&report(&snapshot, Format::Markdown), "| (recursive or untracked calls) | 67% |");
+}
+
+#[test]
+fn a_stall_is_not_drowned_in_a_child_that_runs_many_times_per_call() {
+    let snapshot = play(|scene| {
+        for call in 0..200 {
+            let _request = info_span!("request").entered();
+            for item in 0..50 {
+                let _item = info_span!("item").entered();
+                scene.pass_ms(if item == 0 { 8 } else { 1 });
+                if call < 2 && item == 1 {
+                    info_span!("reload").in_scope(|| scene.pass_ms(80));
+                }
+            }
+        }
+    });
+    assert_causes(snapshot.tails()[0].inner().unwrap(), &[("reload", 100)]);
 }
 
 #[test]
@@ -196,7 +214,7 @@ fn too_few_samples_are_said_to_be() {
     assert_eq!((tail.verdict(), tail.slow(), tail.causes()), (Verdict::TooFewCalls, None, &[][..]));
     for format in [Format::Text, Format::Markdown] {
         assert_has(&report(&snapshot, format), "oo few samples to explain the tail of request");
-        assert_lacks(&report(&snapshot, format), "slowest 1%");
+        assert_lacks(&report(&snapshot, format), "extra");
     }
     assert_eq!(play(|scene| stalling(scene, 100, 50)).tails()[0].verdict(), Verdict::Explained);
 }

@@ -3,7 +3,7 @@
 use super::{Source, left_out};
 use crate::analysis::tail::FEWEST_CALLS;
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::{counted, time};
+use crate::report::number::{counted, grouped, time};
 use crate::{Cause, Culprit, Tail, Verdict};
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
@@ -60,8 +60,8 @@ fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
 fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
     let path: Vec<_> =
         tail.path.iter().map(|(target, name)| source.titles.get((target, name))).collect();
-    let subject =
-        format!("The slowest 1% of {} ({})", path.join(" > "), counted(tail.calls(), "call"));
+    let (slow, all) = (grouped(tail.slow_calls(), ','), counted(tail.calls(), "call"));
+    let subject = format!("The slowest calls of {} ({slow} of {all})", path.join(" > "));
     if tail.verdict() == Verdict::Even {
         return vec![Block::Note(format!("{subject} {}.", even(tail)))];
     }
@@ -79,8 +79,7 @@ fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
             vec![Value::Share(percent as f64 / 100.0), typical, slow],
         )
     });
-    blocks
-        .extend(source.table(["cause", "share of the extra", "typical call", "slowest 1%"], rows));
+    blocks.extend(source.table(["cause", "share of the extra", "typical call", "slow call"], rows));
     blocks
 }
 
