@@ -14,6 +14,7 @@ pub(crate) mod variable {
     pub(crate) const MAX_SERIES: &str = "TRACING_LATENCY_MAX_SERIES";
     pub(crate) const MAX_MEMORY: &str = "TRACING_LATENCY_MAX_MEMORY";
     pub(crate) const PRECISION: &str = "TRACING_LATENCY_PRECISION";
+    pub(crate) const PEAK: &str = "TRACING_LATENCY_PEAK";
     pub(crate) const SIGNALS: &str = "TRACING_LATENCY_SIGNALS";
     pub(crate) const CLOCK: &str = "TRACING_LATENCY_CLOCK";
 }
@@ -49,6 +50,7 @@ fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {
     env.set(variable::MAX_SERIES, &mut settings.max_series, values::parse_max_series);
     env.set(variable::MAX_MEMORY, &mut settings.max_memory, values::parse_max_memory);
     env.set(variable::PRECISION, &mut settings.geometry, values::parse_precision);
+    env.set(variable::PEAK, &mut settings.peak, str::parse);
     env.set(variable::SIGNALS, &mut settings.signals, values::parse_signals);
     env.set(variable::CLOCK, &mut settings.clock, values::parse_clock);
 

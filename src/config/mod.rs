@@ -2,6 +2,7 @@
 
 mod env;
 mod output;
+mod peak;
 mod switch;
 pub(crate) mod values;
 
@@ -13,7 +14,7 @@ use tracing_subscriber::filter::Targets;
 pub(crate) use self::env::{from_env, variable};
 pub(crate) use self::output::{Destination, Output, parse_outputs};
 use crate::histogram::Geometry;
-use crate::{Clock, Error};
+use crate::{Clock, Error, Peak};
 
 /// Everything that can be set, by a variable or through the builder.
 #[derive(Debug, Clone)]
@@ -29,6 +30,7 @@ pub(crate) struct Settings {
     pub(crate) geometry: Geometry,
     pub(crate) signals: bool,
     pub(crate) clock: Clock,
+    pub(crate) peak: Peak,
     /// How long a flush or the final report may keep its caller waiting.
     pub(crate) deadline: Duration,
 }
@@ -47,6 +49,7 @@ impl Default for Settings {
             geometry: Geometry::default(),
             signals: true,
             clock: Clock::Auto,
+            peak: Peak::default(),
             deadline: Duration::from_secs(5),
         }
     }

@@ -22,7 +22,7 @@ impl Engine {
         self.with_lease(
             #[inline(always)]
             |lease| {
-                const UNUSUAL: u32 = flag::GUESTS | flag::LABELS;
+                const UNUSUAL: u32 = flag::GUESTS | flag::LABELS | flag::WORK;
                 let mut visits = slot.visits.get();
                 let plain = slot.flags.get() & (flag::TIMED | UNUSUAL) == flag::TIMED;
                 if !plain || visits[0] == 0 || slot.inside.get() != 0 {
@@ -61,6 +61,9 @@ impl Engine {
             last_exit if last_exit != 0 && !never_exited => last_exit,
             _ => self.store.clock.now(),
         };
+        if slot.has(flag::WORK) {
+            self.finish_work(lease, slot, end);
+        }
         Some([end, busy.saturating_add(guest_busy), own.saturating_add(guest_own)])
     }
 

@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tracing_core::Metadata;
 
-use super::fields;
 use super::interest::Wanted;
 use super::lease::{FORKS, Lease, Pool};
 use super::routes::Route;
 use super::slab::Slab;
 use super::slot::flag;
+use super::{fields, work_fields};
 use crate::Snapshot;
 use crate::clock::Moment;
 use crate::config::Settings;
@@ -117,6 +117,9 @@ impl Engine {
             route.flags = flag::TIMED;
             if site.fields().iter().any(|field| fields::is_read(&self.store, field.name())) {
                 route.flags |= flag::FIELDS;
+            }
+            if site.fields().iter().any(|field| work_fields::is_work(field.name())) {
+                route.flags |= flag::WORK;
             }
         }
         if route.flags != 0 {

@@ -139,6 +139,7 @@ impl Engine {
 
     /// Takes in values recorded after a span's creation. The last value of a field wins.
     pub(super) fn record(&self, handle: Handle, values: &Record<'_>) {
+        self.record_work_fields(handle, values);
         if !self.slab.get(handle).is_some_and(|slot| slot.has(flag::FIELDS)) {
             return;
         }

@@ -10,8 +10,8 @@ use super::lease::Lease;
 use super::open::Parent;
 use super::routes::{Route, Text};
 use super::slot::{Handle, flag};
-use crate::record::{MAX_TEXT, NameKey, NodeId, Under, cut};
-use crate::{Loss, Recorder};
+use crate::record::{Declared, MAX_TEXT, NameKey, NodeId, Under, cut};
+use crate::{Loss, Recorder, Work};
 
 /// Where a `scope!` or `timer!` stands. Only the macros use this.
 #[doc(hidden)]
@@ -58,6 +58,14 @@ impl Scope<'_> {
             slot.raise(flag::FAILED);
         }
     }
+
+    /// Declares what this call gets done. Of each part that is declared again, the last counts.
+    #[inline]
+    pub fn work(&self, work: Work<'_>) {
+        if let Some((engine, handle)) = self.open {
+            engine.declare_for_scope(handle, work);
+        }
+    }
 }
 
 impl Drop for Scope<'_> {
@@ -81,6 +89,7 @@ struct Running<'a> {
     node: NodeId,
     unwinding: bool,
     failed: bool,
+    work: Option<Declared>,
 }
 
 impl Timer<'_> {
@@ -91,14 +100,26 @@ impl Timer<'_> {
             running.failed = true;
         }
     }
+
+    /// Declares what this call gets done. Of each part that is declared again, the last counts.
+    #[inline]
+    pub fn work(&mut self, work: Work<'_>) {
+        if let Some(running) = &mut self.0 {
+            let later = work.declare(&running.engine.store);
+            running.work = Some(running.work.unwrap_or_default().updated(later));
+        }
+    }
 }
 
 impl Drop for Timer<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(timer) = self.0.filter(|_| !cfg!(tracing_latency_off)) {
+        if let Some(timer) = self.0.as_ref().filter(|_| !cfg!(tracing_latency_off)) {
             let failed = timer.failed || (panicking() && !timer.unwinding);
-            timer.engine.stop_timer(timer.node, timer.start, failed);
+            let wall_ns = timer.engine.stop_timer(timer.node, timer.start, failed);
+            if let Some(work) = timer.work {
+                timer.engine.record_detached_work(timer.node, work.failed_if(failed), wall_ns);
+            }
         }
     }
 }
@@ -111,18 +132,26 @@ pub struct Sample<'a> {
     name: &'a str,
     duration: Duration,
     failed: bool,
+    work: Option<Declared>,
 }
 
 impl<'a> Sample<'a> {
     #[inline]
     pub(crate) fn new(engine: Option<&'a Engine>, name: &'a str, duration: Duration) -> Self {
-        Self { engine, name, duration, failed: false }
+        Self { engine, name, duration, failed: false, work: None }
     }
 
     /// Counts this call as failed.
     #[inline]
     pub fn failed(self) -> Self {
         Self { failed: true, ..self }
+    }
+
+    /// Declares what this call got done. Of each part that is declared again, the last counts.
+    #[inline]
+    pub fn work(self, work: Work<'_>) -> Self {
+        let later = self.engine.map(|engine| work.declare(&engine.store));
+        Self { work: later.map(|later| self.work.unwrap_or_default().updated(later)), ..self }
     }
 
     /// Records it.
@@ -190,6 +219,9 @@ impl Engine {
                 if panicking() && !frame.unwinding {
                     slot.raise(flag::FAILED);
                 }
+                if slot.has(flag::WORK) {
+                    self.finish_work(lease, slot, now);
+                }
                 self.complete(lease, handle, slot, [now, frame.own], None);
                 Some(())
             },
@@ -205,6 +237,7 @@ impl Engine {
             node,
             unwinding,
             failed: false,
+            work: None,
         })
     }
 
@@ -221,7 +254,7 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn stop_timer(&self, node: NodeId, start: u64, failed: bool) {
+    fn stop_timer(&self, node: NodeId, start: u64, failed: bool) -> u64 {
         let end = self.store.clock.now();
         let ticks = end.checked_sub(start).unwrap_or_else(|| {
             self.store.lose(Loss::ClockFault);
@@ -240,11 +273,12 @@ impl Engine {
                 Some(())
             },
         );
+        wall_ns
     }
 
     fn record_sample(&self, sample: &Sample<'_>) {
         let store = &self.store;
-        self.with_lease(|lease| {
+        let recorded = self.with_lease(|lease| {
             let name = cut(sample.name, MAX_TEXT);
             if name.len() < sample.name.len() {
                 store.lose(Loss::TextCut);
@@ -262,7 +296,10 @@ impl Engine {
                 pen.opened();
                 pen.completed(wall_ns, end, sample.failed);
             });
-            Some(())
+            Some((filed.node, wall_ns))
         });
+        if let Some(((node, wall_ns), work)) = recorded.zip(sample.work) {
+            self.record_detached_work(node, work.failed_if(sample.failed), wall_ns);
+        }
     }
 }

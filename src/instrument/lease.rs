@@ -17,7 +17,7 @@ use super::frames::Frames;
 use super::routes::{Routes, Texts};
 use super::slot::Handle;
 use crate::Loss;
-use crate::record::Shard;
+use crate::record::{Shard, WorkShard};
 use crate::sync::{Mutex, lock};
 
 /// What one thread keeps for one engine.
@@ -34,6 +34,7 @@ pub(super) struct Lease {
     pub(super) free: Vec<Handle>,
     pub(super) texts: Texts,
     pub(super) sharing: Sharing,
+    pub(super) work: WorkShard,
     /// A copy of the engine's call sites, as far as this thread has needed them.
     pub(super) sites: Vec<&'static Metadata<'static>>,
     home: Weak<Mutex<Pool>>,

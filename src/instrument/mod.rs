@@ -19,9 +19,12 @@ mod routes;
 mod slab;
 mod slot;
 mod subscriber;
+mod work;
+mod work_fields;
 
 pub(crate) use engine::Engine;
 pub use guards::{Sample, Scope, Site, Timer};
 pub use layer::LatencyLayer;
 pub(crate) use lease::after_fork;
 pub(crate) use subscriber::Standalone;
+pub use work::Work;

@@ -36,7 +36,7 @@ impl Engine {
         span: &Attributes<'_>,
         parent: Parent,
     ) -> Option<Handle> {
-        let mut has_fields = false;
+        let mut unusual = 0;
         let opened = self.with_lease(
             #[inline(always)]
             |lease| {
@@ -46,18 +46,22 @@ impl Engine {
                     flag::TIMED => self.open::<COUNTED>(lease, ancestor, route, |_| ()),
                     0 if COUNTED => None,
                     0 => self.follow(lease, ancestor),
-                    _ => {
-                        has_fields = true;
+                    flags => {
+                        unusual = flags;
                         None
                     }
                 }
             },
         );
-        if has_fields { self.open_with_fields::<COUNTED>(span, parent) } else { opened }
+        match unusual {
+            0 => opened,
+            _ if unusual & flag::WORK != 0 => self.open_with_work::<COUNTED>(span, parent, unusual),
+            _ => self.open_with_fields::<COUNTED>(span, parent),
+        }
     }
 
     #[inline(never)]
-    fn open_with_fields<const COUNTED: bool>(
+    pub(super) fn open_with_fields<const COUNTED: bool>(
         &self,
         span: &Attributes<'_>,
         parent: Parent,

@@ -2,6 +2,7 @@ use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::children::{Child, InlineChildren};
+use super::work::SlotWork;
 use crate::record::LabelKey;
 use crate::sync::{HalfWord, Mutex, MutexGuard, OnceBox, Word, lock};
 
@@ -55,6 +56,10 @@ pub(super) mod flag {
     pub const CROWDED: u32 = 1 << 8;
     /// A clock fault has been counted for it.
     pub const CLOCK_FAULT: u32 = 1 << 9;
+    /// Its call site has a work field, or its guard declared work.
+    pub const WORK: u32 = 1 << 14;
+    /// A transfer took place inside it.
+    pub const COPIES: u32 = 1 << 15;
     /// The bits from here up count exits that had no enter on their thread.
     pub const STRAY: u32 = 1 << 16;
 }
@@ -90,7 +95,7 @@ pub(super) struct Slot {
     pub(super) holds: Word,
     /// What other threads add, with atomic operations. All zero between occupants.
     pub(super) guests: Visits,
-    extra: OnceBox<Mutex<Extra>>,
+    extra: OnceBox<(SlotWork, Mutex<Extra>)>,
     pub(super) children: InlineChildren,
 }
 
@@ -135,8 +140,13 @@ impl Slot {
         (self.flags.get() / flag::STRAY) as u16
     }
 
+    #[inline(always)]
+    pub(super) fn work(&self) -> &SlotWork {
+        &self.extra.get_or_init(Box::default).0
+    }
+
     pub(super) fn extra(&self, occupant: Handle) -> MutexGuard<'_, Extra> {
-        let mut extra = lock(self.extra.get_or_init(Box::default));
+        let mut extra = lock(&self.extra.get_or_init(Box::default).1);
         if extra.occupant != Some(occupant) {
             extra.occupant = Some(occupant);
             extra.labels.clear();

@@ -34,6 +34,7 @@ impl Store {
             names: records.iter().map(|record| self.read_name(record, why)).collect(),
             ..Snapshot::default()
         };
+        snapshot.set_peak(self.shared.peak.clone());
         let mut recent = vec![Vec::new(); records.len()];
         let mut path_of = Vec::with_capacity(nodes.len());
         for node in &nodes {
@@ -87,6 +88,7 @@ impl Store {
             name: record.name.clone(),
             slowest: calls.collect(),
             sites: lock(&record.sites).clone(),
+            work: self.read_work(record),
             ..Name::default()
         }
     }

@@ -10,6 +10,7 @@ mod node;
 mod shard;
 mod slowest;
 mod tally;
+mod work;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,10 +23,14 @@ pub(crate) use self::collect::Reading;
 pub(crate) use self::labels::{LabelKey, MAX_LABELS, MAX_TEXT, cut};
 pub(crate) use self::node::{Kind, Node};
 pub(crate) use self::shard::Shard;
-use crate::Loss;
+#[allow(unused_imports, reason = "only the cuda feature has stream times")]
+pub(crate) use self::work::Times;
+use self::work::WorkCaps;
+pub(crate) use self::work::{Declared, Shape, WorkShard};
 use crate::clock::Ticker;
 use crate::config::Settings;
 use crate::histogram::Geometry;
+use crate::{Loss, Peak};
 
 /// All that one recorder has measured.
 #[derive(Debug)]
@@ -42,6 +47,8 @@ pub(crate) struct Store {
 struct Shared {
     catalog: RwLock<Catalog>,
     budget: Budget,
+    work: WorkCaps,
+    peak: Peak,
     /// Relaxed throughout: each count stands alone.
     losses: [AtomicU64; Loss::ALL.len()],
 }
@@ -55,6 +62,8 @@ impl Store {
             shared: Box::new(Shared {
                 catalog: RwLock::new(Catalog::new(settings.max_series)),
                 budget: Budget::new(settings.max_memory),
+                work: WorkCaps::new(settings.max_series),
+                peak: settings.peak.clone(),
                 losses: std::array::from_fn(|_| AtomicU64::new(0)),
             }),
         }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use super::slowest::Slowest;
 use super::tally::Tally;
+use super::work::WorkRecord;
 use super::{LabelKey, NodeId, Store};
 use crate::histogram::{LiveHistogram, SharedHistogram};
 use crate::snapshot::{Labels, Place, overflow_labels};
@@ -16,12 +17,14 @@ pub(super) struct NameRecord {
     pub(super) name: String,
     pub(super) sites: Mutex<BTreeSet<String>>,
     pub(super) slowest: Mutex<Slowest>,
+    pub(super) work: Mutex<WorkRecord>,
 }
 
 impl NameRecord {
     pub(super) fn new(id: usize, target: &str, name: &str) -> Self {
         let (target, name) = (target.to_owned(), name.to_owned());
-        Self { id, target, name, sites: Mutex::default(), slowest: Mutex::default() }
+        let (sites, slowest, work) = Default::default();
+        Self { id, target, name, sites, slowest, work }
     }
 }
 

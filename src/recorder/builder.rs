@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::{GLOBAL, Recorder, exit};
 use crate::config::{self, Settings, values, variable};
 use crate::export::warn;
-use crate::{Clock, Error};
+use crate::{Clock, Error, Peak};
 
 /// Makes a [`Recorder`]. Each `TRACING_LATENCY_…` variable has its setter.
 ///
@@ -83,6 +83,12 @@ impl Builder {
     /// The significant digits of percentiles, 1 to 3. The default is 3.
     pub fn precision(self, digits: u8) -> Self {
         self.set(values::precision(digits), |settings, geometry| settings.geometry = geometry)
+    }
+
+    /// The machine's limits, against which the efficiency of declared work is judged.
+    pub fn peak(mut self, peak: Peak) -> Self {
+        self.settings.peak = peak;
+        self
     }
 
     /// Whether the global recorder reports on SIGINT and SIGTERM, as it does by default.

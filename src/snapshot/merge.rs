@@ -19,6 +19,7 @@ impl Snapshot {
             self.names.iter_mut().for_each(Name::forget_open_calls);
         }
         self.gpus.merge(&other.gpus, same_source, other.end_unix_us >= self.end_unix_us);
+        self.merge_peaks(other);
         for process in &other.processes {
             if !self.processes.contains(process) {
                 self.processes.push(process.clone());
@@ -92,6 +93,7 @@ impl Name {
         self.started = self.started.saturating_add(other.started);
         self.reentries = self.reentries.saturating_add(other.reentries);
         self.entry.merge(&other.entry);
+        self.work.merge(&other.work);
 
         self.recent.extend(&other.recent);
         self.recent.sort_by_key(|&(end, _)| end);

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gpus, Losses};
+use super::{Gpus, Losses, NameWork, Peak};
 use crate::Distribution;
 
 /// How many of a name's latest durations are kept.
@@ -52,6 +52,9 @@ pub struct Snapshot {
     pub(crate) losses: Losses,
     #[serde(default, skip_serializing_if = "Gpus::is_empty")]
     pub(crate) gpus: Gpus,
+    /// The `PEAK` setting. After a merge, each different one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) peaks: Vec<Peak>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +107,8 @@ pub(crate) struct Name {
     pub(crate) recent: Vec<(u64, u64)>,
     /// Slowest first.
     pub(crate) slowest: Vec<Call>,
+    #[serde(default, skip_serializing_if = "NameWork::is_empty")]
+    pub(crate) work: NameWork,
 }
 
 /// One of the slowest calls of a name.

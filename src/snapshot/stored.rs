@@ -56,6 +56,7 @@ impl<'de> Deserialize<'de> for Snapshot {
         let mut snapshot = Self::deserialize(deserializer)?;
         snapshot.paths.iter_mut().for_each(|path| path.cells.retain(|cell| !cell.is_empty()));
         snapshot.paths.iter_mut().for_each(Path::sort_cells);
+        snapshot.names.iter_mut().for_each(|name| name.work.sort_cells());
         snapshot.check().map_err(D::Error::custom)?;
         Ok(snapshot)
     }
@@ -80,6 +81,7 @@ impl Snapshot {
             if !names.insert(name.key()) {
                 return Err(format!("the name {:?} is listed twice", name.name));
             }
+            name.work.check().map_err(|fault| format!("the work of {:?} {fault}", name.name))?;
             if name.recent.len() > RECENT_CALLS || name.slowest.len() > SLOWEST_CALLS {
                 return Err(format!("{:?} has too many recent or slowest calls", name.name));
             }

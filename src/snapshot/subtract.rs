@@ -60,6 +60,7 @@ impl Name {
         self.started = self.started.saturating_sub(before.started);
         self.reentries = self.reentries.checked_sub(before.reentries)?;
         self.entry = self.entry.since(&before.entry)?;
+        self.work.subtract(&before.work)?;
         self.slowest
             .retain(|call| call.end_unix_us >= start_unix_us && !before.slowest.contains(call));
         Some(())
@@ -100,7 +101,7 @@ impl Band {
 }
 
 /// Subtracts entry by entry, and drops the entries of which nothing is left.
-fn subtract_each<K: Ord, V: Default + PartialEq>(
+pub(super) fn subtract_each<K: Ord, V: Default + PartialEq>(
     now: &mut BTreeMap<K, V>,
     before: &BTreeMap<K, V>,
     since: impl Fn(&V, &V) -> Option<V>,
