@@ -15,6 +15,7 @@ mod report;
 mod snapshot;
 mod sync;
 
+pub use analysis::work;
 pub use analysis::{CallTree, Cause, Culprit, Node, Tail, Verdict};
 pub use clock::{Clock, ManualClock};
 pub use error::Error;
@@ -25,4 +26,4 @@ pub use instrument::{LatencyLayer, Sample, Scope, Timer, Work};
 pub use recorder::{Builder, Recorder, init, layer};
 pub use report::Format;
 pub use snapshot::{Call, Device, DeviceMemory, Loss, Losses, Measure, Series, Snapshot, Summary};
-pub use snapshot::{Direction, Peak, Roof, Unit};
+pub use snapshot::{Direction, Peak, Roof};

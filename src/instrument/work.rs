@@ -9,9 +9,10 @@ use super::lease::Lease;
 use super::open::Parent;
 use super::slot::{Handle, Slot, flag};
 use super::work_fields::WorkFields;
+use crate::Direction;
 use crate::record::{Declared, NodeId, Shape, Store};
+use crate::snapshot::Unit;
 use crate::sync::{HalfWord, Word};
-use crate::{Direction, Unit};
 
 /// What a scope, a timer or a recorded duration got done. A span says the same in its `work.*`
 /// fields.

@@ -5,7 +5,8 @@ use std::fmt::{self, Write};
 use tracing_core::field::{Field, Visit};
 
 use crate::record::{Declared, MAX_TEXT, NodeId, Store, cut};
-use crate::{Direction, Loss, Unit};
+use crate::snapshot::Unit;
+use crate::{Direction, Loss};
 
 const AMOUNTS: [&str; 3] = ["work.elements", "work.bytes", "work.flops"];
 const BACKEND: &str = "work.backend";

@@ -1,9 +1,9 @@
 //! The work that one call declared, in a form that is cheap to copy and to keep in a span's slot.
 
 use crate::record::{MAX_TEXT, Store, cut};
-use crate::snapshot::{CPU, GPU};
+use crate::snapshot::{CPU, GPU, Unit};
 use crate::sync::OnceBox;
-use crate::{Direction, Loss, Unit};
+use crate::{Direction, Loss};
 
 /// The most backend names, besides `cpu` and `gpu`.
 const MAX_BACKENDS: usize = 30;

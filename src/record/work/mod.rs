@@ -14,9 +14,9 @@ use self::live::LiveWork;
 pub(crate) use self::live::WorkShard;
 use super::node::NameRecord;
 use super::{NodeId, Store};
-use crate::snapshot::{ANY_PACE, NameWork, Paces, Refused, Totals, WorkCell, WorkKind, pace};
+use crate::Loss;
+use crate::snapshot::{ANY_PACE, NameWork, Paces, Refused, Totals, Unit, WorkCell, WorkKind, pace};
 use crate::sync::lock;
-use crate::{Loss, Unit};
 
 /// How a call with work was timed.
 #[derive(Debug, Clone, Copy, Default)]

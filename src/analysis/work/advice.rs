@@ -1,0 +1,98 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Bound, Comparison, Crossover, Finding, Line, is_cpu};
+
+/// A launch takes some microseconds on every GPU, so a call shorter than this is mostly launch.
+const SHORT_FOR_A_GPU_NS: f64 = 10_000.0;
+
+/// What a [`Finding`]'s own figures suggest.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Advice {
+    /// It is too small to pay for its launch: half its time or more is fixed cost. Batch it.
+    #[non_exhaustive]
+    TooSmall {
+        /// The fitted fixed cost. `None` if the sign is only that a GPU call takes under 10 µs.
+        fixed_ns: Option<f64>,
+    },
+    /// The CPU does this size faster.
+    #[non_exhaustive]
+    BelowCrossover {
+        /// The size from which the GPU wins.
+        crossover: f64,
+    },
+    /// Bandwidth is its limit, and it is short of that. Arithmetic is not the place to look.
+    MemoryBound,
+    /// Arithmetic is its limit, and it is short of that.
+    ComputeBound,
+    /// Copies to or from pageable host memory go through a staging buffer. Pin the memory.
+    #[non_exhaustive]
+    PageableCopies {
+        /// What pinned copies of this direction and size class reached, if there were any.
+        pinned_bytes_per_second: Option<f64>,
+    },
+    /// Its time includes copies, which count against its efficiency.
+    CopiesInside,
+    /// Its time per unit of work varies so much that its other figures are rough.
+    Unstable,
+    /// It beat its roof, so that roof is not its limit, or its work is overstated.
+    AbovePeak,
+}
+
+/// What is known of a finding besides its own figures.
+pub(super) struct Evidence<'a> {
+    /// The line through its name's calls on its backend.
+    pub(super) line: Option<Line>,
+    pub(super) comparisons: &'a [Comparison],
+    pub(super) pinned_bytes_per_second: Option<f64>,
+    pub(super) copies_inside: bool,
+}
+
+/// The advice for a finding, with the likeliest cause first.
+pub(super) fn advise(finding: &Finding, evidence: &Evidence<'_>) -> Vec<Advice> {
+    let slow = finding.severity.is_some();
+    let on_gpu = !is_cpu(&finding.backend);
+    let unjudged_kernel = finding.efficiency.is_none() && finding.transfer.is_none();
+    let too_small =
+        too_small(finding, evidence.line).filter(|_| slow || (on_gpu && unjudged_kernel));
+    let pinned_bytes_per_second = evidence.pinned_bytes_per_second;
+    let bound = finding.bound.filter(|_| slow && too_small.is_none() && finding.transfer.is_none());
+    let all = [
+        too_small,
+        (finding.pinned == Some(false))
+            .then_some(Advice::PageableCopies { pinned_bytes_per_second }),
+        (slow && evidence.copies_inside).then_some(Advice::CopiesInside),
+        bound.map(|bound| match bound {
+            Bound::Memory => Advice::MemoryBound,
+            Bound::Compute => Advice::ComputeBound,
+        }),
+        below_crossover(finding, evidence.comparisons),
+        finding.efficiency.filter(|&efficiency| efficiency > 1.0).map(|_| Advice::AbovePeak),
+        finding.unstable.then_some(Advice::Unstable),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn too_small(finding: &Finding, line: Option<Line>) -> Option<Advice> {
+    let mean_ns = finding.rates.mean_ns.filter(|&ns| ns > 0.0)?;
+    match line.filter(|line| line.fits) {
+        Some(line) => (line.fixed_ns >= line.time_ns(finding.mean_size) / 2.0)
+            .then_some(Advice::TooSmall { fixed_ns: Some(line.fixed_ns) }),
+        None => (!is_cpu(&finding.backend) && mean_ns < SHORT_FOR_A_GPU_NS)
+            .then_some(Advice::TooSmall { fixed_ns: None }),
+    }
+}
+
+fn below_crossover(finding: &Finding, comparisons: &[Comparison]) -> Option<Advice> {
+    let is_its_own = |each: &&Comparison| {
+        (&each.gpu.backend, each.unit, finding.transfer)
+            == (&finding.backend, finding.size.unit, None)
+    };
+    comparisons.iter().filter(is_its_own).find_map(|each| match each.crossover {
+        Crossover::GpuAbove(crossing) if finding.mean_size < crossing.low => {
+            Some(Advice::BelowCrossover { crossover: crossing.size })
+        }
+        _ => None,
+    })
+}
