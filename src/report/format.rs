@@ -10,6 +10,9 @@ pub enum Format {
     Json,
     /// `md`: the table and the findings, as Markdown.
     Markdown,
+    /// `html`: one page with the findings, the call tree and charts. Needs the `html` feature.
+    #[cfg(feature = "html")]
+    Html,
     /// `hlog`: an HdrHistogram interval log.
     Hlog,
     /// `prom`: Prometheus text exposition.
@@ -27,6 +30,8 @@ impl Format {
         ("csv", Self::Csv),
         ("json", Self::Json),
         ("md", Self::Markdown),
+        #[cfg(feature = "html")]
+        ("html", Self::Html),
         ("hlog", Self::Hlog),
         ("prom", Self::Prometheus),
         ("folded", Self::Folded),

@@ -6,6 +6,8 @@ mod fit;
 mod folded;
 mod format;
 mod hlog;
+#[cfg(feature = "html")]
+mod html;
 mod log;
 mod markdown;
 mod number;
@@ -60,6 +62,8 @@ pub(crate) fn write(
         Format::Text => terminal::write(snapshot, options, out),
         Format::Csv => csv::write(snapshot, options, out),
         Format::Markdown => markdown::write(snapshot, options, out),
+        #[cfg(feature = "html")]
+        Format::Html => html::write(snapshot, options, out),
         Format::Hlog => hlog::write(snapshot, options, out),
         Format::Prometheus => prometheus::write(snapshot, options, out),
         Format::Folded => folded::write(snapshot, out),

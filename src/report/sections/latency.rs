@@ -6,7 +6,7 @@ use super::{Source, empty, left_out};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::{number, text};
 use crate::snapshot::time_of_day;
-use crate::{Distribution, Node, Series, Snapshot};
+use crate::{CallTree, Distribution, Node, Series, Snapshot};
 
 const TABLE_PERCENTILES: &[f64] = &[50.0, 99.0];
 /// With this many entries to a call, a span is long-lived and its entries say more than its calls.
@@ -14,10 +14,8 @@ const MANY_ENTRIES: u64 = 20;
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let snapshot = source.snapshot;
-    let mut lines = Lines::new(source);
     let tree = snapshot.tree();
-    tree.roots().iter().chain(tree.detached()).for_each(|node| lines.node(node, None, ""));
-    tree.overflow().iter().for_each(|node| lines.node(node, None, " (overflow)"));
+    let lines = Lines::new(source, &tree, if source.detail == Detail::Brief { 10 } else { 100 });
 
     let title = format!("latency over {}", number::age(snapshot.elapsed_ns));
     let (mut blocks, corner) = match source.detail {
@@ -25,10 +23,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
         Detail::Brief => (Vec::new(), title),
         Detail::Full => (vec![Block::Note(provenance(snapshot))], "name".to_owned()),
     };
-    let headings = [corner, "count".into(), "failed".into()]
-        .into_iter()
-        .chain(lines.percentiles.iter().map(|p| format!("p{p}")))
-        .chain(["max", "busy p99", "self"].map(String::from));
+    let headings = lines.headings(corner);
     let (rows, hidden) = lines.heaviest(source.most_rows());
     if source.detail == Detail::Full && !rows.is_empty() {
         blocks.push(Block::Note(
@@ -41,6 +36,20 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     blocks.extend(left_out(hidden, "row"));
     blocks.extend(empty::reason(snapshot));
     blocks
+}
+
+/// Gives `read` the table's headings and every row, however many.
+#[cfg(feature = "html")]
+pub(in crate::report) fn unabridged<T>(
+    snapshot: &Snapshot,
+    options: &super::Options,
+    read: impl FnOnce(Vec<String>, &[Line<'_>]) -> T,
+) -> T {
+    let titles = super::Titles::new(snapshot);
+    let source = Source { snapshot, options, detail: Detail::Full, titles };
+    let tree = snapshot.tree();
+    let lines = Lines::new(&source, &tree, usize::MAX);
+    read(lines.headings("name".into()), &lines.all)
 }
 
 fn provenance(snapshot: &Snapshot) -> String {
@@ -62,36 +71,56 @@ struct Lines<'a> {
     completed: Vec<u64>,
     /// By name, since entries are kept by name and so belong under only one of its paths.
     entries_shown: Vec<bool>,
-    all: Vec<Line>,
+    all: Vec<Line<'a>>,
+    most_label_sets: usize,
     hidden_label_sets: usize,
 }
 
-struct Line {
-    row: Row,
-    parent: Option<usize>,
+#[cfg_attr(not(feature = "html"), expect(dead_code, reason = "only charts need the samples"))]
+pub(in crate::report) struct Line<'a> {
+    pub(in crate::report) row: Row,
+    pub(in crate::report) parent: Option<usize>,
+    /// What the row's percentiles are of.
+    pub(in crate::report) samples: &'a Distribution,
+    /// `None` for a row of entries or of GPU time.
+    pub(in crate::report) series: Option<&'a Series>,
+    /// `None` unless the row is a whole call path.
+    pub(in crate::report) node: Option<&'a Node>,
     /// The time that the row stands for, which decides whether it gets a place.
     weight: u128,
 }
 
 impl<'a> Lines<'a> {
-    fn new(source: &'a Source<'a>) -> Self {
+    fn new(source: &'a Source<'a>, tree: &'a CallTree, most_label_sets: usize) -> Self {
         let percentiles = match source.detail {
             Detail::Brief => source.options.percentiles.as_deref().unwrap_or(TABLE_PERCENTILES),
             Detail::Full => source.options.file_percentiles(),
         };
         let snapshot = source.snapshot;
-        Self {
+        let mut lines = Self {
             source,
             percentiles,
             all_self_ns: snapshot.paths.iter().map(|path| path.self_ns as f64).sum(),
             completed: snapshot.completed_by_name(),
             entries_shown: vec![false; snapshot.names.len()],
             all: Vec::new(),
+            most_label_sets,
             hidden_label_sets: 0,
-        }
+        };
+        tree.roots().iter().chain(tree.detached()).for_each(|node| lines.node(node, None, ""));
+        tree.overflow().iter().for_each(|node| lines.node(node, None, " (overflow)"));
+        lines
     }
 
-    fn node(&mut self, node: &Node, parent: Option<usize>, suffix: &str) {
+    fn headings(&self, corner: String) -> Vec<String> {
+        [corner, "count".into(), "failed".into()]
+            .into_iter()
+            .chain(self.percentiles.iter().map(|p| format!("p{p}")))
+            .chain(["max", "busy p99", "self"].map(String::from))
+            .collect()
+    }
+
+    fn node(&mut self, node: &'a Node, parent: Option<usize>, suffix: &str) {
         let name = &self.source.snapshot.names[node.name_index];
         let mut title = self.source.titles.get(name.key());
         match node.label_sets() {
@@ -106,6 +135,7 @@ impl<'a> Lines<'a> {
         }
         let at = self.series(title, node, parent);
         let line = &mut self.all[at];
+        line.node = Some(node);
         line.weight = line.weight.max(node.self_ns);
         if let Some(share) = line.row.values.last_mut()
             && self.all_self_ns > 0.0
@@ -120,7 +150,7 @@ impl<'a> Lines<'a> {
             self.push("each entry".into(), &name.entry, [Value::Blank, Value::Blank], Some(at));
         }
         if let sets @ [_, _, ..] = node.label_sets() {
-            let most = if self.source.detail == Detail::Brief { 10 } else { 100 };
+            let most = self.most_label_sets;
             self.hidden_label_sets += sets.len().saturating_sub(most);
             for set in sets.iter().take(most) {
                 self.series(label_title(set), set, Some(at));
@@ -130,7 +160,7 @@ impl<'a> Lines<'a> {
     }
 
     /// Adds the row of some calls, and under it a row for each GPU that they used.
-    fn series(&mut self, name: String, series: &Series, parent: Option<usize>) -> usize {
+    fn series(&mut self, name: String, series: &'a Series, parent: Option<usize>) -> usize {
         let failed = Value::Faults(series.failed().count());
         let at = self.push(
             name,
@@ -138,6 +168,7 @@ impl<'a> Lines<'a> {
             [failed, Value::percentile(series.busy(), 99.0)],
             parent,
         );
+        self.all[at].series = Some(series);
         for (device, time) in series.gpu() {
             self.push(format!("on gpu {device}"), time, [Value::Blank, Value::Blank], Some(at));
         }
@@ -147,7 +178,7 @@ impl<'a> Lines<'a> {
     fn push(
         &mut self,
         name: String,
-        samples: &Distribution,
+        samples: &'a Distribution,
         [failed, busy]: [Value; 2],
         parent: Option<usize>,
     ) -> usize {
@@ -155,7 +186,8 @@ impl<'a> Lines<'a> {
         values.extend(self.percentiles.iter().map(|&p| Value::percentile(samples, p)));
         values.extend([Value::time(samples.max_ns()), busy, Value::Blank]);
         let depth = parent.map_or(0, |parent| self.all[parent].row.depth + 1);
-        self.all.push(Line { row: Row { depth, name, values }, parent, weight: samples.sum_ns() });
+        let (row, weight) = (Row { depth, name, values }, samples.sum_ns());
+        self.all.push(Line { row, parent, samples, series: None, node: None, weight });
         self.all.len() - 1
     }
 

@@ -3,7 +3,7 @@
 mod blocking;
 mod devices;
 mod empty;
-mod latency;
+pub(super) mod latency;
 pub(super) mod losses;
 mod outcomes;
 mod sites;

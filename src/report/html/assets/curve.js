@@ -1,0 +1,42 @@
+// Percentile curves.
+/* exported percentileChart */
+
+/**
+ * @typedef {object} Curve
+ * @property {string} name
+ * @property {number} count
+ * @property {number} max
+ * @property {number[]} values At the first percentiles. The rest have too few samples: they are `max`.
+ */
+
+/**
+ * @param {number[]} percentiles
+ * @param {Curve[]} curves
+ * @returns {Chart}
+ */
+function percentileChart(percentiles, curves) {
+  /** @type {Point[][]} */
+  const lines = curves.map((curve) => percentiles.map((p, at) => [p, curve.values[at] ?? curve.max]));
+  /** @type {Trace[]} */
+  const traces = curves.flatMap(({ name, values }, colour) => [
+    { kind: "line", name, colour, points: lines[colour].slice(0, values.length) },
+    { kind: "dashed", colour, points: lines[colour].slice(values.length - 1) },
+  ]);
+  if (curves.some((curve) => curve.values.length < percentiles.length)) {
+    traces.push({ kind: "dashed", name: "too few samples", colour: -1, points: [] });
+  }
+  const stops = percentiles.map((p, at) => {
+    const readings = curves.map(({ name, values, max }) =>
+      `${name} ${at < values.length ? UNITS.time(values[at]) : `~${UNITS.time(max)}`}`);
+    return { points: lines.map((line) => line[at]), text: `${p ? `p${p}` : "min"}: ${readings.join(" · ")}` };
+  });
+  return {
+    title: "Percentiles",
+    x: percentileScale(),
+    y: logScale("time", UNITS.time, lines.flat().map(([, ns]) => ns)),
+    traces,
+    rules: [],
+    stops,
+    firstStop: percentiles.indexOf(99),
+  };
+}

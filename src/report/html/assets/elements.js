@@ -1,0 +1,49 @@
+// Making and finding elements. Text only ever becomes text nodes, so it cannot turn into markup.
+/* exported byId, element, shape, pageData */
+
+/** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
+
+/** @param {string} id */
+function byId(id) {
+  const found = document.getElementById(id);
+  if (!found) throw new Error(`the page has no #${id}`);
+  return found;
+}
+
+/**
+ * @template {Element} T
+ * @param {T} target
+ * @param {Attributes} attributes
+ * @param {(Node | string)[]} children
+ */
+function filled(target, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== undefined) target.setAttribute(name, String(value));
+  }
+  target.append(...children);
+  return target;
+}
+
+/**
+ * @param {string} tag
+ * @param {Attributes} attributes
+ * @param {(Node | string)[]} children
+ */
+function element(tag, attributes, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+/**
+ * An SVG element.
+ * @param {string} tag
+ * @param {Attributes} attributes
+ * @param {(Node | string)[]} children
+ */
+function shape(tag, attributes, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** @returns {unknown} */
+function pageData() {
+  return JSON.parse(byId("data").textContent ?? "");
+}

@@ -1,0 +1,68 @@
+//! The notes and tables that every report for people has, as markup.
+
+use maud::{Markup, html};
+
+use crate::report::document::{Block, Table, Value};
+use crate::report::text::plain;
+
+pub(super) fn all(blocks: &[Block]) -> Markup {
+    html! {
+        @for block in blocks {
+            @match block {
+                Block::Table(rows) => (table(rows)),
+                Block::Note(note) => p { (plain(note)) },
+                Block::Warning(note) => p.warning { (plain(note)) },
+                Block::Footnote(note) => p.small { (plain(note)) },
+            }
+        }
+    }
+}
+
+fn table(table: &Table) -> Markup {
+    let is_text: Vec<_> = (0..table.headings.len())
+        .map(|heading| heading.checked_sub(1).is_none_or(|column| table.is_text(column)))
+        .collect();
+    html! {
+        .window.fitted {
+            table {
+                thead { tr {
+                    @for (heading, &is_text) in table.headings.iter().zip(&is_text) {
+                        th class=[is_text.then_some("text")] scope="col" { (plain(heading)) }
+                    }
+                } }
+                tbody {
+                    @for row in &table.rows {
+                        tr {
+                            th.text scope="row" style=[indent(row.depth)] { (plain(&row.name)) }
+                            @for value in &row.values {
+                                td class=[class(value)] style=[bar(value)] {
+                                    (plain(&value.to_string()))
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn indent(depth: usize) -> Option<String> {
+    (depth > 0).then(|| format!("--depth:{depth}"))
+}
+
+/// How a cell is styled, if it is not a plain number.
+pub(super) fn class(value: &Value) -> Option<&'static str> {
+    match value {
+        Value::Text(_) => Some("text"),
+        Value::Faults(1..) => Some("fault"),
+        Value::Faults(0) | Value::RoughNanos(_) => Some("faint"),
+        Value::Share(_) => Some("share"),
+        _ => None,
+    }
+}
+
+fn bar(value: &Value) -> Option<String> {
+    let Value::Share(fraction) = value else { return None };
+    Some(format!("--share:{:.3}", fraction.clamp(0.0, 1.0)))
+}

@@ -1,0 +1,67 @@
+//! What to know first: the lines that a terminal gets under its table, each linked to its section.
+
+use std::cmp::Reverse;
+
+use maud::{Markup, html};
+
+use super::page::anchor;
+use crate::report::document::{Block, Detail, Section};
+use crate::report::number::{counted, percent};
+use crate::report::text::plain;
+use crate::report::titles::Titles;
+use crate::report::{Options, sections};
+use crate::{Snapshot, Summary};
+
+/// `in_full` are the sections that the page has, and so can be linked to.
+pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) -> Markup {
+    let (titles, summaries) = (Titles::new(snapshot), snapshot.summaries());
+    let mut found = Vec::new();
+    found.extend(failures(&summaries, &titles).map(|block| (block, Some("Outcomes"))));
+    found.extend(busiest(&summaries, &titles).map(|block| (block, Some("Flame graph"))));
+    for Section { title, blocks } in sections::all(snapshot, options, Detail::Brief) {
+        let link = in_full.iter().any(|section| section.title == title).then_some(title);
+        found.extend(blocks.into_iter().map(|block| (block, link)));
+    }
+    html! {
+        ul.findings {
+            @for (block, link) in &found {
+                @if let Block::Note(line) | Block::Warning(line) = block {
+                    // A terminal indents a line that goes on from the one before.
+                    @let goes_on = line.starts_with(' ');
+                    li.warning[matches!(block, Block::Warning(_))].goes-on[goes_on] {
+                        (plain(line.trim_start()))
+                        @if let Some(title) = link.filter(|_| !goes_on) {
+                            " " a href={ "#" (anchor(title)) } { (title) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn failures(summaries: &[Summary], titles: &Titles<'_>) -> Option<Block> {
+    let failing: Vec<_> = summaries.iter().filter(|each| !each.failed().is_empty()).collect();
+    let worst = failing.iter().min_by_key(|each| Reverse(each.failed().count()))?;
+    let mut line = format!(
+        "{} failed in {} of its calls ({})",
+        titles.get(worst.details.key()),
+        percent(1.0 - worst.success_rate()?, 2),
+        counted(worst.failed().count(), "call"),
+    );
+    if let others @ 1.. = failing.len() as u64 - 1 {
+        line += &format!("; {} had failures too", counted(others, "other name"));
+    }
+    Some(Block::Warning(line))
+}
+
+fn busiest(summaries: &[Summary], titles: &Titles<'_>) -> Option<Block> {
+    let busy: Vec<_> = summaries.iter().filter(|each| each.self_ns > 0).collect();
+    let most = busy.iter().min_by_key(|each| Reverse(each.self_ns)).filter(|_| busy.len() > 1)?;
+    let all: f64 = busy.iter().map(|each| each.self_ns as f64).sum();
+    Some(Block::Note(format!(
+        "{} has the most self time: {} of all busy time",
+        titles.get(most.details.key()),
+        percent(most.self_ns as f64 / all, 0),
+    )))
+}

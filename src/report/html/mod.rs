@@ -1,0 +1,108 @@
+//! The report as one web page that loads nothing.
+//!
+//! Words and tables are laid out here, so they can be read where scripts are blocked. The scripts
+//! in `assets/` draw the call tree and the charts, from figures that are worked out here.
+
+mod blocks;
+mod findings;
+mod page;
+mod shape;
+mod tree;
+
+use std::io::{self, Write};
+
+use maud::{Markup, html};
+
+use self::page::{Chapter, Page};
+use super::document::{Block, Detail};
+use super::{Options, sections};
+use crate::Snapshot;
+
+const SCRIPTS: &[&str] = &[
+    include_str!("assets/tree.js"),
+    include_str!("assets/span.js"),
+    include_str!("assets/flame.js"),
+    include_str!("assets/report.js"),
+];
+
+pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let mut sections = sections::all(snapshot, options, Detail::Full).into_iter();
+    let mut latency = sections.next().map(|section| section.blocks).unwrap_or_default().into_iter();
+    let provenance = latency.next();
+    let sections: Vec<_> = sections.collect();
+    let tree = tree::Tree::new(snapshot, options);
+
+    let mut chapters = vec![Chapter::new("Findings", findings::list(snapshot, options, &sections))];
+    if !tree.is_empty() {
+        chapters.push(Chapter::new("Call tree", call_tree(latency.collect())));
+    }
+    if tree.has_self_time() {
+        chapters.push(Chapter::new("Flame graph", flame_graph()).needing_scripts());
+    }
+    chapters
+        .extend(sections.iter().map(|each| Chapter::new(each.title, blocks::all(&each.blocks))));
+
+    let page = Page {
+        title: title(snapshot),
+        introduction: blocks::all(provenance.as_slice()),
+        chapters,
+        scripts: SCRIPTS,
+    };
+    page.write(&tree, out)
+}
+
+fn title(snapshot: &Snapshot) -> String {
+    let mut programs = snapshot.processes.iter().map(|process| &process.program);
+    match programs.next() {
+        Some(first) if !first.is_empty() && programs.all(|other| other == first) => {
+            format!("Latency of {first}")
+        }
+        _ => "Latency".to_owned(),
+    }
+}
+
+/// The script's tree has every row, and takes the place of the abridged table and its small print.
+fn call_tree(latency: Vec<Block>) -> Markup {
+    let (abridged, notes): (Vec<_>, Vec<_>) = (latency.into_iter())
+        .partition(|block| matches!(block, Block::Table(_) | Block::Footnote(_)));
+    html! {
+        .without-scripts { (blocks::all(&abridged)) }
+        .with-scripts {
+            .controls {
+                input #search type="search" placeholder="Search names and labels ( / )"
+                    aria-label="Search names and labels" autocomplete="off" spellcheck="false";
+                label { input #flat type="checkbox" autocomplete="off"; " Flat list" }
+                span #row-count role="status" {}
+            }
+            #tree-window .window tabindex="-1" {
+                table #tree role="treegrid" tabindex="0" aria-label="Call tree" {
+                    thead { tr #tree-headings aria-rowindex="1" {} }
+                    tbody #tree-rows {}
+                }
+            }
+            #span .card {
+                h3 #span-name {}
+                p #span-facts .small {}
+                .charts { figure #curve {} figure #distribution {} }
+            }
+        }
+        .small {
+            (blocks::all(&notes))
+            p.with-scripts {
+                "~ marks a percentile with too few samples: it is the longest one. "
+                "Click a heading to sort. Arrow keys move through the tree, fold it, and read a chart."
+            }
+        }
+    }
+}
+
+fn flame_graph() -> Markup {
+    html! {
+        #flame role="group" aria-label="Flame graph" {}
+        p #flame-reading .reading {}
+        p.small {
+            "Width is busy time, with what is nested in it; waiting is left out. "
+            "Click a span or press Enter to zoom in and select it. The top bar or Escape zooms out."
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What every page has: a head, links to its chapters, its data and its scripts.
+
+use std::io::{self, Write};
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde::Serialize;
+
+use crate::report::text;
+
+/// The browser refuses every request, whatever the page holds.
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
+                      img-src data:; base-uri 'none'; form-action 'none'";
+const STYLE: &str = include_str!("assets/page.css");
+const CHART_SCRIPTS: &[&str] = &[
+    include_str!("assets/elements.js"),
+    include_str!("assets/scales.js"),
+    include_str!("assets/chart.js"),
+    include_str!("assets/curve.js"),
+];
+
+pub(super) struct Page {
+    pub(super) title: String,
+    pub(super) introduction: Markup,
+    pub(super) chapters: Vec<Chapter>,
+    /// They run in order, in one scope, after those that draw charts.
+    pub(super) scripts: &'static [&'static str],
+}
+
+pub(super) struct Chapter {
+    title: &'static str,
+    body: Markup,
+    needs_scripts: bool,
+}
+
+impl Chapter {
+    pub(super) fn new(title: &'static str, body: Markup) -> Self {
+        Self { title, body, needs_scripts: false }
+    }
+
+    pub(super) fn needing_scripts(self) -> Self {
+        Self { needs_scripts: true, ..self }
+    }
+}
+
+/// The id of the chapter with this title.
+pub(super) fn anchor(title: &str) -> String {
+    title.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "-")
+}
+
+impl Page {
+    /// Writes the page, with `data` for its scripts to read.
+    pub(super) fn write(&self, data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+        // Entities mean nothing in a script element, and only a `<` can end one.
+        let data = serde_json::to_string(data)?.replace('<', "\\u003c");
+        let title = text::plain(&self.title);
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (title) }
+                    // Without an icon, browsers ask the server for one.
+                    link rel="icon" href="data:,";
+                    style { (PreEscaped(STYLE)) }
+                    script { "document.documentElement.className = 'scripted';" }
+                }
+                body {
+                    header { h1 { (title) } (self.introduction) }
+                    nav aria-label="Sections" {
+                        @for chapter in &self.chapters {
+                            a.with-scripts[chapter.needs_scripts]
+                                href={ "#" (anchor(chapter.title)) } { (chapter.title) }
+                        }
+                    }
+                    main {
+                        @for chapter in &self.chapters {
+                            section.with-scripts[chapter.needs_scripts] id=(anchor(chapter.title)) {
+                                h2 { (chapter.title) }
+                                (chapter.body)
+                            }
+                        }
+                    }
+                    footer.small { "tracing-latency " (env!("CARGO_PKG_VERSION")) }
+                    script #data type="application/json" { (PreEscaped(data)) }
+                    script type="module" {
+                        @for script in CHART_SCRIPTS.iter().chain(self.scripts) {
+                            (PreEscaped(script))
+                        }
+                    }
+                }
+            }
+        };
+        writeln!(out, "{}", page.into_string())
+    }
+}
