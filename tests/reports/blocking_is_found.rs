@@ -41,7 +41,7 @@ fn a_long_wait_and_a_long_synchronous_call_are_no_findings() {
         info_span!("compile").in_scope(|| scene.pass_ms(500));
     });
     assert_lacks(&words(&snapshot), "blocked");
-    assert_lacks(&report(&snapshot, Format::Markdown), "Findings");
+    assert_lacks(&report(&snapshot, Format::Markdown), "Blocked threads");
 }
 
 #[test]

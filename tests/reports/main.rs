@@ -4,6 +4,8 @@ mod blocking_is_found;
 mod empty_reports_say_why;
 mod formats_are_exact;
 mod hlog_reads_back;
+#[cfg(feature = "html")]
+mod html_is_whole;
 mod huge_counts_do_not_overflow;
 mod json_is_checked;
 mod names_stay_text;

@@ -30,7 +30,7 @@ type Build = fn(&Source<'_>) -> Vec<Block>;
 const ORDER: &[(&str, Build)] = &[
     ("Latency", latency::blocks),
     ("The tail", tail::blocks),
-    ("Findings", blocking::blocks),
+    ("Blocked threads", blocking::blocks),
     ("Outcomes", outcomes::blocks),
     ("Slowest calls", slowest::blocks),
     ("GPU devices", devices::blocks),
