@@ -2,6 +2,10 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+#[path = "cli.rs"]
+pub mod __cli;
 mod analysis;
 mod clock;
 mod config;

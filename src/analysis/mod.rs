@@ -1,6 +1,10 @@
 //! Pure functions of snapshots.
 
 pub(crate) mod blocking;
+#[cfg(feature = "cli")]
+pub(crate) mod diff;
+#[cfg(feature = "cli")]
+pub(crate) mod select;
 pub(crate) mod tail;
 mod tree;
 pub mod work;

@@ -134,6 +134,22 @@ impl CallTree {
         &self.overflow
     }
 
+    /// Sorts every list of siblings. What is outside the tree is ranked among the roots.
+    #[cfg(feature = "cli")]
+    pub(crate) fn sorted(mut self, order: super::select::Order) -> Self {
+        fn sort(nodes: &mut [Node], order: super::select::Order) {
+            nodes.sort_by_cached_key(|node| order.key(node, node.self_ns));
+            for node in nodes {
+                node.label_sets.sort_by_cached_key(|series| order.key(series, 0));
+                sort(&mut node.children, order);
+            }
+        }
+        self.roots.append(&mut self.detached);
+        sort(&mut self.roots, order);
+        sort(&mut self.overflow, order);
+        self
+    }
+
     /// The node that these names lead to, starting from a root.
     pub fn find(&self, path: &[&str]) -> Option<&Node> {
         let (root, rest) = path.split_first()?;

@@ -1,6 +1,6 @@
 //! Destinations: takes a recorder's reports to its outputs, on the worker thread.
 
-mod file;
+pub(crate) mod file;
 mod log;
 mod terminal;
 

@@ -2,12 +2,16 @@
 
 use std::io::{self, Write};
 
-use super::document::{Block, Detail, Table, Value};
+use super::document::{Block, Detail, Section, Table, Value};
 use super::{Options, sections, text};
 use crate::Snapshot;
 
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    for (index, section) in sections::all(snapshot, options, Detail::Full).iter().enumerate() {
+    lay_out(&sections::all(snapshot, options, Detail::Full), out)
+}
+
+pub(super) fn lay_out(sections: &[Section], out: &mut dyn Write) -> io::Result<()> {
+    for (index, section) in sections.iter().enumerate() {
         writeln!(out, "{} {}", if index == 0 { "#" } else { "\n##" }, section.title)?;
         for block in &section.blocks {
             writeln!(out)?;

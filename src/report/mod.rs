@@ -1,6 +1,8 @@
 //! A file per format: a snapshot goes in, bytes come out.
 
 mod csv;
+#[cfg(feature = "cli")]
+pub(crate) mod diff;
 mod document;
 mod fit;
 mod folded;
@@ -10,7 +12,7 @@ mod hlog;
 mod html;
 mod log;
 mod markdown;
-mod number;
+pub(crate) mod number;
 mod prometheus;
 mod rows;
 mod sections;
@@ -39,9 +41,30 @@ pub(crate) struct Options {
     pub(crate) colour: bool,
     /// Whether this report is added to a log that already has its heading.
     pub(crate) continued: bool,
+    /// `None` leaves each format its own order.
+    #[cfg(feature = "cli")]
+    pub(crate) order: Option<crate::analysis::select::Order>,
 }
 
 impl Options {
+    /// The call tree, in the order that was asked for.
+    fn tree(&self, snapshot: &Snapshot) -> crate::CallTree {
+        #[cfg(feature = "cli")]
+        if let Some(order) = self.order {
+            return snapshot.tree().sorted(order);
+        }
+        snapshot.tree()
+    }
+
+    /// The series, in the order that was asked for.
+    fn series(&self, snapshot: &Snapshot) -> Vec<crate::Series> {
+        #[cfg(feature = "cli")]
+        if let Some(order) = self.order {
+            return order.series(snapshot);
+        }
+        snapshot.series()
+    }
+
     /// The percentiles that a file has.
     pub(crate) fn file_percentiles(&self) -> &[f64] {
         self.percentiles.as_deref().unwrap_or(FILE_PERCENTILES)

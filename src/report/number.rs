@@ -1,7 +1,7 @@
 //! Numbers as people read them.
 
 /// `12040` as `12,040`.
-pub(super) fn grouped(number: impl Into<u128>, separator: char) -> String {
+pub(crate) fn grouped(number: impl Into<u128>, separator: char) -> String {
     let digits = number.into().to_string();
     let mut text = String::new();
     for (index, digit) in digits.chars().enumerate() {
@@ -14,7 +14,7 @@ pub(super) fn grouped(number: impl Into<u128>, separator: char) -> String {
 }
 
 /// A count and its noun: `1 call`, `1,200 calls`.
-pub(super) fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count, ','), if count == 1 { "" } else { "s" })
 }
 
@@ -34,14 +34,22 @@ fn scaled(ns: u128) -> (f64, &'static str) {
 }
 
 /// A latency to two or three digits: `310µs`, `8.1ms`.
-pub(super) fn time(ns: impl Into<u128>) -> String {
+pub(crate) fn time(ns: impl Into<u128>) -> String {
     let (value, unit) = scaled(ns.into());
     let decimals = usize::from(value < 9.95 && unit != "ns");
     format!("{value:.decimals$}{unit}")
 }
 
+/// A latency to three digits: `8.14ms`.
+#[cfg(feature = "cli")]
+pub(super) fn precise_time(ns: u64) -> String {
+    let (value, unit) = scaled(ns.into());
+    let decimals = [9.995, 99.95].iter().filter(|&&limit| value < limit && unit != "ns").count();
+    format!("{value:.decimals$}{unit}")
+}
+
 /// An uptime or an age: `12.4 s`.
-pub(super) fn age(ns: impl Into<u128>) -> String {
+pub(crate) fn age(ns: impl Into<u128>) -> String {
     let (value, unit) = scaled(ns.into());
     format!("{value:.decimals$} {unit}", decimals = usize::from(unit != "ns"))
 }

@@ -28,7 +28,7 @@ pub(crate) struct Row {
 /// The rows, sorted by name, target, labels and measure.
 pub(crate) fn rows(snapshot: &Snapshot, options: &Options) -> Vec<Row> {
     let mut rows = Vec::new();
-    for series in snapshot.series() {
+    for series in options.series(snapshot) {
         for (measure, device, samples) in series.measures() {
             let mut labels = text::labels(&series.cell.labels);
             if let Some(device) = device {

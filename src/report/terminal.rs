@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::document::{Block, Detail, Table, Value};
+use super::document::{Block, Detail, Section, Table, Value};
 use super::text::{self, plain};
 use super::{Options, fit, sections};
 use crate::Snapshot;
@@ -24,8 +24,15 @@ const FAULT: Style = AnsiColor::Red.on_default();
 const WARNING: Style = AnsiColor::Yellow.on_default();
 
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    lay_out(&sections::all(snapshot, options, Detail::Brief), options, out)
+}
+
+pub(super) fn lay_out(
+    sections: &[Section],
+    options: &Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut screen = Screen { text: String::new(), colour: options.colour };
-    let sections = sections::all(snapshot, options, Detail::Brief);
     for block in sections.iter().flat_map(|section| &section.blocks) {
         match block {
             Block::Table(table) => screen.table(table),

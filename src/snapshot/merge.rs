@@ -115,7 +115,7 @@ impl Name {
 }
 
 impl Path {
-    fn merge(&mut self, other: &Self) {
+    pub(super) fn merge(&mut self, other: &Self) {
         self.self_ns = self.self_ns.saturating_add(other.self_ns);
         self.cells.extend(other.cells.iter().cloned());
         self.sort_cells();

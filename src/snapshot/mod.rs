@@ -1,6 +1,8 @@
 //! What was recorded, as plain data: its model, queries, merging, subtraction and stored form.
 
 mod devices;
+#[cfg(feature = "cli")]
+mod filter;
 mod losses;
 mod merge;
 mod model;

@@ -14,7 +14,7 @@ const MANY_ENTRIES: u64 = 20;
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let snapshot = source.snapshot;
-    let tree = snapshot.tree();
+    let tree = source.options.tree(snapshot);
     let lines = Lines::new(source, &tree, if source.detail == Detail::Brief { 10 } else { 100 });
 
     let title = format!("latency over {}", number::age(snapshot.elapsed_ns));
@@ -47,7 +47,7 @@ pub(in crate::report) fn unabridged<T>(
 ) -> T {
     let titles = super::Titles::new(snapshot);
     let source = Source { snapshot, options, detail: Detail::Full, titles };
-    let tree = snapshot.tree();
+    let tree = source.options.tree(snapshot);
     let lines = Lines::new(&source, &tree, usize::MAX);
     read(lines.headings("name".into()), &lines.all)
 }

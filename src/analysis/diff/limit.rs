@@ -1,0 +1,96 @@
+//! The limits of a gate, as people type them: `p99=10%`, `handle:p99=50ms`, `retry:p99=off`.
+
+use super::{Metric, Statistic};
+use crate::Measure;
+use crate::analysis::select::Pattern;
+
+const FORMS: &str = "use [NAME:]METRIC=LIMIT, such as p99=10% or handle:p99=50ms";
+
+/// How far one metric may go, for every span or for those with a name.
+#[derive(Debug, Clone)]
+pub struct Limit {
+    pub(super) names: Option<Pattern>,
+    pub(super) metric: Metric,
+    /// `None` exempts these names from earlier and from general limits on the metric.
+    pub(super) bound: Option<Bound>,
+    /// As it was typed.
+    pub(super) text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Bound {
+    /// The fraction by which the metric may get worse.
+    Change(f64),
+    /// The worst value that it may have, in the metric's own unit.
+    Budget(f64),
+}
+
+impl Limit {
+    /// Reads a comma list. A comma that comes before a limit's `=` is part of a span's name.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
+        let (mut limits, mut start) = (Vec::new(), 0);
+        for end in text.match_indices(',').map(|(at, _)| at).chain([text.len()]) {
+            let piece = text[start..end].trim();
+            if piece.contains('=') || (end == text.len() && !piece.is_empty()) {
+                limits.push(Self::parse(piece).map_err(|why| format!("{piece:?}: {why}"))?);
+            } else if !piece.is_empty() {
+                continue;
+            }
+            start = end + 1;
+        }
+        if limits.is_empty() { Err(FORMS.into()) } else { Ok(limits) }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let (subject, amount) = text.rsplit_once('=').ok_or(FORMS)?;
+        let (names, metric) = match subject.rsplit_once(':') {
+            Some((names, _)) if names.trim().is_empty() => return Err(FORMS.into()),
+            Some((names, metric)) => (Some(Pattern::new(names)), metric),
+            None => (None, subject),
+        };
+        let metric = parse_metric(&metric.trim().to_lowercase())?;
+        let bound = parse_bound(metric, &amount.trim().to_lowercase())?;
+        Ok(Self { names, metric, bound, text: text.to_owned() })
+    }
+}
+
+fn parse_metric(text: &str) -> Result<Metric, String> {
+    let prefixed = [Measure::Wall, Measure::Busy, Measure::Entry, Measure::Gpu]
+        .into_iter()
+        .find_map(|measure| Some((measure, text.strip_prefix(&format!("{measure}."))?)));
+    let (measure, word) = prefixed.unwrap_or((Measure::Wall, text));
+    let percentile = word.strip_prefix('p').and_then(|number| number.parse().ok());
+    let statistic = match (word, percentile) {
+        ("mean", _) => Statistic::Mean,
+        ("max", _) | (_, Some(100.0)) => Statistic::Max,
+        (_, Some(p)) if p > 0.0 && p < 100.0 => Statistic::Percentile(p),
+        _ => {
+            return Err(format!(
+                "{text:?} is not a metric; use a percentile such as p99.9, mean or max, with \
+                 busy., entry. or gpu. in front for those measures"
+            ));
+        }
+    };
+    Ok(Metric::Time(measure, statistic))
+}
+
+fn parse_bound(metric: Metric, text: &str) -> Result<Option<Bound>, String> {
+    if text == "off" {
+        return Ok(None);
+    }
+    let bound = match text.strip_suffix('%') {
+        Some(_) if matches!(metric, Metric::Time(_, Statistic::Max)) => {
+            return Err("a maximum is one sample, so its change cannot be told from noise; give \
+                        it a budget such as max=2s, or use a percentile"
+                .into());
+        }
+        Some(percent) => amount(percent).map(|percent| Bound::Change(percent / 100.0)),
+        None => humantime::parse_duration(text).ok().map(|t| Bound::Budget(t.as_nanos() as f64)),
+    };
+    let forms = "a percentage such as 10%, a time such as 50ms, or off";
+    bound.map(Some).ok_or_else(|| format!("{text:?} is not a limit; use {forms}"))
+}
+
+fn amount(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
+}

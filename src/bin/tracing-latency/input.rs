@@ -1,0 +1,130 @@
+//! Snapshot files, read within stated limits.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use tracing_latency::__cli::Origin;
+use tracing_latency::Snapshot;
+
+use crate::{BadInput, output};
+
+const MOST_MIB: u64 = 512;
+const DEEPEST_JSON: usize = 128;
+
+/// Reads one snapshot. `-` is standard input.
+pub fn read(path: &Path) -> Result<Snapshot, BadInput> {
+    let json = read_bytes(path).map_err(|error| BadInput::in_file(path, error))?;
+    if nests_too_deep(&json) {
+        let cause = format!("its JSON is nested more than {DEEPEST_JSON} deep, which is the limit");
+        return Err(BadInput::in_file(path, cause));
+    }
+    Snapshot::from_json(json).map_err(|error| BadInput::in_file(path, error))
+}
+
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let within_limit = |size: u64| match size <= MOST_MIB << 20 {
+        true => Ok(()),
+        false => Err(io::Error::other(format!("larger than {MOST_MIB} MiB, which is the limit"))),
+    };
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        let file = File::open(path)?;
+        within_limit(file.metadata()?.len())?;
+        Box::new(file)
+    };
+    let mut bytes = Vec::new();
+    source.take((MOST_MIB << 20) + 1).read_to_end(&mut bytes)?;
+    within_limit(bytes.len() as u64).map(|()| bytes)
+}
+
+/// serde_json's own limit does not cover the values that it skips.
+fn nests_too_deep(json: &[u8]) -> bool {
+    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+    let is_json =
+        json.iter().find(|byte| byte.is_ascii_graphic()).is_some_and(|b| b"[{".contains(b));
+    is_json
+        && json.iter().any(|byte| {
+            match byte {
+                _ if escaped => escaped = false,
+                b'\\' => escaped = true,
+                b'"' => in_string = !in_string,
+                b'[' | b'{' if !in_string => depth += 1,
+                b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth > DEEPEST_JSON
+        })
+}
+
+/// The files that `paths` stand for: a folder means the `.json` files in it.
+pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, BadInput> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let found = fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+        let mut found: Vec<PathBuf> = found.map_err(|error| BadInput::in_file(path, error))?;
+        found.retain(|file| {
+            let hidden = file.file_name().is_some_and(|n| n.as_encoded_bytes().starts_with(b"."));
+            !hidden && file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
+        });
+        if found.is_empty() {
+            return Err(BadInput::in_file(path, "this folder has no .json file"));
+        }
+        found.sort();
+        files.append(&mut found);
+    }
+    Ok(files)
+}
+
+/// Reads files whose samples will be added up, one at a time, and warns once if any count twice.
+pub fn read_each(files: &[PathBuf], mut take: impl FnMut(Snapshot)) -> Result<(), BadInput> {
+    let mut seen = Seen::default();
+    let mut repeat = None;
+    for file in files {
+        let snapshot = read(file)?;
+        repeat = repeat.or_else(|| Some((seen.add(file, Origin::of(&snapshot))?, file)));
+        take(snapshot);
+    }
+    if let Some((first, second)) = repeat {
+        let (first, second) = (first.display(), second.display());
+        output::say(format!(
+            "warning: {first} and {second} cover the same process at the same time, so samples \
+             that are in both count twice"
+        ));
+    }
+    Ok(())
+}
+
+/// All the files' samples, in no more memory than the result and one file take.
+pub fn merged(files: &[PathBuf]) -> Result<Snapshot, BadInput> {
+    let mut all: Option<Snapshot> = None;
+    read_each(files, |snapshot| match &mut all {
+        Some(all) => all.merge(&snapshot),
+        None => all = Some(snapshot),
+    })?;
+    Ok(all.unwrap_or_default())
+}
+
+/// For each process, the stretches of time that have been read, and from which file.
+#[derive(Default)]
+struct Seen<'a>(HashMap<String, Vec<(Range<u64>, &'a Path)>>);
+
+impl<'a> Seen<'a> {
+    /// Returns an earlier file that overlaps this one, if there is any.
+    fn add(&mut self, file: &'a Path, Origin { processes, time }: Origin) -> Option<&'a Path> {
+        processes.into_iter().find_map(|process| {
+            let stretches = self.0.entry(process.id).or_default();
+            let overlap = stretches.iter().find(|(t, _)| t.start < time.end && time.start < t.end);
+            let earlier = overlap.map(|&(_, file)| file);
+            stretches.push((time.clone(), file));
+            earlier
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! The command-line tool: a thin shell over the library's analysis and reports.
+
+#![deny(unsafe_code)]
+
+mod diff;
+mod input;
+mod merge;
+mod output;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Run programs with latency recording on, and read, merge, watch and compare their snapshots.
+///
+/// A snapshot is the file that a program writes with TRACING_LATENCY_OUTPUT=FILE.json.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+#[command(after_help = "Exit status: 0 on success, 1 for a regression, 2 for bad input.")]
+enum Command {
+    Report(report::Report),
+    Merge(merge::Merge),
+    Diff(diff::Diff),
+}
+
+/// Why a command could not do its job, in one line.
+struct BadInput(String);
+
+impl BadInput {
+    const STATUS: u8 = 2;
+
+    fn in_file(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
+        Self(format!("{}: {cause}", path.display()))
+    }
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Report(report) => report.run(),
+        Command::Merge(merge) => merge.run(),
+        Command::Diff(diff) => diff.run(),
+    };
+    result.unwrap_or_else(|BadInput(why)| {
+        output::say(why);
+        ExitCode::from(BadInput::STATUS)
+    })
+}

@@ -1,0 +1,101 @@
+//! Where results and complaints go.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anstream::{AutoStream, ColorChoice};
+use tracing_latency::__cli::{FORMAT_WORDS, format_of, replace_file, show};
+use tracing_latency::Format;
+
+use crate::BadInput;
+
+/// A file or standard output, and the format that it gets.
+pub struct Output {
+    file: Option<PathBuf>,
+    pub format: Format,
+}
+
+impl Output {
+    pub fn stdout(format: Format) -> Self {
+        Self { file: None, format }
+    }
+
+    /// `-` is standard output. Without `format`, the extension picks one of `allowed`.
+    pub fn new(path: &Path, format: Option<Format>, allowed: &[Format]) -> Result<Self, BadInput> {
+        let file = (path != Path::new("-")).then(|| path.to_owned());
+        let format =
+            format.or(if file.is_some() { by_extension(path) } else { Some(Format::Text) });
+        match format.filter(|format| allowed.contains(format)) {
+            Some(format) => Ok(Self { file, format }),
+            None => Err(BadInput::in_file(
+                path,
+                format!(
+                    "no such format here; end the name in, or set --format to, {}",
+                    list(allowed)
+                ),
+            )),
+        }
+    }
+
+    pub fn is_stdout(&self) -> bool {
+        self.file.is_none()
+    }
+
+    /// Refuses to put a report in the place of a snapshot that it is made from.
+    pub fn spare(&self, inputs: &[PathBuf]) -> Result<(), BadInput> {
+        let Some((file, real)) = self.file.as_ref().and_then(|f| Some((f, f.canonicalize().ok()?)))
+        else {
+            return Ok(());
+        };
+        match real.is_file() && inputs.iter().any(|i| i.canonicalize().is_ok_and(|i| i == real)) {
+            true => Err(BadInput::in_file(file, "this is an input too; write to another file")),
+            false => Ok(()),
+        }
+    }
+
+    /// Writes all that `render` makes or, to a file, nothing. It is told whether to use colour.
+    pub fn write(
+        &self,
+        render: impl FnOnce(bool, &mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), BadInput> {
+        let colour = self.is_stdout() && AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+        let mut bytes = Vec::new();
+        let written = render(colour, &mut bytes).and_then(|()| match &self.file {
+            Some(file) => replace_file(file, &bytes),
+            None => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
+        });
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                let path = self.file.as_deref().unwrap_or(Path::new("standard output"));
+                Err(BadInput::in_file(path, format!("cannot write: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn by_extension(path: &Path) -> Option<Format> {
+    format_of(path.extension()?.to_str()?)
+}
+
+pub fn all_formats() -> Vec<Format> {
+    FORMAT_WORDS.iter().map(|&(_, format)| format).collect()
+}
+
+/// Reads the value of `--format`.
+pub fn parse_format(word: &str, allowed: &[Format]) -> Result<Format, String> {
+    let format = format_of(word).filter(|format| allowed.contains(format));
+    format.ok_or_else(|| format!("use {}", list(allowed)))
+}
+
+fn list(formats: &[Format]) -> String {
+    let words = FORMAT_WORDS.iter().filter(|(_, format)| formats.contains(format));
+    format!("one of {}", words.map(|&(word, _)| word).collect::<Vec<_>>().join(", "))
+}
+
+/// Puts one line on stderr, whatever `message` holds. If that fails there is nowhere to say so.
+pub fn say(message: impl Display) {
+    let line = format!("tracing-latency: {}\n", show::plain(&message.to_string()));
+    let _ = io::stderr().write_all(line.as_bytes());
+}

@@ -1,0 +1,80 @@
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use tracing_latency::__cli::{Order, Pattern, Style, loss_line, parse_percentiles, select};
+use tracing_latency::{Format, Snapshot};
+
+use crate::output::{self, Output};
+use crate::{BadInput, input};
+
+/// Show snapshots, added up, as a table, a page or any other report
+#[derive(clap::Args)]
+pub struct Report {
+    /// Snapshots, or folders of them; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Write here, in the format of the extension, instead of standard output; may be repeated
+    #[arg(short, long, value_name = "OUT", default_value = "-", hide_default_value = true)]
+    output: Vec<PathBuf>,
+
+    /// txt, csv, json, md, html, hlog, prom, folded or ur, whatever the extension
+    #[arg(short, long, value_parser = |word: &str| output::parse_format(word, &output::all_formats()))]
+    format: Option<Format>,
+
+    /// Keep only the spans with this name, in which * is any text; may be repeated
+    #[arg(long, visible_alias = "name", value_name = "NAME")]
+    filter: Vec<String>,
+
+    /// Order by name, or largest first by count, failed, total, self, mean, max or a percentile
+    #[arg(long, value_name = "KEY")]
+    sort: Option<Order>,
+
+    /// Keep only the first N names: those with the most total time, unless --sort is given
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+
+    /// The percentiles to show, such as 50,99,99.9
+    #[arg(long, value_name = "LIST", value_parser = parse_percentiles)]
+    percentiles: Option<Percentiles>,
+}
+
+/// Under another name, so that clap takes the list as one value.
+type Percentiles = Vec<f64>;
+
+impl Report {
+    pub fn run(self) -> Result<ExitCode, BadInput> {
+        let files = input::files(&self.files)?;
+        let output = |path: &PathBuf| Output::new(path, self.format, &output::all_formats());
+        let outputs: Vec<_> = self.output.iter().map(output).collect::<Result<_, _>>()?;
+        outputs.iter().try_for_each(|output| output.spare(&files))?;
+
+        let order = self.sort.or(self.top.map(|_| Order::Total));
+        let snapshot = self.narrow(input::merged(&files)?, order)?;
+        for output in &outputs {
+            output.write(|colour, out| {
+                let style = Style { percentiles: self.percentiles.clone(), order, colour };
+                style.report(&snapshot, output.format, out)
+            })?;
+        }
+        // These formats are fixed by others, and have no place for what was lost.
+        let mute = [Format::Csv, Format::Folded, Format::Hlog, Format::UnifiedRuntime];
+        if outputs.iter().all(|output| mute.contains(&output.format)) {
+            loss_line(&snapshot).into_iter().for_each(output::say);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn narrow(&self, all: Snapshot, order: Option<Order>) -> Result<Snapshot, BadInput> {
+        if self.filter.is_empty() && self.top.is_none() {
+            return Ok(all);
+        }
+        let patterns: Vec<_> = self.filter.iter().map(|name| Pattern::new(name)).collect();
+        let most = self.top.map_or(usize::MAX, NonZeroUsize::get);
+        select(&all, &patterns, order.unwrap_or(Order::Name), most).ok_or_else(|| {
+            let names = self.filter.join("\" or \"");
+            BadInput(format!("no span is named \"{names}\"; to match part of a name, use '*part*'"))
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! What the `tracing-latency` binary needs of the library. It is not part of the public API, and
+//! any release may change it.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+pub use crate::analysis::diff::{Diff, Limit};
+pub use crate::analysis::select::{Order, Pattern, select};
+use crate::report::{self, Options, number};
+use crate::{Error, Format, Snapshot, config, export};
+
+/// The choices that shape a report.
+#[derive(Debug, Clone, Default)]
+pub struct Style {
+    pub percentiles: Option<Vec<f64>>,
+    pub order: Option<Order>,
+    pub colour: bool,
+}
+
+impl Style {
+    fn options(&self) -> Options {
+        let Self { percentiles, order, colour } = self.clone();
+        Options { percentiles, order, colour, ..Options::default() }
+    }
+
+    pub fn report(&self, of: &Snapshot, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        report::write(of, format, &self.options(), out)
+    }
+
+    pub fn diff(&self, diff: &Diff, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        report::diff::write(diff, format, &self.options(), out)
+    }
+}
+
+pub const DIFF_FORMATS: &[Format] = report::diff::FORMATS;
+
+/// Each format's word, which is also its file extension.
+pub const FORMAT_WORDS: &[(&str, Format)] = Format::WORDS;
+
+pub fn format_of(word: &str) -> Option<Format> {
+    Format::from_word(word.trim())
+}
+
+pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    export::file::replace(path, |out| out.write_all(content))
+}
+
+pub fn parse_percentiles(text: &str) -> Result<Vec<f64>, String> {
+    config::values::parse_percentiles(text).map_err(|error| match error {
+        Error::Setting { problem, .. } => problem,
+        other => other.to_string(),
+    })
+}
+
+/// Whose samples a snapshot holds, and from when to when, in Unix microseconds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Origin {
+    pub processes: Vec<Process>,
+    pub time: std::ops::Range<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Process {
+    pub id: String,
+    pub program: String,
+    pub host: String,
+    pub pid: u32,
+}
+
+impl Origin {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let processes = snapshot.processes.iter().cloned();
+        let processes =
+            processes.map(|p| Process { id: p.id, program: p.program, host: p.host, pid: p.pid });
+        Self { processes: processes.collect(), time: snapshot.start_unix_us..snapshot.end_unix_us }
+    }
+}
+
+/// What was lost, in one line. `None` if nothing was.
+pub fn loss_line(snapshot: &Snapshot) -> Option<String> {
+    report::loss_line(snapshot)
+}
+
+/// Text and numbers as the reports show them.
+pub mod show {
+    use std::time::Duration;
+
+    use super::{number, report};
+
+    pub fn plain(text: &str) -> String {
+        report::text::plain(text)
+    }
+
+    pub fn count(count: u64) -> String {
+        number::grouped(count, ',')
+    }
+
+    pub fn counted(count: u64, noun: &str) -> String {
+        number::counted(count, noun)
+    }
+
+    pub fn time(time: Duration) -> String {
+        number::time(time.as_nanos())
+    }
+
+    pub fn age(age: Duration) -> String {
+        number::age(age.as_nanos())
+    }
+}

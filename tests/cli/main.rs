@@ -1,0 +1,9 @@
+//! The `tracing-latency` binary, used as a user would use it.
+
+mod bad_input_is_refused;
+mod diff_gates;
+mod merge_is_lossless;
+mod names_stay_text;
+mod output_is_whole;
+mod report_selects;
+mod stage;

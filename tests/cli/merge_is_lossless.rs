@@ -1,0 +1,52 @@
+use tracing_latency::Snapshot;
+
+use crate::stage::{Stage, recorder, run_of, spread};
+
+#[test]
+fn merged_runs_report_as_one_run_of_all_their_samples() {
+    let stage = Stage::new();
+    let runs = [
+        [("handle", 300, 1000), ("parse", 10, 7)],
+        [("store", 5, 90_000), ("handle", 1, 3_000_000)],
+        [("handle", 2000, 40), ("parse", 33, 8)],
+    ];
+    for (index, spans) in runs.iter().enumerate() {
+        stage.save(&format!("runs/{index}.json"), &run_of(spans));
+    }
+    stage.write("runs/notes.txt", "not a snapshot");
+    stage.save("one.json", &run_of(&runs.concat()));
+    let expected = stage.run("report one.json -f csv").exits(0);
+
+    stage.run("merge runs -o all.json").exits(0);
+    stage.run("merge runs/2.json runs/0.json -o steps.json").exits(0);
+    stage.run("merge steps.json runs/1.json -o steps.json").exits(0);
+    for files in ["all.json", "steps.json", "runs"] {
+        assert_eq!(stage.run(&format!("report {files} -f csv")).exits(0), expected, "{files}");
+    }
+    assert!(stage.run("report all.json -f md").exits(0).contains("Recorded by 3 processes"));
+}
+
+#[test]
+fn one_file_comes_out_as_it_went_in() {
+    let stage = Stage::new();
+    let stored = include_str!("../fixtures/version-1.json");
+    stage.write("old.json", stored);
+    let merged = stage.run("merge old.json -o -").exits(0);
+    assert_eq!(Snapshot::from_json(merged), Snapshot::from_json(stored));
+}
+
+#[test]
+fn samples_that_count_twice_get_a_warning_and_intervals_do_not() {
+    let (stage, recorder) = (Stage::new(), recorder());
+    let [first, total] = [(); 2].map(|()| {
+        spread(&recorder, "handle", 1000, 100);
+        recorder.snapshot()
+    });
+    stage.save("first.json", &first);
+    stage.save("total.json", &total);
+    stage.save("second.json", &total.subtract(&first).unwrap());
+    stage.run("merge first.json second.json -o out.json").exits(0);
+    let twice = stage.run("merge first.json total.json -o out.json");
+    assert_eq!(twice.status, Some(0));
+    assert!(twice.err.contains("first.json and total.json cover the same process"), "{twice:?}");
+}
