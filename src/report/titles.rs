@@ -25,6 +25,12 @@ impl<'a> Titles<'a> {
         Self(titles.collect())
     }
 
+    /// The same names, each title rewritten.
+    #[cfg(feature = "html")]
+    pub(super) fn map(self, rewrite: impl Fn(&str) -> String) -> Self {
+        Self(self.0.into_iter().map(|(key, title)| (key, rewrite(&title))).collect())
+    }
+
     /// The title of a target and name.
     pub(super) fn get(&self, (target, name): (&str, &str)) -> String {
         self.0.get(&(target, name)).map_or(name, String::as_str).to_owned()

@@ -53,10 +53,11 @@ fn findings_come_first_and_every_markdown_section_follows() {
     assert_eq!(between(&page, "<h2>", "</h2>"), expected);
 
     let findings = between(&page, "<ul class=\"findings\">", "</ul>")[0];
-    assert_has(findings, "handle_request spend 100% of their extra 40ms in db_lookup");
-    assert_has(findings, "db_lookup failed in 1.00% of its calls (2 calls)");
-    assert_has(findings, "infer has the most self time: 88% of all busy time");
+    assert_has(findings, "spend 100% of their extra 40ms in <code>db_lookup</code>");
+    assert_has(findings, "<code>db_lookup</code> failed in 1.00% of its calls (2 calls)");
+    assert_has(findings, "<code>infer</code> has the most self time: 88% of all busy time");
     assert_has(findings, "times that the clock ran backwards");
+    assert_lacks(&page, "\u{fdd0}");
     for link in between(&page, "href=\"#", "\"") {
         assert_has(&page, &format!("id=\"{link}\""));
     }

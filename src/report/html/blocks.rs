@@ -2,17 +2,17 @@
 
 use maud::{Markup, html};
 
+use super::prose::{self, unmarked};
 use crate::report::document::{Block, Table, Value};
-use crate::report::text::plain;
 
 pub(super) fn all(blocks: &[Block]) -> Markup {
     html! {
         @for block in blocks {
             @match block {
                 Block::Table(rows) => (table(rows)),
-                Block::Note(note) => p { (plain(note)) },
-                Block::Warning(note) => p.warning { (plain(note)) },
-                Block::Footnote(note) => p.small { (plain(note)) },
+                Block::Note(note) => p { (prose::markup(note)) },
+                Block::Warning(note) => p.warning { (prose::markup(note)) },
+                Block::Footnote(note) => p.small { (prose::markup(note)) },
             }
         }
     }
@@ -27,16 +27,16 @@ fn table(table: &Table) -> Markup {
             table {
                 thead { tr {
                     @for (heading, &is_text) in table.headings.iter().zip(&is_text) {
-                        th class=[is_text.then_some("text")] scope="col" { (plain(heading)) }
+                        th class=[is_text.then_some("text")] scope="col" { (unmarked(heading)) }
                     }
                 } }
                 tbody {
                     @for row in &table.rows {
                         tr {
-                            th.text scope="row" style=[indent(row.depth)] { (plain(&row.name)) }
+                            th.text scope="row" style=[indent(row.depth)] { (unmarked(&row.name)) }
                             @for value in &row.values {
                                 td class=[class(value)] style=[bar(value)] {
-                                    (plain(&value.to_string()))
+                                    (unmarked(&value.to_string()))
                                 }
                             }
                         }

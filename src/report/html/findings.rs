@@ -5,20 +5,24 @@ use std::cmp::Reverse;
 use maud::{Markup, html};
 
 use super::page::anchor;
+use super::prose;
 use crate::report::document::{Block, Detail, Section};
 use crate::report::number::{counted, percent};
-use crate::report::text::plain;
 use crate::report::titles::Titles;
 use crate::report::{Options, sections};
 use crate::{Snapshot, Summary};
 
 /// `in_full` are the sections that the page has, and so can be linked to.
 pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) -> Markup {
-    let (titles, summaries) = (Titles::new(snapshot), snapshot.summaries());
+    let (titles, summaries) = (prose::titles(snapshot), snapshot.summaries());
     let mut found = Vec::new();
     found.extend(failures(&summaries, &titles).map(|block| (block, Some("Outcomes"))));
-    found.extend(busiest(&summaries, &titles).map(|block| (block, Some("Flame graph"))));
-    for Section { title, blocks } in sections::all(snapshot, options, Detail::Brief) {
+    let mut busiest = busiest(&summaries, &titles).map(|block| (block, Some("Flame graph")));
+    let brief = sections::with_titles(snapshot, options, Detail::Brief, titles);
+    let last = brief.len().saturating_sub(1);
+    for (index, Section { title, blocks }) in brief.into_iter().enumerate() {
+        // What was lost stays the last word.
+        found.extend(busiest.take_if(|_| index == last));
         let link = in_full.iter().any(|section| section.title == title).then_some(title);
         found.extend(blocks.into_iter().map(|block| (block, link)));
     }
@@ -29,7 +33,7 @@ pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) 
                     // A terminal indents a line that goes on from the one before.
                     @let goes_on = line.starts_with(' ');
                     li.warning[matches!(block, Block::Warning(_))].goes-on[goes_on] {
-                        (plain(line.trim_start()))
+                        (prose::markup(line.trim_start()))
                         @if let Some(title) = link.filter(|_| !goes_on) {
                             " " a href={ "#" (anchor(title)) } { (title) }
                         }

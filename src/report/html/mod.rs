@@ -6,6 +6,7 @@
 mod blocks;
 mod findings;
 mod page;
+mod prose;
 mod shape;
 mod tree;
 
@@ -26,7 +27,8 @@ const SCRIPTS: &[&str] = &[
 ];
 
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let mut sections = sections::all(snapshot, options, Detail::Full).into_iter();
+    let mut sections =
+        sections::with_titles(snapshot, options, Detail::Full, prose::titles(snapshot)).into_iter();
     let mut latency = sections.next().map(|section| section.blocks).unwrap_or_default().into_iter();
     let provenance = latency.next();
     let sections: Vec<_> = sections.collect();

@@ -51,6 +51,17 @@ impl Curve {
         }
         Some(Self { name: name.into(), count, max: samples.max_ns()?, values })
     }
+
+    /// Takes the place of `other` too, if a chart would draw one on top of the other.
+    pub(super) fn absorb(&mut self, other: &Self) -> bool {
+        let close = |(&a, &b): (&u64, &u64)| a.abs_diff(b) <= a / 20;
+        let alike = self.count == other.count
+            && self.values.iter().zip(&other.values).chain([(&self.max, &other.max)]).all(close);
+        if alike {
+            self.name = format!("{} (≈ {})", self.name, other.name);
+        }
+        alike
+    }
 }
 
 impl Bins {
@@ -61,8 +72,7 @@ impl Bins {
         let width = |low: f64, high: f64| (high / low.max(1.0)).ln();
         let range = width(from as f64, to as f64);
         // Bins as narrow as the histogram's own buckets would show gaps that are not in the data.
-        // Below a microsecond a bucket is one tick of the clock, and too rare a case to set the width.
-        let buckets = samples.buckets().map(|b| width(b.low.max(1000) as f64, b.high as f64));
+        let buckets = samples.buckets().map(|bucket| width(bucket.low as f64, bucket.high as f64));
         let widest = buckets.fold(1.0 / to as f64, f64::max);
         let for_count = 8.0 + 2.0 * (samples.count() as f64).sqrt();
         let bins = (range / (2.0 * widest)).min(for_count).clamp(1.0, MOST_BINS) as usize;

@@ -74,14 +74,23 @@ impl Row {
             }
             None => vec![(line.row.name.clone(), samples)],
         };
+        let bins = measures.first().and_then(|(_, samples)| Bins::new(samples));
+        let mut curves: Vec<_> =
+            measures.into_iter().filter_map(|(name, of)| Curve::new(name, of)).collect();
+        if let [wall, busy, ..] = &mut curves[..]
+            && line.series.is_some_and(|series| !series.busy().is_empty())
+            && wall.absorb(busy)
+        {
+            curves.remove(1);
+        }
         Self {
             name: plain(&line.row.name),
             parent: line.parent,
             self_ns: line.node.map(|node| node.self_ns),
             cells: line.row.values.iter().chain([&total]).map(Cell::new).collect(),
             facts: plain(&facts(snapshot, line)),
-            bins: measures.first().and_then(|(_, samples)| Bins::new(samples)),
-            curves: measures.into_iter().filter_map(|(name, of)| Curve::new(name, of)).collect(),
+            curves,
+            bins,
         }
     }
 }
@@ -101,10 +110,16 @@ fn facts(snapshot: &Snapshot, line: &Line<'_>) -> String {
     if let Some(node) = line.node {
         let name = &snapshot.names[node.name_index];
         facts.extend((!name.target.is_empty()).then(|| format!("target {}", name.target)));
-        facts.extend(name.sites.iter().take(MOST_SITES).cloned());
+        facts.extend(name.sites.iter().take(MOST_SITES).map(|site| short_site(site).to_owned()));
         facts.extend((name.sites.len() > MOST_SITES).then(|| "…".to_owned()));
     }
     facts.join(" · ")
+}
+
+/// A dependency's file from the folder of its crate on, without the way to Cargo's cache.
+fn short_site(site: &str) -> &str {
+    let in_cache = site.split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
+    in_cache.map_or(site, |(_, rest)| rest)
 }
 
 impl Cell {

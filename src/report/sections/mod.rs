@@ -40,7 +40,17 @@ const ORDER: &[(&str, Build)] = &[
 
 /// The sections that have something to say, in order. The first is always the latency table's.
 pub(super) fn all(snapshot: &Snapshot, options: &Options, detail: Detail) -> Vec<Section> {
-    let source = Source { snapshot, options, detail, titles: Titles::new(snapshot) };
+    with_titles(snapshot, options, detail, Titles::new(snapshot))
+}
+
+/// As [`all`], calling each name what `titles` does.
+pub(super) fn with_titles(
+    snapshot: &Snapshot,
+    options: &Options,
+    detail: Detail,
+    titles: Titles<'_>,
+) -> Vec<Section> {
+    let source = Source { snapshot, options, detail, titles };
     let sections = ORDER.iter().map(|&(title, build)| Section { title, blocks: build(&source) });
     sections.filter(|section| !section.blocks.is_empty()).collect()
 }

@@ -67,7 +67,7 @@ class FlameGraph {
       if (narrow.length === 0) return;
       const rest = narrow.reduce((sum, child) => sum + child.total, 0);
       const title = `${narrow.length.toLocaleString("en-US")} more, too narrow to draw: ${UNITS.time(rest)}`;
-      place(element("div", { class: "frame rest", title }, title), depth + 1, left, rest / target.total);
+      place(element("div", { class: "frame rest", title }, element("span", {}, title)), depth + 1, left, rest / target.total);
     };
     above.forEach((frame, depth) => place(this.button(frame, true), depth, 0, 1));
     add(target, above.length, 0);
@@ -85,8 +85,8 @@ class FlameGraph {
     const button = element(
       "button",
       { type: "button", class: plain ? "frame plain" : "frame", tabindex: -1, "aria-label": this.describe(frame) },
-      frame.name,
-      element("span", {}, ` ${UNITS.time(frame.total)}`),
+      element("span", {}, frame.name),
+      element("span", {}, UNITS.time(frame.total)),
     );
     button.style.setProperty("--hue", String(hue));
     button.addEventListener("pointerenter", () => this.read(frame));

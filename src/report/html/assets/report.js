@@ -1,6 +1,6 @@
 // Wires the report's parts together.
 
-/** @param {Report} report */
+/** @param {TreeData} report */
 function startReport(report) {
   const { rows, headings } = report;
   if (rows.length === 0) return;
@@ -21,4 +21,4 @@ function startReport(report) {
   });
 }
 
-startReport(/** @type {Report} */ (pageData()));
+startReport(/** @type {TreeData} */ (pageData()));

@@ -34,7 +34,7 @@ function distributionChart(percentiles, { bins, curves }) {
 }
 
 class SpanView {
-  /** @param {Report} report */
+  /** @param {TreeData} report */
   constructor(report) {
     this.report = report;
     this.curve = new Figure(byId("curve"));

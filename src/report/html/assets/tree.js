@@ -14,7 +14,7 @@
  * @property {{ from: number, to: number, counts: number[] } | null} bins
  */
 
-/** @typedef {{ headings: string[], percentiles: number[], rows: Row[] }} Report */
+/** @typedef {{ headings: string[], percentiles: number[], rows: Row[] }} TreeData */
 
 const ROW_HEIGHT = 28;
 /** Enough to fill the tallest window that the style sheet allows, and some to scroll into. */
@@ -33,7 +33,7 @@ function ancestry(rows, index) {
 
 class CallTree {
   /**
-   * @param {Report} report
+   * @param {TreeData} report
    * @param {(index: number) => void} onSelect
    */
   constructor({ headings, rows }, onSelect) {
