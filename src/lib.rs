@@ -11,6 +11,8 @@ mod clock;
 mod config;
 mod error;
 mod export;
+#[cfg(feature = "cuda")]
+mod gpu;
 mod histogram;
 mod instrument;
 mod record;
@@ -22,7 +24,12 @@ mod sync;
 pub use analysis::work;
 pub use analysis::{CallTree, Cause, Culprit, Node, Tail, Verdict};
 pub use clock::{Clock, ManualClock};
+/// The version of cudarc whose streams a [`GpuTimer`] takes.
+#[cfg(feature = "cuda")]
+pub use cudarc;
 pub use error::Error;
+#[cfg(feature = "cuda")]
+pub use gpu::{GpuBinding, GpuScope, GpuTimer};
 pub use histogram::Distribution;
 #[doc(hidden)]
 pub use instrument::Site;

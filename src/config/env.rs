@@ -17,6 +17,7 @@ pub(crate) mod variable {
     pub(crate) const PEAK: &str = "TRACING_LATENCY_PEAK";
     pub(crate) const SIGNALS: &str = "TRACING_LATENCY_SIGNALS";
     pub(crate) const CLOCK: &str = "TRACING_LATENCY_CLOCK";
+    pub(crate) const GPU: &str = "TRACING_LATENCY_GPU";
 }
 
 /// The settings in the environment. A bad value leaves its default, and gives one error.
@@ -53,6 +54,7 @@ fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {
     env.set(variable::PEAK, &mut settings.peak, str::parse);
     env.set(variable::SIGNALS, &mut settings.signals, values::parse_signals);
     env.set(variable::CLOCK, &mut settings.clock, values::parse_clock);
+    env.set(variable::GPU, &mut settings.gpu, values::parse_gpu);
 
     if !settings.enabled {
         env.errors.truncate(about_the_switch);

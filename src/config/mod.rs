@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub(crate) enabled: bool,
     pub(crate) outputs: Vec<Output>,
     pub(crate) filter: Targets,
+    /// The spans that get CUDA events without a `gpu` field. They are timed whatever `filter` says.
+    pub(crate) gpu: Targets,
     pub(crate) interval: Option<Duration>,
     pub(crate) percentiles: Option<Vec<f64>>,
     pub(crate) group_by: Vec<String>,
@@ -41,6 +43,7 @@ impl Default for Settings {
             enabled: true,
             outputs: vec![Output::default()],
             filter: Targets::new().with_default(LevelFilter::INFO),
+            gpu: Targets::new(),
             interval: None,
             percentiles: None,
             group_by: Vec::new(),

@@ -14,6 +14,8 @@ const MAX_PERCENTILES: usize = 16;
 
 const FILTER_FORMS: &str = "a comma list of a level and of target=level, such as info,h2=trace; \
                             the levels are off, error, warn, info, debug and trace";
+const GPU_FORMS: &str = "a filter of spans, such as candle_transformers=trace; spans with \
+                         gpu = true need no setting";
 const INTERVAL_FORMS: &str =
     "a duration of at least 1ms with its unit, such as 10s or 500ms, or off";
 const PERCENTILE_FORMS: &str = "up to 16 numbers above 0 and at most 100, such as 50,99,99.9";
@@ -48,6 +50,19 @@ pub(crate) fn parse_filter(variable: &'static str, text: &str) -> Result<Targets
     };
     (list(text).next().and_then(|_| list(text).try_fold(Targets::new(), add)))
         .ok_or_else(|| refuse(variable, text, FILTER_FORMS))
+}
+
+/// `1` and `on` would pass for a level and a target, and then match nothing.
+pub(crate) fn parse_gpu(text: &str) -> Result<Targets, Error> {
+    match parse_boolean(text) {
+        Some(false) => Ok(Targets::new()),
+        _ if !cfg!(feature = "cuda") => {
+            let problem = "needs the crate's `cuda` feature, which is not built in".into();
+            Err(Error::Setting { variable: variable::GPU, problem })
+        }
+        Some(true) => Err(refuse(variable::GPU, text, GPU_FORMS)),
+        None => parse_filter(variable::GPU, text),
+    }
 }
 
 pub(crate) fn interval(every: Duration) -> Result<Duration, Error> {

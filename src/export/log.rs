@@ -46,8 +46,12 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, has_logger: bool) ->
             percentiles = others,
         );
     }
-    if let Some(lost) = report::loss_line(snapshot) {
-        tracing::event!(target: TARGET, parent: None, Level::WARN, "{lost}");
+    match report::loss_line(snapshot) {
+        Some(pending) if snapshot.losses.is_empty() => {
+            tracing::event!(target: TARGET, parent: None, Level::INFO, "{pending}");
+        }
+        Some(lost) => tracing::event!(target: TARGET, parent: None, Level::WARN, "{lost}"),
+        None => {}
     }
     Ok(())
 }

@@ -78,7 +78,8 @@ impl Exporter {
             // If stderr fails too, there is nowhere left to say so.
             let _ = Stream::Stderr.report(reports.for_a_stream(), Format::Text, &options);
         } else if !self.sinks.iter().any(Sink::shows_losses)
-            && (reports.sums_up || !self.said_what_was_lost)
+            // GPU samples that are only pending are no news until the end.
+            && (reports.sums_up || !(self.said_what_was_lost || reports.total.losses.is_empty()))
             && let Some(lost) = report::loss_line(&reports.total)
         {
             self.said_what_was_lost = true;

@@ -6,7 +6,7 @@ use super::lease::Lease;
 use super::routes::Text;
 use super::slot::{Handle, Slot, flag};
 use crate::Loss;
-use crate::record::Kind;
+use crate::record::{Filed, Kind};
 
 /// The times of a call that has ended, in ticks.
 #[derive(Debug, Clone, Copy)]
@@ -43,9 +43,7 @@ impl Engine {
             return None;
         }
         if slot.has(flag::LABELS) {
-            let (path, labels) = (slot.node.get(), &slot.extra(handle).labels);
-            let file = || self.store.file_labels(path, labels);
-            let filed = lease.texts.get_or(Text::Labels(path), labels.bytes(), file);
+            let filed = self.file_labels(lease, handle, slot);
             self.store.count_overflow(filed);
             slot.cell.set(filed.node);
         }
@@ -65,6 +63,14 @@ impl Engine {
             self.finish_work(lease, slot, end);
         }
         Some([end, busy.saturating_add(guest_busy), own.saturating_add(guest_own)])
+    }
+
+    /// The series of a span whose labels are in its slot.
+    #[inline]
+    pub(super) fn file_labels(&self, lease: &mut Lease, handle: Handle, slot: &Slot) -> Filed {
+        let (path, labels) = (slot.node.get(), &slot.extra(handle).labels);
+        let file = || self.store.file_labels(path, labels);
+        lease.texts.get_or(Text::Labels(path), labels.bytes(), file)
     }
 
     /// Records a call that ended at `end`, and frees its slot. A scope has no `busy`.

@@ -34,6 +34,8 @@ pub(crate) struct Engine {
     pub(super) wanted: Wanted,
     sites: Box<Mutex<Sites>>,
     setup: Mutex<Setup>,
+    #[cfg(feature = "cuda")]
+    pub(crate) gpus: Box<crate::gpu::Contexts>,
 }
 
 /// The call sites of spans, numbered so that a slot can name its own.
@@ -59,6 +61,8 @@ impl Engine {
             wanted: Wanted::new(settings),
             sites: Box::default(),
             setup: Mutex::new(Setup { attached: Attached::Nowhere, filter }),
+            #[cfg(feature = "cuda")]
+            gpus: Box::default(),
         }
     }
 
@@ -83,7 +87,14 @@ impl Engine {
 
     /// See [`Store::read`].
     pub(crate) fn read(&self, why: Reading, now: Moment) -> Snapshot {
+        // First, so that a GPU sample that arrives meanwhile is at least counted as pending.
+        #[cfg(feature = "cuda")]
+        let gpus = self.gpus.read(self);
         let mut snapshot = self.store.read(why, &self.slab.open_calls(), now);
+        #[cfg(feature = "cuda")]
+        {
+            snapshot.gpus = gpus;
+        }
         snapshot.setup = lock(&self.setup).clone();
         snapshot
     }
@@ -114,7 +125,7 @@ impl Engine {
                 all.push(site);
                 all.len() as u32 - 1
             });
-            route.flags = flag::TIMED;
+            route.flags = flag::TIMED | if self.wanted.on_gpu(site) { flag::GPU } else { 0 };
             if site.fields().iter().any(|field| fields::is_read(&self.store, field.name())) {
                 route.flags |= flag::FIELDS;
             }

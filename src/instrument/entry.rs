@@ -13,7 +13,7 @@ use crate::record::Kind;
 impl Engine {
     #[inline(always)]
     pub(super) fn enter(&self, handle: Handle) {
-        self.with_lease(
+        let _on_gpu = self.with_lease(
             #[inline(always)]
             |lease| {
                 let slot = self.slab.get(handle)?;
@@ -29,23 +29,31 @@ impl Engine {
                 let entered = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
                 let frame = Frame { handle, entered, own: 0, repeats: 0, strays, unwinding, guest };
                 lease.frames.push(frame);
-                Some(())
+                slot.has(flag::GPU).then_some(())
             },
         );
+        #[cfg(feature = "cuda")]
+        if _on_gpu.is_some() {
+            self.enter_on_gpu(handle);
+        }
     }
 
     #[inline(always)]
     pub(super) fn exit(&self, handle: Handle) {
-        self.with_lease(
+        let _on_gpu = self.with_lease(
             #[inline(always)]
             |lease| {
                 let slot = self.slab.get(handle)?;
                 let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
                 let frame = self.leave(&mut lease.frames, handle, slot, now)?;
                 self.record_entry(lease, slot, frame, now);
-                Some(())
+                slot.has(flag::GPU).then_some(())
             },
         );
+        #[cfg(feature = "cuda")]
+        if _on_gpu.is_some() {
+            self.exit_on_gpu(handle);
+        }
     }
 
     /// Takes a frame off the stack. `None` unless that ends an outermost, timed entry.

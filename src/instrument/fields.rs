@@ -1,4 +1,4 @@
-//! The span fields that we read: labels, `otel.name` and `otel.status_code`.
+//! The span fields that we read: labels, `otel.name`, `otel.status_code` and `gpu`.
 
 use std::cell::Cell;
 use std::fmt;
@@ -17,9 +17,12 @@ use crate::record::{Filed, LabelKey, Store, Under};
 
 const NAME: &str = "otel.name";
 const STATUS: &str = "otel.status_code";
+const GPU: &str = "gpu";
 
 pub(super) fn is_read(store: &Store, field: &str) -> bool {
-    matches!(field, NAME | STATUS) || store.group_by.iter().any(|label| label == field)
+    matches!(field, NAME | STATUS)
+        || (cfg!(feature = "cuda") && field == GPU)
+        || store.group_by.iter().any(|label| label == field)
 }
 
 /// The values from one call to `record`.
@@ -28,6 +31,8 @@ pub(super) struct Fields {
     labels: LabelKey,
     name: LabelKey,
     status: LabelKey,
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    gpu: Option<bool>,
 }
 
 thread_local! {
@@ -46,6 +51,7 @@ impl Fields {
         fields.labels.clear();
         fields.name.clear();
         fields.status.clear();
+        fields.gpu = None;
         record(&mut Visitor { store, fields: &mut fields });
         ReadFields(Some(fields))
     }
@@ -56,8 +62,12 @@ impl Deref for ReadFields {
 
     #[inline]
     fn deref(&self) -> &Fields {
-        static NONE: Fields =
-            Fields { labels: LabelKey::new(), name: LabelKey::new(), status: LabelKey::new() };
+        static NONE: Fields = Fields {
+            labels: LabelKey::new(),
+            name: LabelKey::new(),
+            status: LabelKey::new(),
+            gpu: None,
+        };
         self.0.as_deref().unwrap_or(&NONE)
     }
 }
@@ -97,6 +107,14 @@ impl Visit for Visitor<'_> {
         self.keep(field, |key, position| key.push_str(position, value));
     }
 
+    #[cfg(feature = "cuda")]
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        if field.name() == GPU {
+            self.fields.gpu = Some(value);
+        }
+        self.record_debug(field, &value);
+    }
+
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.keep(field, |key, position| key.push_fmt(position, format_args!("{value:?}")));
     }
@@ -127,7 +145,7 @@ impl Engine {
         handle: Handle,
         slot: &Slot,
     ) {
-        apply_status(fields, slot);
+        apply_flags(fields, slot);
         let labels = fields.labels.bytes();
         if !labels.is_empty() {
             match lease.texts.get(Text::Labels(slot.node.get()), labels) {
@@ -146,7 +164,7 @@ impl Engine {
         let fields = Fields::read(&self.store, |visitor| values.record(visitor));
         self.with_lease(|lease| {
             let slot = self.slab.get(handle)?;
-            apply_status(&fields, slot);
+            apply_flags(&fields, slot);
             let renamed = self.renamed(lease, &fields, slot.site.get(), Under(slot.under.get()));
             let labelled = slot.cell.get() != slot.node.get();
             if !fields.labels.bytes().is_empty() || (renamed.is_some() && labelled) {
@@ -177,7 +195,7 @@ impl Engine {
 }
 
 #[inline]
-fn apply_status(fields: &Fields, slot: &Slot) {
+fn apply_flags(fields: &Fields, slot: &Slot) {
     // A `&str` recorded with `?` comes in quotes.
     let is_error = |code: &[u8]| {
         code.eq_ignore_ascii_case(b"error") || code.eq_ignore_ascii_case(b"\"error\"")
@@ -185,6 +203,12 @@ fn apply_status(fields: &Fields, slot: &Slot) {
     match fields.status.last().map(is_error) {
         Some(true) => slot.raise(flag::STATUS_ERROR),
         Some(false) => slot.lower(flag::STATUS_ERROR),
+        None => {}
+    }
+    #[cfg(feature = "cuda")]
+    match fields.gpu {
+        Some(true) => slot.raise(flag::GPU),
+        Some(false) => slot.lower(flag::GPU),
         None => {}
     }
 }

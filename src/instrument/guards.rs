@@ -31,8 +31,7 @@ impl Site {
     #[doc(hidden)]
     #[inline(always)]
     pub fn scope<'a>(&'static self, recorder: &'a Recorder) -> Scope<'a> {
-        let open = recorder.engine().and_then(|engine| Some((engine, engine.open_scope(self)?)));
-        Scope { open, on_one_thread: PhantomData }
+        Scope::new(recorder.engine().and_then(|engine| Some((engine, engine.open_scope_at(self)?))))
     }
 
     #[doc(hidden)]
@@ -46,11 +45,16 @@ impl Site {
 #[derive(Debug)]
 #[must_use = "the scope ends when this is dropped"]
 pub struct Scope<'a> {
-    open: Option<(&'a Engine, Handle)>,
+    pub(super) open: Option<(&'a Engine, Handle)>,
     on_one_thread: PhantomData<*const ()>,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    #[inline(always)]
+    pub(super) fn new(open: Option<(&'a Engine, Handle)>) -> Self {
+        Self { open, on_one_thread: PhantomData }
+    }
+
     /// Counts this call as failed.
     #[inline]
     pub fn fail(&self) {
@@ -182,14 +186,25 @@ impl Engine {
         route
     }
 
-    /// A scope is a span that is created and entered at one tick, and exits and closes at another.
     #[inline(never)]
-    fn open_scope(&self, site: &'static Site) -> Option<Handle> {
+    fn open_scope_at(&self, site: &'static Site) -> Option<Handle> {
+        self.open_scope(
+            #[inline(always)]
+            move |lease, under| self.route_guard(lease, under, site),
+        )
+    }
+
+    /// A scope is a span that is created and entered at one tick, and exits and closes at another.
+    #[inline(always)]
+    pub(super) fn open_scope(
+        &self,
+        route: impl FnOnce(&mut Lease, Under) -> Route,
+    ) -> Option<Handle> {
         self.with_lease(
             #[inline(always)]
             |lease| {
                 let ancestor = self.ancestor(lease, Parent::Current);
-                let route = self.route_guard(lease, ancestor.under, site);
+                let route = route(lease, ancestor.under);
                 self.make_room(&mut lease.frames);
                 let (mut entered, unwinding) = (0, panicking());
                 let handle = self.open::<false>(lease, ancestor, route, |now| entered = now)?;

@@ -10,26 +10,34 @@ use crate::config::Settings;
 #[derive(Debug, Clone)]
 pub(super) struct Wanted {
     spans: Targets,
+    gpu: Targets,
     pub(super) most_verbose: LevelFilter,
 }
 
 impl Default for Wanted {
     fn default() -> Self {
-        Self { spans: Targets::new(), most_verbose: LevelFilter::OFF }
+        Self { spans: Targets::new(), gpu: Targets::new(), most_verbose: LevelFilter::OFF }
     }
 }
 
 impl Wanted {
     pub(super) fn new(settings: &Settings) -> Self {
-        let spans = settings.filter.clone();
-        let levels = spans.iter().map(|(_, level)| level).chain(spans.default_level());
+        let (spans, gpu) = (settings.filter.clone(), settings.gpu.clone());
+        let levels = [&spans, &gpu]
+            .into_iter()
+            .flat_map(|filter| filter.iter().map(|(_, level)| level).chain(filter.default_level()));
         // ERROR events can fail a scope even when no span is timed.
         let most_verbose = levels.fold(LevelFilter::ERROR, Ord::max);
-        Self { spans, most_verbose }
+        Self { spans, gpu, most_verbose }
     }
 
     pub(super) fn times(&self, site: &Metadata<'_>) -> bool {
-        site.is_span() && self.spans.would_enable(site.target(), site.level())
+        site.is_span()
+            && (self.spans.would_enable(site.target(), site.level()) || self.on_gpu(site))
+    }
+
+    pub(super) fn on_gpu(&self, site: &Metadata<'_>) -> bool {
+        cfg!(feature = "cuda") && self.gpu.would_enable(site.target(), site.level())
     }
 
     pub(super) fn wants(&self, site: &Metadata<'_>) -> bool {

@@ -7,6 +7,8 @@ mod engine;
 mod entry;
 mod fields;
 mod frames;
+#[cfg(feature = "cuda")]
+mod gpu;
 mod guards;
 mod index;
 mod interest;

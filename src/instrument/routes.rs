@@ -95,6 +95,9 @@ pub(super) enum Text {
     /// An `otel.name` of this call site, under this parent.
     SpanName(u32, Under),
     RecordedName,
+    /// The name of a GPU scope under this parent.
+    #[cfg(feature = "cuda")]
+    ScopeName(Under),
 }
 
 impl Text {
@@ -104,6 +107,8 @@ impl Text {
             Self::Labels(path) => (u32::MAX, path),
             Self::SpanName(site, under) => (site, under.0),
             Self::RecordedName => (u32::MAX - 1, 0),
+            #[cfg(feature = "cuda")]
+            Self::ScopeName(under) => (u32::MAX - 8, under.0),
         };
         u64::from(high) << 32 | u64::from(low)
     }

@@ -60,6 +60,8 @@ pub(super) mod flag {
     pub const WORK: u32 = 1 << 14;
     /// A transfer took place inside it.
     pub const COPIES: u32 = 1 << 15;
+    /// Its entries get CUDA events. Without the feature it is no bit, so a test of it folds away.
+    pub const GPU: u32 = (cfg!(feature = "cuda") as u32) << 13;
     /// The bits from here up count exits that had no enter on their thread.
     pub const STRAY: u32 = 1 << 16;
 }

@@ -54,6 +54,12 @@ impl Builder {
         self.set(filter, |settings, filter| settings.filter = filter)
     }
 
+    /// Which spans get CUDA events without a `gpu` field, as `"candle_transformers=trace"`. They
+    /// are timed whatever the [filter](Self::filter) says. Needs the `cuda` feature.
+    pub fn gpu(self, filter: &str) -> Self {
+        self.set(values::parse_gpu(filter), |settings, filter| settings.gpu = filter)
+    }
+
     /// Also report this often.
     pub fn interval(self, every: Duration) -> Self {
         self.set(values::interval(every), |settings, every| settings.interval = Some(every))

@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 
 #[cfg(unix)]
@@ -11,17 +13,35 @@ use super::{GLOBAL, Report};
 
 /// Arranges the global recorder's final report, however the process ends.
 pub(super) fn report_at_exit(handle_signals: bool) {
-    extern "C" fn at_exit() {
-        final_report(Report::Final);
-        #[cfg(unix)]
-        signals::die_if_one_was_taken();
-    }
-
     // SAFETY: `at_exit` is a plain function that does not unwind.
     unsafe { libc::atexit(at_exit) };
     if handle_signals {
         #[cfg(unix)]
         signals::watch();
+    }
+}
+
+extern "C" fn at_exit() {
+    // It may be registered twice, and must not wait out the deadline twice. Relaxed: only the
+    // exiting thread comes here.
+    static CALLED: AtomicBool = AtomicBool::new(false);
+    if !CALLED.swap(true, Relaxed) {
+        final_report(Report::Final);
+    }
+    #[cfg(unix)]
+    signals::die_if_one_was_taken();
+}
+
+#[cfg(feature = "cuda")]
+impl super::Recorder {
+    /// Exit handlers run newest first. One that is registered once the CUDA driver has started
+    /// runs before the driver's own, while the last GPU samples can still be read.
+    pub(crate) fn report_before_driver_teardown(&self) {
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        let engines = GLOBAL.get().and_then(Self::engine).zip(self.engine());
+        if engines.is_some_and(|(global, own)| std::ptr::eq(global, own)) {
+            ONCE.call_once(|| report_at_exit(false));
+        }
     }
 }
 

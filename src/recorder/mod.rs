@@ -142,6 +142,8 @@ impl Recorder {
 
     /// Stops recording and writes the final report. Later flushes, and the exit, write nothing.
     ///
+    /// Pending GPU samples get up to half of the deadline to arrive.
+    ///
     /// Call it while a buffered log writer is still alive, if the report goes to the log.
     ///
     /// # Errors

@@ -130,6 +130,12 @@ impl Shared {
         let mut exporter = Exporter::new(&self.settings);
         let mut due = self.settings.interval.and_then(|every| Instant::now().checked_add(every));
         while let Some((report, callers_logger, ticket)) = self.next_report(&mut due) {
+            #[cfg(feature = "cuda")]
+            if report == Report::Final {
+                // The other half of the deadline is for the outputs.
+                let engine = &self.ledger.engine;
+                engine.gpus.wait(engine, self.settings.deadline / 2);
+            }
             let reports = self.ledger.end_interval(report != Report::Interval);
             let mut export = || exporter.export(&reports, current_logger().is_some());
             let failures = match &callers_logger {

@@ -1,0 +1,14 @@
+//! A way in for CUDA: a pair of events around a span gives its time on the stream.
+
+mod binding;
+mod contexts;
+mod driver;
+mod pool;
+mod sample;
+mod timer;
+
+pub use binding::GpuBinding;
+pub(crate) use binding::{span_entered, span_exited};
+pub(crate) use contexts::Contexts;
+pub(crate) use sample::Sample;
+pub use timer::{GpuScope, GpuTimer};
