@@ -68,16 +68,23 @@ fn find<T>(engine: &Engine, mut take: impl FnMut(Rc<Bound>) -> Option<T>) -> Opt
 }
 
 /// Marks the start of an outermost entry. `is_open` says whether a span has yet to close.
-pub(crate) fn span_entered(engine: &Engine, span: u64, is_open: impl Fn(u64) -> bool) {
-    let Some(bound) = find(engine, Some) else { return engine.store.lose(Loss::GpuUnbound) };
+///
+/// False if no timer is bound, so that host time is all that the entry is meant to have.
+pub(crate) fn span_entered(engine: &Engine, span: u64, is_open: impl Fn(u64) -> bool) -> bool {
+    let Some(bound) = find(engine, Some) else {
+        engine.store.lose(Loss::GpuUnbound);
+        return false;
+    };
     // Only an instrumented allocator or a driver callback can get here twice over.
     let Ok(mut entered) = bound.entered.try_borrow_mut() else {
-        return engine.store.lose(Loss::Reentrant);
+        engine.store.lose(Loss::Reentrant);
+        return true;
     };
     // These were exited on another thread, where the same handle may be another stream.
     let stale = entered.extract_if(.., |&mut (other, _)| other == span || !is_open(other));
     stale.for_each(|(_, pair)| bound.lane.abandon(pair));
     entered.extend(bound.lane.begin().map(|pair| (span, pair)));
+    true
 }
 
 /// Marks the end of an outermost entry, on the stream that has its start.

@@ -112,6 +112,10 @@ impl Timed {
         self.pool.give_back(pair);
     }
 
+    pub(super) fn is_pinned(&self, address: usize) -> Option<bool> {
+        self.pool.ask(|driver| driver.is_pinned(address)).ok()
+    }
+
     /// Returns how many samples are still pending.
     fn harvest(&self, engine: &Engine) -> u64 {
         self.pool.harvest(&self.deliver(engine));

@@ -301,6 +301,16 @@ impl Relaxed<'_> {
         Ok(unsafe { result::event::elapsed(start.0, end.0) }?)
     }
 
+    /// Whether the driver knows this host address as page-locked.
+    pub(super) fn is_pinned(&self, address: usize) -> Result<bool> {
+        let mut asked = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+        let kind = ask(0u32, |kind| {
+            // SAFETY: one attribute is asked for, of this size. The address is only looked up.
+            unsafe { sys::cuPointerGetAttributes(1, &mut asked, &mut kind.cast(), address as u64) }
+        })?;
+        Ok(kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32)
+    }
+
     /// Every device, in order. None of them gets a context by this.
     pub(super) fn devices(&self) -> Result<Vec<Device>> {
         let describe = |at: i32| Ok(describe(at.unsigned_abs(), result::device::get(at)?));

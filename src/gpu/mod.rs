@@ -2,13 +2,16 @@
 
 mod binding;
 mod contexts;
+mod copies;
 mod driver;
 mod pool;
 mod sample;
 mod timer;
+mod work;
 
 pub use binding::GpuBinding;
 pub(crate) use binding::{span_entered, span_exited};
 pub(crate) use contexts::Contexts;
 pub(crate) use sample::Sample;
 pub use timer::{GpuScope, GpuTimer};
+pub(crate) use work::HeldWork;

@@ -1,5 +1,6 @@
 //! What a pair of events is a sample of, and where its result goes.
 
+use super::HeldWork;
 use super::driver::Fault;
 use super::pool::Miss;
 use crate::Loss;
@@ -10,6 +11,7 @@ use crate::record::{Kind, NodeId};
 #[derive(Debug)]
 pub(crate) struct Sample {
     pub(crate) node: NodeId,
+    pub(crate) work: Option<HeldWork>,
 }
 
 impl Sample {
@@ -29,6 +31,9 @@ impl Sample {
             Ok(ns) => {
                 if let Some(node) = store.node(self.node) {
                     node.record(store, Kind::Gpu(device), ns, None);
+                }
+                if let Some(work) = self.work {
+                    work.timed(store, device, ns);
                 }
             }
             Err(miss) => miss.count(engine),

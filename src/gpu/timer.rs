@@ -10,7 +10,7 @@ use super::driver::{Fault, Stream};
 use super::pool::{Miss, Pair};
 use super::{GpuBinding, Sample};
 use crate::instrument::Engine;
-use crate::{Recorder, Scope};
+use crate::{Recorder, Scope, Work};
 
 /// Times work on one CUDA stream with pairs of events, and never waits for the GPU.
 ///
@@ -44,6 +44,9 @@ use crate::{Recorder, Scope};
 /// ```
 #[derive(Debug, Clone)]
 pub struct GpuTimer {
+    /// For copies, which are made even if the recorder is off. Dropped before `lane`, so that the
+    /// last drop of the stream is the one that restores the current context.
+    pub(super) stream: Option<Arc<CudaStream>>,
     /// `None` if the recorder is off.
     lane: Option<Arc<Lane>>,
 }
@@ -64,7 +67,7 @@ impl GpuTimer {
 
     /// A timer for any recorder.
     pub fn with_recorder(recorder: &Recorder, stream: &Arc<CudaStream>) -> Self {
-        Self { lane: Lane::new(recorder, || Stream::new(stream)) }
+        Self { stream: Some(Arc::clone(stream)), lane: Lane::new(recorder, || Stream::new(stream)) }
     }
 
     /// A timer for a `CUstream` or `cudaStream_t` from another library, or another cudarc version.
@@ -81,7 +84,7 @@ impl GpuTimer {
     #[allow(unsafe_code)]
     pub unsafe fn from_raw(recorder: &Recorder, stream: *mut c_void) -> Self {
         // SAFETY: the caller's promise covers the lane, which the timer and its bindings share.
-        Self { lane: Lane::new(recorder, || unsafe { Stream::from_raw(stream) }) }
+        Self { stream: None, lane: Lane::new(recorder, || unsafe { Stream::from_raw(stream) }) }
     }
 
     /// Times what is queued on the stream until the guard is dropped. It is a
@@ -89,7 +92,7 @@ impl GpuTimer {
     pub fn scope(&self, name: &str) -> GpuScope<'_> {
         GpuScope(self.lane.as_deref().and_then(|lane| {
             let host = lane.engine()?.named_scope(name)?;
-            Some(Open { lane, pair: lane.begin(), host })
+            Some(Open { lane, pair: lane.begin(), host, pinned: None })
         }))
     }
 
@@ -143,6 +146,10 @@ impl Lane {
         }
     }
 
+    pub(super) fn is_pinned(&self, address: usize) -> Option<bool> {
+        self.engine().and(self.attached.as_ref().ok())?.1.is_pinned(address)
+    }
+
     /// Counts a start whose end will never be marked.
     pub(super) fn abandon(&self, pair: Pair) {
         if let (Some(engine), Ok((_, context))) = (self.engine(), &self.attached) {
@@ -180,6 +187,7 @@ struct Open<'a> {
     lane: &'a Lane,
     host: Scope<'a>,
     pair: Option<Pair>,
+    pinned: Option<bool>,
 }
 
 impl GpuScope<'_> {
@@ -187,14 +195,30 @@ impl GpuScope<'_> {
     pub fn fail(&self) {
         self.0.iter().for_each(|open| open.host.fail());
     }
+
+    /// Declares what this call gets done. Its throughput is taken over its stream time.
+    pub fn work(&self, work: Work<'_>) {
+        self.0.iter().for_each(|open| open.host.work(work));
+    }
+
+    /// Asks only if the scope is being timed on the stream.
+    pub(super) fn set_pinned(&mut self, ask: impl FnOnce(&Lane) -> Option<bool>) {
+        if let Some(open @ Open { pair: Some(_), .. }) = &mut self.0 {
+            open.pinned = ask(open.lane);
+        }
+    }
 }
 
 impl Drop for GpuScope<'_> {
     fn drop(&mut self) {
-        if let Some(Open { lane, host, pair: Some(pair) }) = self.0.take() {
-            // Host time ends first, as a span's does, so that it leaves out our reading of others.
-            let sample = host.gpu_sample();
-            drop(host);
+        let Some(Open { lane, host, pair, pinned }) = self.0.take() else { return };
+        let sample = lane.engine().and_then(|_| host.gpu_sample());
+        if let Some(work) = sample.as_ref().and_then(|sample| sample.work.as_ref()) {
+            work.set_pinned(pinned);
+        }
+        // Host time ends first, as a span's does, so that it leaves out our reading of others.
+        drop(host);
+        if let Some(pair) = pair {
             lane.end(pair, sample);
         }
     }

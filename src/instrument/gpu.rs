@@ -3,16 +3,27 @@
 use super::Engine;
 use super::Scope;
 use super::routes::{Route, Text};
-use super::slot::{Handle, flag};
+use super::slot::{Handle, Slot, flag};
 use crate::Loss;
-use crate::gpu::{self, Sample};
+use crate::gpu::{self, HeldWork, Sample};
 use crate::record::{MAX_TEXT, NameKey, cut};
 
 impl Engine {
     #[cold]
     pub(super) fn enter_on_gpu(&self, handle: Handle) {
         let is_open = |span| Handle::from_bits(span).and_then(|span| self.slab.get(span)).is_some();
-        gpu::span_entered(self, handle.0.get(), is_open);
+        if gpu::span_entered(self, handle.0.get(), is_open) {
+            self.hold_work(handle);
+        }
+    }
+
+    /// Makes a call's work, if it has any, wait for the stream time of one more entry.
+    fn hold_work(&self, handle: Handle) {
+        if let Some(slot) = self.slab.get(handle).filter(|slot| slot.has(flag::WORK)) {
+            let held = &mut slot.extra(handle).held_work;
+            held.get_or_insert_default().owe();
+            slot.raise(flag::HELD_WORK);
+        }
     }
 
     #[cold]
@@ -28,7 +39,8 @@ impl Engine {
         if slot.has(flag::LABELS) {
             node = self.with_lease(|lease| Some(self.file_labels(lease, handle, slot).node))?;
         }
-        Some(Sample { node })
+        let work = slot.has(flag::HELD_WORK).then(|| slot.extra(handle).held_work.clone());
+        Some(Sample { node, work: work.flatten() })
     }
 
     /// A scope whose name is made at run time.
@@ -48,8 +60,20 @@ impl Engine {
     }
 }
 
+impl Slot {
+    #[inline(always)]
+    pub(super) fn take_held_work(&self) -> Option<HeldWork> {
+        let occupant =
+            self.has(flag::HELD_WORK).then(|| Handle::from_bits(self.handle.get()))??;
+        self.extra(occupant).held_work.take()
+    }
+}
+
 impl Scope<'_> {
+    /// For the end of the scope, when all its work has been declared.
     pub(crate) fn gpu_sample(&self) -> Option<Sample> {
-        self.open.and_then(|(engine, handle)| engine.gpu_sample(handle))
+        let (engine, handle) = self.open?;
+        engine.hold_work(handle);
+        engine.gpu_sample(handle)
     }
 }

@@ -62,6 +62,9 @@ pub(super) mod flag {
     pub const COPIES: u32 = 1 << 15;
     /// Its entries get CUDA events. Without the feature it is no bit, so a test of it folds away.
     pub const GPU: u32 = (cfg!(feature = "cuda") as u32) << 13;
+    /// Its work waits for its stream time, in its [`Extra`](super::Extra).
+    #[cfg(feature = "cuda")]
+    pub const HELD_WORK: u32 = 1 << 12;
     /// The bits from here up count exits that had no enter on their thread.
     pub const STRAY: u32 = 1 << 16;
 }
@@ -118,6 +121,8 @@ pub(super) struct Extra {
     pub(super) labels: LabelKey,
     pub(super) children: Vec<Child>,
     pub(super) children_seen: u32,
+    #[cfg(feature = "cuda")]
+    pub(super) held_work: Option<crate::gpu::HeldWork>,
 }
 
 impl Slot {
@@ -154,6 +159,8 @@ impl Slot {
             extra.labels.clear();
             extra.children.clear();
             extra.children_seen = 0;
+            #[cfg(feature = "cuda")]
+            extra.held_work.take();
         }
         extra
     }

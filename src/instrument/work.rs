@@ -189,6 +189,10 @@ impl Engine {
     pub(super) fn finish_work(&self, lease: &mut Lease, slot: &Slot, end: u64) {
         if let Some(work) = self.take_work(slot) {
             let wall_ns = self.store.clock.ns(end.saturating_sub(slot.created.get()));
+            #[cfg(feature = "cuda")]
+            if let Some(held) = slot.take_held_work() {
+                return held.closed(&self.store, slot.node.get(), work, wall_ns);
+            }
             lease.work.record(&self.store, slot.node.get(), work, wall_ns);
         }
     }

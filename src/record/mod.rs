@@ -23,7 +23,7 @@ pub(crate) use self::collect::Reading;
 pub(crate) use self::labels::{LabelKey, MAX_LABELS, MAX_TEXT, cut};
 pub(crate) use self::node::{Kind, Node};
 pub(crate) use self::shard::Shard;
-#[allow(unused_imports, reason = "only the cuda feature has stream times")]
+#[cfg(feature = "cuda")]
 pub(crate) use self::work::Times;
 use self::work::WorkCaps;
 pub(crate) use self::work::{Declared, Shape, WorkShard};

@@ -162,3 +162,40 @@ fn the_examples_kernel_computes_what_it_says_inside_a_scope() {
         assert!(gpu(&rig.finish(), "saxpy").1 > Duration::ZERO);
     });
 }
+
+#[test]
+fn copies_agree_with_a_synchronized_host_timing() {
+    const BYTES: usize = 64 << 20;
+    on_any_driver(|rig| {
+        let (timer, stream) = (&rig.timer, &rig.kernels.stream);
+        let mut pageable = vec![7u8; BYTES];
+        // SAFETY: it is written before it is read.
+        let mut pinned = unsafe { stream.context().alloc_pinned::<u8>(BYTES) }.unwrap();
+        let [mut first, mut second] = [(); 2].map(|()| stream.alloc_zeros(BYTES).unwrap());
+        let check = |name, is_pinned: Option<bool>, copy: &mut dyn FnMut()| {
+            let mut rounds = [(); 3].map(|()| {
+                rig.finish();
+                rig.recorder.reset();
+                let start = host_clock();
+                copy();
+                stream.synchronize().unwrap();
+                (host_clock() - start, rig.finish())
+            });
+            // The quickest round is the one in which the host was least disturbed.
+            rounds.sort_by_key(|&(host, _)| host);
+            let (host, snapshot) = &rounds[0];
+            assert_near(gpu(snapshot, name).1, *host, 5, 50 * US);
+            let stored = serde_json::to_string(snapshot).unwrap();
+            let marked =
+                [false, true].into_iter().find(|is| stored.contains(&format!("\"pinned\":{is}")));
+            assert_eq!(marked, is_pinned);
+        };
+        check("copy h2d", Some(false), &mut || timer.memcpy_htod(&pageable, &mut first).unwrap());
+        check("copy d2d", None, &mut || timer.memcpy_dtod(&first, &mut second).unwrap());
+        check("copy d2h", Some(true), &mut || timer.memcpy_dtoh(&second, &mut pinned).unwrap());
+        check("copy h2d", Some(true), &mut || timer.memcpy_htod(&pinned, &mut first).unwrap());
+        pageable.fill(0);
+        check("copy d2h", Some(false), &mut || timer.memcpy_dtoh(&first, &mut pageable).unwrap());
+        assert!(pageable == vec![7; BYTES]);
+    });
+}

@@ -21,4 +21,5 @@ mod gpu {
     mod spans;
     mod standin;
     mod stream_time;
+    mod work;
 }

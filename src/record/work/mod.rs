@@ -72,7 +72,7 @@ impl Store {
     /// Records the work of one call of `node`, from any thread, under its name's lock.
     ///
     /// The call's durations are not recorded here, only its work and the time that this took.
-    #[allow(dead_code, reason = "only the cuda feature has stream times")]
+    #[cfg(feature = "cuda")]
     pub(crate) fn record_work(&self, node: NodeId, work: Declared, times: Times) {
         if work.shape.is_work() {
             self.add_work(node, work, times, false);

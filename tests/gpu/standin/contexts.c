@@ -137,3 +137,10 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     *device = (CUdevice)(context - contexts);
     return CUDA_SUCCESS;
 }
+
+/* Only for linking: every context here is a primary one, which cannot be destroyed. */
+CUresult cuCtxDestroy_v2(CUcontext context) {
+    (void)context;
+    CALL();
+    return CUDA_ERROR_INVALID_CONTEXT;
+}
