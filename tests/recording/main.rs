@@ -1,0 +1,18 @@
+//! What gets recorded, tested in this process on a clock that the tests move.
+//!
+//! Tests of spans run once for each way in: the layer, and the subscriber that `init()` sets.
+
+#![cfg(not(tracing_latency_off))]
+
+mod rig;
+
+mod async_spans;
+mod call_tree;
+mod caps;
+mod failures;
+mod labels;
+mod measures;
+mod numbers;
+mod open_calls;
+mod separate_recorders;
+mod threads;
