@@ -42,7 +42,7 @@ impl LabelKey {
         kept.len() == value.len()
     }
 
-    /// Adds a value, and stops formatting it once it is too long. False if it had to be cut.
+    /// Adds a value, and keeps no more of it than fits. False if it had to be cut.
     pub(crate) fn push_fmt(&mut self, field: u8, value: fmt::Arguments<'_>) -> bool {
         struct Limited<'a> {
             bytes: &'a mut Vec<u8>,
@@ -55,14 +55,15 @@ impl LabelKey {
                 self.bytes.extend_from_slice(kept.as_bytes());
                 self.room -= kept.len();
                 self.whole &= kept.len() == text.len();
-                if self.whole { Ok(()) } else { Err(fmt::Error) }
+                // Never an error: a value that unwraps its writes would panic the program.
+                Ok(())
             }
         }
 
         self.push_bytes(field, &[]);
         let length_at = self.0.len() - 1;
         let mut out = Limited { bytes: &mut self.0, room: MAX_TEXT, whole: true };
-        // An error is ours, or the value's own: either way what was written so far stands.
+        // If the value itself fails, what was written so far stands.
         let _ = out.write_fmt(value);
         let (length, whole) = (MAX_TEXT - out.room, out.whole);
         self.0[length_at] = length as u8;
