@@ -154,7 +154,8 @@ impl Slot {
 
     pub(super) fn extra(&self, occupant: Handle) -> MutexGuard<'_, Extra> {
         let mut extra = lock(&self.extra.get_or_init(Box::default).1);
-        if extra.occupant != Some(occupant) {
+        // A child whose scope has just ended must not wipe what the next occupant keeps here.
+        if extra.occupant != Some(occupant) && self.handle.get() == occupant.0.get() {
             extra.occupant = Some(occupant);
             extra.labels.clear();
             extra.children.clear();
