@@ -124,6 +124,9 @@ impl Store {
     }
 
     /// Starts are read after all completions, so that no call is seen to end before it began.
+    ///
+    /// Their difference includes every call that came and went meanwhile, so it is only a bound on
+    /// those in flight. Spans and scopes are counted in `open`, and timers in their tallies.
     fn read_open_calls(
         &self,
         snapshot: &mut Snapshot,
@@ -131,18 +134,25 @@ impl Store {
         open: &[(NodeId, u64)],
         now: Moment,
     ) {
+        let mut in_flight = vec![0i64; snapshot.names.len()];
+        for node in open.iter().filter_map(|&(node, _)| nodes.get(node as usize)) {
+            in_flight[node.name.id] += 1;
+        }
         for node in nodes {
             let started = &mut snapshot.names[node.name.id].started;
             for tally in &lock(&node.samples).tallies {
                 *started = started.wrapping_sub(tally.withdrawn.get());
                 *started = started.wrapping_add(tally.opened.get());
+                if node.place == Place::Detached {
+                    in_flight[node.name.id] += tally.balance();
+                }
             }
         }
         let completed = snapshot.completed_by_name();
-        for (name, completed) in snapshot.names.iter_mut().zip(completed) {
+        for ((name, completed), open) in snapshot.names.iter_mut().zip(completed).zip(in_flight) {
             // Below zero if one thread's withdrawal was read and another's start was not.
             name.started = (name.started as i64).max(completed as i64) as u64;
-            name.in_flight = name.started - completed;
+            name.in_flight = (name.started - completed).min(open.max(0) as u64);
         }
         for &(node, since) in open {
             let Some(node) = nodes.get(node as usize) else { continue };

@@ -1,8 +1,10 @@
+use std::sync::atomic::Ordering::Acquire;
+
 use super::Kind;
 use super::bands::Bands;
 use crate::histogram::LiveHistogram;
 use crate::snapshot::RECENT_CALLS;
-use crate::sync::{HalfWord, OnceBox, Word};
+use crate::sync::{OnceBox, Word};
 
 /// What one thread has recorded for one node. That thread is its only writer.
 ///
@@ -15,7 +17,8 @@ pub(super) struct Tally {
     /// A call must take at least this long to be among its name's slowest. The reader zeroes it
     /// when an interval ends: the one write that it makes.
     pub(super) slow_from_ns: Word,
-    pub(super) next_recent: HalfWord,
+    /// Calls that completed here. It also gives the next place in `recent`.
+    pub(super) ended: Word,
     pub(super) succeeded: LiveHistogram,
     pub(super) busy: LiveHistogram,
     pub(super) entry: LiveHistogram,
@@ -54,17 +57,31 @@ impl Tally {
 
     #[inline(always)]
     pub(super) fn remember(&self, end: u64, wall_ns: u64) {
-        let next = self.next_recent.get();
-        let at = if next as usize >= RECENT_CALLS { 0 } else { next };
-        let place = &self.recent.0[at as usize];
+        let ended = self.ended.get();
+        let place = &self.recent.0[ended as usize % RECENT_CALLS];
         place.1.set(wall_ns);
         place.0.set(end);
-        self.next_recent.set(at + 1);
+        self.ended.set(ended + 1);
+    }
+
+    /// Calls opened here less calls completed here, at one instant unless the writer never rests.
+    pub(super) fn balance(&self) -> i64 {
+        let mut balance = 0;
+        for _ in 0..100 {
+            // Acquire: keeps the three loads in this order.
+            let [before, opened, after] =
+                [&self.ended, &self.opened, &self.ended].map(|count| count.0.load(Acquire));
+            balance = opened.wrapping_sub(after) as i64;
+            if before == after {
+                break;
+            }
+        }
+        balance
     }
 
     /// The ring, oldest first.
     pub(super) fn recent(&self) -> impl Iterator<Item = (u64, u64)> {
-        let (newer, older) = self.recent.0.split_at(self.next_recent.get() as usize);
+        let (newer, older) = self.recent.0.split_at(self.ended.get() as usize % RECENT_CALLS);
         let calls = older.iter().chain(newer).map(|(end, wall)| (end.get(), wall.get()));
         calls.filter(|&(end, _)| end != 0)
     }

@@ -156,16 +156,16 @@ fn a_value_that_panics_while_it_is_formatted_leaves_nothing_behind() {
 #[test]
 fn otel_name_renames_a_span_and_its_childrens_paths() {
     grouped(|rig| {
-        for name in ["GET /a", "GET /b", "GET /a", ""] {
+        for name in ["", "GET /a", "GET /b", "GET /a"] {
             info_span!("request", otel.name = name).in_scope(|| drop(info_span!("query")));
         }
         let paths = [
+            "request 1",
+            "request/query 1",
             "GET /a 2",
             "GET /a/query 2",
             "GET /b 1",
             "GET /b/query 1",
-            "request 1",
-            "request/query 1",
         ];
         assert_eq!(rig.paths(), paths);
     });

@@ -16,3 +16,10 @@ mod numbers;
 mod open_calls;
 mod separate_recorders;
 mod threads;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same random cases on every run.
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

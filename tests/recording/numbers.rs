@@ -9,7 +9,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use tracing_latency::{Distribution, Loss, Recorder, Snapshot};
 
-use crate::rig::{builder, seeded};
+use crate::rig::builder;
+use crate::seeded;
 
 const PERCENTILES: [f64; 7] = [50.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999];
 const DAY: u64 = 86_400_000_000_000;

@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use proptest::test_runner::{Config, RngSeed};
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Metadata, Subscriber};
 use tracing_latency::{Builder, Loss, ManualClock, Node, Recorder, Summary};
@@ -49,11 +48,6 @@ fn bypass_call_site_cache() {
     static KEPT: LazyLock<[Dispatch; 2]> =
         LazyLock::new(|| [(); 2].map(|()| registry().with(Undecided).into()));
     LazyLock::force(&KEPT);
-}
-
-/// The same random cases on every run.
-pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 pub fn each_way(test: impl Fn(&Rig)) {
