@@ -1,0 +1,44 @@
+use std::collections::HashMap;
+
+/// A case, the case that it is compared with, and the most that their ratio should be.
+const RATIOS: &[(&str, &str, Option<f64>)] = &[
+    ("init", "registry", Some(0.85)),
+    ("init", "fastrace", Some(1.0)),
+    ("layer", "registry", Some(1.4)),
+    ("layer", "tracing-timing", Some(0.25)),
+    ("scope", "hotpath", Some(0.8)),
+    ("timer", "classic", Some(0.65)),
+    ("timer", "counter", Some(1.7)),
+    ("init-x2", "init", Some(1.15)),
+    ("layer-x2", "layer", Some(1.15)),
+    ("scope-x2", "scope", Some(1.15)),
+    ("timer-x2", "timer", Some(1.15)),
+    ("init-off", "empty", Some(2.5)),
+    ("layer-off", "empty", Some(2.5)),
+    ("scope-off", "empty", Some(2.5)),
+    ("timer-off", "empty", Some(2.5)),
+    ("init-1000", "init-1", Some(1.5)),
+    ("layer-1000", "layer-1", Some(1.5)),
+    ("registry-1000", "registry-1", None),
+    ("layer-tree", "registry-tree", Some(1.6)),
+    ("init-tree", "registry-tree", None),
+    ("layer-label", "layer", Some(1.5)),
+    ("init-label", "init", Some(1.5)),
+    ("layer-async", "registry-async", None),
+    ("init-async", "registry-async", None),
+    ("init", "metrics", None),
+    ("init", "tracing-opentelemetry", None),
+];
+
+/// Prints the ratios whose two cases were both measured.
+pub fn print(costs: &HashMap<&str, f64>) {
+    println!("\n| ratio | measured | limit | |\n|---|--:|--:|---|");
+    for &(case, base, limit) in RATIOS {
+        let Some(ratio) = costs.get(case).zip(costs.get(base)).map(|(a, b)| a / b) else {
+            continue;
+        };
+        let verdict = limit.map_or("", |limit| if ratio <= limit { "met" } else { "missed" });
+        let limit = limit.map(|limit| limit.to_string()).unwrap_or_default();
+        println!("| {case} / {base} | {ratio:.2} | {limit} | {verdict} |");
+    }
+}
