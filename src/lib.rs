@@ -34,7 +34,7 @@ pub use histogram::Distribution;
 #[doc(hidden)]
 pub use instrument::Site;
 pub use instrument::{LatencyLayer, Sample, Scope, Timer, Work};
-pub use recorder::{Builder, Recorder, init, layer};
+pub use recorder::{Builder, GpuThreshold, Recorder, init, layer};
 pub use report::Format;
 pub use snapshot::{Call, Device, DeviceMemory, Loss, Losses, Measure, Series, Snapshot, Summary};
 pub use snapshot::{Direction, Peak, Roof};

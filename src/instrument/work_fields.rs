@@ -60,7 +60,7 @@ impl<'a> WorkFields<'a> {
 
     #[cold]
     fn refuse(&mut self, field: &'static str, value: &str, problem: &str) {
-        self.refused.push((field, format!("{:?} {problem}", cut(value, 40))));
+        self.refused.push((field, format!("\"{}\" {problem}", cut(value, 40))));
     }
 
     fn take_text(&mut self, field: WorkField, text: &str) {

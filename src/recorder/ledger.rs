@@ -1,6 +1,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::threshold::Thresholds;
 use crate::Snapshot;
 use crate::clock::Moment;
 use crate::export::Reports;
@@ -12,6 +13,7 @@ use crate::snapshot::{Process, SLOWEST_CALLS};
 #[derive(Debug)]
 pub(super) struct Ledger {
     pub(super) engine: Arc<Engine>,
+    pub(super) thresholds: Thresholds,
     process: Process,
     start: Moment,
     /// Held while reading, so that baselines move in the order of their readings.
@@ -35,7 +37,13 @@ impl Ledger {
             pid: std::process::id(),
             start_unix_us: start.unix_us,
         };
-        Self { engine, process, start, baselines: Mutex::default() }
+        Self {
+            engine,
+            thresholds: Thresholds::default(),
+            process,
+            start,
+            baselines: Mutex::default(),
+        }
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {
@@ -58,8 +66,15 @@ impl Ledger {
         Reports { total, interval, sums_up }
     }
 
+    pub(super) fn refresh_thresholds(&self) {
+        drop(self.baselines());
+    }
+
+    /// Every reading starts here, so thresholds have learned all they can before a reset.
     fn baselines(&self) -> MutexGuard<'_, Baselines> {
-        self.baselines.lock().unwrap_or_else(PoisonError::into_inner)
+        let baselines = self.baselines.lock().unwrap_or_else(PoisonError::into_inner);
+        self.thresholds.refresh(&self.engine.store, &baselines.reset);
+        baselines
     }
 
     fn read(&self, why: Reading) -> Snapshot {

@@ -5,6 +5,7 @@ mod exit;
 mod ledger;
 #[cfg(unix)]
 mod signals;
+mod threshold;
 mod worker;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use tracing_core::Dispatch;
 
 pub use self::builder::Builder;
 use self::ledger::Ledger;
+pub use self::threshold::GpuThreshold;
 use self::worker::{Report, Worker};
 use crate::config::Settings;
 use crate::export::warn;

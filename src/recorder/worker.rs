@@ -75,6 +75,12 @@ impl Worker {
         state.started
     }
 
+    /// Has the thread look again at what is due.
+    pub(super) fn wake(&self) {
+        self.start();
+        self.0.changed.notify_all();
+    }
+
     /// Has a report written, and waits for that up to the deadline.
     pub(super) fn report(
         &self,
@@ -171,7 +177,15 @@ impl Shared {
                 *due = at.checked_add(every).filter(|&next| next > now).or(now.checked_add(every));
                 return Some((Report::Interval, None, state.answered));
             }
-            let wait = due.map_or(Duration::from_secs(3600), |at| at - now);
+            let refresh = self.ledger.thresholds.due();
+            if refresh.is_some_and(|at| at <= now) {
+                drop(state);
+                self.ledger.refresh_thresholds();
+                state = self.state();
+                continue;
+            }
+            let next = due.iter().copied().chain(refresh).min();
+            let wait = next.map_or(Duration::from_secs(3600), |at| at - now);
             state =
                 self.changed.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
         }

@@ -54,6 +54,8 @@ pub(super) enum Value {
     #[cfg(feature = "cli")]
     Figure(String),
     Count(u64),
+    /// A number with its unit, already written out. It holds no text of the user's.
+    Figure(String),
     /// A count that should be zero.
     Faults(u64),
     Nanos(u128),
@@ -132,7 +134,7 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Blank => Ok(()),
-            Self::Text(ref text) => f.write_str(text),
+            Self::Text(ref text) | Self::Figure(ref text) => f.write_str(text),
             #[cfg(feature = "cli")]
             Self::Figure(ref text) => f.write_str(text),
             Self::Count(count) | Self::Faults(count) => f.write_str(&number::grouped(count, ',')),

@@ -96,7 +96,11 @@ pub(crate) fn write(
 
 /// What was lost, in one line, for the formats that have no place to say it. `None` if nothing was.
 pub(crate) fn loss_line(snapshot: &Snapshot) -> Option<String> {
-    let parts = [sections::losses::line(&snapshot.losses), sections::losses::gpu_state(snapshot)];
+    let parts = [
+        sections::losses::line(&snapshot.losses),
+        sections::work::refusals(snapshot),
+        sections::losses::gpu_state(snapshot),
+    ];
     parts.into_iter().flatten().reduce(|losses, gpu| format!("{losses}; {gpu}"))
 }
 

@@ -32,6 +32,7 @@ mod typical;
 
 pub use advice::Advice;
 pub use bottlenecks::{BottleneckSummary, Bottlenecks, Finding, Severity};
+pub(crate) use comparison::compare;
 pub use comparison::{Comparison, Side};
 pub use crossover::{Crossing, Crossover};
 pub use fit::{Line, Point};

@@ -138,7 +138,6 @@ impl Store {
     }
 
     /// The work of every target's calls with this name, since the store was made.
-    #[allow(dead_code)]
     pub(crate) fn work_named(&self, name: &str) -> NameWork {
         let records: Vec<_> =
             self.catalog().names.iter().filter(|record| record.name == name).cloned().collect();

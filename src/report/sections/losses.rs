@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Source;
+use super::work::refusals;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{age, counted, grouped};
 use crate::report::titles::Titles;
@@ -17,7 +18,8 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
             None => vec![Block::Note(status(snapshot, &source.titles))],
             Some(lost) => {
                 let unfinished = unfinished(snapshot, &source.titles).map(Block::Note);
-                std::iter::once(Block::Warning(lost)).chain(unfinished).collect()
+                let warnings = std::iter::once(lost).chain(refusals(snapshot)).map(Block::Warning);
+                warnings.chain(unfinished).collect()
             }
         };
     }
@@ -27,6 +29,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     if losses.is_empty() {
         blocks.push(Block::Note("Nothing was lost.".into()));
     }
+    blocks.extend(refusals(snapshot).map(Block::Warning));
     blocks.extend(gpu_state(snapshot).map(Block::Warning));
     let rows = open(snapshot).into_iter().map(|name| {
         let values = vec![Value::Count(name.in_flight), Value::time(name.oldest_open_ns)];
@@ -60,6 +63,7 @@ pub(in crate::report) fn status_if_notable(snapshot: &Snapshot) -> Option<String
 
 fn status(snapshot: &Snapshot, titles: &Titles<'_>) -> String {
     let mut status = line(&snapshot.losses).unwrap_or_else(|| "nothing lost".into());
+    status.extend(refusals(snapshot).map(|fields| format!("; {fields}")));
     status.extend(unfinished(snapshot, titles).map(|unfinished| format!("; {unfinished}")));
     status
 }

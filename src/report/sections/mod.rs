@@ -9,6 +9,7 @@ mod outcomes;
 mod sites;
 mod slowest;
 mod tail;
+pub(super) mod work;
 
 use super::Options;
 use super::document::{Block, Detail, Row, Section, Table};
@@ -34,6 +35,10 @@ const ORDER: &[(&str, Build)] = &[
     ("Outcomes", outcomes::blocks),
     ("Slowest calls", slowest::blocks),
     ("GPU devices", devices::blocks),
+    ("Throughput", work::throughput::blocks),
+    ("Transfers", work::transfers::blocks),
+    ("Crossover", work::crossover::blocks),
+    ("Bottlenecks", work::bottlenecks::blocks),
     ("Merged call sites", sites::blocks),
     ("Losses and open spans", losses::blocks),
 ];
