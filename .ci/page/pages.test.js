@@ -1,4 +1,4 @@
-// The pages that tests/reports/html_*.rs leave behind, as a reader uses them.
+// The pages that the Rust tests with `html_` in their names leave behind, as a reader uses them.
 
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
@@ -181,6 +181,26 @@ test("without scripts the findings and the table are still there", () =>
     assert.ok(await page.locator("#call-tree th", { hasText: "db_lookup" }).isVisible());
     assert.ok(await page.locator(".findings").isVisible());
     assert.ok(await page.locator("#search").isHidden());
+  }));
+
+test("a diff draws both curves of each span, and what fails comes first", () =>
+  visit("diff", {}, async (page) => {
+    const first = page.locator("figure").first();
+    assert.equal(await first.locator("b").textContent(), "handle");
+    assert.equal(await first.locator(".reading").textContent(), "p99: before 14.9ms · after 17.9ms");
+    const [before, after] = await Promise.all(
+      [0, 1].map((side) => first.locator(`.trace.line.colour-${side}`).boundingBox()));
+    assert.ok(after.y < before.y - 10, "the slower curve is higher");
+    assert.equal(await page.locator("figure.failed").count(), 2);
+    await page.fill("#search", "<IMG");
+    assert.deepEqual(await page.locator("figure:visible b").allTextContents(), ["</script><img src=x>"]);
+  }));
+
+test("a search of a long diff finds a span that was not drawn", () =>
+  visit("diff-long", {}, async (page) => {
+    assert.equal(await text(page, "#pair-count"), "12 of 300 shown; search for the others");
+    await page.fill("#search", "span_299");
+    assert.deepEqual(await page.locator("figure:visible b").allTextContents(), ["span_299"]);
   }));
 
 test("each of 10,000 series can be reached, with a screenful of rows drawn", () =>

@@ -11,7 +11,7 @@ use crate::Format;
 use crate::analysis::diff::{Bound, Check, Comparison, Diff, Metric, Outcome, Side};
 
 /// The formats that a diff can be written in.
-pub(crate) const FORMATS: &[Format] = &[Format::Text, Format::Markdown, Format::Json];
+pub(crate) const FORMATS: &[Format] = &[Format::Text, Format::Markdown, Format::Json, Format::Html];
 
 /// The most checks in a table: few enough for a terminal, and for a comment on a pull request.
 const MOST_ROWS: usize = 200;
@@ -27,6 +27,7 @@ pub(crate) fn write(
     match format {
         Format::Text => terminal::lay_out(&[section(diff, Detail::Brief)], options, out),
         Format::Markdown => markdown::lay_out(&[section(diff, Detail::Full)], out),
+        Format::Html => super::html::diff::write(diff, out),
         Format::Json => json::write(diff, out),
         _ => Err(io::ErrorKind::Unsupported.into()),
     }

@@ -54,6 +54,7 @@ fn indent(depth: usize) -> Option<String> {
 /// How a cell is styled, if it is not a plain number.
 pub(super) fn class(value: &Value) -> Option<&'static str> {
     match value {
+        Value::Text(result) if result.starts_with("FAIL") => Some("text fault"),
         Value::Text(_) => Some("text"),
         Value::Faults(1..) => Some("fault"),
         Value::Faults(0) | Value::RoughNanos(_) => Some("faint"),

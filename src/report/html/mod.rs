@@ -4,6 +4,8 @@
 //! in `assets/` draw the call tree and the charts, from figures that are worked out here.
 
 mod blocks;
+#[cfg(feature = "cli")]
+pub(super) mod diff;
 mod findings;
 mod page;
 mod prose;
@@ -16,7 +18,8 @@ use maud::{Markup, html};
 
 use self::page::{Chapter, Page};
 use super::document::{Block, Detail};
-use super::{Options, sections};
+use super::sections::{self, latency::provenance};
+use super::{Options, text};
 use crate::Snapshot;
 
 const SCRIPTS: &[&str] = &[
@@ -29,14 +32,15 @@ const SCRIPTS: &[&str] = &[
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let mut sections =
         sections::with_titles(snapshot, options, Detail::Full, prose::titles(snapshot)).into_iter();
-    let mut latency = sections.next().map(|section| section.blocks).unwrap_or_default().into_iter();
-    let provenance = latency.next();
+    let provenance = provenance(snapshot);
+    let mut latency = sections.next().map(|section| section.blocks).unwrap_or_default();
+    latency.retain(|block| !matches!(block, Block::Note(note) if *note == provenance));
     let sections: Vec<_> = sections.collect();
     let tree = tree::Tree::new(snapshot, options);
 
     let mut chapters = vec![Chapter::new("Findings", findings::list(snapshot, options, &sections))];
     if !tree.is_empty() {
-        chapters.push(Chapter::new("Call tree", call_tree(latency.collect())));
+        chapters.push(Chapter::new("Call tree", call_tree(latency)));
     }
     if tree.has_self_time() {
         chapters.push(Chapter::new("Flame graph", flame_graph()).needing_scripts());
@@ -46,7 +50,7 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
 
     let page = Page {
         title: title(snapshot),
-        introduction: blocks::all(provenance.as_slice()),
+        introduction: html! { p { (text::plain(&provenance)) } },
         chapters,
         scripts: SCRIPTS,
     };

@@ -52,7 +52,7 @@ pub(in crate::report) fn unabridged<T>(
     read(lines.headings("name".into()), &lines.all)
 }
 
-fn provenance(snapshot: &Snapshot) -> String {
+pub(in crate::report) fn provenance(snapshot: &Snapshot) -> String {
     let who = match &snapshot.processes[..] {
         [] => "no process".to_owned(),
         [one] => format!("{} (pid {} on {})", one.program, one.pid, one.host),

@@ -74,8 +74,8 @@ class Figure {
     const { chart, box } = this;
     if (!chart) return;
     const yTicks = chart.y.ticks(6);
-    box.left = 30 + CHARACTER_WIDTH * Math.max(4, ...yTicks.map(([, label]) => label.length));
-    box.right = Math.max(box.left + 60, this.host.clientWidth - 28);
+    box.left = 34 + CHARACTER_WIDTH * Math.max(4, ...yTicks.map(([, label]) => label.length));
+    box.right = Math.max(box.left + 60, this.svg.clientWidth - 28);
     const middle = (box.top + box.bottom) / 2;
     this.svg.replaceChildren(
       ...yTicks.flatMap(([value, label]) => {
@@ -136,7 +136,7 @@ class Figure {
     return chart.rules.flatMap(([value, label], at) => {
       const [x] = this.place([value, 0]);
       const fits = x + label.length * CHARACTER_WIDTH < right + 20 || x < (left + right) / 2;
-      const text = { class: `note ${fits ? "start" : "end"}`, x: x + (fits ? 4 : -4), y: top + 10 + 14 * at };
+      const text = { class: `note ${fits ? "start" : "end"}`, x: x + (fits ? 7 : -7), y: top + 10 + 14 * at };
       return [shape("path", { class: "rule", d: `M${x} ${top}V${bottom}` }), shape("text", text, label)];
     });
   }
@@ -154,10 +154,11 @@ class Figure {
   /** @param {PointerEvent} event */
   point(event) {
     const { left, top } = this.svg.getBoundingClientRect();
+    // Along a curve the pointer's height means nothing, but dots can lie above one another.
+    const upright = this.chart?.traces.some((trace) => trace.kind === "dots") ? 1 : 0;
     const distances = (this.chart?.stops ?? []).map(({ points }) => {
       const [x, y] = this.place(points[0]);
-      // Height only settles which of several stops above one another is meant.
-      return Math.abs(event.clientX - left - x) + Math.abs(event.clientY - top - y) / 20;
+      return Math.hypot(event.clientX - left - x, upright * (event.clientY - top - y));
     });
     this.read(distances.indexOf(Math.min(...distances)));
   }

@@ -12,15 +12,16 @@
 /**
  * @param {number[]} percentiles
  * @param {Curve[]} curves
+ * @param {number} firstColour
  * @returns {Chart}
  */
-function percentileChart(percentiles, curves) {
+function percentileChart(percentiles, curves, firstColour = 0) {
   /** @type {Point[][]} */
   const lines = curves.map((curve) => percentiles.map((p, at) => [p, curve.values[at] ?? curve.max]));
   /** @type {Trace[]} */
-  const traces = curves.flatMap(({ name, values }, colour) => [
-    { kind: "line", name, colour, points: lines[colour].slice(0, values.length) },
-    { kind: "dashed", colour, points: lines[colour].slice(values.length - 1) },
+  const traces = curves.flatMap(({ name, values }, at) => [
+    { kind: "line", name, colour: firstColour + at, points: lines[at].slice(0, values.length) },
+    { kind: "dashed", colour: firstColour + at, points: lines[at].slice(values.length - 1) },
   ]);
   if (curves.some((curve) => curve.values.length < percentiles.length)) {
     traces.push({ kind: "dashed", name: "too few samples", colour: -1, points: [] });

@@ -60,9 +60,9 @@ class CallTree {
     byId("tree-headings").replaceChildren(...this.headings);
     // Fixed from all the rows, so that columns hold still while others scroll into view.
     const widths = headings.slice(1).map((heading, at) =>
-      2 + rows.reduce((most, row) => Math.max(most, row.cells[at]?.[0].length ?? 0), Math.max(5, heading.length)));
-    widths.forEach((width, at) => (this.headings[at + 1].style.width = `${width}ch`));
-    this.table.style.setProperty("--figures", `${widths.reduce((a, b) => a + b)}ch`);
+      1.6 + 0.64 * rows.reduce((most, row) => Math.max(most, row.cells[at]?.[0].length ?? 0), heading.length));
+    widths.forEach((width, at) => (this.headings[at + 1].style.width = `${width}em`));
+    this.table.style.setProperty("--figures", `${widths.reduce((a, b) => a + b)}em`);
 
     this.search.addEventListener("input", () => this.find());
     this.search.addEventListener("keydown", (event) => {
