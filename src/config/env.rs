@@ -32,14 +32,10 @@ fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {
     let switch = env.parse(variable::SWITCH, |text| Ok(parse_switch(text))).unwrap_or_default();
     env.errors.extend(switch.error);
     settings.enabled = switch.on;
-    let about_the_switch = env.errors.len();
 
-    let (mut outputs, error) =
-        env.parse(variable::OUTPUT, |text| Ok(parse_outputs(text))).unwrap_or_default();
+    let listed = env.parse(variable::OUTPUT, |text| Ok(text.to_owned())).unwrap_or_default();
+    let (outputs, error) = parse_outputs(switch.output, &listed);
     env.errors.extend(error);
-    if let Some(table) = switch.output.filter(|table| !outputs.contains(table)) {
-        outputs.push(table);
-    }
     if !outputs.is_empty() {
         settings.outputs = outputs;
     }
@@ -56,9 +52,6 @@ fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {
     env.set(variable::CLOCK, &mut settings.clock, values::parse_clock);
     env.set(variable::GPU, &mut settings.gpu, values::parse_gpu);
 
-    if !settings.enabled {
-        env.errors.truncate(about_the_switch);
-    }
     (settings, env.errors)
 }
 
@@ -76,7 +69,7 @@ impl Variables<'_> {
         parse: impl FnOnce(&str) -> Result<T, Error>,
     ) -> Option<T> {
         let value = (self.lookup)(name)?;
-        let parsed = match value.to_str().map(str::trim) {
+        let parsed = match value.to_str().map(super::bare) {
             Some("") => return None,
             Some(text) => parse(text),
             None => Err(refuse(name, &value, "UTF-8 text")),

@@ -43,18 +43,21 @@ impl Destination {
         Self::File(std::path::absolute(&path).unwrap_or(path))
     }
 
+    /// Opening a stream's path would fail on a socket, and on a file would give an offset of our
+    /// own, so that the program wrote over the report.
     pub(super) fn stream(word: &str) -> Option<Self> {
         match word.to_ascii_lowercase().as_str() {
-            "stderr" => Some(Self::Stderr),
-            "stdout" => Some(Self::Stdout),
+            "stderr" | "/dev/stderr" => Some(Self::Stderr),
+            "stdout" | "/dev/stdout" => Some(Self::Stdout),
             _ => None,
         }
     }
 }
 
-/// The outputs in a list. The default stands in for bad entries, and the error names the first.
-pub(crate) fn parse_outputs(text: &str) -> (Vec<Output>, Option<Error>) {
-    let (mut outputs, mut error) = (Vec::new(), None);
+/// `first`, and then the outputs in a list. The default stands in for bad entries, and the error
+/// names the first of those.
+pub(crate) fn parse_outputs(first: Option<Output>, text: &str) -> (Vec<Output>, Option<Error>) {
+    let (mut outputs, mut error) = (Vec::from_iter(first), None);
     for entry in list(text) {
         let output = parse_output(entry).and_then(|output| match clashes(&outputs, &output) {
             true => Err("names a file that gets another format already".to_owned()),
@@ -83,7 +86,9 @@ fn parse_output(entry: &str) -> Result<Output, String> {
     let missing =
         |feature| Err(format!("needs the crate's `{feature}` feature, which is not built in"));
     let is_html = |word: &str| word.eq_ignore_ascii_case("html");
-    let (word, target) = match entry.split_once(':').map(|(word, rest)| (word.trim(), rest.trim()))
+    let (word, target) = match entry
+        .split_once(':')
+        .map(|(word, rest)| (word.trim(), super::bare(rest)))
     {
         Some((word, target)) if is_html(word) || Format::from_word(word).is_some() => {
             (word, target)

@@ -24,15 +24,16 @@ pub(super) fn parse_switch(text: &str) -> Switch {
     for entry in text.split(';').filter(|entry| !entry.trim().is_empty()) {
         let (key, values) = entry.split_once(':').unwrap_or(("", ""));
         let key = key.trim().to_ascii_lowercase();
-        let values: Vec<_> = list(values).map(unquoted).collect();
+        let values: Vec<_> = list(values).collect();
         let understood = match (key.as_str(), &values[..]) {
             _ if keys.contains(&key) => None,
             ("level", [word, ..]) => prints_at(word).map(|prints| on = prints),
             ("flush", [word, ..]) => prints_at(word).map(drop),
             ("fileline", [_, ..]) => Some(()),
             ("output", [stream]) => Destination::stream(stream).map(|stream| to = stream),
-            ("output", [file, path]) if file.eq_ignore_ascii_case("file") && !path.is_empty() => {
-                to = Destination::file(path);
+            ("output", [file, path]) if file.eq_ignore_ascii_case("file") => {
+                let stream = Destination::stream(path).filter(|_| path.starts_with('/'));
+                to = stream.unwrap_or_else(|| Destination::file(path));
                 Some(())
             }
             _ => None,
@@ -51,9 +52,4 @@ fn prints_at(level: &str) -> Option<bool> {
         "warning" | "error" | "quiet" => Some(false),
         _ => None,
     }
-}
-
-fn unquoted(value: &str) -> &str {
-    let within = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
-    within('"').or_else(|| within('\'')).unwrap_or(value)
 }

@@ -20,7 +20,7 @@ const INTERVAL_FORMS: &str =
     "a duration of at least 1ms with its unit, such as 10s or 500ms, or off";
 const PERCENTILE_FORMS: &str = "up to 16 numbers above 0 and at most 100, such as 50,99,99.9";
 const SERIES_FORMS: &str = "a whole number from 1 to 10,000,000";
-const MEMORY_FORMS: &str = "a size of at least 1MiB with its unit, such as 64MiB or 1GB";
+const MEMORY_FORMS: &str = "a size of at least 1MB with its unit, such as 64MiB or 1GB";
 const PRECISION_FORMS: &str = "1, 2 or 3";
 
 pub(crate) fn parse_boolean(text: &str) -> Option<bool> {
@@ -31,13 +31,16 @@ pub(crate) fn parse_boolean(text: &str) -> Option<bool> {
     }
 }
 
+/// A target or a field with one of these in it is a slip, which would silently match nothing.
+fn is_name(word: &str) -> bool {
+    !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || ",;=\"'".contains(c))
+}
+
 /// A filter of spans by target and level. As in `RUST_LOG`, a bare target means all its levels.
 pub(crate) fn parse_filter(variable: &'static str, text: &str) -> Result<Targets, Error> {
     let level =
         |word: &str| Some(word.trim()).filter(|word| !word.is_empty())?.parse::<LevelFilter>().ok();
-    let is_target = |word: &str| {
-        !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || "[]{};".contains(c))
-    };
+    let is_target = |word: &str| is_name(word) && !word.contains(['[', ']', '{', '}']);
     let add = |filter: Targets, directive: &str| match directive.split_once('=') {
         Some((target, word)) => {
             let level = level(word).filter(|_| is_target(target.trim()))?;
@@ -101,8 +104,7 @@ pub(crate) fn group_by(
     let mut fields: Vec<_> = fields.map(|field| field.as_ref().trim().to_owned()).collect();
     fields.sort();
     fields.dedup();
-    let is_name = |field: &String| !field.is_empty() && !field.contains([' ', ';', '=']);
-    if fields.len() <= MAX_LABELS && fields.iter().all(is_name) {
+    if fields.len() <= MAX_LABELS && fields.iter().all(|field| is_name(field)) {
         Ok(fields)
     } else {
         let forms = "a comma list of up to 16 field names, such as route,status";

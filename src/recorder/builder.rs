@@ -44,7 +44,7 @@ impl Builder {
 
     /// Where reports go, as in `TRACING_LATENCY_OUTPUT`: `"stderr,run.json"`. With `""`, nowhere.
     pub fn output(self, outputs: &str) -> Self {
-        let (outputs, error) = config::parse_outputs(outputs);
+        let (outputs, error) = config::parse_outputs(None, outputs);
         self.set(error.map_or(Ok(outputs), Err), |settings, outputs| settings.outputs = outputs)
     }
 
@@ -151,7 +151,12 @@ impl Builder {
     }
 
     fn start(&self) -> Recorder {
-        self.warnings.iter().for_each(warn);
+        // While it is off, only a bad value of the switch itself is worth a word.
+        let matters = |warning: &&Error| {
+            self.settings.enabled
+                || matches!(warning, Error::Setting { variable: variable::SWITCH, .. })
+        };
+        self.warnings.iter().filter(matters).for_each(warn);
         Recorder::start(&self.settings)
     }
 

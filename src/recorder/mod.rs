@@ -194,6 +194,8 @@ pub fn init() {
     if let Some(on) = recorder.on() {
         ONCE.call_once(|| {
             if tracing::dispatcher::set_global_default(recorder.dispatch()).is_err() {
+                // Merely making our subscriber raised the global level and marked call sites.
+                tracing_core::callsite::rebuild_interest_cache();
                 on.engine.attach(Attached::Nowhere);
                 warn(
                     "init() found a subscriber already set, so it times no spans; add \
