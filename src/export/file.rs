@@ -17,14 +17,11 @@ pub(crate) fn replace(
     if is_descriptor(&target) || existing.as_ref().is_some_and(|file| !file.is_file()) {
         return append(&target, write);
     }
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".tracing-latency-");
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let folder =
         target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    // The temporary file's name, which tempfile adds to an error, would only mislead.
-    let new = builder.tempfile_in(folder).map_err(|error| io::Error::from(error.kind()))?;
+    // Made here, for ordinary permissions and an error that does not name the temporary file.
+    let create = |path: &Path| File::create_new(path);
+    let new = tempfile::Builder::new().prefix(".tracing-latency-").make_in(folder, create)?;
     if let Some(existing) = existing {
         // A rename would get past the file's own protection.
         OpenOptions::new().write(true).open(&target)?;

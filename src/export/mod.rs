@@ -5,6 +5,7 @@ mod log;
 mod terminal;
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::terminal::Stream;
 pub(crate) use self::terminal::warn;
@@ -46,8 +47,13 @@ impl Exporter {
     pub(crate) fn new(settings: &Settings) -> Self {
         let sink = |output: &Output| Sink { output: output.clone(), written: false, warned: false };
         let mut sinks: Vec<_> = settings.outputs.iter().map(sink).collect();
-        // Files first: a stream can block for ever, and must not take them with it.
-        sinks.sort_by_key(|sink| !matches!(sink.output, Output::Report(_, Destination::File(_))));
+        // What blocks for ever takes the rest with it. A stream can, and the log needs only a lock
+        // that the exiting thread holds.
+        sinks.sort_by_key(|sink| match sink.output {
+            Output::Report(_, Destination::File(_)) => 0,
+            Output::Report(..) => 1,
+            _ => 2,
+        });
         Self { sinks, percentiles: settings.percentiles.clone(), said_what_was_lost: false }
     }
 
@@ -58,7 +64,10 @@ impl Exporter {
         let options = Options { percentiles: self.percentiles.clone(), ..Options::default() };
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         for sink in &mut self.sinks {
-            let Err(error) = sink.write(reports, &options, has_logger) else {
+            // The log runs the program's code, whose panic must not end all later reports.
+            let write = AssertUnwindSafe(|| sink.write(reports, &options, has_logger));
+            let written = catch_unwind(write).unwrap_or(Err(io::Error::other("it panicked")));
+            let Err(error) = written else {
                 sink.written = true;
                 continue;
             };
@@ -96,7 +105,9 @@ impl Sink {
             Output::Report(format, destination) => (*format, destination),
         };
         let appends = format == Format::Hlog;
-        let options = Options { continued: appends && self.written, ..options.clone() };
+        let rotated_away = || matches!(destination, Destination::File(path) if !path.exists());
+        let continued = appends && self.written && !rotated_away();
+        let options = Options { continued, ..options.clone() };
         let snapshot = match destination {
             _ if appends => &reports.interval,
             Destination::File(_) => &reports.total,
