@@ -12,11 +12,18 @@ pub(super) struct Wanted {
     spans: Targets,
     gpu: Targets,
     pub(super) most_verbose: LevelFilter,
+    /// False if the layer can give no level hint, so that the global level goes past ours.
+    pub(super) sets_the_level: bool,
 }
 
 impl Default for Wanted {
     fn default() -> Self {
-        Self { spans: Targets::new(), gpu: Targets::new(), most_verbose: LevelFilter::OFF }
+        Self {
+            spans: Targets::new(),
+            gpu: Targets::new(),
+            most_verbose: LevelFilter::OFF,
+            sets_the_level: true,
+        }
     }
 }
 
@@ -28,7 +35,7 @@ impl Wanted {
             .flat_map(|filter| filter.iter().map(|(_, level)| level).chain(filter.default_level()));
         // ERROR events can fail a scope even when no span is timed.
         let most_verbose = levels.fold(LevelFilter::ERROR, Ord::max);
-        Self { spans, gpu, most_verbose }
+        Self { spans, gpu, most_verbose, sets_the_level: true }
     }
 
     pub(super) fn times(&self, site: &Metadata<'_>) -> bool {
@@ -59,9 +66,10 @@ impl<S> Filter<S> for Wanted {
     /// wants "always" never clears it, so the neighbour would lose its next line. Only spans at
     /// our most verbose level are safe from that: a neighbour that wants them is not stricter.
     fn callsite_enabled(&self, site: &'static Metadata<'static>) -> Interest {
+        let is_safe = self.sets_the_level && site.is_span() && *site.level() == self.most_verbose;
         match self.wants(site) {
             false => Interest::never(),
-            true if site.is_span() && *site.level() == self.most_verbose => Interest::always(),
+            true if is_safe => Interest::always(),
             true => Interest::sometimes(),
         }
     }

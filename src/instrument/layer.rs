@@ -35,6 +35,9 @@ pub struct LatencyLayer<S> {
     /// Whether the stack has since found out that we filter, which a `reload` wrapper hides.
     /// Relaxed: it is set while the stack is built, before any thread uses it.
     recognised: AtomicBool,
+    /// Whether we are in an `and_then` that sits right on the registry. Such a pair passes on its
+    /// second layer's level hint alone, so ours would cap the first. Relaxed, as above.
+    paired: AtomicBool,
 }
 
 struct Timing {
@@ -55,6 +58,7 @@ impl<S> LatencyLayer<S> {
             asking: Filtered::new(Nothing, wanted),
             registered: false,
             recognised: AtomicBool::new(false),
+            paired: AtomicBool::new(false),
         }
     }
 
@@ -82,13 +86,19 @@ fn takes_filters<S>() -> bool {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
     fn on_layer(&mut self, subscriber: &mut S) {
         self.registered = takes_filters::<S>();
+        self.asking.filter_mut().sets_the_level = !self.paired.load(Relaxed);
         if self.registered {
             self.asking.on_layer(subscriber);
         }
     }
 
     fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
-        self.filter().map_or(Interest::always(), |filter| filter.register_callsite(site))
+        match self.filter() {
+            Some(filter) => filter.register_callsite(site),
+            // Has a filtered neighbour asked anew each time, which clears its stale refusals.
+            None if takes_filters::<S>() => Interest::sometimes(),
+            None => Interest::always(),
+        }
     }
 
     fn enabled(&self, site: &Metadata<'_>, context: Context<'_, S>) -> bool {
@@ -97,6 +107,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
         match self.filter() {
+            _ if self.paired.load(Relaxed) => None,
             Some(filter) => filter.max_level_hint(),
             None => self.timing().is_none().then_some(LevelFilter::OFF),
         }
@@ -170,9 +181,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         // types are private, so what a caller can find in it is the mark of a per-layer filter.
         let mark = unsafe { self.asking.downcast_raw(id) };
         if mark.is_some() {
-            // Before `on_layer` this is a combinator asking, which the stack may never see through.
-            if self.registered && !self.recognised.load(Relaxed) {
+            // Before `on_layer` this is `and_then` asking, which the stack may never see through.
+            if self.registered {
                 self.recognised.store(true, Relaxed);
+            } else if TypeId::of::<S>() == TypeId::of::<Registry>() {
+                self.paired.store(true, Relaxed);
             }
             return mark.filter(|_| takes_filters::<S>());
         }

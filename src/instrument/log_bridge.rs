@@ -1,5 +1,5 @@
 use std::cell::Cell;
-use std::fmt;
+use std::fmt::{self, Write};
 
 use tracing_core::field::{Field, Visit};
 use tracing_core::{Event, Level, LevelFilter, Metadata};
@@ -46,16 +46,20 @@ impl LogBridge {
 
     pub(crate) fn pass_on(self, event: &Event<'_>) {
         let site = event.metadata();
+        if !self.takes(site) {
+            return;
+        }
+        // Outside the logger, since formatting a field may log an event of its own.
+        let mut line = Line::default();
+        event.record(&mut line);
         self.with_logger(site, |metadata| {
-            let mut line = Line::default();
-            event.record(&mut line);
             log::logger().log(
                 &log::Record::builder()
                     .metadata(metadata)
                     .module_path(site.module_path())
                     .file(site.file())
                     .line(site.line())
-                    .args(format_args!("{}", line.0.join(" ")))
+                    .args(format_args!("{}", line.0))
                     .build(),
             );
         });
@@ -89,24 +93,22 @@ impl LogBridge {
 
 /// An event's fields as tracing words them for `log`: a leading message bare, then `name=value`.
 #[derive(Default)]
-struct Line(Vec<String>);
+struct Line(String);
 
 impl Visit for Line {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.add(field, format!("{value:?}"));
+        // `format!` would panic where a value's `Debug` returns an error.
+        let _ = match (self.0.is_empty(), field.name()) {
+            (true, MESSAGE) => write!(self.0, "{value:?}"),
+            (true, name) => write!(self.0, "{name}={value:?}"),
+            (false, name) => write!(self.0, " {name}={value:?}"),
+        };
     }
 
     fn record_str(&mut self, field: &Field, text: &str) {
-        self.add(
-            field,
-            if field.name() == MESSAGE { text.to_owned() } else { format!("{text:?}") },
-        );
-    }
-}
-
-impl Line {
-    fn add(&mut self, field: &Field, value: String) {
-        let bare = self.0.is_empty() && field.name() == MESSAGE;
-        self.0.push(if bare { value } else { format!("{field}={value}") });
+        match field.name() {
+            MESSAGE => self.record_debug(field, &format_args!("{text}")),
+            _ => self.record_debug(field, &text),
+        }
     }
 }
