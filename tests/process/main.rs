@@ -1,0 +1,65 @@
+//! What only a whole process shows: settings, outputs, exits, signals, forks and global subscribers.
+//!
+//! Each test runs this same executable again as a [`program`]. That needs the real `main` and no
+//! threads but its own, hence no default harness. The tests read `/proc`, so they run on Linux.
+
+use std::process::ExitCode;
+
+type Test = (&'static str, fn());
+
+/// Lists a file's tests. One that is left out is dead code, which the lints catch.
+#[cfg(target_os = "linux")]
+macro_rules! tests {
+    ($($test:ident),+ $(,)?) => {
+        pub const TESTS: &[$crate::Test] = &[$((stringify!($test), $test)),+];
+    };
+}
+
+macro_rules! suite {
+    (support: $($support:ident),+; tests: $($file:ident),+ $(,)?) => {
+        $(#[cfg(target_os = "linux")] mod $support;)+
+        $(#[cfg(target_os = "linux")] mod $file;)+
+
+        fn trials() -> Vec<libtest_mimic::Trial> {
+            std::iter::empty().chain([$(
+                #[cfg(target_os = "linux")]
+                (stringify!($file), $file::TESTS),
+            )+]).flat_map(trials_of).collect()
+        }
+    };
+}
+
+suite! {
+    support: child, os, program, stack;
+    tests:
+        bad_settings_warn_once,
+        blocked_outputs_keep_the_deadline,
+        every_exit_reports,
+        forks_neither_hang_nor_report,
+        intervals_add_up,
+        logs_get_each_line_once,
+        neighbours_are_unchanged,
+        off_does_nothing,
+        one_global_recorder,
+        outputs_reach_their_destination,
+        settings_are_read_as_typed,
+        signals_stay_the_programs,
+}
+
+fn trials_of((file, tests): (&str, &[Test])) -> Vec<libtest_mimic::Trial> {
+    let trial = |&(name, test): &Test| {
+        libtest_mimic::Trial::test(format!("{file}::{name}"), move || {
+            test();
+            Ok(())
+        })
+    };
+    tests.iter().map(trial).collect()
+}
+
+fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if let Ok(steps) = std::env::var(program::STEPS) {
+        return program::run(&steps);
+    }
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials()).exit_code()
+}
