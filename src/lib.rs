@@ -24,6 +24,8 @@ mod sync;
 pub use analysis::work;
 pub use analysis::{CallTree, Cause, Culprit, Node, Tail, Verdict};
 pub use clock::{Clock, ManualClock};
+#[cfg(feature = "otlp")]
+pub use config::{OtlpMetrics, Spans};
 /// The version of cudarc whose streams a [`GpuTimer`] takes.
 #[cfg(feature = "cuda")]
 pub use cudarc;

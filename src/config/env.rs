@@ -18,6 +18,9 @@ pub(crate) mod variable {
     pub(crate) const SIGNALS: &str = "TRACING_LATENCY_SIGNALS";
     pub(crate) const CLOCK: &str = "TRACING_LATENCY_CLOCK";
     pub(crate) const GPU: &str = "TRACING_LATENCY_GPU";
+    #[cfg(feature = "otlp")]
+    pub(crate) const OTLP_METRICS: &str = "TRACING_LATENCY_OTLP_METRICS";
+    pub(crate) const SPANS: &str = "TRACING_LATENCY_SPANS";
 }
 
 /// The settings in the environment. A bad value leaves its default, and gives one error.
@@ -51,6 +54,10 @@ fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {
     env.set(variable::SIGNALS, &mut settings.signals, values::parse_signals);
     env.set(variable::CLOCK, &mut settings.clock, values::parse_clock);
     env.set(variable::GPU, &mut settings.gpu, values::parse_gpu);
+    #[cfg(feature = "otlp")]
+    super::otlp::read(&mut env, &mut settings.otlp);
+    #[cfg(not(feature = "otlp"))]
+    env.parse(variable::SPANS, values::parse_spans_off);
 
     (settings, env.errors)
 }

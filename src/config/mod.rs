@@ -1,6 +1,12 @@
 //! Settings and their parsing. Nothing else reads the environment.
 
 mod env;
+#[cfg(feature = "otlp")]
+mod otlp;
+#[cfg(feature = "otlp")]
+mod otlp_receiver;
+#[cfg(feature = "otlp")]
+mod otlp_variables;
 mod output;
 mod peak;
 mod switch;
@@ -12,7 +18,15 @@ use tracing_core::LevelFilter;
 use tracing_subscriber::filter::Targets;
 
 pub(crate) use self::env::{from_env, variable};
+#[cfg(feature = "otlp")]
+pub use self::otlp::{OtlpMetrics, Spans};
 pub(crate) use self::output::{Destination, Output, parse_outputs};
+#[cfg(feature = "otlp")]
+pub(crate) use self::{
+    otlp::resolve,
+    otlp_receiver::*,
+    otlp_variables::{Otel, check_otel_name},
+};
 use crate::histogram::Geometry;
 use crate::{Clock, Error, Peak};
 
@@ -35,6 +49,8 @@ pub(crate) struct Settings {
     pub(crate) peak: Peak,
     /// How long a flush or the final report may keep its caller waiting.
     pub(crate) deadline: Duration,
+    #[cfg(feature = "otlp")]
+    pub(crate) otlp: otlp::OtlpSettings,
 }
 
 impl Default for Settings {
@@ -54,6 +70,8 @@ impl Default for Settings {
             clock: Clock::Auto,
             peak: Peak::default(),
             deadline: Duration::from_secs(5),
+            #[cfg(feature = "otlp")]
+            otlp: Default::default(),
         }
     }
 }

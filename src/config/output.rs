@@ -10,6 +10,8 @@ pub(crate) enum Output {
     Report(Format, Destination),
     /// A `tracing` event per series.
     Log,
+    /// Metrics, which a thread of their own sends.
+    Otlp,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,6 +35,7 @@ impl fmt::Display for Output {
             Self::Report(_, Destination::Stderr) => f.write_str("stderr"),
             Self::Report(_, Destination::Stdout) => f.write_str("stdout"),
             Self::Log => f.write_str("log"),
+            Self::Otlp => f.write_str("otlp"),
         }
     }
 }
@@ -94,7 +97,9 @@ fn parse_output(entry: &str) -> Result<Output, String> {
             (word, target)
         }
         _ if entry.eq_ignore_ascii_case("log") => return Ok(Output::Log),
-        _ if entry.eq_ignore_ascii_case("otlp") => return missing("otlp"),
+        _ if entry.eq_ignore_ascii_case("otlp") => {
+            return if cfg!(feature = "otlp") { Ok(Output::Otlp) } else { missing("otlp") };
+        }
         _ if Destination::stream(entry).is_some() => ("txt", entry),
         _ => (Path::new(entry).extension().and_then(|ending| ending.to_str()).unwrap_or(""), entry),
     };

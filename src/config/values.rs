@@ -156,3 +156,10 @@ pub(super) fn parse_clock(text: &str) -> Result<Clock, Error> {
         _ => Err(refuse(variable::CLOCK, text, "auto, os or counter")),
     }
 }
+
+#[cfg(not(feature = "otlp"))]
+pub(super) fn parse_spans_off(text: &str) -> Result<(), Error> {
+    let problem = format!("{text:?} needs the crate's `otlp` feature, which is not built in");
+    let off = parse_boolean(text) == Some(false);
+    off.then_some(()).ok_or(Error::Setting { variable: variable::SPANS, problem })
+}

@@ -2,6 +2,8 @@
 
 pub(crate) mod file;
 mod log;
+#[cfg(feature = "otlp")]
+pub(crate) mod otlp;
 mod terminal;
 
 use std::io;
@@ -102,6 +104,7 @@ impl Sink {
     fn write(&self, reports: &Reports, options: &Options, has_logger: bool) -> io::Result<()> {
         let (format, destination) = match &self.output {
             Output::Log => return log::write(reports.for_a_stream(), options, has_logger),
+            Output::Otlp => return Ok(()),
             Output::Report(format, destination) => (*format, destination),
         };
         let appends = format == Format::Hlog;

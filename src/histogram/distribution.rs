@@ -201,6 +201,15 @@ impl Distribution {
         })
     }
 
+    /// The same with their full bounds, which do not move as samples are added.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn whole_buckets(&self) -> impl Iterator<Item = Bucket> + '_ {
+        self.counts.iter().map(|(index, count)| {
+            let (low, high) = self.geometry.bounds(index);
+            Bucket { low, high, count }
+        })
+    }
+
     /// Adds the samples of `other`. The result has the coarser of the two precisions.
     pub(crate) fn merge(&mut self, other: &Self) {
         if self.is_empty() {

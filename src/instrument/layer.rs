@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
+use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
@@ -16,6 +16,8 @@ use super::Engine;
 use super::index::Index;
 use super::interest::{Wanted, is_failure};
 use super::open::Parent;
+#[cfg(feature = "otlp")]
+use super::shipping::{Dock, Shipping};
 use crate::Loss;
 use crate::snapshot::Attached;
 
@@ -25,8 +27,10 @@ use crate::snapshot::Attached;
 /// It brings its own filter, which affects no other layer. Set that with `TRACING_LATENCY_FILTER`
 /// or [`Builder::filter`](crate::Builder::filter), and not with `with_filter`.
 pub struct LatencyLayer<S> {
-    /// `None` when switched off.
+    /// `None` when switched off, or when `shipping` has it.
     timing: Option<Timing>,
+    #[cfg(feature = "otlp")]
+    shipping: Option<Box<Shipping<S>>>,
     /// A per-layer filter is the only way to ask for spans without vetoing or enabling any for
     /// other layers. It only does the asking: its per-span state is slow to reach and goes stale.
     asking: Filtered<Nothing, Wanted, S>,
@@ -55,11 +59,20 @@ impl<S> LatencyLayer<S> {
         engine.iter().for_each(|engine| engine.attach(Attached::Layer));
         Self {
             timing: engine.map(|engine| Timing { engine, index: Index::new() }),
+            #[cfg(feature = "otlp")]
+            shipping: None,
             asking: Filtered::new(Nothing, wanted),
             registered: false,
             recognised: AtomicBool::new(false),
             paired: AtomicBool::new(false),
         }
+    }
+
+    #[cfg(feature = "otlp")]
+    pub(crate) fn with_shipping(engine: Arc<Engine>, dock: Arc<Dock>) -> Self {
+        let asking = Filtered::new(Nothing, engine.wanted.clone());
+        let shipping = Shipping::new(Self::new(Some(engine.clone())), engine, dock);
+        Self { shipping: Some(Box::new(shipping)), asking, ..Self::new(None) }
     }
 
     #[inline(always)]
@@ -72,6 +85,22 @@ impl<S> LatencyLayer<S> {
     #[inline(always)]
     fn filter(&self) -> Option<&Filtered<Nothing, Wanted, S>> {
         self.recognised.load(Relaxed).then_some(&self.asking)
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> LatencyLayer<S> {
+    /// Looked at only where there is no timing to do.
+    #[inline(always)]
+    fn shipping(&self) -> Option<&dyn Layer<S>> {
+        #[cfg(feature = "otlp")]
+        if let Some(shipping) = &self.shipping {
+            return Some(&**shipping);
+        }
+        None
+    }
+
+    fn is_off(&self) -> bool {
+        self.timing().is_none() && self.shipping().is_none()
     }
 }
 
@@ -92,6 +121,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         }
     }
 
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        self.shipping().inspect(|shipping| shipping.on_register_dispatch(dispatch));
+    }
+
     fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
         match self.filter() {
             Some(filter) => filter.register_callsite(site),
@@ -109,16 +142,19 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         match self.filter() {
             _ if self.paired.load(Relaxed) => None,
             Some(filter) => filter.max_level_hint(),
-            None => self.timing().is_none().then_some(LevelFilter::OFF),
+            None => self.is_off().then_some(LevelFilter::OFF),
         }
     }
 
     #[inline]
     fn on_new_span(&self, span: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         if let Some(filter) = self.filter() {
-            filter.on_new_span(span, id, context);
+            filter.on_new_span(span, id, context.clone());
         }
-        let Some(timing @ Timing { engine, index }) = self.timing() else { return };
+        let Some(timing @ Timing { engine, index }) = self.timing() else {
+            self.shipping().inspect(|shipping| shipping.on_new_span(span, id, context));
+            return;
+        };
         let parent = timing.parent(span.is_contextual(), span.parent());
         if let Some(handle) = engine.open_span::<false>(span, parent)
             && !index.insert(id, handle)
@@ -127,48 +163,62 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         }
     }
 
-    fn on_record(&self, id: &Id, values: &Record<'_>, _: Context<'_, S>) {
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
         if let Some(Timing { engine, index }) = self.timing()
             && let Some(handle) = index.get(id)
         {
             engine.record(handle, values);
+        } else if let Some(shipping) = self.shipping() {
+            shipping.on_record(id, values, context);
         }
+    }
+
+    fn on_follows_from(&self, id: &Id, follows: &Id, context: Context<'_, S>) {
+        self.shipping().inspect(|shipping| shipping.on_follows_from(id, follows, context));
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         if let Some(filter) = self.filter() {
-            filter.on_event(event, context);
+            filter.on_event(event, context.clone());
         }
         if let Some(timing) = self.timing().filter(|_| is_failure(event.metadata())) {
             timing.engine.fail(timing.parent(event.is_contextual(), event.parent()));
+        } else if let Some(shipping) = self.shipping() {
+            shipping.on_event(event, context);
         }
     }
 
     #[inline]
-    fn on_enter(&self, id: &Id, _: Context<'_, S>) {
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         if let Some(Timing { engine, index }) = self.timing()
             && let Some(handle) = index.get(id)
         {
             engine.enter(handle);
+        } else if let Some(shipping) = self.shipping() {
+            shipping.on_enter(id, context);
         }
     }
 
     #[inline]
-    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         if let Some(Timing { engine, index }) = self.timing()
             && let Some(handle) = index.get(id)
         {
             engine.exit(handle);
+        } else if let Some(shipping) = self.shipping() {
+            shipping.on_exit(id, context);
         }
     }
 
     #[inline]
-    fn on_close(&self, id: Id, _: Context<'_, S>) {
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
         if let Some(Timing { engine, index }) = self.timing()
             && let Some(handle) = index.entry(&id).and_then(|entry| entry.remove())
             && let Some(slot) = engine.slab.get(handle)
         {
             engine.close(handle, slot);
+        } else if let Some(shipping) = self.shipping() {
+            shipping.on_close(id, context);
         }
     }
 
@@ -189,10 +239,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
             }
             return mark.filter(|_| takes_filters::<S>());
         }
+        if let Some(shipping) = self.shipping() {
+            // SAFETY: it lives as long as we do, and keeps this method's contract itself.
+            return unsafe { shipping.downcast_raw(id) };
+        }
         // Off and not seen as a filter, we pass for an absent `Option` layer, whose hint of OFF
         // neither raises nor caps the level of other layers.
         let absent: &'static Option<Nothing> = &None;
-        let as_absent = self.timing().is_none() && self.filter().is_none();
+        let as_absent = self.is_off() && self.filter().is_none();
         // SAFETY: the pointer is into a static, and comes from an implementation of this method.
         as_absent.then(|| unsafe { Layer::<S>::downcast_raw(absent, id) })?
     }
@@ -218,6 +272,9 @@ impl Drop for Timing {
 
 impl<S> fmt::Debug for LatencyLayer<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LatencyLayer").field("on", &self.timing.is_some()).finish_non_exhaustive()
+        let on = self.timing.is_some();
+        #[cfg(feature = "otlp")]
+        let on = on || self.shipping.is_some();
+        f.debug_struct("LatencyLayer").field("on", &on).finish_non_exhaustive()
     }
 }

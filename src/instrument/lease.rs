@@ -3,7 +3,7 @@
 //! The engine owns the leases and a thread borrows one. An ending thread hands its lease back with
 //! the counts in it, so memory follows the threads alive at once. No result depends on that.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -65,6 +65,17 @@ thread_local! {
     /// With no destructor, this costs no check to reach, and outlives every other thread-local.
     static HOLDINGS: ManuallyDrop<RefCell<Holdings>> = const { Holdings::none() };
     static HAND_BACK: HandBack = const { HandBack };
+    static UNTIMED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For an exporter's thread, whose network stack makes spans of its own. It never gets a lease.
+#[cfg(feature = "otlp")]
+pub(crate) fn leave_thread_untimed() {
+    UNTIMED.set(true);
+}
+
+pub(super) fn is_thread_untimed() -> bool {
+    UNTIMED.get()
 }
 
 /// How many forks lie between the first process and this one. Relaxed: a child has one thread.
@@ -127,7 +138,7 @@ impl Holdings {
     }
 
     fn switch_to(&mut self, engine: &Engine) -> Option<&mut Lease> {
-        if !engine.is_recording() {
+        if !engine.is_recording() || is_thread_untimed() {
             return None;
         }
         let lease = match self.others.iter().position(|lease| lease.engine == engine.id) {

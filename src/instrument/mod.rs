@@ -18,6 +18,8 @@ mod log_bridge;
 mod macros;
 mod open;
 mod routes;
+#[cfg(feature = "otlp")]
+mod shipping;
 mod slab;
 mod slot;
 mod subscriber;
@@ -30,3 +32,8 @@ pub use layer::LatencyLayer;
 pub(crate) use lease::after_fork;
 pub(crate) use subscriber::Standalone;
 pub use work::Work;
+#[cfg(feature = "otlp")]
+pub(crate) use {
+    lease::leave_thread_untimed,
+    shipping::{Dock, shipping_dispatch},
+};

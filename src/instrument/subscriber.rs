@@ -17,7 +17,7 @@ const UNTIMED: u64 = 1 << 32;
 #[derive(Debug)]
 pub(crate) struct Standalone {
     engine: Arc<Engine>,
-    log: LogBridge,
+    pub(super) log: LogBridge,
 }
 
 impl Standalone {

@@ -21,7 +21,7 @@ use crate::{Clock, Error, Peak};
 #[derive(Debug, Clone, Default)]
 #[must_use = "call `build` or `install`"]
 pub struct Builder {
-    settings: Settings,
+    pub(super) settings: Settings,
     /// The first value that a setter refused.
     error: Option<Error>,
     /// The bad values in the environment, for which defaults stand in.
@@ -121,6 +121,7 @@ impl Builder {
     ///
     /// [`Error::Setting`] for the first bad value that a setter was given.
     pub fn build(mut self) -> Result<Recorder, Error> {
+        self.resolve();
         self.error.take().map_or_else(|| Ok(self.start()), Err)
     }
 
@@ -131,6 +132,7 @@ impl Builder {
     ///
     /// As [`Self::build`], and [`Error::AlreadyInstalled`].
     pub fn install(mut self) -> Result<&'static Recorder, Error> {
+        self.resolve();
         if let Some(error) = self.error.take() {
             return Err(error);
         }
@@ -142,12 +144,24 @@ impl Builder {
         result.map(|()| global)
     }
 
-    fn set<T>(mut self, value: Result<T, Error>, put: impl FnOnce(&mut Settings, T)) -> Self {
+    pub(super) fn set<T>(
+        mut self,
+        value: Result<T, Error>,
+        put: impl FnOnce(&mut Settings, T),
+    ) -> Self {
         match value {
             Ok(value) => put(&mut self.settings, value),
             Err(error) => drop(self.error.get_or_insert(error)),
         }
         self
+    }
+
+    /// Reads the settings that depend on others.
+    pub(super) fn resolve(&mut self) {
+        #[cfg(feature = "otlp")]
+        if let Some(error) = config::resolve(&mut self.settings, &mut self.warnings) {
+            self.error.get_or_insert(error);
+        }
     }
 
     fn start(&self) -> Recorder {

@@ -76,3 +76,19 @@ pub(crate) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Resu
     #[cfg(not(unix))]
     spawn()
 }
+
+/// Whether a short line can be written to stderr without waiting.
+#[cfg(feature = "otlp")]
+pub(super) fn stderr_has_room() -> bool {
+    #[cfg(unix)]
+    {
+        let mut stderr =
+            libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+        // SAFETY: the pointer is to one `pollfd`, which outlives the call.
+        unsafe { libc::poll(&mut stderr, 1, 100) };
+        // macOS cannot poll a terminal, and says so with POLLNVAL.
+        matches!(stderr.revents, libc::POLLOUT | libc::POLLNVAL)
+    }
+    #[cfg(not(unix))]
+    true
+}

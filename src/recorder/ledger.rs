@@ -14,7 +14,7 @@ use crate::snapshot::{Process, SLOWEST_CALLS};
 pub(super) struct Ledger {
     pub(super) engine: Arc<Engine>,
     pub(super) thresholds: Thresholds,
-    process: Process,
+    pub(super) process: Process,
     start: Moment,
     /// Held while reading, so that baselines move in the order of their readings.
     baselines: Mutex<Baselines>,

@@ -3,6 +3,8 @@
 mod builder;
 mod exit;
 mod ledger;
+#[cfg(feature = "otlp")]
+mod otlp;
 #[cfg(unix)]
 mod signals;
 mod threshold;
@@ -38,6 +40,8 @@ pub struct Recorder {
 struct On {
     engine: Arc<Engine>,
     worker: Arc<Worker>,
+    #[cfg(feature = "otlp")]
+    otlp: Arc<otlp::Export>,
 }
 
 static GLOBAL: OnceLock<Recorder> = OnceLock::new();
@@ -51,7 +55,11 @@ impl Recorder {
         if cfg!(tracing_latency_off) {
             return &OFF;
         }
-        GLOBAL.get_or_init(|| Builder::from_env().start_global())
+        GLOBAL.get_or_init(|| {
+            let mut builder = Builder::from_env();
+            builder.resolve();
+            builder.start_global()
+        })
     }
 
     /// A builder that is switched on, has every default, and reads nothing from the environment.
@@ -63,7 +71,13 @@ impl Recorder {
         let on = (settings.enabled && !cfg!(tracing_latency_off)).then(|| {
             exit::watch_for_forks();
             let engine = Arc::new(Engine::new(settings));
-            On { worker: Arc::new(Worker::new(Ledger::new(engine.clone()), settings)), engine }
+            let ledger = Arc::new(Ledger::new(engine.clone()));
+            On {
+                #[cfg(feature = "otlp")]
+                otlp: Arc::new(otlp::Export::start(&ledger, settings)),
+                worker: Arc::new(Worker::new(ledger, settings)),
+                engine,
+            }
         });
         Self { on }
     }
@@ -90,6 +104,10 @@ impl Recorder {
 
     /// A layer that times spans into this recorder.
     pub fn layer<S>(&self) -> LatencyLayer<S> {
+        #[cfg(feature = "otlp")]
+        if let Some((on, dock)) = self.on().and_then(|on| Some((on, on.otlp.dock.clone()?))) {
+            return LatencyLayer::with_shipping(on.engine.clone(), dock);
+        }
         LatencyLayer::new(self.on().map(|on| on.engine.clone()))
     }
 
@@ -106,6 +124,10 @@ impl Recorder {
     /// ```
     pub fn dispatch(&self) -> Dispatch {
         self.on().map_or_else(Dispatch::none, |on| {
+            #[cfg(feature = "otlp")]
+            if let Some(dock) = on.otlp.dock.clone() {
+                return crate::instrument::shipping_dispatch(on.engine.clone(), dock);
+            }
             on.engine.attach(Attached::Subscriber);
             Dispatch::new(Standalone::new(on.engine.clone()))
         })
@@ -131,6 +153,8 @@ impl Recorder {
     /// Starts the totals and the interval afresh. Calls that are open are recorded when they end.
     pub fn reset(&self) {
         self.worker().inspect(|worker| worker.ledger().reset());
+        #[cfg(feature = "otlp")]
+        self.worker().and(self.on()).inspect(|on| on.otlp.reset());
     }
 
     /// Ends the interval and writes every output, waiting up to the [deadline](Builder::deadline).
@@ -156,6 +180,10 @@ impl Recorder {
     }
 
     fn report(&self, report: Report, logger: fn() -> Option<Dispatch>) -> Result<(), Error> {
+        #[cfg(feature = "otlp")]
+        if let Some(on) = self.worker().and(self.on()) {
+            return on.otlp.report(report, &on.engine, || on.worker.report(report, logger));
+        }
         self.worker().map_or(Ok(()), |worker| worker.report(report, logger))
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Worker(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    ledger: Ledger,
+    ledger: Arc<Ledger>,
     settings: Settings,
     state: Mutex<State>,
     changed: Condvar,
@@ -50,7 +50,7 @@ struct State {
 }
 
 impl Worker {
-    pub(super) fn new(ledger: Ledger, settings: &Settings) -> Self {
+    pub(super) fn new(ledger: Arc<Ledger>, settings: &Settings) -> Self {
         let (state, changed) = Default::default();
         let worker = Self(Arc::new(Shared { ledger, settings: settings.clone(), state, changed }));
         if settings.interval.is_some() {
@@ -59,7 +59,7 @@ impl Worker {
         worker
     }
 
-    pub(super) fn ledger(&self) -> &Ledger {
+    pub(super) fn ledger(&self) -> &Arc<Ledger> {
         &self.0.ledger
     }
 

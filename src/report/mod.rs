@@ -25,6 +25,8 @@ use std::io::{self, Write};
 
 pub use format::Format;
 pub(crate) use log::log_lines;
+#[cfg(feature = "otlp")]
+pub(crate) use prometheus::bounds_ns;
 pub(crate) use rows::rows;
 
 use crate::Snapshot;

@@ -23,7 +23,7 @@ const RESERVED: [&str; 9] =
 
 /// The bounds of the buckets: 1, 2.5 and 5 times each power of ten from 100 ns to 100 s. They never
 /// vary, so that series can be added up across time and processes.
-fn bounds_ns() -> impl Iterator<Item = u64> {
+pub(crate) fn bounds_ns() -> impl Iterator<Item = u64> {
     (1..=9)
         .flat_map(|power| [10, 25, 50].map(|step| step * 10u64.pow(power)))
         .chain([100_000_000_000])

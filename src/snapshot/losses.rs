@@ -50,6 +50,10 @@ losses! {
     GpuSkipped "gpu_skipped" "GPU samples skipped because their stream was capturing a graph",
     GpuFailed "gpu_failed" "GPU samples that failed in the CUDA driver",
     GpuUnbound "gpu_unbound" "GPU spans entered with no GpuTimer bound to their thread (host time only)",
+    SpanNotHeld "span_not_held" "spans not shipped because too many waited for their root to end",
+    SpanNotSent "span_not_sent" "spans that the OTLP receiver did not take",
+    SpanTextCut "span_text_cut" "long values cut in shipped spans",
+    PointNotSent "point_not_sent" "metric points that the OTLP receiver did not take",
 }
 
 /// How often each kind of [`Loss`] happened.

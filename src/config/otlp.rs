@@ -1,0 +1,135 @@
+//! What is exported over OTLP.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use super::env::Variables;
+use super::{Otel, Output, Settings, refuse, values, variable};
+use crate::Error;
+
+/// Which spans are shipped over OTLP, as `TRACING_LATENCY_SPANS` sets it.
+///
+/// A trace is judged by its local root: the span that has no parent in this process.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spans {
+    /// None.
+    #[default]
+    Off,
+    /// Every one.
+    All,
+    /// The traces whose root failed, or was beyond the running p99 of the roots with its name.
+    Slow,
+    /// The traces whose root failed, or took longer than this.
+    SlowerThan(Duration),
+}
+
+/// The form that durations take in OTLP metrics, as `TRACING_LATENCY_OTLP_METRICS` sets it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OtlpMetrics {
+    /// Histograms, which merge across processes.
+    Histograms,
+    /// Percentiles, for stores that have no histograms.
+    Summaries,
+    /// Histograms and percentiles.
+    #[default]
+    Both,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct OtlpSettings {
+    pub(crate) metrics: OtlpMetrics,
+    pub(crate) spans: Spans,
+    /// Filled in by [`resolve`].
+    pub(crate) otel: Otel,
+    /// The `OTEL_*` variables that were given to the builder. They outrank the environment.
+    pub(crate) given: BTreeMap<String, String>,
+    /// Whether the others are looked up in the environment.
+    from_env: bool,
+}
+
+/// Leaves out the variables, which may hold credentials.
+impl fmt::Debug for OtlpSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("OtlpSettings");
+        fields.field("metrics", &self.metrics).field("spans", &self.spans).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn read(env: &mut Variables<'_>, settings: &mut OtlpSettings) {
+    env.set(variable::OTLP_METRICS, &mut settings.metrics, parse_metrics);
+    env.set(variable::SPANS, &mut settings.spans, parse_spans);
+    settings.from_env = true;
+}
+
+/// Reads the `OTEL_*` variables, once it is known which signals are wanted.
+///
+/// A bad one is the error if the builder was given it, and otherwise one of the warnings.
+pub(crate) fn resolve(settings: &mut Settings, warnings: &mut Vec<Error>) -> Option<Error> {
+    let OtlpSettings { given, from_env, spans, otel, .. } = &mut settings.otlp;
+    let lookup = |name: &str| {
+        let inherited = || Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        given.get(name).cloned().or_else(|| from_env.then(inherited)?)
+    };
+    let metrics = settings.enabled && settings.outputs.contains(&Output::Otlp);
+    let mut problems = Vec::new();
+    *otel = Otel::read(&lookup, (metrics, settings.enabled && *spans != Spans::Off), &mut problems);
+
+    // As for any other bad output, the report still comes.
+    let unusable = metrics && otel.metrics.is_none() && !problems.is_empty();
+    if unusable && !settings.outputs.contains(&Output::default()) {
+        settings.outputs.push(Output::default());
+    }
+    let was_given = |problem: &Error| matches!(problem, Error::Setting { variable, .. } if given.contains_key(*variable));
+    let error = problems.iter().find(|problem| was_given(problem)).cloned();
+    warnings.extend(problems);
+    error
+}
+
+fn parse_metrics(text: &str) -> Result<OtlpMetrics, Error> {
+    match text.to_ascii_lowercase().as_str() {
+        "histograms" => Ok(OtlpMetrics::Histograms),
+        "summaries" => Ok(OtlpMetrics::Summaries),
+        "both" => Ok(OtlpMetrics::Both),
+        _ => Err(refuse(variable::OTLP_METRICS, text, "histograms, summaries or both")),
+    }
+}
+
+fn parse_spans(text: &str) -> Result<Spans, Error> {
+    let word = text.to_lowercase();
+    let spans = match word.split_once(':').map(|(word, limit)| (word.trim(), limit.trim())) {
+        Some(("slow", limit)) => humantime::parse_duration(limit).ok().map(Spans::SlowerThan),
+        _ if word == "slow" => Some(Spans::Slow),
+        _ if word == "all" => Some(Spans::All),
+        _ => (values::parse_boolean(text) == Some(false)).then_some(Spans::Off),
+    };
+    spans.ok_or_else(|| {
+        refuse(variable::SPANS, text, "off, all, slow, or a limit such as slow:50ms")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_are_read_as_people_type_them() {
+        let limit = |micros| Some(Spans::SlowerThan(Duration::from_micros(micros)));
+        for (text, expected) in [
+            ("OFF", Some(Spans::Off)),
+            ("0", Some(Spans::Off)),
+            ("All", Some(Spans::All)),
+            ("slow", Some(Spans::Slow)),
+            ("slow:50ms", limit(50_000)),
+            ("Slow : 1.5 S", limit(1_500_000)),
+            ("slow:50", None),
+            ("slow:", None),
+            ("all:50ms", None),
+            ("on", None),
+        ] {
+            assert_eq!(parse_spans(text).ok(), expected, "{text}");
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Recuts HDR buckets as OTLP's.
+//!
+//! Each HDR bucket goes whole to one OTLP bucket, chosen by its fixed bounds alone. Were the
+//! choice to move with the minimum or maximum, a cumulative bucket could fall, and a store would
+//! read that as a restart.
+
+use opentelemetry_proto::tonic::metrics::v1::exponential_histogram_data_point::Buckets;
+
+use crate::Distribution;
+use crate::report::bounds_ns;
+
+/// 64 buckets to a doubling, each 1.09% wide: the coarsest scale at which any way of reading a
+/// percentile back is within 1.5%. It never changes, so merging a fleet loses nothing more.
+pub(super) const SCALE: i32 = 6;
+
+pub(super) fn seconds(nanos: impl Into<u128>) -> f64 {
+    nanos.into() as f64 / 1e9
+}
+
+/// The count of zeros, and the buckets of everything else.
+pub(super) fn exponential(samples: &Distribution) -> (u64, Buckets) {
+    let (mut zeros, mut buckets) = (0, Buckets::default());
+    for bucket in samples.whole_buckets() {
+        if bucket.high == 0 {
+            zeros = bucket.count;
+            continue;
+        }
+        // Bucket i holds the values above base^i, up to and including base^(i + 1).
+        let index = ((bucket.middle() / 1e9).log2() * f64::from(1 << SCALE)).ceil() as i32 - 1;
+        let counts = &mut buckets.bucket_counts;
+        if counts.is_empty() {
+            buckets.offset = index;
+        }
+        let position = (index - buckets.offset) as usize;
+        counts.resize(counts.len().max(position + 1), 0);
+        counts[position] += bucket.count;
+    }
+    (zeros, buckets)
+}
+
+/// The bounds of the Prometheus report in seconds, and one count more than bounds.
+pub(super) fn explicit(samples: &Distribution) -> (Vec<f64>, Vec<u64>) {
+    let bounds: Vec<_> = bounds_ns().collect();
+    let mut counts = vec![0; bounds.len() + 1];
+    for bucket in samples.whole_buckets() {
+        // By its lowest value, so that a sample of exactly 10 ms counts as "at most 10 ms".
+        counts[bounds.partition_point(|&bound| bound < bucket.low)] += bucket.count;
+    }
+    (bounds.into_iter().map(seconds).collect(), counts)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn durations() -> impl Strategy<Value = Vec<u64>> {
+        prop::collection::vec((any::<u64>(), 0..63u32).prop_map(|(n, cut)| (n >> cut) | 1), 1..200)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
+
+        #[test]
+        fn both_edges_of_each_samples_bucket_are_within_one_and_a_half_percent(mut samples in durations()) {
+            samples.sort_unstable();
+            let (_, buckets) = exponential(&Distribution::of(samples.clone()));
+            let indexes = (buckets.offset..).zip(buckets.bucket_counts);
+            let indexes: Vec<_> = indexes.flat_map(|(index, n)| vec![index; n as usize]).collect();
+            prop_assert_eq!(indexes.len(), samples.len());
+            for (index, sample) in indexes.into_iter().zip(samples) {
+                for edge in [index, index + 1] {
+                    let edge = (f64::from(edge) / 64.0).exp2();
+                    prop_assert!((edge / seconds(sample) - 1.0).abs() < 0.015);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_sample_keeps_its_bucket_when_the_extremes_move() {
+        for sample in (1_000_000..1_030_000).step_by(37) {
+            let (_, alone) = exponential(&Distribution::of([sample]));
+            let (_, among) = exponential(&Distribution::of([1, sample, u64::MAX]));
+            assert_eq!(among.bucket_counts[(alone.offset - among.offset) as usize], 1);
+        }
+    }
+
+    #[test]
+    fn an_explicit_bound_is_inclusive() {
+        let (bounds, counts) = explicit(&Distribution::of([0, 10_000_000, 10_100_000, u64::MAX]));
+        let bounds = bounds.into_iter().chain([f64::INFINITY]);
+        let filled: Vec<_> = bounds.zip(counts).filter(|&(_, count)| count > 0).collect();
+        assert_eq!(filled, [(1e-7, 1), (0.01, 1), (0.025, 1), (f64::INFINITY, 1)]);
+    }
+}

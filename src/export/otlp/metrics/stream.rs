@@ -1,0 +1,111 @@
+//! Makes each export continue the one before: start times, differences and resets.
+
+use opentelemetry_proto::tonic::resource::v1::Resource;
+
+use super::points::{Points, Shape};
+use super::requests::Requests;
+use crate::Snapshot;
+use crate::export::otlp::exemplars::Exemplars;
+use crate::export::otlp::transport::Parcel;
+
+/// Prometheus keeps milliseconds, and refuses two different samples at one time.
+const MIN_STEP_NS: u64 = 1_000_000;
+
+pub(super) struct Stream {
+    shape: Shape,
+    resource: Resource,
+    gzip: bool,
+    /// The totals at the last export.
+    previous: Option<Snapshot>,
+    /// The time on the last points.
+    end_ns: u64,
+}
+
+impl Stream {
+    pub(super) fn new(shape: Shape, resource: Resource, gzip: bool) -> Self {
+        Self { shape, resource, gzip, previous: None, end_ns: 0 }
+    }
+
+    /// If the recorder was reset since the last export: that export's cumulative series, at zero.
+    ///
+    /// Prometheus ignores start times. Without these it would miss a reset after which a count
+    /// has grown past its old value.
+    pub(super) fn restart(&mut self, totals: &Snapshot) -> Vec<Parcel> {
+        let was_reset = |previous: &mut Snapshot| previous.start_unix_us != totals.start_unix_us;
+        let Some(previous) = self.previous.take_if(was_reset) else { return Vec::new() };
+        let start_ns = nanos(totals.start_unix_us);
+        let mut out = Requests::new(&self.resource, self.gzip);
+        let end_ns = start_ns.max(self.end_ns + MIN_STEP_NS);
+        let points = Points { shape: &self.shape, start_ns, end_ns, zeroed: true };
+        if !self.shape.delta {
+            points.mergeable(&previous, &Exemplars::default(), &mut out);
+        }
+        points.summaries(&previous, None, &mut out);
+        self.end_ns = end_ns;
+        out.finish()
+    }
+
+    /// The requests that bring a receiver up to `totals`.
+    pub(super) fn advance(&mut self, totals: Snapshot, exemplars: &Exemplars) -> Vec<Parcel> {
+        let start_ns = nanos(totals.start_unix_us);
+        let end_ns = nanos(totals.end_unix_us).max(self.end_ns.max(start_ns) + MIN_STEP_NS);
+        let cumulative = Points { shape: &self.shape, start_ns, end_ns, zeroed: false };
+        let previous = self.previous.as_ref().filter(|_| self.shape.delta);
+        let interval = previous.and_then(|previous| totals.subtract(previous).ok());
+
+        let mut out = Requests::new(&self.resource, self.gzip);
+        let start_ns = if self.shape.delta { start_ns.max(self.end_ns) } else { start_ns };
+        let mergeable = Points { start_ns, ..cumulative };
+        mergeable.mergeable(interval.as_ref().unwrap_or(&totals), exemplars, &mut out);
+        cumulative.summaries(&totals, interval.as_ref(), &mut out);
+        let parcels = out.finish();
+        (self.previous, self.end_ns) = (Some(totals), end_ns);
+        parcels
+    }
+
+    /// Whether the next export makes up for one that did not arrive.
+    pub(super) fn is_cumulative(&self) -> bool {
+        !self.shape.delta
+    }
+}
+
+fn nanos(micros: u64) -> u64 {
+    micros.saturating_mul(1000)
+}
+
+#[cfg(test)]
+mod tests {
+    use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+    use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+    use prost::Message;
+
+    use super::*;
+    use crate::Distribution;
+    use crate::export::otlp::resource::attribute;
+    use crate::snapshot::{Cell, Name, Path};
+
+    #[test]
+    fn gpu_time_has_a_point_for_each_device() {
+        let gpu = [(0, Distribution::of([1000])), (3, Distribution::of([1000, 2000]))].into();
+        let snapshot = Snapshot {
+            names: vec![Name { name: "infer".to_owned(), ..Name::default() }],
+            paths: vec![Path { cells: vec![Cell { gpu, ..Cell::default() }], ..Path::default() }],
+            ..Snapshot::default()
+        };
+        let shape =
+            Shape { histograms: true, explicit_buckets: false, summaries: None, delta: false };
+        let parcels =
+            Stream::new(shape, Resource::default(), false).advance(snapshot, &Exemplars::default());
+
+        let request = ExportMetricsServiceRequest::decode(&parcels[0].body[..]).unwrap();
+        let metric = &request.resource_metrics[0].scope_metrics[0].metrics[0];
+        assert_eq!(metric.name, "tracing_latency.gpu");
+        let Some(Data::ExponentialHistogram(histogram)) = &metric.data else {
+            panic!("{metric:?}")
+        };
+        let points =
+            histogram.data_points.iter().map(|point| (point.attributes.clone(), point.count));
+        let on = |device| vec![attribute("name", "infer"), attribute("device", device)];
+        assert_eq!(points.collect::<Vec<_>>(), [(on("0"), 1), (on("3"), 2)]);
+    }
+}

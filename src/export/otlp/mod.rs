@@ -1,0 +1,181 @@
+//! Export over OTLP. Metrics and spans each have a thread, so that a receiver that hangs holds up
+//! neither the program, nor the other outputs, nor the other signal.
+
+mod courier;
+mod exemplars;
+mod ledger;
+mod metrics;
+mod resource;
+mod route;
+mod traces;
+mod transport;
+mod warnings;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opentelemetry_sdk::trace::SdkTracer;
+
+use self::courier::{Ticket, Turn};
+use self::metrics::{Metrics, Shape};
+use self::resource::Resource;
+use self::route::Route;
+pub(crate) use self::traces::Selector;
+use self::traces::{Pipeline, Queue, Traces};
+use super::warn;
+use crate::config::{Otel, Settings};
+use crate::report::FILE_PERCENTILES;
+use crate::snapshot::Process;
+use crate::{Loss, OtlpMetrics, Snapshot};
+
+/// The specification's defaults.
+const METRIC_INTERVAL: Duration = Duration::from_secs(60);
+const SPAN_DELAY: Duration = Duration::from_secs(5);
+/// Stands for any longer time, which might not be safe to add to an `Instant`.
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
+
+/// What export needs of its recorder.
+pub(crate) trait Host: Debug + Send + Sync {
+    /// The totals since the start or the last reset.
+    fn snapshot(&self) -> Snapshot;
+
+    /// Gives pending GPU samples this long to arrive.
+    fn wait_for_gpus(&self, patience: Duration);
+
+    fn lose(&self, loss: Loss, count: u64);
+
+    /// Whether this is a forked child, which has our locks but not our threads.
+    fn is_forked(&self) -> bool;
+
+    /// Whether nothing is left that could record.
+    fn is_orphaned(&self) -> bool;
+}
+
+/// Starts a thread with this name, on which spans are neither timed nor shipped.
+pub(crate) type Spawn = fn(&str, Box<dyn FnOnce() + Send>) -> std::io::Result<()>;
+
+#[derive(Debug)]
+pub(crate) struct Otlp {
+    routes: Vec<Arc<Route>>,
+    pipeline: Option<Pipeline>,
+    deadline: Duration,
+}
+
+/// A flush that has been asked for.
+#[derive(Debug)]
+pub(crate) struct Flush<'a> {
+    turns: Vec<(&'a Route, Ticket)>,
+    deadline: Instant,
+    last: bool,
+}
+
+impl Otlp {
+    /// `None` if there is nothing to send.
+    pub(crate) fn start(
+        settings: &Settings,
+        process: &Process,
+        host: Arc<dyn Host>,
+        spawn: Spawn,
+    ) -> Option<Self> {
+        let otel @ Otel { metrics, traces, .. } = &settings.otlp.otel;
+        let resource = Resource::new(process, &otel.resource);
+        let warnings = Arc::default();
+        let route = |receiver| Arc::new(Route::new(receiver, host.clone(), Arc::clone(&warnings)));
+        let shape = shape(settings);
+
+        let queue = traces.clone().and_then(|receiver| {
+            let queue = Arc::new(Queue::new(route(receiver)));
+            let group_by =
+                (metrics.is_some() && shape.histograms).then(|| settings.group_by.clone());
+            let (ours, resource) = (queue.clone(), resource.clone());
+            let work = move || Traces::new(ours, &resource, group_by);
+            let period = otel.span_delay.unwrap_or(SPAN_DELAY);
+            serve(spawn, "latency-spans", &queue.route, period, work, Traces::take_turn)?;
+            Some(queue)
+        });
+        let metrics = metrics.clone().map(route).and_then(|route| {
+            let (ours, queue) = (route.clone(), queue.clone());
+            let work = move || Metrics::new(ours, queue, shape, &resource);
+            let period = otel.metric_interval.or(settings.interval).unwrap_or(METRIC_INTERVAL);
+            serve(spawn, "latency-metrics", &route, period, work, Metrics::take_turn)?;
+            Some(route)
+        });
+
+        let routes: Vec<_> = queue.iter().map(|queue| queue.route.clone()).chain(metrics).collect();
+        let pipeline = queue.map(|queue| Pipeline::new(queue, settings.otlp.spans, host));
+        let deadline = settings.deadline.min(YEAR);
+        (!routes.is_empty()).then_some(Self { routes, pipeline, deadline })
+    }
+
+    /// Where spans go in, if they are shipped.
+    pub(crate) fn tracer(&self) -> Option<&SdkTracer> {
+        self.pipeline.as_ref().map(|pipeline| &pipeline.tracer)
+    }
+
+    /// Metrics need no telling: they see a reset in the next snapshot.
+    pub(crate) fn reset(&self) {
+        self.pipeline.iter().for_each(Pipeline::reset);
+    }
+
+    /// Sets both threads going, so that they work while the other outputs are written.
+    pub(crate) fn flush(&self, last: bool) -> Flush<'_> {
+        let deadline = Instant::now() + self.deadline;
+        let turns = self
+            .routes
+            .iter()
+            .filter_map(|route| Some((&**route, route.courier.ask(deadline, last)?)));
+        Flush { turns: turns.collect(), deadline, last }
+    }
+}
+
+impl Flush<'_> {
+    /// Waits up to the deadline, and says what failed or was lost since the flush before.
+    ///
+    /// The last flush may also have a closing line for `warn`.
+    pub(crate) fn wait(self, warn: impl FnOnce(String)) -> Result<(), String> {
+        let conclude =
+            |&(route, ticket): &(&Route, _)| route.conclude(ticket, self.deadline, self.last);
+        let troubles: Vec<_> = self.turns.iter().map(conclude).collect();
+        let routes = self.turns.iter().map(|&(route, _)| route);
+        if self.last
+            && let Some(line) = warnings::closing(routes.zip(&troubles))
+        {
+            warn(line);
+        }
+        let troubles: Vec<_> = troubles.iter().flatten().map(ToString::to_string).collect();
+        if troubles.is_empty() { Ok(()) } else { Err(troubles.join("; ")) }
+    }
+}
+
+fn shape(settings: &Settings) -> Shape {
+    let (wanted, otel) = (settings.otlp.metrics, &settings.otlp.otel);
+    let percentiles = settings.percentiles.as_deref().unwrap_or(FILE_PERCENTILES);
+    Shape {
+        histograms: wanted != OtlpMetrics::Summaries,
+        summaries: (wanted != OtlpMetrics::Histograms).then(|| percentiles.to_vec()),
+        explicit_buckets: otel.explicit_buckets,
+        delta: otel.delta,
+    }
+}
+
+/// Starts an export thread. Its work is made on it, so that no connection ever touches another.
+fn serve<W: 'static>(
+    spawn: Spawn,
+    name: &str,
+    route: &Arc<Route>,
+    period: Duration,
+    work: impl FnOnce() -> W + Send + 'static,
+    take_turn: fn(&mut W, &Turn) -> Result<(), String>,
+) -> Option<()> {
+    let route = route.clone();
+    let run = move || {
+        // For the sake of an OpenTelemetry pipeline that the program has besides ours.
+        let _unseen = opentelemetry::Context::enter_telemetry_suppressed_scope();
+        let mut work = work();
+        let orphaned = || route.host.is_orphaned();
+        route.courier.serve(period.min(YEAR), orphaned, |turn| take_turn(&mut work, turn));
+    };
+    let started = spawn(name, Box::new(run));
+    started.map_err(|error| warn(format!("otlp: cannot start a thread: {error}"))).ok()
+}

@@ -1,0 +1,141 @@
+//! Ships spans: trimmed, selected, queued, then encoded and sent on the export thread.
+
+mod encode;
+mod held;
+mod norms;
+mod queue;
+mod select;
+mod size;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry::{Context, InstrumentationScope};
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span, SpanData, SpanProcessor};
+
+use encode::Encoder;
+use norms::Norms;
+use queue::Enqueue;
+pub(super) use queue::Queue;
+pub(crate) use select::Selector;
+
+use super::Host;
+use super::courier::Turn;
+use super::exemplars::Exemplars;
+use super::resource::{Resource, SCOPE_NAME, SCOPE_VERSION};
+use super::transport::{Outcome, Parcel, Sender};
+use super::warnings::Topic;
+use crate::{Loss, Spans};
+
+/// The part of our own pipeline that runs on the program's threads.
+#[derive(Debug)]
+pub(super) struct Pipeline {
+    pub(super) tracer: SdkTracer,
+    norms: Arc<Norms>,
+}
+
+impl Pipeline {
+    pub(super) fn new(queue: Arc<Queue>, rule: Spans, host: Arc<dyn Host>) -> Self {
+        let next = Selector::new(Enqueue(queue), rule, Some(host.clone()));
+        let norms = next.norms.clone();
+        let provider =
+            SdkTracerProvider::builder().with_span_processor(Trim { next, host }).build();
+        let scope = InstrumentationScope::builder(SCOPE_NAME).with_version(SCOPE_VERSION).build();
+        Self { tracer: provider.tracer_with_scope(scope), norms }
+    }
+
+    pub(super) fn reset(&self) {
+        self.norms.clear();
+    }
+}
+
+/// Cuts long text before a span takes up room anywhere.
+#[derive(Debug)]
+struct Trim {
+    next: Selector<Enqueue>,
+    host: Arc<dyn Host>,
+}
+
+impl SpanProcessor for Trim {
+    fn on_start(&self, span: &mut Span, cx: &Context) {
+        self.next.on_start(span, cx);
+    }
+
+    fn on_end(&self, mut span: SpanData) {
+        match size::trim(&mut span) {
+            0 => {}
+            cuts => self.host.lose(Loss::SpanTextCut, cuts),
+        }
+        self.next.on_end(span);
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.next.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.next.shutdown_with_timeout(timeout)
+    }
+}
+
+/// The work of the spans thread.
+pub(super) struct Traces {
+    queue: Arc<Queue>,
+    encoder: Result<Encoder, String>,
+    sender: Sender,
+    /// The fields that are labels, if metrics want exemplars.
+    group_by: Option<Vec<String>>,
+    /// The request that a receiver that was away still has to get.
+    deferred: Option<(Parcel, Exemplars)>,
+}
+
+impl Traces {
+    pub(super) fn new(
+        queue: Arc<Queue>,
+        resource: &Resource,
+        group_by: Option<Vec<String>>,
+    ) -> Self {
+        let encoder = Encoder::new(&queue.route.receiver, resource);
+        let sender = Sender::new(queue.route.clone());
+        Self { queue, encoder, sender, group_by, deferred: None }
+    }
+
+    pub(super) fn take_turn(&mut self, turn: &Turn) -> Result<(), String> {
+        // Only what is there now, or a busy program would never let the turn end.
+        let batches = self.queue.count(turn.last);
+        if let Some((parcel, exemplars)) = self.deferred.take() {
+            self.send(parcel, exemplars, turn)?;
+        }
+        for _ in 0..batches {
+            let Some(spans) = self.queue.pop() else { break };
+            let exemplars = self.group_by.as_ref().map(|fields| Exemplars::among(&spans, fields));
+            let count = spans.len() as u64;
+            match self.encoder.as_ref().map_err(String::clone).and_then(|e| e.encode(spans)) {
+                Ok(parcel) => self.send(parcel, exemplars.unwrap_or_default(), turn)?,
+                Err(cause) => {
+                    self.queue.route.warn(Topic::Failure, &cause, turn);
+                    self.queue.route.ledger.write_off(count, &cause);
+                }
+            }
+        }
+        if self.queue.has_overflowed() {
+            self.queue.route.warn(Topic::Failure, &self.queue.route.too_slow(), turn);
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, parcel: Parcel, exemplars: Exemplars, turn: &Turn) -> Result<(), String> {
+        match self.sender.send(&parcel, turn) {
+            Outcome::Delivered => self.queue.add_exemplars(exemplars),
+            Outcome::Refused => {}
+            Outcome::Unanswered(cause) => return Err(cause),
+            Outcome::Deferred(cause) => {
+                self.deferred = Some((parcel, exemplars));
+                return Err(cause);
+            }
+        }
+        Ok(())
+    }
+}

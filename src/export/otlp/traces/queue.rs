@@ -1,0 +1,125 @@
+//! Spans on their way from the program's threads to the export thread.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use opentelemetry::Context;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
+
+use super::size;
+use crate::export::otlp::exemplars::Exemplars;
+use crate::export::otlp::route::Route;
+use crate::export::otlp::transport::MAX_REQUEST_BYTES;
+use crate::sync::lock;
+
+const MAX_QUEUED_BYTES: usize = 32 << 20;
+
+/// The SDK's batch processor is not used because it bounds and splits by count, not by size, and
+/// tells nobody how many spans it dropped.
+#[derive(Debug)]
+pub(in crate::export::otlp) struct Queue {
+    pub(in crate::export::otlp) route: Arc<Route>,
+    waiting: Mutex<Waiting>,
+    /// From the spans that the receiver has taken.
+    exemplars: Mutex<Exemplars>,
+}
+
+#[derive(Debug, Default)]
+struct Waiting {
+    batches: VecDeque<Batch>,
+    bytes: usize,
+    overflowed: bool,
+    closed: bool,
+}
+
+/// The spans of one request.
+#[derive(Debug, Default)]
+struct Batch {
+    spans: Vec<SpanData>,
+    bytes: usize,
+}
+
+impl Queue {
+    pub(in crate::export::otlp) fn new(route: Arc<Route>) -> Self {
+        Self { route, waiting: Mutex::default(), exemplars: Mutex::default() }
+    }
+
+    fn push(&self, span: SpanData) {
+        let bytes = size::bytes(&span);
+        let mut waiting = lock(&self.waiting);
+        if waiting.closed {
+            return;
+        }
+        if waiting.bytes + bytes > MAX_QUEUED_BYTES {
+            waiting.overflowed = true;
+            drop(waiting);
+            return self.route.ledger.turn_away(1);
+        }
+        self.route.ledger.take_on(1);
+        waiting.bytes += bytes;
+        match waiting.batches.back_mut() {
+            Some(batch) if batch.bytes + bytes <= MAX_REQUEST_BYTES => {
+                batch.bytes += bytes;
+                batch.spans.push(span);
+            }
+            last => {
+                let one_is_full = last.is_some();
+                waiting.batches.push_back(Batch { spans: vec![span], bytes });
+                drop(waiting);
+                if one_is_full {
+                    self.route.courier.nudge();
+                }
+            }
+        }
+    }
+
+    /// How many batches there are. After the `last` count, no span is let in.
+    pub(super) fn count(&self, last: bool) -> usize {
+        let mut waiting = lock(&self.waiting);
+        waiting.closed |= last;
+        waiting.batches.len()
+    }
+
+    pub(super) fn pop(&self) -> Option<Vec<SpanData>> {
+        let mut waiting = lock(&self.waiting);
+        let batch = waiting.batches.pop_front()?;
+        waiting.bytes -= batch.bytes;
+        Some(batch.spans)
+    }
+
+    pub(super) fn has_overflowed(&self) -> bool {
+        lock(&self.waiting).overflowed
+    }
+
+    pub(super) fn add_exemplars(&self, exemplars: Exemplars) {
+        lock(&self.exemplars).merge(exemplars);
+    }
+
+    pub(in crate::export::otlp) fn take_exemplars(&self) -> Exemplars {
+        std::mem::take(&mut lock(&self.exemplars))
+    }
+}
+
+/// The end of our own pipeline. The recorder flushes and closes the queue, not the SDK.
+#[derive(Debug)]
+pub(super) struct Enqueue(pub(super) Arc<Queue>);
+
+impl SpanProcessor for Enqueue {
+    fn on_start(&self, _: &mut Span, _: &Context) {}
+
+    fn on_end(&self, span: SpanData) {
+        if span.span_context.is_sampled() {
+            self.0.push(span);
+        }
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        Ok(())
+    }
+
+    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! OTLP over gRPC, on a runtime that lives on the export thread.
+//!
+//! Requests arrive encoded and compressed, so they are framed here and sent on a bare channel.
+
+use std::future::poll_fn;
+use std::io::Read;
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use http::header::{CONTENT_TYPE, TE};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use prost::Message;
+use tokio::runtime::Runtime;
+use tonic::Code;
+use tonic::client::GrpcService;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+
+use super::answer::{Failure, Kind, Status};
+use super::{Link, MAX_RESPONSE_BYTES, Parcel, USER_AGENT};
+use crate::config::Receiver;
+
+/// A message starts with a flag for compression and four bytes of length.
+const PREFIX_BYTES: usize = 5;
+
+pub(super) struct Grpc {
+    endpoint: Endpoint,
+    url: Uri,
+    headers: HeaderMap,
+    channel: Option<Channel>,
+    runtime: Runtime,
+}
+
+impl Grpc {
+    pub(super) fn new(receiver: &Receiver) -> Result<Self, Failure> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let mut headers = receiver.headers.clone();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+        Ok(Self {
+            endpoint: endpoint(receiver).map_err(|error| Failure::unreachable(&error))?,
+            url: receiver.url.clone(),
+            headers,
+            channel: None,
+            runtime: runtime.map_err(|error| Failure::unreachable(&error))?,
+        })
+    }
+
+    fn request(&self, parcel: &Parcel) -> Request<tonic::body::Body> {
+        let mut frame = BytesMut::with_capacity(PREFIX_BYTES + parcel.body.len());
+        frame.put_u8(parcel.encoding.is_some().into());
+        frame.put_u32(parcel.body.len() as u32);
+        frame.put_slice(&parcel.body);
+        let mut request = Request::new(tonic::body::Body::new(Full::new(frame.freeze())));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.url.clone();
+        *request.headers_mut() = self.headers.clone();
+        if let Some(encoding) = &parcel.encoding {
+            request.headers_mut().insert("grpc-encoding", encoding.clone());
+        }
+        request
+    }
+}
+
+impl Link for Grpc {
+    fn post(&mut self, parcel: &Parcel, timeout: Duration) -> Result<Bytes, Failure> {
+        let request = self.request(parcel);
+        let answer = self.runtime.block_on(async {
+            let channel = self.channel.get_or_insert_with(|| self.endpoint.connect_lazy());
+            tokio::time::timeout(timeout, call(channel, request)).await
+        });
+        answer.unwrap_or_else(|_| {
+            // The connection may be dead without having closed.
+            self.channel = None;
+            Err(Failure::timed_out())
+        })
+    }
+}
+
+fn endpoint(receiver: &Receiver) -> Result<Endpoint, tonic::transport::Error> {
+    let endpoint = Endpoint::from_shared(receiver.origin())?.user_agent(USER_AGENT)?;
+    if !receiver.is_secure() {
+        return Ok(endpoint);
+    }
+    let mut tls = match &receiver.roots {
+        Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&pem.0)),
+        None => ClientTlsConfig::new().with_native_roots(),
+    };
+    if let Some((chain, key)) = &receiver.identity {
+        tls = tls.identity(Identity::from_pem(&chain.0, &key.0));
+    }
+    endpoint.tls_config(tls)
+}
+
+async fn call(
+    channel: &mut Channel,
+    request: Request<tonic::body::Body>,
+) -> Result<Bytes, Failure> {
+    let unreachable = |error: tonic::transport::Error| Failure::unreachable(&error);
+    poll_fn(|cx| channel.poll_ready(cx)).await.map_err(unreachable)?;
+    let (head, body) = channel.call(request).await.map_err(unreachable)?.into_parts();
+    let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
+    let body = body.map_err(|error| Failure::unreachable(&*error))?;
+    // A failure may come as headers alone.
+    match tonic::Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {
+        Some(status) if status.code() == Code::Ok => {
+            Ok(message(&body.to_bytes()).unwrap_or_default())
+        }
+        Some(status) => Err(failure(&status)),
+        None => Err(not_grpc(head.status)),
+    }
+}
+
+/// A server may answer in the compression of the request.
+fn message(frame: &Bytes) -> Option<Bytes> {
+    let message = frame.get(PREFIX_BYTES..)?;
+    if frame[0] == 0 {
+        return Some(frame.slice(PREFIX_BYTES..));
+    }
+    let mut plain = Vec::new();
+    let mut decoder = flate2::read::GzDecoder::new(message).take(MAX_RESPONSE_BYTES as u64);
+    decoder.read_to_end(&mut plain).ok().map(|_| plain.into())
+}
+
+fn failure(status: &tonic::Status) -> Failure {
+    let delay = retry_delay(status.details());
+    let kind = match status.code() {
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => Kind::Busy(delay),
+        Code::ResourceExhausted if delay.is_some() => Kind::Busy(delay),
+        Code::Unimplemented => Kind::NoRoute,
+        _ => Kind::Refused,
+    };
+    Failure { kind, cause: format!("gRPC {:?}", status.code()), reply: status.message().to_owned() }
+}
+
+/// An answer from a proxy in front of the receiver.
+fn not_grpc(status: StatusCode) -> Failure {
+    Failure::new(Kind::of(status, None), format!("HTTP {status} with no gRPC status"))
+}
+
+/// `google.rpc.RetryInfo`.
+#[derive(Message)]
+struct RetryInfo {
+    #[prost(message, tag = "1")]
+    delay: Option<Delay>,
+}
+
+#[derive(Message)]
+struct Delay {
+    #[prost(int64, tag = "1")]
+    seconds: i64,
+    #[prost(int32, tag = "2")]
+    nanos: i32,
+}
+
+fn retry_delay(status: &[u8]) -> Option<Duration> {
+    let details = Status::decode(status).ok()?.details;
+    let info = details.iter().find(|detail| detail.type_url.ends_with("/google.rpc.RetryInfo"))?;
+    let delay = RetryInfo::decode(&info.value[..]).ok()?.delay.unwrap_or_default();
+    Some(Duration::new(delay.seconds.try_into().ok()?, delay.nanos.try_into().ok()?))
+}

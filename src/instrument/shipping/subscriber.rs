@@ -1,0 +1,38 @@
+//! What `init()` sets when spans are shipped: tracing-opentelemetry needs a registry.
+
+use std::sync::Arc;
+
+use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber};
+use tracing_subscriber::Registry;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use super::{Dock, Shipping};
+use crate::LatencyLayer;
+use crate::instrument::{Engine, Standalone};
+use crate::snapshot::Attached;
+
+pub(crate) fn shipping_dispatch(engine: Arc<Engine>, dock: Arc<Dock>) -> Dispatch {
+    let shipping = Shipping::new(LatencyLayer::new(Some(engine.clone())), engine.clone(), dock);
+    engine.attach(Attached::Subscriber);
+    Dispatch::new(Registry::default().with(shipping).with(Standalone::new(engine)))
+}
+
+/// On top of that registry our own subscriber times nothing. It still chooses the call sites and
+/// passes events to a `log` logger.
+impl<S: Subscriber> Layer<S> for Standalone {
+    fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
+        Subscriber::register_callsite(self, site)
+    }
+
+    fn enabled(&self, site: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        Subscriber::enabled(self, site)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Subscriber::max_level_hint(self)
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        self.log.pass_on(event);
+    }
+}

@@ -1,0 +1,20 @@
+//! Export over OTLP, against a mock receiver. The tests under `servers` need real ones: they are
+//! ignored here and run by `.ci/servers`.
+
+mod decode;
+mod program;
+mod receiver;
+
+mod exemplars;
+mod exit_and_warnings;
+mod histograms;
+mod other_layers;
+mod own_spans;
+mod request_size;
+mod retries;
+mod servers;
+mod shipped_spans;
+mod slow_traces;
+mod temporality;
+mod tls;
+mod variables;
