@@ -183,6 +183,21 @@ test("without scripts the findings and the table are still there", () =>
     assert.ok(await page.locator("#search").isHidden());
   }));
 
+test("the crossover and the roofline have units, and read out their dots", () =>
+  visit("work", {}, async (page) => {
+    const crossover = page.locator("#crossover figure");
+    const labels = await crossover.locator("text").allTextContents();
+    for (const label of ["size in elements, log scale", "10k", "1ms"]) assert.ok(labels.includes(label), label);
+    assert.match(labels.join(), /gpu wins from 26,6\d\d/);
+    await crossover.locator("svg").press("Home");
+    assert.equal(await crossover.locator(".reading").textContent(), "cpu, 1,000 elements, 10 calls: 24µs");
+
+    const roofline = page.locator("#bottlenecks figure", { hasText: "Roofline of cpu" });
+    assert.match((await roofline.locator("text").allTextContents()).join(), /10 GFLOP\/s.*FLOP per byte/);
+    assert.match(await roofline.locator(".reading").textContent(), /^<img src=x>, .*25.0% of the roof: 25 GFLOP\/s$/);
+    assert.equal(await page.locator("img").count(), 0);
+  }));
+
 test("a diff draws both curves of each span, and what fails comes first", () =>
   visit("diff", {}, async (page) => {
     const first = page.locator("figure").first();

@@ -5,6 +5,8 @@ mod bad_work_is_named_once;
 mod caps_keep_totals_exact;
 mod crossover_is_found;
 mod every_way_in_agrees;
+#[cfg(feature = "html")]
+mod html_has_the_plots;
 mod no_figure_is_infinite;
 mod peak_is_parsed;
 mod rates_are_work_over_time;

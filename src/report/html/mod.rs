@@ -8,6 +8,7 @@ mod blocks;
 pub(super) mod diff;
 mod findings;
 mod page;
+mod plots;
 mod prose;
 mod shape;
 mod tree;
@@ -17,7 +18,7 @@ use std::io::{self, Write};
 use maud::{Markup, html};
 
 use self::page::{Chapter, Page};
-use super::document::{Block, Detail};
+use super::document::{Block, Detail, Section};
 use super::sections::{self, latency::provenance};
 use super::{Options, text};
 use crate::Snapshot;
@@ -27,6 +28,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("assets/span.js"),
     include_str!("assets/flame.js"),
     include_str!("assets/report.js"),
+    include_str!("assets/plots.js"),
 ];
 
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
@@ -45,8 +47,10 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
     if tree.has_self_time() {
         chapters.push(Chapter::new("Flame graph", flame_graph()).needing_scripts());
     }
-    chapters
-        .extend(sections.iter().map(|each| Chapter::new(each.title, blocks::all(&each.blocks))));
+    for Section { title, blocks } in &sections {
+        let body = html! { (plots::of_section(title, snapshot)) (blocks::all(blocks)) };
+        chapters.push(Chapter::new(title, body));
+    }
 
     let page = Page {
         title: title(snapshot),

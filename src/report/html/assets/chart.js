@@ -7,7 +7,7 @@
  * @typedef {object} Trace
  * @property {"line" | "dashed" | "dots" | "bars"} kind A bar runs from its point to the next one.
  * @property {Point[]} points
- * @property {number} colour
+ * @property {number | null} colour `null` is grey.
  * @property {string} [name] What the legend calls it.
  */
 
@@ -25,6 +25,11 @@
 const CHART_HEIGHT = 250;
 const CHARACTER_WIDTH = 6.6;
 const COLOURS = 6;
+
+/** @param {Trace} trace */
+function traceClass({ kind, colour }) {
+  return colour === null ? kind : `${kind} colour-${colour % COLOURS}`;
+}
 
 class Figure {
   /** @param {HTMLElement} host */
@@ -53,8 +58,8 @@ class Figure {
     this.chart = chart;
     this.host.hidden = !chart;
     if (!chart) return;
-    const keys = chart.traces.filter((trace) => trace.name).map(({ kind, colour, name = "" }) =>
-      element("span", { class: `key ${kind} colour-${colour % COLOURS}` }, name));
+    const keys = chart.traces.filter((trace) => trace.name).map((trace) =>
+      element("span", { class: `key ${traceClass(trace)}` }, trace.name ?? ""));
     this.caption.replaceChildren(element("b", {}, chart.title), ...keys);
     this.svg.setAttribute("aria-label", `${chart.title}: ${chart.y.title}, by ${chart.x.title}`);
     this.stop = chart.firstStop;
@@ -116,7 +121,8 @@ class Figure {
   }
 
   /** @param {Trace} trace */
-  trace({ kind, points, colour }) {
+  trace(trace) {
+    const { kind, points } = trace;
     const places = points.map((point) => this.place(point));
     const { bottom } = this.box;
     const steps = places.map(([x, y], at) => {
@@ -127,7 +133,7 @@ class Figure {
       const end = Math.max(x + 2, places[at + 1][0] - 1);
       return `M${x} ${bottom}V${Math.min(y, bottom - 3)}H${end}V${bottom}Z`;
     });
-    return shape("path", { class: `trace ${kind} colour-${colour % COLOURS}`, d: steps.join("") });
+    return shape("path", { class: `trace ${traceClass(trace)}`, d: steps.join("") });
   }
 
   /** @param {Chart} chart */

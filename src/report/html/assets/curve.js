@@ -24,7 +24,7 @@ function percentileChart(percentiles, curves, firstColour = 0) {
     { kind: "dashed", colour: firstColour + at, points: lines[at].slice(values.length - 1) },
   ]);
   if (curves.some((curve) => curve.values.length < percentiles.length)) {
-    traces.push({ kind: "dashed", name: "too few samples", colour: -1, points: [] });
+    traces.push({ kind: "dashed", name: "too few samples", colour: null, points: [] });
   }
   const stops = percentiles.map((p, at) => {
     const readings = curves.map(({ name, values, max }) =>

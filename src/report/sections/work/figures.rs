@@ -18,7 +18,7 @@ pub(super) fn digits(value: f64) -> String {
     }
 }
 
-pub(super) fn whole(value: f64) -> String {
+pub(in crate::report) fn whole(value: f64) -> String {
     grouped(value.round() as u128, ',')
 }
 
@@ -30,7 +30,7 @@ pub(super) fn scaled(value: f64, unit: &str) -> String {
     format!("{number} {}{unit}", prefixes[power]).trim_end().into()
 }
 
-pub(super) fn rate(per_second: f64, unit: Unit) -> String {
+pub(in crate::report) fn rate(per_second: f64, unit: Unit) -> String {
     scaled(per_second, ["/s", "B/s", "FLOP/s"][unit as usize])
 }
 
@@ -40,7 +40,7 @@ pub(super) fn nanos(ns: f64) -> String {
 }
 
 /// Rounded down, so that it is always on the same side of a severity's limit as the figure itself.
-pub(super) fn percent(fraction: f64) -> String {
+pub(in crate::report) fn percent(fraction: f64) -> String {
     match (fraction * 1000.0 + 1e-9).floor() / 10.0 {
         0.0 if fraction > 0.0 => "<0.1%".into(),
         large @ 1000.0.. => format!("{}%", whole(large)),
@@ -58,7 +58,7 @@ pub(super) fn total(amount: u128) -> Value {
 }
 
 /// `64Ki–128Ki elements`: the first size in the class, and the first one past it.
-pub(super) fn size_class(size: SizeClass) -> String {
+pub(in crate::report) fn size_class(size: SizeClass) -> String {
     let binary = |power: u32| {
         let prefix = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"][power as usize / 10];
         format!("{}{prefix}", 1 << (power % 10))
@@ -70,7 +70,11 @@ pub(super) fn size_class(size: SizeClass) -> String {
 }
 
 /// Where some work ran, or which way it copied.
-pub(super) fn place(backend: &str, device: Option<u32>, transfer: Option<Direction>) -> String {
+pub(in crate::report) fn place(
+    backend: &str,
+    device: Option<u32>,
+    transfer: Option<Direction>,
+) -> String {
     let backend = device.map_or_else(|| backend.into(), |device| format!("{backend} {device}"));
     transfer.map_or_else(|| backend.clone(), |direction| format!("{backend} {direction}"))
 }

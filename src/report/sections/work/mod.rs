@@ -3,7 +3,7 @@
 mod advice;
 pub(super) mod bottlenecks;
 pub(super) mod crossover;
-mod figures;
+pub(in crate::report) mod figures;
 pub(super) mod throughput;
 pub(super) mod transfers;
 
