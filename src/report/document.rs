@@ -50,9 +50,6 @@ pub(super) struct Row {
 pub(super) enum Value {
     Blank,
     Text(String),
-    /// A number that is written out already.
-    #[cfg(feature = "cli")]
-    Figure(String),
     Count(u64),
     /// A number with its unit, already written out. It holds no text of the user's.
     Figure(String),
@@ -135,8 +132,6 @@ impl fmt::Display for Value {
         match *self {
             Self::Blank => Ok(()),
             Self::Text(ref text) | Self::Figure(ref text) => f.write_str(text),
-            #[cfg(feature = "cli")]
-            Self::Figure(ref text) => f.write_str(text),
             Self::Count(count) | Self::Faults(count) => f.write_str(&number::grouped(count, ',')),
             Self::Nanos(ns) => f.write_str(&number::time(ns)),
             Self::RoughNanos(ns) => write!(f, "~{}", number::time(ns)),
