@@ -110,3 +110,28 @@ fn random_uuid() -> String {
         b << 16 >> 16
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crate::{ManualClock, Recorder};
+
+    #[test]
+    fn an_interval_has_its_own_slowest_and_recent_calls() {
+        let clock = ManualClock::new();
+        let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+        let interval_of = |calls: std::ops::Range<u64>| {
+            for duration in calls.map(Duration::from_millis) {
+                clock.advance(duration);
+                recorder.record("call", duration);
+            }
+            recorder.worker().unwrap().ledger().end_interval(false).interval.get("call").unwrap()
+        };
+        interval_of(100..110);
+        let later = interval_of(1..8);
+        let slowest = later.slowest().iter().map(|call| call.wall().as_millis());
+        assert_eq!(Vec::from_iter(slowest), [7, 6, 5, 4, 3]);
+        assert!(later.recent().eq((1..8).map(Duration::from_millis)));
+    }
+}

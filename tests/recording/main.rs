@@ -4,16 +4,20 @@
 
 #![cfg(not(tracing_latency_off))]
 
+mod interval_log;
 mod rig;
 
 mod async_spans;
 mod call_tree;
 mod caps;
 mod failures;
+mod intervals;
 mod labels;
 mod measures;
 mod numbers;
 mod open_calls;
+mod random_programs;
+mod real_input;
 mod separate_recorders;
 mod threads;
 

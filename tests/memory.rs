@@ -1,0 +1,186 @@
+//! Memory, by the bytes that a counting allocator sees. A release build runs the full sizes.
+
+#![cfg(not(tracing_latency_off))]
+
+#[expect(dead_code, reason = "the other test programs use the rest")]
+#[path = "recording/rig.rs"]
+mod rig;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::Barrier;
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rig::{Rig, Way, builder, each_way, each_way_with};
+use tracing::info_span;
+use tracing_latency::{Loss, scope, timer};
+
+const SPANS: u64 = if cfg!(debug_assertions) { 200_000 } else { 10_000_000 };
+
+/// What the threads of one test have allocated. Tests run side by side, so each has its own.
+#[derive(Default)]
+struct Account {
+    bytes: AtomicIsize,
+    allocations: AtomicIsize,
+}
+
+thread_local! {
+    static ACCOUNT: Cell<Option<&'static Account>> = const { Cell::new(None) };
+    /// A recorder in which the thread's next allocation is timed.
+    static TIME_NEXT: Cell<Option<&'static Rig>> = const { Cell::new(None) };
+}
+
+struct Counting;
+
+// SAFETY: every request goes to the system allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let _timer = TIME_NEXT.take().map(|rig| timer!(rig.recorder, "allocate"));
+        if let Some(account) = ACCOUNT.get() {
+            account.bytes.fetch_add(layout.size() as isize, Relaxed);
+            account.allocations.fetch_add(1, Relaxed);
+        }
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        ACCOUNT
+            .get()
+            .inspect(|account| _ = account.bytes.fetch_sub(layout.size() as isize, Relaxed));
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The bytes that `work` leaves allocated, and how often it allocates.
+fn measure(work: impl FnOnce()) -> (isize, isize) {
+    let account: &Account = Box::leak(Box::default());
+    ACCOUNT.set(Some(account));
+    work();
+    ACCOUNT.set(None);
+    (account.bytes.load(Relaxed), account.allocations.load(Relaxed))
+}
+
+/// Runs `work` on threads that are all alive at once and use this thread's account.
+fn together(rig: &Rig, threads: usize, work: impl Fn() + Sync) {
+    let (account, all_alive) = (ACCOUNT.get(), Barrier::new(threads));
+    let each = || {
+        ACCOUNT.set(account);
+        rig.run(&work);
+        all_alive.wait();
+    };
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..threads).map(|_| scope.spawn(each)));
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn a_warm_path_never_allocates_however_long_it_runs() {
+    each_way_with(builder().group_by(["route", "status"]), |rig| {
+        let request = |n: u64| {
+            let span =
+                info_span!("request", route = "/a", status = tracing::field::Empty).entered();
+            let _timer = timer!(rig.recorder, "timer");
+            scope!(rig.recorder, "scope");
+            (0..4).for_each(|_| info_span!("query").in_scope(|| rig.pass(n % 10)));
+            rig.recorder.record("record", rig::ms(n % 10));
+            span.record("status", 200 + n % 2);
+        };
+        (0..1000).for_each(request);
+        assert_eq!(measure(|| (0..SPANS / 5).for_each(request)), (0, 0));
+        assert_eq!(rig.get("query").completed(), 4000 + SPANS / 5 * 4);
+    });
+}
+
+#[test]
+fn memory_follows_the_threads_alive_at_once() {
+    each_way(|rig| {
+        let work = || {
+            scope!(rig.recorder, "work");
+        };
+        let (first_four, _) = measure(|| together(rig, 4, work));
+        let (next_400, _) = measure(|| (0..100).for_each(|_| together(rig, 4, work)));
+        // Starting a thread frees a little before that thread has its account.
+        let (unseen, _) = measure(|| (0..100).for_each(|_| together(rig, 4, || ())));
+        assert!(next_400 - unseen < first_four / 20, "{first_four}, {next_400} less {unseen}");
+        assert_eq!(rig.get("work").completed(), 404);
+    });
+}
+
+#[test]
+fn an_open_root_does_not_grow_with_its_children() {
+    each_way(|rig| {
+        let children = (SPANS / 4).min(1_000_000);
+        let _root = info_span!("root").entered();
+        let child = |_| info_span!("child").in_scope(|| rig.pass(1));
+        let (bytes, _) = measure(|| (0..children).for_each(child));
+        assert!(bytes < 100_000, "{bytes} bytes");
+        assert_eq!(rig.paths(), ["root 0".to_owned(), format!("root/child {children}")]);
+    });
+}
+
+#[test]
+fn values_and_names_past_their_caps_take_no_memory() {
+    each_way_with(builder().group_by(["user"]).max_series(100), |rig| {
+        let call = |user: u64| {
+            drop(info_span!("get", user));
+            rig.recorder.record(&user.to_string(), rig::ms(1));
+        };
+        (100_000..100_200).for_each(call);
+        assert_eq!(measure(|| (100_200..110_000).for_each(call)).0, 0);
+        assert_eq!(rig.get("get").completed(), 10_000);
+    });
+}
+
+#[test]
+fn exits_on_another_thread_do_not_pile_up_on_the_one_that_entered() {
+    // A registry keeps such entries for ever, so only our own subscriber can be flat.
+    let rig = &Rig::new(Way::Subscriber, builder());
+    rig.run(|| {
+        let cross = || {
+            let spans = Vec::from_iter((0..50).map(|_| info_span!(parent: None, "crossed")));
+            let guards = Vec::from_iter(spans.iter().map(tracing::Span::enter));
+            let guards = std::sync::Mutex::new(guards);
+            together(rig, 1, || guards.lock().unwrap().clear());
+        };
+        (0..5).for_each(|_| cross());
+        let (bytes, _) = measure(|| (0..200).for_each(|_| cross()));
+        assert!(bytes < 40_000, "{bytes} bytes");
+    });
+}
+
+#[test]
+fn eight_threads_of_a_thousand_names_take_a_tenth_of_dense_histograms() {
+    let rig = Rig::new(Way::Subscriber, builder());
+    // In steps that touch every chunk of buckets from 10 to 100 µs.
+    let durations = std::iter::successors(Some(10_000), |ns| Some(ns + ns / 32));
+    let durations = Vec::from_iter(durations.take_while(|&ns| ns <= 100_000));
+    let record = |name: u32| {
+        let name = name.to_string();
+        durations.iter().for_each(|&ns| rig.recorder.record(&name, Duration::from_nanos(ns)));
+    };
+    let (bytes, _) = measure(|| together(&rig, 8, || (0..1000).for_each(record)));
+    println!("{bytes} bytes");
+    assert!(bytes < 8000 * 229_000 / 10, "{bytes} bytes");
+    let all = rig.recorder.snapshot().summaries();
+    assert_eq!((all.len(), rig.losses()), (1000, vec![]));
+    assert!(all.iter().all(|name| name.completed() == 8 * durations.len() as u64));
+}
+
+#[test]
+fn an_allocator_that_is_timed_inside_the_recorder_is_counted_as_a_loss() {
+    let rig = Box::leak(Box::new(Rig::new(Way::Subscriber, builder())));
+    TIME_NEXT.set(Some(rig));
+    rig.recorder.record("first use", rig::ms(1));
+    assert_eq!(
+        (rig.series(), rig.losses()),
+        (vec!["first use{} 1".into()], vec![(Loss::Reentrant, 1)])
+    );
+}
