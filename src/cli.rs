@@ -6,21 +6,23 @@ use std::path::Path;
 
 pub use crate::analysis::diff::{Diff, Limit};
 pub use crate::analysis::select::{Order, Pattern, select};
+pub use crate::report::Hidden;
 use crate::report::{self, Options, number};
-use crate::{Error, Format, Snapshot, config, export};
+use crate::{Error, Format, Peak, Snapshot, config, export};
 
 /// The choices that shape a report.
 #[derive(Debug, Clone, Default)]
 pub struct Style {
     pub percentiles: Option<Vec<f64>>,
     pub order: Option<Order>,
+    pub hidden: Hidden,
     pub colour: bool,
 }
 
 impl Style {
     fn options(&self) -> Options {
-        let Self { percentiles, order, colour } = self.clone();
-        Options { percentiles, order, colour, ..Options::default() }
+        let Self { percentiles, order, hidden, colour } = self.clone();
+        Options { percentiles, order, hidden, colour, ..Options::default() }
     }
 
     pub fn report(&self, of: &Snapshot, format: Format, out: &mut dyn Write) -> io::Result<()> {
@@ -46,10 +48,37 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 pub fn parse_percentiles(text: &str) -> Result<Vec<f64>, String> {
-    config::values::parse_percentiles(text).map_err(|error| match error {
+    config::values::parse_percentiles(text).map_err(problem)
+}
+
+pub fn parse_peak(text: &str) -> Result<Peak, String> {
+    text.parse().map_err(problem)
+}
+
+/// Says what is wrong with a variable's value. What depends on the features that the program was
+/// built with is left for the program to judge.
+pub fn check_setting(variable: &str, value: &str) -> Result<(), String> {
+    let value = match variable.trim_start_matches("TRACING_LATENCY_") {
+        "SPANS" | "OTLP_METRICS" | "GPU" => return Ok(()),
+        "OUTPUT" => {
+            let others = config::list(value).filter(|entry| !entry.eq_ignore_ascii_case("otlp"));
+            others.collect::<Vec<_>>().join(",")
+        }
+        _ => value.to_owned(),
+    };
+    let (_, errors) = config::env::read(&|name| match name {
+        config::variable::SWITCH => Some("1".into()),
+        _ => (name == variable).then(|| value.clone().into()),
+    });
+    errors.into_iter().next().map(problem).map_or(Ok(()), Err)
+}
+
+/// An error's text, without the name of a variable that the user did not type.
+fn problem(error: Error) -> String {
+    match error {
         Error::Setting { problem, .. } => problem,
         other => other.to_string(),
-    })
+    }
 }
 
 /// Whose samples a snapshot holds, and from when to when, in Unix microseconds.

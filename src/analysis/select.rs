@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use wildmatch::WildMatch;
 
+use crate::report::Hidden;
 use crate::{Series, Snapshot, Summary};
 
 /// A span's name or its `target::name`, in which `*` stands for any text and `?` for a character.
@@ -98,13 +99,20 @@ pub fn select(
     patterns: &[Pattern],
     order: Order,
     most: usize,
-) -> Option<Snapshot> {
+) -> Option<(Snapshot, Hidden)> {
     let mut spans = snapshot.summaries();
+    let self_ns = |spans: &[Summary]| spans.iter().map(|span| span.self_ns as f64).sum::<f64>();
+    let (all_names, all_self_ns) = (spans.len(), self_ns(&spans));
     if !patterns.is_empty() {
         spans.retain(|span| patterns.iter().any(|names| names.matches(span.details.key())));
         spans.first()?;
     }
     spans.sort_by_cached_key(|span: &Summary| order.key(span, span.self_ns));
-    let kept: HashSet<_> = spans.iter().take(most).map(|span| span.details.key()).collect();
-    Some(snapshot.only(|name| kept.contains(&name.key())))
+    spans.truncate(most);
+    let hidden = Hidden {
+        names: (all_names - spans.len()) as u64,
+        self_ns: (all_self_ns - self_ns(&spans)).max(0.0),
+    };
+    let kept: HashSet<_> = spans.iter().map(|span| span.details.key()).collect();
+    Some((snapshot.only(|name| kept.contains(&name.key())), hidden))
 }

@@ -28,7 +28,7 @@ pub(crate) fn from_env() -> (Settings, Vec<Error>) {
     read(&|name| std::env::var_os(name))
 }
 
-fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {
+pub(crate) fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {
     let mut env = Variables { lookup, errors: Vec::new() };
     let mut settings = Settings::default();
 

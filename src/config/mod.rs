@@ -1,6 +1,6 @@
 //! Settings and their parsing. Nothing else reads the environment.
 
-mod env;
+pub(crate) mod env;
 #[cfg(feature = "otlp")]
 mod otlp;
 #[cfg(feature = "otlp")]

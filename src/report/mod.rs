@@ -43,9 +43,18 @@ pub(crate) struct Options {
     pub(crate) colour: bool,
     /// Whether this report is added to a log that already has its heading.
     pub(crate) continued: bool,
+    /// What the command line's filter took out of the snapshot.
+    pub(crate) hidden: Hidden,
     /// `None` leaves each format its own order.
     #[cfg(feature = "cli")]
     pub(crate) order: Option<crate::analysis::select::Order>,
+}
+
+/// Names that a report does not show, though its shares are of the whole.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Hidden {
+    pub(crate) names: u64,
+    pub(crate) self_ns: f64,
 }
 
 impl Options {

@@ -6,5 +6,11 @@ mod diff_page_has_both_curves;
 mod merge_is_lossless;
 mod names_stay_text;
 mod output_is_whole;
+mod peak_is_measured;
 mod report_selects;
+#[cfg(unix)]
+mod run_stands_aside;
 mod stage;
+mod throughput_is_gated;
+#[cfg(unix)]
+mod top_follows;

@@ -53,7 +53,7 @@ impl Check {
         let enough = counts.map(|count| count >= metric.samples_needed());
         let values = (metric.value(&before.all), metric.value(&after.all));
         let both = values.0.zip(values.1);
-        let change = both.map(|(before, after)| (after - before) / before.max(1.0));
+        let change = both.map(|(before, after)| (after - before) / metric.positive(before));
         let noise = noise(metric, before, after, z).filter(|_| enough == [true; 2]);
         let outcome = match (values, bound, noise) {
             ((_, None), ..) => Outcome::Vanished,
@@ -62,9 +62,9 @@ impl Check {
             ((None, _), ..) => Outcome::New,
             (.., None) => Outcome::TooFewSamples,
             ((Some(before), Some(after)), bound, Some(noise)) => {
-                let worsening = metric.worsening(before, after) / before.max(1.0);
+                let worsening = metric.worsening(before, after) / metric.positive(before);
                 let beyond = matches!(bound, Some(Bound::Change(limit)) if worsening > limit);
-                let real = (metric.badness(after) - metric.badness(before)).abs() > noise;
+                let real = (metric.log(after) - metric.log(before)).abs() > noise;
                 match (beyond, real) {
                     (true, true) => Outcome::Regressed,
                     (true, false) => Outcome::WithinNoise,

@@ -3,6 +3,7 @@
 use super::{Metric, Statistic};
 use crate::Measure;
 use crate::analysis::select::Pattern;
+use crate::snapshot::Unit;
 
 const FORMS: &str = "use [NAME:]METRIC=LIMIT, such as p99=10% or handle:p99=50ms";
 
@@ -10,7 +11,8 @@ const FORMS: &str = "use [NAME:]METRIC=LIMIT, such as p99=10% or handle:p99=50ms
 #[derive(Debug, Clone)]
 pub struct Limit {
     pub(super) names: Option<Pattern>,
-    pub(super) metric: Metric,
+    /// One, or for a bare `throughput` each unit, of which a span takes the first that it declares.
+    pub(super) metrics: Vec<Metric>,
     /// `None` exempts these names from earlier and from general limits on the metric.
     pub(super) bound: Option<Bound>,
     /// As it was typed.
@@ -48,9 +50,15 @@ impl Limit {
             Some((names, metric)) => (Some(Pattern::new(names)), metric),
             None => (None, subject),
         };
-        let metric = parse_metric(&metric.trim().to_lowercase())?;
-        let bound = parse_bound(metric, &amount.trim().to_lowercase())?;
-        Ok(Self { names, metric, bound, text: text.to_owned() })
+        let [metric, amount] = [metric, amount].map(|word| word.trim().to_lowercase());
+        let (metrics, bound) = match parse_units(&metric) {
+            Some(units) => parse_throughput(units, &amount)?,
+            None => {
+                let metric = parse_metric(&metric)?;
+                (vec![metric], parse_bound(metric, &amount)?)
+            }
+        };
+        Ok(Self { names, metrics, bound, text: text.to_owned() })
     }
 }
 
@@ -67,7 +75,7 @@ fn parse_metric(text: &str) -> Result<Metric, String> {
         _ => {
             return Err(format!(
                 "{text:?} is not a metric; use a percentile such as p99.9, mean or max, with \
-                 busy., entry. or gpu. in front for those measures"
+                 busy., entry. or gpu. in front for those measures, or throughput"
             ));
         }
     };
@@ -89,6 +97,42 @@ fn parse_bound(metric: Metric, text: &str) -> Result<Option<Bound>, String> {
     };
     let forms = "a percentage such as 10%, a time such as 50ms, or off";
     bound.map(Some).ok_or_else(|| format!("{text:?} is not a limit; use {forms}"))
+}
+
+fn parse_units(metric: &str) -> Option<Vec<Unit>> {
+    let named = |unit: &Unit| {
+        [format!("{unit}/s").to_lowercase(), "throughput".into()].contains(&metric.into())
+    };
+    Some(Unit::ALL.into_iter().filter(named).collect()).filter(|units: &Vec<_>| !units.is_empty())
+}
+
+/// A floor such as `2gb/s` says which unit is meant.
+fn parse_throughput(units: Vec<Unit>, text: &str) -> Result<(Vec<Metric>, Option<Bound>), String> {
+    if text == "off" || text.ends_with('%') {
+        let bound = parse_bound(Metric::Throughput(units[0]), text)?;
+        if matches!(bound, Some(Bound::Change(1.0..))) {
+            return Err(
+                "a throughput cannot fall by more than 100%, so this could never fail".into()
+            );
+        }
+        return Ok((units.into_iter().map(Metric::Throughput).collect(), bound));
+    }
+    let endings = [("flop/s", Unit::Flops), ("flops", Unit::Flops), ("b/s", Unit::Bytes)];
+    let mut endings =
+        endings.into_iter().chain([("elements/s", Unit::Elements), ("/s", Unit::Elements)]);
+    let floor = endings.find_map(|(ending, unit)| {
+        let number = text.strip_suffix(ending).filter(|_| units.contains(&unit))?.trim_end();
+        let mut prefixes = (1..).zip(['k', 'm', 'g', 't', 'p']);
+        let scaled =
+            prefixes.find_map(|(power, prefix)| Some((number.strip_suffix(prefix)?, power)));
+        let (number, power) = scaled.unwrap_or((number, 0));
+        Some((
+            vec![Metric::Throughput(unit)],
+            Some(Bound::Budget(amount(number)? * 1e3f64.powi(power))),
+        ))
+    });
+    let forms = "a percentage such as 5%, a floor such as 2M/s, 2GB/s or 2GFLOP/s, or off";
+    floor.ok_or_else(|| format!("{text:?} is not a limit on this throughput; use {forms}"))
 }
 
 fn amount(text: &str) -> Option<f64> {

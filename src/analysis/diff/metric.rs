@@ -2,18 +2,22 @@
 
 use std::fmt;
 
+use super::work::WorkSums;
 use crate::histogram::rank;
+use crate::snapshot::Unit;
 use crate::{Distribution, Measure, Summary};
 
 /// A percentile is judged once this many samples lie on each side of it.
 const SAMPLES_BEYOND: f64 = 10.0;
-/// A mean is judged once its error is about normal, which takes longer for skewed samples.
+/// A mean or a throughput is judged once its error is about normal, which takes longer for skewed samples.
 const SAMPLES_FOR_A_MEAN: u64 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Metric {
     /// In nanoseconds.
     Time(Measure, Statistic),
+    /// Declared work over the time of the calls that declared it, per second.
+    Throughput(Unit),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -27,24 +31,32 @@ pub(crate) enum Statistic {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Samples {
     time: Distribution,
+    work: WorkSums,
 }
 
 impl Samples {
     pub(super) fn count(&self) -> u64 {
-        self.time.count()
+        self.time.count().max(self.work.calls)
     }
 
     pub(super) fn with(mut self, other: &Self) -> Self {
         self.time.merge(&other.time);
-        self
+        Self { work: self.work.with(other.work), ..self }
     }
 }
 
 impl Metric {
     pub(super) fn samples(self, span: &Summary) -> Samples {
-        let Self::Time(measure, _) = self;
-        let parts = span.measures().filter(|&(each, ..)| each == measure);
-        Samples { time: Distribution::merged(parts.map(|(.., time)| time)) }
+        match self {
+            Self::Time(measure, _) => {
+                let parts = span.measures().filter(|&(each, ..)| each == measure);
+                let time = Distribution::merged(parts.map(|(.., time)| time));
+                Samples { time, ..Samples::default() }
+            }
+            Self::Throughput(unit) => {
+                Samples { work: WorkSums::of(span, unit), ..Samples::default() }
+            }
+        }
     }
 
     /// How many samples a side needs for this to be judged.
@@ -53,7 +65,7 @@ impl Metric {
             Self::Time(_, Statistic::Percentile(p)) => {
                 (SAMPLES_BEYOND * 100.0 / p.min(100.0 - p)).round() as u64
             }
-            Self::Time(_, Statistic::Mean) => SAMPLES_FOR_A_MEAN,
+            Self::Time(_, Statistic::Mean) | Self::Throughput(_) => SAMPLES_FOR_A_MEAN,
             Self::Time(_, Statistic::Max) => 1,
         }
     }
@@ -64,6 +76,7 @@ impl Metric {
             Self::Time(_, Statistic::Percentile(p)) => samples.time.percentile_ns(p),
             Self::Time(_, Statistic::Mean) => samples.time.mean_ns(),
             Self::Time(_, Statistic::Max) => samples.time.max_ns(),
+            Self::Throughput(_) => return samples.work.rate(),
         };
         ns.map(|ns| ns as f64)
     }
@@ -92,23 +105,34 @@ impl Metric {
                 Some((value / factor, value * factor))
             }
             Self::Time(_, Statistic::Max) => Some((value, value)),
+            Self::Throughput(_) => {
+                let factor = (z * samples.work.error()).exp();
+                Some((value / factor, value * factor))
+            }
         }
     }
 
-    /// The logarithm of a value, signed so that more is worse. A time of zero counts as 1 ns.
-    pub(super) fn badness(self, value: f64) -> f64 {
-        value.max(1.0).ln()
+    /// The value, or for zero the least that can be divided by: for a time, 1 ns.
+    pub(super) fn positive(self, value: f64) -> f64 {
+        value.max(if matches!(self, Self::Time(..)) { 1.0 } else { 1e-9 })
+    }
+
+    pub(super) fn log(self, value: f64) -> f64 {
+        self.positive(value).ln()
     }
 
     /// By how much `after` is worse than `before`, in their own unit.
     pub(super) fn worsening(self, before: f64, after: f64) -> f64 {
-        after - before
+        if matches!(self, Self::Time(..)) { after - before } else { before - after }
     }
 }
 
 impl fmt::Display for Metric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Time(measure, statistic) = self;
+        let (measure, statistic) = match self {
+            Self::Time(measure, statistic) => (measure, statistic),
+            Self::Throughput(unit) => return write!(f, "{unit}/s"),
+        };
         if *measure != Measure::Wall {
             write!(f, "{measure}.")?;
         }

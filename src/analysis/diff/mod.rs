@@ -6,6 +6,7 @@ mod metric;
 mod noise;
 #[cfg(test)]
 mod trials;
+mod work;
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem::discriminant;
@@ -16,6 +17,7 @@ pub use limit::Limit;
 pub(crate) use metric::{Metric, Statistic};
 use noise::Runs;
 
+use crate::snapshot::Unit;
 use crate::{Measure, Snapshot, Summary};
 
 /// What is shown when there is no limit.
@@ -70,12 +72,16 @@ impl Diff {
         let sides = [Side::new(before), Side::new(after)];
         let pairs = pair_up(&sides, [before, after]);
         let overlap = pairs.values().any(|pair| pair.pooled.iter().all(Option::is_some));
-        let idle = |limit: &&Limit| !pairs.values().any(|pair| pair.is_subject_to(limit));
-        if let Some(Limit { text, metric, names, .. }) =
+        let idle = |limit: &&Limit| pairs.values().all(|pair| pair.subject_of(limit).is_none());
+        if let Some(Limit { text, metrics, names, .. }) =
             limits.iter().filter(|limit| overlap && limit.bound.is_some()).find(idle)
         {
             let which = if names.is_some() { "no span of that name" } else { "no span" };
-            return Err(format!("{text:?} limits nothing: {which} has samples for {metric}"));
+            let lack = match metrics[..] {
+                [metric] => format!("has samples for {metric}"),
+                _ => "declares work, in a field such as work.elements".into(),
+            };
+            return Err(format!("{text:?} limits nothing: {which} {lack}"));
         }
 
         let wanted: Vec<_> = pairs.values().map(|pair| pair.wanted(limits)).collect();
@@ -161,31 +167,39 @@ impl Pair {
         self.pooled.iter().flatten().any(|span| metric.samples(span).count() > 0)
     }
 
-    fn is_subject_to(&self, limit: &Limit) -> bool {
+    /// The metric that `limit` applies to here, if any: its first with samples, before or else after.
+    fn subject_of(&self, limit: &Limit) -> Option<Metric> {
         let named = |span: &Summary| {
             limit.names.as_ref().is_none_or(|names| names.matches((span.target(), span.name())))
         };
-        self.pooled.iter().flatten().any(named) && self.has(limit.metric)
+        let sampled = |span: &Summary| {
+            limit.metrics.iter().copied().find(|metric| metric.samples(span).count() > 0)
+        };
+        self.pooled.iter().flatten().find(|span| named(span))?;
+        self.pooled.iter().flatten().find_map(sampled)
     }
 
     /// The checks to make. For each metric and kind of bound, a limit with a name overrides one
     /// without, and otherwise the last one counts.
     fn wanted(&self, limits: &[Limit]) -> Vec<Wanted> {
-        let mut limits: Vec<_> = limits.iter().filter(|limit| self.is_subject_to(limit)).collect();
-        limits.sort_by_key(|limit| limit.names.is_some());
+        let mut limits: Vec<_> =
+            limits.iter().filter_map(|limit| Some((limit, self.subject_of(limit)?))).collect();
+        limits.sort_by_key(|(limit, _)| limit.names.is_some());
         let mut wanted: Vec<Wanted> = Vec::new();
-        for limit in limits {
+        for (limit, subject) in limits {
             let overridden = |&(metric, bound): &Wanted| {
                 let kinds = bound.zip(limit.bound);
-                metric == limit.metric
+                limit.metrics.contains(&metric)
                     && kinds.is_none_or(|(old, new)| discriminant(&old) == discriminant(&new))
             };
             let at = wanted.iter().position(overridden).unwrap_or(wanted.len());
             wanted.retain(|old| !overridden(old));
-            wanted.insert(at, (limit.metric, limit.bound));
+            wanted.insert(at, (subject, limit.bound));
         }
         if wanted.is_empty() {
             wanted.extend(SHOWN.into_iter().filter(|&m| self.has(m)).map(|metric| (metric, None)));
+            let rate = Unit::ALL.map(Metric::Throughput).into_iter().find(|&rate| self.has(rate));
+            wanted.extend(rate.map(|metric| (metric, None)));
         }
         if wanted.is_empty() {
             // A span that never closes has only its entries.

@@ -38,7 +38,7 @@ impl Runs {
         }
         let (mut head, mut estimates) = (Samples::default(), Vec::new());
         for (run, tail) in self.each.iter().zip(tails.into_iter().rev()) {
-            estimates.extend(metric.value(&tail.with(&head)).map(|value| metric.badness(value)));
+            estimates.extend(metric.value(&tail.with(&head)).map(|value| metric.log(value)));
             head = head.with(run);
         }
         let count = estimates.len() as f64;
@@ -57,9 +57,8 @@ pub(super) fn noise(metric: Metric, before: &Runs, after: &Runs, z: f64) -> Opti
 fn sampling(metric: Metric, before: &Samples, after: &Samples, z: f64) -> Option<f64> {
     let rose = metric.value(after)? >= metric.value(before)?;
     let (lower, higher) = if rose { (before, after) } else { (after, before) };
-    let up = metric.badness(metric.interval(lower, z)?.1) - metric.badness(metric.value(lower)?);
-    let down =
-        metric.badness(metric.value(higher)?) - metric.badness(metric.interval(higher, z)?.0);
+    let up = metric.log(metric.interval(lower, z)?.1) - metric.log(metric.value(lower)?);
+    let down = metric.log(metric.value(higher)?) - metric.log(metric.interval(higher, z)?.0);
     Some(up.hypot(down))
 }
 

@@ -6,7 +6,10 @@ mod diff;
 mod input;
 mod merge;
 mod output;
+mod peak;
 mod report;
+mod run;
+mod top;
 
 use std::process::ExitCode;
 
@@ -19,9 +22,12 @@ use clap::Parser;
 #[command(version, max_term_width = 100)]
 #[command(after_help = "Exit status: 0 on success, 1 for a regression, 2 for bad input.")]
 enum Command {
+    Run(Box<run::Run>),
     Report(report::Report),
     Merge(merge::Merge),
     Diff(diff::Diff),
+    Top(top::Top),
+    Peak(peak::Peak),
 }
 
 /// Why a command could not do its job, in one line.
@@ -37,9 +43,12 @@ impl BadInput {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Run(run) => run.run(),
         Command::Report(report) => report.run(),
         Command::Merge(merge) => merge.run(),
         Command::Diff(diff) => diff.run(),
+        Command::Top(top) => top.run(),
+        Command::Peak(peak) => peak.run(),
     };
     result.unwrap_or_else(|BadInput(why)| {
         output::say(why);

@@ -2,8 +2,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tracing_latency::__cli::{Order, Pattern, Style, loss_line, parse_percentiles, select};
-use tracing_latency::{Format, Snapshot};
+use tracing_latency::__cli::{
+    Hidden, Order, Pattern, Style, loss_line, parse_peak, parse_percentiles, select,
+};
+use tracing_latency::{Format, Peak, Snapshot};
 
 use crate::output::{self, Output};
 use crate::{BadInput, input};
@@ -38,6 +40,10 @@ pub struct Report {
     /// The percentiles to show, such as 50,99,99.9
     #[arg(long, value_name = "LIST", value_parser = parse_percentiles)]
     percentiles: Option<Percentiles>,
+
+    /// Judge work against these peaks: figures, or a file saved by the peak command
+    #[arg(long, value_parser = parse_peak)]
+    peak: Option<Peak>,
 }
 
 /// Under another name, so that clap takes the list as one value.
@@ -51,10 +57,13 @@ impl Report {
         outputs.iter().try_for_each(|output| output.spare(&files))?;
 
         let order = self.sort.or(self.top.map(|_| Order::Total));
-        let snapshot = self.narrow(input::merged(&files)?, order)?;
+        let (mut snapshot, hidden) = self.narrow(input::merged(&files)?, order)?;
+        if let Some(peak) = &self.peak {
+            snapshot.set_peak(peak.clone());
+        }
         for output in &outputs {
             output.write(|colour, out| {
-                let style = Style { percentiles: self.percentiles.clone(), order, colour };
+                let style = Style { percentiles: self.percentiles.clone(), order, hidden, colour };
                 style.report(&snapshot, output.format, out)
             })?;
         }
@@ -66,9 +75,9 @@ impl Report {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn narrow(&self, all: Snapshot, order: Option<Order>) -> Result<Snapshot, BadInput> {
+    fn narrow(&self, all: Snapshot, order: Option<Order>) -> Result<(Snapshot, Hidden), BadInput> {
         if self.filter.is_empty() && self.top.is_none() {
-            return Ok(all);
+            return Ok((all, Hidden::default()));
         }
         let patterns: Vec<_> = self.filter.iter().map(|name| Pattern::new(name)).collect();
         let most = self.top.map_or(usize::MAX, NonZeroUsize::get);

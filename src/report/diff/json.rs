@@ -30,7 +30,7 @@ struct Line<'a> {
     name: &'a str,
     target: &'a str,
     metric: String,
-    unit: &'static str,
+    unit: String,
     before: Option<f64>,
     after: Option<f64>,
     before_count: u64,
@@ -73,7 +73,8 @@ fn line<'a>((span, check): (&'a Comparison, &Check)) -> Line<'a> {
         target: span.after.as_ref().or(span.before.as_ref()).map_or("", |side| side.target()),
         metric: check.metric.to_string(),
         unit: match check.metric {
-            Metric::Time(..) => "ns",
+            Metric::Time(..) => "ns".into(),
+            rate @ Metric::Throughput(_) => rate.to_string(),
         },
         before: check.before,
         after: check.after,

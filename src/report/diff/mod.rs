@@ -185,6 +185,7 @@ fn result(check: &Check) -> String {
 fn amount(metric: Metric, value: f64) -> String {
     match metric {
         Metric::Time(..) => number::precise_time(value as u64),
+        Metric::Throughput(unit) => super::sections::work::figures::rate(value, unit),
     }
 }
 

@@ -114,5 +114,6 @@ fn subject(metric: Metric) -> (Measure, Option<f64>) {
     match metric {
         Metric::Time(measure, Statistic::Percentile(percentile)) => (measure, Some(percentile)),
         Metric::Time(measure, _) => (measure, None),
+        Metric::Throughput(_) => (Measure::Wall, None),
     }
 }

@@ -34,6 +34,11 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     }
     blocks.extend(source.table(headings, rows));
     blocks.extend(left_out(hidden, "row"));
+    if let names @ 1.. = source.options.hidden.names {
+        let names = number::counted(names, "name");
+        blocks
+            .push(Block::Footnote(format!("{names} filtered out; the tail calls them untracked")));
+    }
     blocks.extend(empty::reason(snapshot));
     blocks
 }
@@ -100,7 +105,8 @@ impl<'a> Lines<'a> {
         let mut lines = Self {
             source,
             percentiles,
-            all_self_ns: snapshot.paths.iter().map(|path| path.self_ns as f64).sum(),
+            all_self_ns: snapshot.paths.iter().map(|path| path.self_ns as f64).sum::<f64>()
+                + source.options.hidden.self_ns,
             completed: snapshot.completed_by_name(),
             entries_shown: vec![false; snapshot.names.len()],
             all: Vec::new(),

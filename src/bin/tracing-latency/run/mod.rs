@@ -1,0 +1,189 @@
+#[cfg(unix)]
+mod signals;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+
+use tracing_latency::__cli::check_setting;
+
+use crate::{BadInput, output};
+
+const OUTPUT: &str = "TRACING_LATENCY_OUTPUT";
+
+/// Run a program with recording switched on
+///
+/// Each option sets the TRACING_LATENCY_… variable of its name. The program keeps its streams, gets
+/// the signals that are sent to this command, and decides the exit status.
+#[derive(clap::Args)]
+pub struct Run {
+    /// Where reports go: stderr, stdout, log, otlp or files such as run.json [default: stderr]
+    #[arg(short, long, value_name = "OUT")]
+    output: Vec<String>,
+
+    /// Which spans are timed, such as info,h2=trace
+    #[arg(long)]
+    filter: Option<String>,
+
+    /// Also report this often, such as 1s
+    #[arg(short, long, value_name = "TIME")]
+    interval: Option<String>,
+
+    /// The percentiles to show, such as 50,99,99.9
+    #[arg(long, value_name = "LIST")]
+    percentiles: Option<String>,
+
+    /// Span fields that become labels, such as route,status
+    #[arg(long, value_name = "FIELDS")]
+    group_by: Option<String>,
+
+    /// The cap on label sets, call paths and run-time names
+    #[arg(long, value_name = "N")]
+    max_series: Option<String>,
+
+    /// The budget for histograms, such as 64MiB
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<String>,
+
+    /// Significant digits, 1 to 3
+    #[arg(long, value_name = "DIGITS")]
+    precision: Option<String>,
+
+    /// With off, there is no report on SIGINT and SIGTERM
+    #[arg(long, value_name = "on|off")]
+    signals: Option<String>,
+
+    /// auto, os or counter
+    #[arg(long)]
+    clock: Option<String>,
+
+    /// Peak FLOP/s and bytes/s, or a file saved by the peak command
+    #[arg(long)]
+    peak: Option<String>,
+
+    /// Which spans also get CUDA events, as for --filter
+    #[arg(long, value_name = "FILTER")]
+    gpu: Option<String>,
+
+    /// histograms, summaries or both
+    #[arg(long, value_name = "KIND")]
+    otlp_metrics: Option<String>,
+
+    /// Traces to ship over OTLP: off, all, slow or slow:50ms
+    #[arg(long, value_name = "WHICH")]
+    spans: Option<String>,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self) -> Result<ExitCode, BadInput> {
+        let program = Path::new(&self.command[0]);
+        let mut command = Command::new(program);
+        command.args(&self.command[1..]).env("TRACING_LATENCY", "1");
+        for (flag, value) in self.settings() {
+            let variable = format!("TRACING_LATENCY_{}", flag.to_uppercase().replace('-', "_"));
+            check_setting(&variable, &value).map_err(|why| BadInput(format!("--{flag} {why}")))?;
+            command.env(variable, value);
+        }
+        let receipt = Receipt::new();
+        if let Some(receipt) = &receipt {
+            command.env(OUTPUT, receipt.added_to(self.outputs()));
+        }
+
+        #[cfg(unix)]
+        let status = signals::run_and_relay(&mut command);
+        #[cfg(not(unix))]
+        let status = outlive_ctrl_c().and_then(|_| command.status());
+        let status = match status {
+            Ok(status) => status,
+            Err(error) => {
+                output::say(format!("cannot run {}: {error}", program.display()));
+                // As shells and `env` do.
+                return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }.into());
+            }
+        };
+        if receipt.is_some_and(|receipt| !receipt.collect()) {
+            output::say(format!("no report came from {}: {}", program.display(), lack(status)));
+        }
+        #[cfg(unix)]
+        signals::die_as(status);
+        std::process::exit(status.code().unwrap_or(1))
+    }
+
+    fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let all = [
+            ("output", &(!self.output.is_empty()).then(|| self.output.join(","))),
+            ("filter", &self.filter),
+            ("interval", &self.interval),
+            ("percentiles", &self.percentiles),
+            ("group-by", &self.group_by),
+            ("max-series", &self.max_series),
+            ("max-memory", &self.max_memory),
+            ("precision", &self.precision),
+            ("signals", &self.signals),
+            ("clock", &self.clock),
+            ("peak", &self.peak),
+            ("gpu", &self.gpu),
+            ("otlp-metrics", &self.otlp_metrics),
+            ("spans", &self.spans),
+        ];
+        all.map(|(flag, value)| Some((flag, value.clone()?))).into_iter().flatten()
+    }
+
+    /// The outputs that the program would have without the receipt.
+    fn outputs(&self) -> OsString {
+        let outputs = match self.output.is_empty() {
+            true => std::env::var_os(OUTPUT).unwrap_or_default(),
+            false => self.output.join(",").into(),
+        };
+        let blank = outputs.to_string_lossy().split(',').all(|entry| entry.trim().is_empty());
+        if blank { "stderr".into() } else { outputs }
+    }
+}
+
+/// One more output, whose file shows that a report was made, wherever the others went.
+struct Receipt(PathBuf);
+
+impl Receipt {
+    /// `None` if there is no temporary folder that a list of outputs can name.
+    fn new() -> Option<Self> {
+        let mut builder = tempfile::Builder::new();
+        let unused = builder.prefix("tracing-latency-").rand_bytes(16).tempfile().ok()?;
+        (!unused.path().to_str()?.contains(',')).then(|| Self(unused.path().to_owned()))
+    }
+
+    /// Folded stacks are the cheapest format, and do not silence the warning about losses.
+    fn added_to(&self, mut outputs: OsString) -> OsString {
+        outputs.push(",folded:");
+        outputs.push(&self.0);
+        outputs
+    }
+
+    fn collect(self) -> bool {
+        std::fs::remove_file(self.0).is_ok()
+    }
+}
+
+/// Why a program that ended this way made no report.
+fn lack(status: ExitStatus) -> String {
+    let call = "needs the tracing-latency crate and a call to tracing_latency::init(), or \
+                tracing_latency::layer() in its subscriber, and must not be built with --cfg \
+                tracing_latency_off";
+    match status.code() {
+        Some(_) => format!("it {call}"),
+        None => format!(
+            "it ended on {status}; --interval saves reports along the way. To report at all, it \
+             {call}"
+        ),
+    }
+}
+
+/// The console sends Ctrl-C to the program too, and we stay to pass on how it ends.
+#[cfg(not(unix))]
+fn outlive_ctrl_c() -> std::io::Result<signal_hook::SigId> {
+    signal_hook::flag::register(signal_hook::consts::SIGINT, Default::default())
+}
