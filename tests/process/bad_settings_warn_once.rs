@@ -75,6 +75,10 @@ fn one_file_takes_one_format() {
 }
 
 fn an_output_that_is_not_built_in_names_its_feature() {
+    if !cfg!(feature = "otlp") {
+        let ended = program("init work:1").set("OUTPUT", "otlp").run();
+        assert!(ended.only_warning().contains("`otlp` feature") && ended.tables() == [1]);
+    }
     let ended = program("init work:1").set("OUTPUT", "a.html").run();
     if cfg!(feature = "html") {
         assert!(ended.file("a.html").contains("work") && ended.stderr.is_empty());
