@@ -76,11 +76,28 @@ pub(crate) struct Ticker {
 }
 
 #[derive(Debug)]
+#[repr(u8)]
 enum Source {
     Counter,
     Os(Instant),
     Manual(ManualClock),
 }
+
+/// The CPU counter, or else a manual clock, so that tests take the same short cuts as programs.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct InlineClock<'a>(Option<&'a ManualClock>);
+
+impl InlineClock<'_> {
+    #[inline(always)]
+    pub(crate) fn now(self) -> u64 {
+        self.0.map_or_else(counter, |clock| ORIGIN.wrapping_add(clock.0.load(Relaxed)))
+    }
+}
+
+/// Tells the compiler that the branch that calls this is not the one to lay out first.
+#[cold]
+#[inline(always)]
+fn rarely() {}
 
 /// One instant, as ticks and as a time of day.
 #[derive(Debug, Clone, Copy)]
@@ -114,13 +131,29 @@ impl Ticker {
         }
     }
 
+    /// The clock, if reading it takes no call.
+    #[inline(always)]
+    pub(crate) fn inline(&self) -> Option<InlineClock<'_>> {
+        if let Source::Counter = self.source {
+            return Some(InlineClock(None));
+        }
+        rarely();
+        if let Source::Manual(clock) = &self.source { Some(InlineClock(Some(clock))) } else { None }
+    }
+
+    /// [`Self::ns`] for up to four seconds, which one narrow multiplication covers.
+    #[inline(always)]
+    pub(crate) fn short_ns(&self, ticks: u64) -> Option<u64> {
+        Some(ticks.checked_mul(self.scale)? >> FRACTION)
+    }
+
     #[cold]
     #[inline(never)]
     fn now_without_counter(&self) -> u64 {
         match &self.source {
             Source::Counter => counter(),
             Source::Os(start) => ORIGIN + start.elapsed().as_nanos() as u64,
-            Source::Manual(clock) => ORIGIN.wrapping_add(clock.0.load(Relaxed)),
+            Source::Manual(clock) => InlineClock(Some(clock)).now(),
         }
     }
 

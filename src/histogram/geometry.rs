@@ -37,6 +37,13 @@ impl Geometry {
         ((shift << self.bits) + step as u32, value - (step << shift))
     }
 
+    /// Whether `value` has a bucket to itself, whose index is the value.
+    #[inline(always)]
+    pub(crate) fn is_exact(self, value: u64) -> bool {
+        value < 2 << BITS[2] && value < 2 << self.bits
+    }
+
+    #[inline(always)]
     pub(crate) fn index(self, value: u64) -> u32 {
         self.locate(value).0
     }

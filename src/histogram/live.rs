@@ -24,9 +24,25 @@ type Block = [OnceBox<Chunk>; CHUNKS_PER_BLOCK];
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct LiveHistogram {
+    /// The extremes of the values that share a bucket. The others show in the buckets.
     min: Word,
     max: Word,
     blocks: [OnceBox<Block>; BLOCKS],
+}
+
+/// A sample that is one store away from being recorded.
+#[must_use]
+pub(crate) struct Prepared<'a> {
+    bucket: &'a AtomicU64,
+    word: u64,
+}
+
+impl Prepared<'_> {
+    #[inline(always)]
+    pub(crate) fn commit(self) {
+        // Release: a reader that sees this sample sees extremes that cover it, and that it began.
+        self.bucket.store(self.word, Release);
+    }
 }
 
 impl Default for LiveHistogram {
@@ -40,24 +56,29 @@ impl LiveHistogram {
     /// Records `value`, unless its bucket is missing or full.
     #[inline(always)]
     pub(crate) fn try_record(&self, geometry: Geometry, value: u64) -> bool {
-        let (index, above) = geometry.locate(value);
-        let Some(bucket) = self.bucket(index).filter(|_| value >> VALUE_BITS == 0) else {
-            return false;
+        self.prepare(geometry, value).map(Prepared::commit).is_some()
+    }
+
+    /// All of [`Self::try_record`] but the store, for a value that will be recorded one way or another.
+    #[inline(always)]
+    pub(crate) fn prepare(&self, geometry: Geometry, value: u64) -> Option<Prepared<'_>> {
+        // Relaxed loads: only this thread writes the buckets.
+        let (bucket, word) = if geometry.is_exact(value) {
+            // The shortest calls, beside which our cost shows most, need no extremes and no sum.
+            let bucket = self.bucket(value as u32)?;
+            (bucket, bucket.load(Relaxed) + 1)
+        } else {
+            let (index, above) = geometry.locate(value);
+            let bucket = self.bucket(index).filter(|_| value >> VALUE_BITS == 0)?;
+            if value < self.min.get() {
+                self.min.set(value);
+            }
+            if value > self.max.get() {
+                self.max.set(value);
+            }
+            (bucket, bucket.load(Relaxed).checked_add((above << COUNT_BITS) | 1)?)
         };
-        // Relaxed: only this thread writes the bucket.
-        let (word, sum_full) = bucket.load(Relaxed).overflowing_add((above << COUNT_BITS) | 1);
-        if sum_full || word & COUNT_MASK == 0 {
-            return false;
-        }
-        if value < self.min.get() {
-            self.min.set(value);
-        }
-        if value > self.max.get() {
-            self.max.set(value);
-        }
-        // Release: a reader that sees this sample sees extremes that cover it, and that it began.
-        bucket.store(word, Release);
-        true
+        (word & COUNT_MASK != 0).then_some(Prepared { bucket, word })
     }
 
     #[inline(always)]
@@ -99,7 +120,7 @@ impl LiveHistogram {
             for (chunk_at, chunk) in present(block) {
                 let first = block_at * BUCKETS_PER_BLOCK + chunk_at * BUCKETS_PER_CHUNK;
                 for (index, bucket) in (first as u32..).zip(chunk) {
-                    // Acquire: pairs with the store in `try_record`.
+                    // Acquire: pairs with `Prepared::commit`.
                     let word = bucket.load(Acquire);
                     if word != 0 {
                         let (count, sum) = unpack(geometry, index, word);

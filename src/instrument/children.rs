@@ -76,37 +76,65 @@ impl Engine {
     }
 
     #[inline(always)]
-    pub(super) fn break_down(&self, lease: &mut Lease, handle: Handle, slot: &Slot, call: Ended) {
-        let waited = self.store.clock.ns(call.wall.saturating_sub(call.own)) >= MIN_WAIT_NS;
-        if waited || slot.children.count.get() != 0 || slot.has(flag::CHILDREN) {
-            self.record_breakdown(lease, handle, slot, call);
+    pub(super) fn has_breakdown(&self, slot: &Slot, call: Ended) -> bool {
+        let waited_ns = self.store.clock.short_ns(call.wall.saturating_sub(call.own));
+        waited_ns.is_none_or(|ns| ns >= MIN_WAIT_NS)
+            || slot.children.count.get() != 0
+            || slot.has(flag::CHILDREN)
+    }
+
+    #[inline(always)]
+    pub(super) fn record_breakdown(
+        &self,
+        lease: &mut Lease,
+        handle: Handle,
+        slot: &Slot,
+        call: Ended,
+    ) {
+        self.record_breakdown_warm(lease, slot, call)
+            .unwrap_or_else(|| self.record_any_breakdown(lease, handle, slot, call));
+    }
+
+    /// The short cut for a few children in sequence, as in `warm`.
+    #[inline(always)]
+    fn record_breakdown_warm(&self, lease: &Lease, slot: &Slot, call: Ended) -> Option<()> {
+        let (clock, node, start) = (&self.store.clock, slot.node.get(), slot.created.get());
+        let band = Geometry::BANDS.index(clock.short_ns(call.wall)?);
+        let totals =
+            lease.shard.warm(node).filter(|_| !slot.has(flag::CHILDREN))?.breakdown(band)?;
+        let (mut shares, mut so_far, mut uncovered) = ([None; INLINE], start, call.wall);
+        for (share, child) in shares.iter_mut().zip(slot.children.iter()) {
+            let ticks = child.end.checked_sub(child.start).filter(|_| so_far <= child.start)?;
+            (so_far, uncovered) = (child.end, uncovered.checked_sub(ticks)?);
+            *share = Some((lease.shard.warm_child(child.node, node)?.share(band)?, ticks));
         }
+        (so_far <= start + call.wall).then_some(())?;
+
+        shares.iter().flatten().for_each(|(share, ticks)| share.add([clock.ns(*ticks)]));
+        let own = call.own.min(uncovered);
+        totals.add([1, clock.ns(own), clock.ns(uncovered - own), 0]);
+        Some(())
     }
 
     #[inline(never)]
-    fn record_breakdown(&self, lease: &mut Lease, handle: Handle, slot: &Slot, call: Ended) {
+    fn record_any_breakdown(&self, lease: &mut Lease, handle: Handle, slot: &Slot, call: Ended) {
         let Lease { sharing, shard, .. } = lease;
         let (store, clock, node) = (&self.store, &self.store.clock, slot.node.get());
         let band = Geometry::BANDS.index(clock.ns(call.wall));
         let (mut covered, mut folded) = (0, 0);
-        let mut credit = |child, ticks| {
+        sharing.children.clear();
+        sharing.children.extend(slot.children.iter());
+        if slot.has(flag::CHILDREN) {
+            sharing.children.append(&mut slot.extra(handle).children);
+        }
+        let start = slot.created.get();
+        for &(child, ticks) in sharing.share((start, start + call.wall)) {
             covered += ticks;
             shard.write(store, child, |pen| {
                 if !pen.share(node, band, clock.ns(ticks)) {
                     folded += ticks;
                 }
             });
-        };
-        let within = (call.start, call.start + call.wall);
-        if !slot.has(flag::CHILDREN) && in_sequence(slot.children.iter(), within) {
-            slot.children.iter().for_each(|child| credit(child.node, child.end - child.start));
-        } else {
-            sharing.children.clear();
-            sharing.children.extend(slot.children.iter());
-            if slot.has(flag::CHILDREN) {
-                sharing.children.append(&mut slot.extra(handle).children);
-            }
-            sharing.share(within).iter().for_each(|&(child, ticks)| credit(child, ticks));
         }
         let own = call.own.min(call.wall.saturating_sub(covered));
         let rest = call.wall.saturating_sub(covered + own);

@@ -11,7 +11,6 @@ use crate::record::{Filed, Kind};
 /// The times of a call that has ended, in ticks.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Ended {
-    pub(super) start: u64,
     pub(super) wall: u64,
     pub(super) own: u64,
 }
@@ -19,16 +18,15 @@ pub(super) struct Ended {
 impl Engine {
     #[inline(always)]
     pub(super) fn close(&self, handle: Handle, slot: &Slot) {
+        self.close_warm(handle, slot).unwrap_or_else(|| self.close_any(handle, slot));
+    }
+
+    #[inline(never)]
+    fn close_any(&self, handle: Handle, slot: &Slot) {
         self.with_lease(
             #[inline(always)]
             |lease| {
-                const UNUSUAL: u32 = flag::GUESTS | flag::LABELS | flag::WORK;
-                let mut visits = slot.visits.get();
-                let plain = slot.flags.get() & (flag::TIMED | UNUSUAL) == flag::TIMED;
-                if !plain || visits[0] == 0 || slot.inside.get() != 0 {
-                    visits = self.prepare_close(lease, handle, slot)?;
-                }
-                let [end, busy, own] = visits;
+                let [end, busy, own] = self.prepare_close(lease, handle, slot)?;
                 self.complete(lease, handle, slot, [end, own], Some(busy));
                 Some(())
             },
@@ -36,7 +34,7 @@ impl Engine {
     }
 
     /// Settles all that is not the owner's plain enter and exit, and gives the span's visits.
-    #[inline(never)]
+    #[inline(always)]
     fn prepare_close(&self, lease: &mut Lease, handle: Handle, slot: &Slot) -> Option<[u64; 3]> {
         if !slot.has(flag::TIMED) {
             self.slab.vacate(&mut lease.free, handle, slot);
@@ -94,14 +92,23 @@ impl Engine {
             move |pen| {
                 match busy_ns {
                     Some(busy_ns) => pen.sample(Kind::Busy, busy_ns),
-                    None => pen.self_time(clock.ns(own)),
+                    None => pen.self_time(own),
                 }
                 pen.completed(wall_ns, end, failed);
             },
         );
-        self.break_down(lease, handle, slot, Ended { start, wall, own });
+        self.retire(lease, handle, slot, Ended { wall, own });
+    }
+
+    /// Gives the tail analysis its part of a call whose samples are recorded, and frees the slot.
+    #[inline(never)]
+    pub(super) fn retire(&self, lease: &mut Lease, handle: Handle, slot: &Slot, call: Ended) {
+        if self.has_breakdown(slot, call) {
+            self.record_breakdown(lease, handle, slot, call);
+        }
         if let Some(parent) = Handle::from_bits(slot.parent.get()) {
-            self.report_to_parent(lease, parent, Child { node: slot.node.get(), start, end });
+            let (node, start) = (slot.node.get(), slot.created.get());
+            self.report_to_parent(lease, parent, Child { node, start, end: start + call.wall });
         }
         self.slab.vacate(&mut lease.free, handle, slot);
     }

@@ -13,6 +13,11 @@ use crate::record::Kind;
 impl Engine {
     #[inline(always)]
     pub(super) fn enter(&self, handle: Handle) {
+        self.enter_warm(handle).unwrap_or_else(|| self.enter_any(handle));
+    }
+
+    #[inline(never)]
+    fn enter_any(&self, handle: Handle) {
         let _on_gpu = self.with_lease(
             #[inline(always)]
             |lease| {
@@ -40,6 +45,11 @@ impl Engine {
 
     #[inline(always)]
     pub(super) fn exit(&self, handle: Handle) {
+        self.exit_warm(handle).unwrap_or_else(|| self.exit_any(handle));
+    }
+
+    #[inline(never)]
+    fn exit_any(&self, handle: Handle) {
         let _on_gpu = self.with_lease(
             #[inline(always)]
             |lease| {
@@ -103,15 +113,12 @@ impl Engine {
             slot.guests.own.0.fetch_add(frame.own, Relaxed);
             slot.raise(flag::GUESTS);
         } else {
-            slot.inside.set(0);
-            slot.visits.last_exit.set(now);
-            slot.visits.busy.add(busy);
-            slot.visits.own.add(frame.own);
+            slot.exited_by_owner(now, busy, frame.own);
         }
         if panicking() && !frame.unwinding {
             slot.raise(flag::FAILED);
         }
-        let (busy_ns, own_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
+        let busy_ns = self.store.clock.ns(busy);
         lease.shard.write(
             &self.store,
             slot.node.get(),
@@ -120,7 +127,7 @@ impl Engine {
                 if again {
                     pen.reentered();
                 }
-                pen.self_time(own_ns);
+                pen.self_time(frame.own);
                 pen.sample(Kind::Entry, busy_ns);
             },
         );
@@ -165,7 +172,7 @@ impl Engine {
     /// Stale frames go before the stack grows, so it follows the spans that are really entered.
     #[inline(always)]
     pub(super) fn make_room(&self, frames: &mut Frames) {
-        if frames.stack.len() == frames.stack.capacity() {
+        if !frames.has_room() {
             self.drop_stale(frames);
             frames.stack.reserve(frames.stack.len() + 16);
         }

@@ -43,6 +43,11 @@ thread_local! {
 pub(super) struct ReadFields(Option<Box<Fields>>);
 
 impl Fields {
+    #[inline]
+    pub(super) fn renames(&self) -> bool {
+        !self.name.bytes().is_empty()
+    }
+
     /// Formatting a value runs the user's code, which may open spans or panic. The caller must
     /// hold no lease and no lock, and the buffers are taken out of their thread-local meanwhile.
     #[inline]

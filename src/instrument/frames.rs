@@ -27,7 +27,38 @@ pub(super) struct Frames {
     mark: u64,
 }
 
+impl Frame {
+    /// The first entry, by its owner, of a timed span that nothing odd has happened to.
+    #[inline(always)]
+    pub(super) fn plain(handle: Handle, entered: u64) -> Self {
+        Self { handle, entered, own: 0, repeats: 0, strays: 0, unwinding: false, guest: false }
+    }
+}
+
 impl Frames {
+    #[inline(always)]
+    pub(super) fn has_room(&self) -> bool {
+        self.stack.len() != self.stack.capacity()
+    }
+
+    /// The top frame, if it is the owner's one entry of `handle`.
+    #[inline(always)]
+    pub(super) fn plain_top(&self, handle: Handle) -> Option<&Frame> {
+        self.stack.last().filter(|top| top.handle == handle && top.repeats == 0 && !top.guest)
+    }
+
+    /// The self time of the top frame, were it to leave now. `None` if the clock ran backwards.
+    #[inline(always)]
+    pub(super) fn own(&self, top: &Frame, now: u64) -> Option<u64> {
+        Some(top.own + now.checked_sub(self.mark)?)
+    }
+
+    #[inline(always)]
+    pub(super) fn drop_top(&mut self, now: u64) {
+        self.stack.pop();
+        self.mark = now;
+    }
+
     #[inline(always)]
     pub(super) fn push(&mut self, frame: Frame) {
         if frame.entered != 0 {

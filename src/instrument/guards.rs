@@ -188,6 +188,11 @@ impl Engine {
 
     #[inline(never)]
     fn open_scope_at(&self, site: &'static Site) -> Option<Handle> {
+        self.open_scope_warm(std::ptr::from_ref(site).addr()).or_else(|| self.open_any_scope(site))
+    }
+
+    #[inline(never)]
+    fn open_any_scope(&self, site: &'static Site) -> Option<Handle> {
         self.open_scope(
             #[inline(always)]
             move |lease, under| self.route_guard(lease, under, site),
@@ -208,16 +213,7 @@ impl Engine {
                 self.make_room(&mut lease.frames);
                 let (mut entered, unwinding) = (0, panicking());
                 let handle = self.open::<false>(lease, ancestor, route, |now| entered = now)?;
-                let (own, repeats, strays, guest) = (0, 0, 0, false);
-                lease.frames.push(Frame {
-                    handle,
-                    entered,
-                    own,
-                    repeats,
-                    strays,
-                    unwinding,
-                    guest,
-                });
+                lease.frames.push(Frame { unwinding, ..Frame::plain(handle, entered) });
                 Some(handle)
             },
         )
@@ -225,6 +221,11 @@ impl Engine {
 
     #[inline(never)]
     fn close_scope(&self, handle: Handle) {
+        self.close_scope_warm(handle).unwrap_or_else(|| self.close_any_scope(handle));
+    }
+
+    #[inline(never)]
+    fn close_any_scope(&self, handle: Handle) {
         let now = self.store.clock.now();
         self.with_lease(
             #[inline(always)]
@@ -258,6 +259,11 @@ impl Engine {
 
     #[inline(never)]
     fn open_timer(&self, site: &'static Site) -> Option<NodeId> {
+        self.open_timer_warm(std::ptr::from_ref(site).addr()).or_else(|| self.open_any_timer(site))
+    }
+
+    #[inline(never)]
+    fn open_any_timer(&self, site: &'static Site) -> Option<NodeId> {
         self.with_lease(
             #[inline(always)]
             move |lease| {
@@ -270,6 +276,12 @@ impl Engine {
 
     #[inline(never)]
     fn stop_timer(&self, node: NodeId, start: u64, failed: bool) -> u64 {
+        let warm = if failed { None } else { self.stop_timer_warm(node, start) };
+        warm.unwrap_or_else(|| self.stop_any_timer(node, start, failed))
+    }
+
+    #[inline(never)]
+    fn stop_any_timer(&self, node: NodeId, start: u64, failed: bool) -> u64 {
         let end = self.store.clock.now();
         let ticks = end.checked_sub(start).unwrap_or_else(|| {
             self.store.lose(Loss::ClockFault);

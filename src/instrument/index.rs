@@ -67,21 +67,32 @@ impl Index {
         bucket.entries.iter().find(|entry| visit(entry))
     }
 
+    /// The place that nearly every id is in.
+    #[inline(always)]
+    fn first_choice(&self, id: &Id) -> &Entry {
+        &self.root[(hash(id.into_u64()) >> (64 - ROOT_BITS)) as usize].entries[0]
+    }
+
     /// False if there is no room.
     #[inline(always)]
     pub(super) fn insert(&self, id: &Id, handle: Handle) -> bool {
-        let id = id.into_u64();
-        // Acquire: pairs with `Entry::remove`, so the last user has read its handle.
-        let claim = |entry: &Entry| {
-            entry.id.get() == 0 && entry.id.0.compare_exchange(0, id, Acquire, Relaxed).is_ok()
-        };
-        let entry = self.walk(id, claim, |bucket| Some(bucket.more.get_or_init(boxed)));
-        entry.inspect(|entry| entry.handle.set(handle.0.get())).is_some()
+        self.first_choice(id).claim(id, handle) || self.insert_anywhere(id, handle)
+    }
+
+    #[inline(never)]
+    fn insert_anywhere(&self, id: &Id, handle: Handle) -> bool {
+        let claim = |entry: &Entry| entry.claim(id, handle);
+        self.walk(id.into_u64(), claim, |bucket| Some(bucket.more.get_or_init(boxed))).is_some()
     }
 
     #[inline(always)]
     pub(super) fn entry(&self, id: &Id) -> Option<&Entry> {
-        let id = id.into_u64();
+        let first = self.first_choice(id);
+        if first.id.get() == id.into_u64() { Some(first) } else { self.search(id.into_u64()) }
+    }
+
+    #[cold]
+    fn search(&self, id: u64) -> Option<&Entry> {
         self.walk(id, |entry| entry.id.get() == id, |bucket| bucket.more.get())
     }
 
@@ -104,9 +115,20 @@ impl Index {
 
 impl Entry {
     #[inline(always)]
+    fn claim(&self, id: &Id, handle: Handle) -> bool {
+        // Acquire: pairs with `remove`, so the last user has read its handle.
+        let claimed = self.id.get() == 0
+            && self.id.0.compare_exchange(0, id.into_u64(), Acquire, Relaxed).is_ok();
+        if claimed {
+            self.handle.set(handle.0.get());
+        }
+        claimed
+    }
+
+    #[inline(always)]
     pub(super) fn remove(&self) -> Option<Handle> {
         let handle = Handle::from_bits(self.handle.get());
-        // Release: pairs with the claim in `Index::insert`.
+        // Release: pairs with `claim`.
         self.id.0.store(0, Release);
         handle
     }

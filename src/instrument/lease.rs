@@ -3,6 +3,8 @@
 //! The engine owns the leases and a thread borrows one. An ending thread hands its lease back with
 //! the counts in it, so memory follows the threads alive at once. No result depends on that.
 
+#![allow(unsafe_code)]
+
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU32;
@@ -92,6 +94,20 @@ pub(crate) fn after_fork() {
 }
 
 impl Engine {
+    /// Runs `work` if this engine's lease is the one that the thread used last.
+    #[inline(always)]
+    pub(super) fn with_warm_lease<R>(
+        &self,
+        work: impl FnOnce(&mut Lease) -> Option<R>,
+    ) -> Option<R> {
+        // The address is taken apart from `work`, whose size would keep `try_with` from inlining.
+        let holdings = HOLDINGS.try_with(std::ptr::from_ref).ok()?;
+        // SAFETY: a thread-local that could be reached stays valid until this call returns. It goes
+        // only when its thread ends, and then not from under code that the thread is running.
+        let mut holdings = unsafe { &*holdings }.try_borrow_mut().ok()?;
+        work(holdings.current.as_mut().filter(|lease| lease.engine == self.ticket.get())?)
+    }
+
     /// Runs `work` with this thread's lease, unless the engine has stopped.
     #[inline(always)]
     pub(super) fn with_lease<R>(&self, work: impl FnOnce(&mut Lease) -> Option<R>) -> Option<R> {

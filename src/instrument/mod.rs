@@ -23,6 +23,7 @@ mod shipping;
 mod slab;
 mod slot;
 mod subscriber;
+mod warm;
 mod work;
 mod work_fields;
 

@@ -1,7 +1,5 @@
 //! The start of a span: its parent, its path and its slot.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use tracing_core::span::Attributes;
 
 use super::Engine;
@@ -28,10 +26,34 @@ pub(super) struct Ancestor {
     pub(super) under: Under,
 }
 
+#[inline(always)]
+pub(super) fn address(span: &Attributes<'_>) -> usize {
+    std::ptr::from_ref(span.metadata()).addr()
+}
+
 impl Engine {
     /// Opens a span. `COUNTED` is for our own subscriber, which keeps the parent open for it.
     #[inline(always)]
     pub(super) fn open_span<const COUNTED: bool>(
+        &self,
+        span: &Attributes<'_>,
+        parent: Parent,
+    ) -> Option<Handle> {
+        if let Parent::Current = parent
+            && let Some((handle, _)) = self.with_warm_lease(
+                #[inline(always)]
+                |lease| {
+                    self.open_warm::<COUNTED>(lease, address(span), |flags| flags == flag::TIMED)
+                },
+            )
+        {
+            return Some(handle);
+        }
+        self.open_any_span::<COUNTED>(span, parent)
+    }
+
+    #[inline(never)]
+    fn open_any_span<const COUNTED: bool>(
         &self,
         span: &Attributes<'_>,
         parent: Parent,
@@ -68,6 +90,13 @@ impl Engine {
     ) -> Option<Handle> {
         let fields = Fields::read(&self.store, |visitor| span.record(visitor));
         self.with_lease(|lease| {
+            if let (Parent::Current, false) = (parent, fields.renames())
+                && let Some((handle, slot)) =
+                    self.open_warm::<COUNTED>(lease, address(span), |_| true)
+            {
+                self.apply_at_start(lease, &fields, handle, slot);
+                return Some(handle);
+            }
             let ancestor = self.ancestor(lease, parent);
             let mut route = self.route(lease, ancestor.under, span.metadata());
             if let Some(filed) = self.renamed(lease, &fields, route.site, ancestor.under) {
@@ -96,25 +125,11 @@ impl Engine {
             |slot| {
                 self.store.count_overflow(route.filed);
                 shard.write(&self.store, node, |pen| pen.opened());
-                slot.flags.set(route.flags | if COUNTED { flag::COUNTED } else { 0 });
-                slot.owner.set(*number);
-                slot.node.set(node);
-                slot.cell.set(node);
-                slot.parent.set(Handle::bits(ancestor.handle));
-                slot.visits.clear();
-                slot.inside.set(0);
-                slot.site.set(route.site);
-                slot.under.set(ancestor.under.0);
-                slot.children.clear();
-                if COUNTED {
-                    let held = ancestor.handle.and_then(|parent| {
-                        self.counted(parent).or_else(|| self.counted_frame(frames))
-                    });
-                    // Relaxed: as for a clone, the caller's own reference keeps the parent open.
-                    held.inspect(|(_, parent)| _ = parent.refs.0.fetch_add(1, Relaxed));
-                    slot.holds.set(Handle::bits(held.map(|(handle, _)| handle)));
-                    slot.refs.set(1);
-                }
+                let held = ancestor
+                    .handle
+                    .filter(|_| COUNTED)
+                    .and_then(|parent| self.counted(parent).or_else(|| self.counted_frame(frames)));
+                slot.begin::<COUNTED>(*number, ancestor, route, held);
                 let now = self.store.clock.now();
                 slot.created.set(now);
                 opened(now);

@@ -1,4 +1,4 @@
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Acquire;
 
 use super::slot::{Handle, Slot, flag};
 use crate::record::NodeId;
@@ -49,8 +49,7 @@ impl Slab {
         let handle = free.pop().or_else(|| self.refill(free))?;
         let slot = self.at(handle)?;
         fill(slot);
-        // Release: pairs with `open_calls`.
-        slot.handle.0.store(handle.0.get(), Release);
+        slot.publish(handle);
         Some(handle)
     }
 
@@ -61,6 +60,24 @@ impl Slab {
         if free.len() > 2 * SLOTS_PER_PAGE {
             self.give_back(free);
         }
+    }
+
+    /// The slot that [`Self::occupy`] would take, if it is at hand.
+    #[inline(always)]
+    pub(super) fn next_free(&self, free: &[Handle]) -> Option<(Handle, &Slot)> {
+        let &handle = free.last()?;
+        Some((handle, self.at(handle)?))
+    }
+
+    /// [`Self::vacate`], if that needs neither an allocation nor a lock.
+    #[inline(always)]
+    pub(super) fn try_vacate(&self, free: &mut Vec<Handle>, handle: Handle, slot: &Slot) -> bool {
+        let has_room = free.len() != free.capacity() && free.len() < 2 * SLOTS_PER_PAGE;
+        if has_room {
+            free.push(handle.next());
+            slot.handle.set(0);
+        }
+        has_room
     }
 
     #[cold]
@@ -88,7 +105,7 @@ impl Slab {
     pub(super) fn open_calls(&self) -> Vec<(NodeId, u64)> {
         let slots = self.pages.iter().map_while(OnceBox::get).flatten();
         let open = slots.filter_map(|slot| {
-            // Acquire: pairs with `occupy`, so the fields are this occupant's or a later one's.
+            // Acquire: pairs with `Slot::publish`, so the fields are this occupant's or a later one's.
             let occupant = slot.handle.0.load(Acquire);
             let call = (slot.node.get(), slot.created.get());
             (occupant != 0 && slot.has(flag::TIMED) && slot.handle.get() == occupant)

@@ -1,7 +1,9 @@
 use std::num::NonZeroU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::children::{Child, InlineChildren};
+use super::open::Ancestor;
+use super::routes::Route;
 use super::work::SlotWork;
 use crate::record::LabelKey;
 use crate::sync::{HalfWord, Mutex, MutexGuard, OnceBox, Word, lock};
@@ -67,6 +69,9 @@ pub(super) mod flag {
     pub const HELD_WORK: u32 = 1 << 12;
     /// The bits from here up count exits that had no enter on their thread.
     pub const STRAY: u32 = 1 << 16;
+    pub const STRAYS: u32 = !(STRAY - 1);
+    /// What the short cut for a call's end does not deal with.
+    pub const UNUSUAL_END: u32 = FAILED | STATUS_ERROR | GUESTS | LABELS | WORK;
 }
 
 /// The state of one open span or scope.
@@ -126,6 +131,54 @@ pub(super) struct Extra {
 }
 
 impl Slot {
+    /// Sets it up for a timed call, but for its start. If `COUNTED`, the call keeps `held` open.
+    #[inline(always)]
+    pub(super) fn begin<const COUNTED: bool>(
+        &self,
+        owner: u32,
+        ancestor: Ancestor,
+        route: Route,
+        held: Option<(Handle, &Self)>,
+    ) {
+        self.flags.set(route.flags | if COUNTED { flag::COUNTED } else { 0 });
+        self.owner.set(owner);
+        self.node.set(route.filed.node);
+        self.cell.set(route.filed.node);
+        self.parent.set(Handle::bits(ancestor.handle));
+        self.visits.clear();
+        self.inside.set(0);
+        self.site.set(route.site);
+        self.under.set(ancestor.under.0);
+        self.children.clear();
+        if COUNTED {
+            // Relaxed: as for a clone, the caller's own reference keeps the parent open.
+            held.inspect(|(_, parent)| _ = parent.refs.0.fetch_add(1, Relaxed));
+            self.holds.set(Handle::bits(held.map(|(handle, _)| handle)));
+            self.refs.set(1);
+        }
+    }
+
+    /// Shows it to readers, once it is set up.
+    #[inline(always)]
+    pub(super) fn publish(&self, handle: Handle) {
+        // Release: pairs with `Slab::open_calls`.
+        self.handle.0.store(handle.0.get(), Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn exited_by_owner(&self, now: u64, busy: u64, own: u64) {
+        self.inside.set(0);
+        self.visits.last_exit.set(now);
+        self.visits.busy.add(busy);
+        self.visits.own.add(own);
+    }
+
+    /// Whether it has all of the first flags and none of the second.
+    #[inline(always)]
+    pub(super) fn is(&self, all: u32, none: u32) -> bool {
+        self.flags.get() & (all | none) == all
+    }
+
     #[inline(always)]
     pub(super) fn has(&self, flag: u32) -> bool {
         self.flags.get() & flag != 0

@@ -6,7 +6,7 @@ use tracing_core::span::{Attributes, Record};
 
 use super::Engine;
 use super::lease::Lease;
-use super::open::Parent;
+use super::open::{Parent, address};
 use super::slot::{Handle, Slot, flag};
 use super::work_fields::WorkFields;
 use crate::Direction;
@@ -135,6 +135,12 @@ impl Engine {
             0 => self.with_lease(
                 #[inline(always)]
                 |lease| {
+                    if let Parent::Current = parent
+                        && let Some((handle, _)) =
+                            self.open_warm::<COUNTED>(lease, address(span), |_| true)
+                    {
+                        return Some(handle);
+                    }
                     let ancestor = self.ancestor(lease, parent);
                     let route = self.route(lease, ancestor.under, span.metadata());
                     self.open::<COUNTED>(lease, ancestor, route, |_| ())

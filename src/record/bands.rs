@@ -13,7 +13,17 @@ pub(super) struct Bands<const N: usize>(OnceBox<[OnceBox<Group<N>>; GROUPS]>);
 
 /// The bits of `f64`s. They are exact for 104 days, and where a `u64` would wrap they only round.
 #[derive(Debug)]
-struct Totals<const N: usize>([Word; N]);
+pub(crate) struct Totals<const N: usize>([Word; N]);
+
+impl<const N: usize> Totals<N> {
+    #[inline(always)]
+    pub(crate) fn add(&self, amounts: [u64; N]) {
+        for (total, amount) in self.0.iter().zip(amounts).filter(|&(_, amount)| amount != 0) {
+            // Through `i64`, which converts in one instruction. No call takes 292 years.
+            total.set((f64::from_bits(total.get()) + (amount as i64).max(0) as f64).to_bits());
+        }
+    }
+}
 
 impl<const N: usize> Default for Totals<N> {
     fn default() -> Self {
@@ -23,16 +33,15 @@ impl<const N: usize> Default for Totals<N> {
 
 impl<const N: usize> Bands<N> {
     #[inline(always)]
+    pub(super) fn get(&self, band: u32) -> Option<&Totals<N>> {
+        let group = self.0.get()?.get(band as usize / BANDS_PER_GROUP)?.get()?;
+        Some(&group[band as usize % BANDS_PER_GROUP])
+    }
+
+    #[inline(always)]
     pub(super) fn add(&self, band: u32, amounts: [u64; N], budget: &Budget) {
         let (group, within) = (band as usize / BANDS_PER_GROUP, band as usize % BANDS_PER_GROUP);
-        let group = match self.0.get().and_then(|groups| groups.get(group)?.get()) {
-            Some(group) => group,
-            None => self.grow(group, budget),
-        };
-        for (total, amount) in group[within].0.iter().zip(amounts) {
-            // Through `i64`, which converts in one instruction. No call takes 292 years.
-            total.set((f64::from_bits(total.get()) + (amount as i64).max(0) as f64).to_bits());
-        }
+        self.get(band).unwrap_or_else(|| &self.grow(group, budget)[within]).add(amounts);
     }
 
     #[cold]

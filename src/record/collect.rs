@@ -49,6 +49,7 @@ impl Store {
             let name = &mut snapshot.names[node.name.id];
             let path = &mut snapshot.paths[path_of[node.id as usize]];
             for tally in self.read_histograms(node, name, path) {
+                path.self_ns += u128::from(self.clock.ns(tally.self_ticks.get()));
                 read_totals(&tally, name, path);
                 keep_latest(&mut recent[node.name.id], tally.recent());
                 if why != Reading::Look {
@@ -165,7 +166,6 @@ impl Store {
 
 fn read_totals(tally: &Tally, name: &mut Name, path: &mut Path) {
     name.reentries += tally.reentries.get();
-    path.self_ns += u128::from(tally.self_ns.get());
     for (band, [calls, own_ns, waiting_ns, folded_ns]) in tally.bands.read() {
         let times = Band { calls: calls as u64, own_ns, waiting_ns, folded_ns };
         path.bands.entry(band).or_default().merge(&times);

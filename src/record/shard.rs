@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::slowest::SlowCall;
-use super::tally::Tally;
+use super::tally::{Tally, WarmPen};
 use super::{Kind, Node, NodeId, Store};
 use crate::snapshot::Place;
 use crate::sync::{MutexGuard, lock};
@@ -31,6 +31,19 @@ pub(crate) struct Pen<'a> {
 }
 
 impl Shard {
+    #[inline(always)]
+    pub(crate) fn warm(&self, node: NodeId) -> Option<WarmPen<'_>> {
+        Some(WarmPen(self.seats.get(node as usize)?.as_ref()?.own.as_deref()?))
+    }
+
+    /// [`Self::warm`], if the node's path hangs under `parent`.
+    #[inline(always)]
+    pub(crate) fn warm_child(&self, node: NodeId, parent: NodeId) -> Option<WarmPen<'_>> {
+        let seat = self.seats.get(node as usize)?.as_ref()?;
+        (seat.node.place == Place::ChildOf(parent as usize))
+            .then_some(WarmPen(seat.own.as_deref()?))
+    }
+
     #[inline(always)]
     pub(crate) fn write(&mut self, store: &Store, node: NodeId, write: impl FnOnce(Pen<'_>)) {
         let thread = &self.thread;
@@ -91,8 +104,8 @@ impl Pen<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn self_time(self, ns: u64) {
-        self.tally.self_ns.add(ns);
+    pub(crate) fn self_time(self, ticks: u64) {
+        self.tally.self_ticks.add(ticks);
     }
 
     #[inline(always)]
