@@ -194,13 +194,14 @@ fn certificates(
 
 /// A PEM file, without the byte order mark and the indentation that the parser would trip over.
 fn pem(name: &'static str, path: &str) -> Result<Pem, Fatal> {
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let size = File::open(path)
-        .and_then(|file| file.take(MAX_PEM_BYTES + 1).read_to_string(&mut text))
+        .and_then(|file| file.take(MAX_PEM_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| (name, format!("cannot read {path:?}: {error}")))?;
     if size as u64 > MAX_PEM_BYTES {
         return Err((name, format!("{path:?} is larger than 4 MiB")));
     }
+    let text = String::from_utf8_lossy(&bytes);
     let lines: Vec<_> = text.split(['\r', '\n', '\u{feff}']).map(str::trim).collect();
     Ok(Pem(lines.join("\n").into_bytes()))
 }

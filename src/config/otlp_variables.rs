@@ -104,7 +104,7 @@ pub(crate) fn check_otel_name(name: &str) -> Result<String, Error> {
 impl Variables<'_> {
     /// A variable's name and value. An empty one counts as unset.
     pub(super) fn text(&self, name: &'static str) -> Option<(&'static str, String)> {
-        let value = (self.lookup)(name)?.trim().to_owned();
+        let value = super::bare(&(self.lookup)(name)?).to_owned();
         (!value.is_empty()).then_some((name, value))
     }
 
@@ -212,7 +212,8 @@ mod tests {
             urls(&[("ENDPOINT", "")]),
             ["http://localhost:4318/v1/metrics", "http://localhost:4318/v1/traces"]
         );
-        for base in ["https://a.test/otlp", " HTTPS://a.test/otlp/\r\n"] {
+        for base in ["https://a.test/otlp", " HTTPS://a.test/otlp/\r\n", "\"https://a.test/otlp\""]
+        {
             assert_eq!(
                 urls(&[("ENDPOINT", base), ("TRACES_ENDPOINT", "http://b.test:1")]),
                 ["https://a.test/otlp/v1/metrics", "http://b.test:1/"]

@@ -25,9 +25,13 @@ fn program(role: &str) {
     }
 }
 
-fn shut_down_in_a_runtime(mock: &Mock) -> Result<(), tracing_latency::Error> {
+fn shut_down_in_a_runtime(mock: &Mock, seconds: u64) -> Result<(), tracing_latency::Error> {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        let recorder = spans_to(mock, Spans::All).output("otlp").build().unwrap();
+        let recorder = spans_to(mock, Spans::All)
+            .output("otlp")
+            .deadline(Duration::from_secs(seconds))
+            .build()
+            .unwrap();
         traced(&recorder, || drop(info_span!("request").entered()));
         recorder.shutdown()
     })
@@ -37,7 +41,7 @@ fn shut_down_in_a_runtime(mock: &Mock) -> Result<(), tracing_latency::Error> {
 fn shutdown_delivers_from_inside_a_single_threaded_runtime() {
     for protocol in protocols() {
         let mock = Mock::start(protocol);
-        shut_down_in_a_runtime(&mock).unwrap();
+        shut_down_in_a_runtime(&mock, 60).unwrap();
         assert_eq!((mock.spans().len(), wall(&mock.exports()[0], "request").count), (1, 1));
     }
 }
@@ -47,7 +51,7 @@ fn shutdown_gives_up_on_a_silent_receiver_and_says_what_was_lost() {
     for protocol in protocols() {
         let mock = Mock::start(protocol);
         mock.answer_always(Answer::Hang);
-        let error = shut_down_in_a_runtime(&mock).unwrap_err().to_string();
+        let error = shut_down_in_a_runtime(&mock, 3).unwrap_err().to_string();
         let said = ["no answer", "1 span", "metric points"].map(|words| error.contains(words));
         assert_eq!(said, [true; 3], "{error}");
     }

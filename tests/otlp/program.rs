@@ -1,6 +1,7 @@
 //! Stands in for a user's program: a recorder pointed at a mock, or a whole child process.
 
 use std::process::Command;
+use std::time::Duration;
 
 use tracing_latency::{Builder, Recorder, Spans};
 use tracing_subscriber::prelude::*;
@@ -14,8 +15,8 @@ fn builder(mock: &Mock) -> Builder {
     let hour = || "3600000".to_owned();
     let quiet = [("OTEL_METRIC_EXPORT_INTERVAL", hour()), ("OTEL_BSP_SCHEDULE_DELAY", hour())];
     let variables = mock.variables().into_iter().chain(quiet);
-    variables
-        .fold(Recorder::builder().output(""), |builder, (name, value)| builder.otel(name, value))
+    let patient = Recorder::builder().output("").deadline(Duration::from_secs(60));
+    variables.fold(patient, |builder, (name, value)| builder.otel(name, value))
 }
 
 pub fn metrics_to(mock: &Mock) -> Builder {

@@ -26,6 +26,9 @@ const RATIOS: &[(&str, &str, Option<f64>)] = &[
     ("init-label", "init", Some(1.5)),
     ("layer-async", "registry-async", None),
     ("init-async", "registry-async", None),
+    ("init-otlp", "init", Some(1.05)),
+    ("layer-otlp", "layer", Some(1.05)),
+    ("layer-otlp-hung", "layer", Some(1.05)),
     ("init", "metrics", None),
     ("init", "tracing-opentelemetry", None),
 ];

@@ -1,9 +1,12 @@
 //! What tracing-latency costs, beside its peers. The method is in `docs/performance.md`.
 //!
-//! With no arguments everything runs. Otherwise each argument names a case or a study.
+//! With no arguments everything runs. Otherwise each argument names a case or a study. Those about
+//! export need `--features otlp`.
 
 mod cases;
 mod limits;
+#[cfg(feature = "otlp")]
+mod receiver;
 mod rounds;
 mod studies;
 

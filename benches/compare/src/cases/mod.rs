@@ -1,9 +1,13 @@
 //! The cases: each sets one tool up in a fresh process, and calls an empty function under it.
 
 mod functions;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod ours;
 mod peers;
 
+#[cfg(feature = "otlp")]
+pub use functions::tree;
 pub use ours::{install, with_layer};
 pub use peers::with_bare_registry;
 
@@ -25,7 +29,10 @@ pub struct Subject {
 }
 
 pub fn all() -> Vec<Case> {
-    peers::cases().into_iter().chain(ours::cases()).collect()
+    let cases = peers::cases().into_iter().chain(ours::cases());
+    #[cfg(feature = "otlp")]
+    let cases = cases.chain(otlp::cases());
+    cases.collect()
 }
 
 fn case(name: &'static str, about: &'static str, start: fn() -> Subject) -> Case {

@@ -3,6 +3,8 @@
 mod h2_pipe;
 mod memory;
 mod pauses;
+#[cfg(feature = "otlp")]
+mod shipping;
 mod start_up;
 
 use crate::this_program;
@@ -16,6 +18,8 @@ pub const STUDIES: &[Study] = &[
     ("start-up", start_up::run),
     ("memory", memory::under_budget),
     ("snapshots", memory::snapshots),
+    #[cfg(feature = "otlp")]
+    ("shipping", shipping::run),
 ];
 
 /// Runs a study again in a fresh process, and gives the numbers that it prints.

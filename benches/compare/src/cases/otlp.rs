@@ -1,0 +1,26 @@
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::functions::span;
+use super::{Case, Subject, calls, case, with_layer};
+use crate::receiver;
+
+pub fn cases() -> Vec<Case> {
+    vec![
+        case("init-otlp", "with OTLP metrics every 100 ms", || {
+            metrics(tracing_latency::init, true)
+        }),
+        case("layer-otlp", "with OTLP metrics every 100 ms", || metrics(with_layer, true)),
+        case("layer-otlp-hung", "with a receiver that hangs", || metrics(with_layer, false)),
+    ]
+}
+
+fn metrics(attach: fn(), answers: bool) -> Subject {
+    let builder = receiver::builder(answers).output("otlp").deadline(Duration::from_millis(100));
+    let recorder = builder.otel("OTEL_METRIC_EXPORT_INTERVAL", "100").install().unwrap();
+    attach();
+    Subject::new(calls!(span)).counted(move || {
+        assert!(receiver::BYTES.load(Relaxed) > 0, "nothing was exported");
+        recorder.snapshot().get("span").unwrap().completed()
+    })
+}
