@@ -120,6 +120,11 @@ pub mod show {
         report::text::plain(text)
     }
 
+    /// `text` in at most `width` columns, without its middle if it is longer.
+    pub fn shortened(text: &str, width: usize) -> String {
+        report::fit::shorten(text, width)
+    }
+
     pub fn count(count: u64) -> String {
         number::grouped(count, ',')
     }

@@ -19,7 +19,7 @@ fn tail(text: &str, width: usize) -> &str {
 }
 
 /// `text` in at most `width` columns, without its middle if it is longer.
-pub(super) fn shorten(text: &str, width: usize) -> String {
+pub(crate) fn shorten(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }

@@ -4,7 +4,7 @@ mod csv;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
 mod document;
-mod fit;
+pub(crate) mod fit;
 mod folded;
 mod format;
 mod hlog;

@@ -12,6 +12,8 @@ fn a_name_cannot_act_on_a_terminal_or_a_page() {
         assert!(table.contains(r"\u{1b}[2J|\n") && !table.contains('\u{1b}'), "{table}");
         let page = stage.run(&format!("{line} -f md")).exits(status);
         assert!(page.contains("&lt;script>") && !page.contains(['<', '\u{1b}']), "{page}");
+        let page = stage.run(&format!("{line} -f html")).exits(status);
+        assert!(page.contains("&lt;script&gt;x") && !page.contains("<script>x"));
     }
 }
 

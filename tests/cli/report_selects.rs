@@ -55,6 +55,7 @@ fn each_extension_gives_the_librarys_own_report() {
         ("r.CSV", Format::Csv),
         ("r.json", Format::Json),
         ("r.md", Format::Markdown),
+        ("r.html", Format::Html),
         ("r.hlog", Format::Hlog),
         ("r.prom", Format::Prometheus),
         ("r.folded", Format::Folded),

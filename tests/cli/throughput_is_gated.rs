@@ -74,3 +74,12 @@ fn a_floor_picks_its_unit() {
         stage.run(&format!("diff a.json slower.json --fail-over {limit}")).is_refused(&[cause]);
     }
 }
+
+#[test]
+fn a_report_can_judge_old_work_against_new_peaks() {
+    let stage = stage();
+    let page = stage.run("report a.json -f md --peak 10GFLOP/s,2.5GB/s").exits(0);
+    assert!(page.contains("40.0%"), "{page}");
+    stage.write("peak.json", "");
+    stage.run("report a.json --peak peak.json").is_refused(&["--peak", "peak.json"]);
+}

@@ -186,12 +186,14 @@ fn ctrl_c_and_a_signal_restore_the_terminal_in_a_window_of_any_size() {
 #[test]
 fn a_long_list_scrolls_and_names_stay_text() {
     let stage = Stage::new();
-    let names: Vec<_> = (0..99).map(|n| format!("n{n:02}")).chain(["z\x1b[2J".into()]).collect();
+    let names: Vec<_> =
+        (0..99).map(|n| format!("n{n:02}")).chain([format!("{}\x1b[2J", "z".repeat(99))]).collect();
     stage.save("live.json", &run_of(&names.iter().map(|name| (&**name, 1, 1)).collect::<Vec<_>>()));
     let mut top = Terminal::start(&stage, &["live.json"], 12, 80);
     top.sees("row 1 of 100");
     top.press("G");
     top.sees("row 100 of 100");
+    top.sees("z…z");
     top.sees(r"z\u{1b}[2J");
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use tracing_latency::__cli::{
     Hidden, Order, Pattern, Style, loss_line, parse_peak, parse_percentiles, select,
 };
-use tracing_latency::{Format, Peak, Snapshot};
+use tracing_latency::{Format, Snapshot};
 
 use crate::output::{self, Output};
 use crate::{BadInput, input};
@@ -42,8 +42,8 @@ pub struct Report {
     percentiles: Option<Percentiles>,
 
     /// Judge work against these peaks: figures, or a file saved by the peak command
-    #[arg(long, value_parser = parse_peak)]
-    peak: Option<Peak>,
+    #[arg(long)]
+    peak: Option<String>,
 }
 
 /// Under another name, so that clap takes the list as one value.
@@ -56,10 +56,13 @@ impl Report {
         let outputs: Vec<_> = self.output.iter().map(output).collect::<Result<_, _>>()?;
         outputs.iter().try_for_each(|output| output.spare(&files))?;
 
+        let peak = self.peak.as_deref().map(parse_peak).transpose();
+        let peak = peak.map_err(|why| BadInput(format!("--peak {why}")))?;
+
         let order = self.sort.or(self.top.map(|_| Order::Total));
         let (mut snapshot, hidden) = self.narrow(input::merged(&files)?, order)?;
-        if let Some(peak) = &self.peak {
-            snapshot.set_peak(peak.clone());
+        if let Some(peak) = peak {
+            snapshot.set_peak(peak);
         }
         for output in &outputs {
             output.write(|colour, out| {

@@ -13,6 +13,8 @@ use tracing_latency::__cli::show;
 
 use super::feed::Point;
 
+const TOO_EARLY: &str = "its history starts once the file has been rewritten twice";
+
 /// Calls per second, with decimals only where they matter.
 pub fn rate(rate: f64) -> String {
     match rate {
@@ -38,11 +40,18 @@ type Curve = (Color, fn(&Point) -> Option<f64>);
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, title: &str, points: Option<&VecDeque<Point>>) {
     let frame_with = |title: Line<'static>| Block::new().borders(Borders::TOP).title(title);
-    let Some(points) = points.filter(|points| points.len() > 1) else {
-        let note =
-            Paragraph::new("its history starts once the file has been rewritten twice".dim());
-        return frame
-            .render_widget(note.block(frame_with(format!("{title} ").bold().into())), area);
+    let points = match points {
+        Some(points) if points.len() < 2 => Err(TOO_EARLY),
+        Some(points) if points.iter().any(|point| point.p99.is_some()) => Ok(points),
+        Some(_) => Err("no call has ended lately"),
+        None => Err(TOO_EARLY),
+    };
+    let points = match points {
+        Ok(points) => points,
+        Err(why) => {
+            let block = frame_with(format!("{title} ").bold().into());
+            return frame.render_widget(Paragraph::new(why.dim()).block(block), area);
+        }
     };
     let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(area);
     let legend = vec![format!("{title} ").bold(), "p99 ".cyan(), "p50 ".green()];

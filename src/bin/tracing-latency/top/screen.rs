@@ -9,13 +9,14 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{self, Paragraph, Table, Wrap};
 use tracing_latency::__cli::{loss_line, show};
+use unicode_width::UnicodeWidthStr;
 
 use super::charts;
 use super::feed::{Feed, Latest};
 use super::rows::{self, Row, Sort};
 
 const SORTS: [Option<Sort>; 4] = [None, Some(Sort::Rate), Some(Sort::P99), Some(Sort::Load)];
-const NAME_WIDTHS: std::ops::RangeInclusive<usize> = 14..=48;
+const LEAST_NAME_WIDTH: usize = 14;
 const SPARK_WIDTH: u16 = 16;
 const GAP: u16 = 2;
 
@@ -84,7 +85,8 @@ impl Screen {
         let stretch = interval.as_ref().filter(|_| !self.totals).unwrap_or(total);
         let rows = rows::of(total, stretch, SORTS[self.sort]);
         let key = self.rows.get(self.selected).map(|row| &row.key);
-        self.selected = rows.iter().position(|row| Some(&row.key) == key).unwrap_or(0);
+        let kept = rows.iter().position(|row| Some(&row.key) == key);
+        self.selected = kept.or_else(|| rows.iter().position(|row| row.calls > 0)).unwrap_or(0);
         self.rows = rows;
     }
 
@@ -141,12 +143,15 @@ impl Screen {
         self.scroll = (self.scroll.min(self.rows.len().saturating_sub(self.page)))
             .clamp((self.selected + 1).saturating_sub(self.page), self.selected);
         let in_view = || self.rows.iter().enumerate().skip(self.scroll).take(self.page);
-        let name = |row: &Row| Line::from(vec![row.guide.clone().dim(), row.title.clone().into()]);
-
-        let widest = in_view().map(|(_, row)| name(row).width()).max().unwrap_or(0);
-        let wanted = widest.clamp(*NAME_WIDTHS.start(), *NAME_WIDTHS.end()) as u16;
-        let (columns, room) = fit(area.width, wanted.min(area.width / 3).max(14));
-        let name_width = room.min(widest.max(*NAME_WIDTHS.start()).min(u16::MAX.into()) as u16);
+        let widths = in_view().map(|(_, row)| row.guide.width() + row.title.width());
+        let widest = widths.max().unwrap_or(0).clamp(LEAST_NAME_WIDTH, u16::MAX.into()) as u16;
+        let (columns, room) =
+            fit(area.width, widest.min(area.width / 3).max(LEAST_NAME_WIDTH as u16));
+        let name_width = room.min(widest);
+        let name = |row: &Row| {
+            let room = usize::from(name_width).saturating_sub(row.guide.width());
+            Line::from(vec![row.guide.clone().dim(), show::shortened(&row.title, room).into()])
+        };
 
         let corner = match latest.interval.as_ref().filter(|_| !self.totals) {
             Some(interval) => format!("last {}", show::age(interval.elapsed())),
