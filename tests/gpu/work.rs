@@ -7,10 +7,10 @@ use tracing::field::Empty;
 use tracing::info_span;
 use tracing_latency::cudarc::driver::DriverError;
 use tracing_latency::cudarc::driver::sys::CUresult;
-use tracing_latency::{Direction, GpuTimer, Loss, Recorder, Snapshot, Work};
+use tracing_latency::{Direction, Format, GpuTimer, Loss, Recorder, Snapshot, Work};
 
 use super::child::on_stand_in;
-use super::rig::{MS, Rig, capture, gpu, losses};
+use super::rig::{MS, Rig, capture, gpu, losses, report, words};
 use super::standin;
 
 /// A line for each kind of work that the stored snapshot has for a name: what sets it apart, then
@@ -65,6 +65,11 @@ fn copies_are_kept_by_direction_with_pinned_apart_from_pageable() {
             "gpu device=0 transfer=d2d: 1 calls, 1000000 B, 1µs",
         ];
         assert_eq!(found.concat(), expected);
+        let table = "H2D 3 3,000,000 1.00 MB 140µs 21.4 GB/s \
+                     ├ pinned 2 2,000,000 1.00 MB 40µs 50.0 GB/s \
+                     └ pageable 1 1,000,000 1.00 MB 100µs 10.0 GB/s";
+        let printed = report(&snapshot, Format::Text);
+        assert!(words(&printed).contains(table), "{printed}");
     });
 }
 
@@ -163,5 +168,21 @@ fn work_is_never_taken_over_the_time_to_launch_it_but_runs_on_the_host_without_a
         assert_eq!(work(&snapshot, "step"), ["cpu: 1 calls, 5 B, 1ms"]);
         assert_eq!((work(&snapshot, "scope"), gpu(&snapshot, "step").0), (vec![], 0));
         assert_eq!(losses(&snapshot), [(Loss::GpuSkipped, 2), (Loss::GpuUnbound, 1)]);
+    });
+}
+
+#[test]
+fn a_kernel_is_judged_against_the_peak_of_its_device() {
+    on_stand_in(|| {
+        let rig = Rig::new();
+        for _ in 0..100 {
+            let scope = rig.timer.scope("scale");
+            // A tenth of what the stand-in's memory could move in this time.
+            scope.work(Work::new().bytes(335_232_000));
+            rig.launch(MS);
+        }
+        let page = report(&rig.finish(), Format::Markdown);
+        let (_, bottlenecks) = page.split_once("## Bottlenecks").unwrap();
+        assert!(bottlenecks.contains("| memory | 10.0% | 0.0% | Critical |"), "{page}");
     });
 }

@@ -13,6 +13,7 @@ tests! {
     the_good_outputs_in_a_list_are_still_written,
     one_file_takes_one_format,
     an_output_that_is_not_built_in_names_its_feature,
+    a_gpu_filter_needs_its_feature,
     the_value_stays_text,
     a_program_that_switches_itself_on_is_warned_too,
     the_builder_returns_an_error_instead,
@@ -86,6 +87,12 @@ fn an_output_that_is_not_built_in_names_its_feature() {
         assert!(ended.only_warning().contains("`html` feature"));
         assert_eq!(ended.tables(), [1]);
     }
+}
+
+fn a_gpu_filter_needs_its_feature() {
+    let ended = program("init work:1").set("GPU", "model=trace").run();
+    assert!(cfg!(feature = "cuda") || ended.only_warning().contains("`cuda` feature"));
+    assert_eq!(ended.tables(), [1]);
 }
 
 fn the_value_stays_text() {
