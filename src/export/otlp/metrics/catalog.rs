@@ -44,6 +44,12 @@ pub(super) const LOSSES: Descriptor = Descriptor {
     description: "What was lost, clamped or filed under an overflow series",
 };
 
+pub(super) const GPU_PENDING: Descriptor = Descriptor {
+    name: "gpu.pending",
+    unit: "{sample}",
+    description: "GPU samples that are waiting for their stream",
+};
+
 fn if_called(series: &Series, value: u64) -> Values {
     if series.wall().is_empty() { Vec::new() } else { vec![(Vec::new(), value)] }
 }

@@ -53,6 +53,9 @@ impl Points<'_> {
             let attributes = vec![attribute("kind", loss.key())];
             out.push(LOSSES.metric(self.sum(attributes, snapshot.losses().get(loss))));
         }
+        if !snapshot.devices().is_empty() {
+            out.push(catalog::GPU_PENDING.metric(self.gauge(snapshot.gpu_pending())));
+        }
     }
 
     /// A summary's count and sum are always totals. Its percentiles are those of `interval`, if
@@ -141,6 +144,16 @@ impl Points<'_> {
                 ..Default::default()
             }],
         })
+    }
+
+    fn gauge(&self, value: u64) -> Data {
+        let value = proto::number_data_point::Value::AsInt(value.try_into().unwrap_or(i64::MAX));
+        let point = proto::NumberDataPoint {
+            time_unix_nano: self.end_ns,
+            value: Some(value),
+            ..Default::default()
+        };
+        Data::Gauge(proto::Gauge { data_points: vec![point] })
     }
 
     fn temporality(&self) -> i32 {

@@ -85,6 +85,26 @@ mod tests {
     use crate::snapshot::{Cell, Name, Path};
 
     #[test]
+    fn pending_gpu_samples_are_a_level_even_among_deltas() {
+        use opentelemetry_proto::tonic::metrics::v1::number_data_point::Value;
+
+        let shape =
+            Shape { histograms: true, explicit_buckets: false, summaries: None, delta: true };
+        let mut stream = Stream::new(shape, Resource::default(), false);
+        for pending in [7u8, 2] {
+            let mut snapshot = Snapshot::default();
+            snapshot.gpus.devices.push(crate::Device::default());
+            snapshot.gpus.pending = pending.into();
+            let parcels = stream.advance(snapshot, &Exemplars::default());
+            let request = ExportMetricsServiceRequest::decode(&parcels[0].body[..]).unwrap();
+            let mut metrics = request.resource_metrics[0].scope_metrics[0].metrics.iter();
+            let metric = metrics.find(|each| each.name == "tracing_latency.gpu.pending").unwrap();
+            let Some(Data::Gauge(gauge)) = &metric.data else { panic!("{metric:?}") };
+            assert_eq!(gauge.data_points[0].value, Some(Value::AsInt(pending.into())));
+        }
+    }
+
+    #[test]
     fn gpu_time_has_a_point_for_each_device() {
         let gpu = [(0, Distribution::of([1000])), (3, Distribution::of([1000, 2000]))].into();
         let snapshot = Snapshot {
