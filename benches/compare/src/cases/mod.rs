@@ -5,6 +5,7 @@ mod functions;
 mod otlp;
 mod ours;
 mod peers;
+mod work;
 
 #[cfg(feature = "otlp")]
 pub use functions::tree;
@@ -29,7 +30,7 @@ pub struct Subject {
 }
 
 pub fn all() -> Vec<Case> {
-    let cases = peers::cases().into_iter().chain(ours::cases());
+    let cases = peers::cases().into_iter().chain(ours::cases()).chain(work::cases());
     #[cfg(feature = "otlp")]
     let cases = cases.chain(otlp::cases());
     cases.collect()
