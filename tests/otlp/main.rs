@@ -18,3 +18,4 @@ mod slow_traces;
 mod temporality;
 mod tls;
 mod variables;
+mod work;

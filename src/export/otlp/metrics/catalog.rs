@@ -9,9 +9,9 @@ use crate::{Measure, Series};
 
 pub(super) struct Descriptor {
     /// After `tracing_latency.`.
-    name: &'static str,
-    unit: &'static str,
-    description: &'static str,
+    pub(super) name: &'static str,
+    pub(super) unit: &'static str,
+    pub(super) description: &'static str,
 }
 
 /// A total that each series has.

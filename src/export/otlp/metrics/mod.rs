@@ -8,6 +8,7 @@ mod catalog;
 mod points;
 mod requests;
 mod stream;
+mod work;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

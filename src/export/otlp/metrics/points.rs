@@ -3,11 +3,13 @@
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1 as proto;
 use proto::metric::Data;
+use proto::number_data_point::Value;
 use proto::summary_data_point::ValueAtQuantile;
 
 use super::buckets::{self, SCALE, seconds};
 use super::catalog::{self, COUNTERS, Descriptor, LOSSES};
 use super::requests::Requests;
+use super::work;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::resource::attribute;
 use crate::{Distribution, Loss, Series, Snapshot};
@@ -46,6 +48,13 @@ impl Points<'_> {
                 for (extra, value) in (counter.read)(&series) {
                     let attributes = [catalog::attributes(&series, None), extra].concat();
                     out.push(counter.descriptor.metric(self.sum(attributes, value)));
+                }
+            }
+        }
+        for each in snapshot.throughput() {
+            for (descriptor, read) in &work::COUNTERS {
+                if let Some(value) = read(&each.total) {
+                    out.push(descriptor.metric(self.sum_of(work::attributes(&each), value)));
                 }
             }
         }
@@ -132,7 +141,15 @@ impl Points<'_> {
     }
 
     fn sum(&self, attributes: Vec<KeyValue>, value: u64) -> Data {
-        let value = if self.zeroed { 0 } else { value.try_into().unwrap_or(i64::MAX) };
+        self.sum_of(attributes, Value::AsInt(value.try_into().unwrap_or(i64::MAX)))
+    }
+
+    fn sum_of(&self, attributes: Vec<KeyValue>, value: Value) -> Data {
+        let value = match value {
+            Value::AsInt(_) if self.zeroed => Value::AsInt(0),
+            Value::AsDouble(_) if self.zeroed => Value::AsDouble(0.0),
+            value => value,
+        };
         Data::Sum(proto::Sum {
             aggregation_temporality: self.temporality(),
             is_monotonic: true,
@@ -140,7 +157,7 @@ impl Points<'_> {
                 attributes,
                 start_time_unix_nano: self.start_ns,
                 time_unix_nano: self.end_ns,
-                value: Some(proto::number_data_point::Value::AsInt(value)),
+                value: Some(value),
                 ..Default::default()
             }],
         })
