@@ -5,6 +5,9 @@
 //! TRACING_LATENCY=1 TRACING_LATENCY_PEAK=peak.json TRACING_LATENCY_OUTPUT=stderr,kernels.md \
 //!     cargo run --release --example kernels
 //! ```
+//!
+//! The peak is that of the CPU's widest vectors. To let the products use them too, build with
+//! `RUSTFLAGS="-C target-cpu=native"`.
 
 use std::hint::black_box;
 

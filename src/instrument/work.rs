@@ -176,13 +176,10 @@ impl Engine {
         }
     }
 
-    /// Takes what a call has declared so far, with whether it has failed and had copies inside.
-    /// Its close then records no work, unless more is declared.
+    /// What a call that is ending has declared, with whether it failed and had copies inside.
     #[inline(always)]
-    pub(super) fn take_work(&self, slot: &Slot) -> Option<Declared> {
-        let kept = slot.has(flag::WORK).then(|| slot.work())?;
-        let work = Some(kept.get()).filter(|work| work.shape.is_work())?;
-        kept.set(Declared::default());
+    fn take_work(&self, slot: &Slot) -> Option<Declared> {
+        let work = Some(slot.work().get()).filter(|work| work.shape.is_work())?;
         if work.shape.is_transfer() {
             self.mark_copies(Handle::from_bits(slot.parent.get()));
         }
@@ -190,7 +187,7 @@ impl Engine {
         Some(work.with_copies_if(slot.has(flag::COPIES)).failed_if(failed))
     }
 
-    /// Records the work of a span or a scope that ended at the tick `end`.
+    /// Records the work of a call with [`flag::WORK`] that ended at the tick `end`.
     #[inline(never)]
     pub(super) fn finish_work(&self, lease: &mut Lease, slot: &Slot, end: u64) {
         if let Some(work) = self.take_work(slot) {

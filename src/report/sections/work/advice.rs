@@ -35,7 +35,7 @@ pub(super) fn words(advice: Advice, finding: &Finding, snapshot: &Snapshot) -> (
         Advice::ComputeBound => (
             format!("compute-bound{}", against_roof(finding, Bound::Compute)),
             match on_cpu {
-                true => "Vectorise, keep several sums going at once, and work in blocks that stay in cache.",
+                true => "Work in blocks that stay in cache, keep several sums going at once, and build for the CPU's widest vectors.",
                 false => "Tile through shared memory and registers, and keep every warp busy.",
             }
             .into(),
