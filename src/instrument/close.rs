@@ -18,7 +18,14 @@ pub(super) struct Ended {
 impl Engine {
     #[inline(always)]
     pub(super) fn close(&self, handle: Handle, slot: &Slot) {
-        self.close_warm(handle, slot).unwrap_or_else(|| self.close_any(handle, slot));
+        self.close_warm::<false>(handle, slot)
+            .unwrap_or_else(|| self.close_with_work(handle, slot));
+    }
+
+    #[inline(never)]
+    fn close_with_work(&self, handle: Handle, slot: &Slot) {
+        let warm = slot.has(flag::WORK).then(|| self.close_warm::<true>(handle, slot));
+        warm.flatten().unwrap_or_else(|| self.close_any(handle, slot));
     }
 
     #[inline(never)]

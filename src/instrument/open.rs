@@ -39,15 +39,22 @@ impl Engine {
         span: &Attributes<'_>,
         parent: Parent,
     ) -> Option<Handle> {
+        let mut seen = 0;
         if let Parent::Current = parent
             && let Some((handle, _)) = self.with_warm_lease(
                 #[inline(always)]
                 |lease| {
-                    self.open_warm::<COUNTED>(lease, address(span), |flags| flags == flag::TIMED)
+                    self.open_warm::<COUNTED>(lease, address(span), |flags| {
+                        seen = flags;
+                        flags == flag::TIMED
+                    })
                 },
             )
         {
             return Some(handle);
+        }
+        if seen & flag::WORK != 0 {
+            return self.open_with_work::<COUNTED>(span, parent, seen);
         }
         self.open_any_span::<COUNTED>(span, parent)
     }

@@ -107,11 +107,13 @@ impl Engine {
     }
 
     #[inline(always)]
-    pub(super) fn close_warm(&self, handle: Handle, slot: &Slot) -> Option<()> {
+    pub(super) fn close_warm<const WORK: bool>(&self, handle: Handle, slot: &Slot) -> Option<()> {
         self.with_warm_lease(
             #[inline(always)]
             |lease| {
-                let usual = slot.is(flag::TIMED, flag::UNUSUAL_END) && slot.inside.get() == 0;
+                let work = if WORK { flag::WORK } else { 0 };
+                let usual = slot.is(flag::TIMED | work, flag::UNUSUAL_END & !work)
+                    && slot.inside.get() == 0;
                 let (start, end) = (slot.created.get(), slot.visits.last_exit.get());
                 // A span that was never entered has no last exit, and fails here.
                 let wall = end.checked_sub(start).filter(|_| usual)?;
@@ -121,6 +123,9 @@ impl Engine {
                 let pen = lease.shard.warm(slot.cell.get())?;
                 pen.succeeded(self.store.geometry, wall_ns, end, Some(busy_ns))?;
 
+                if WORK {
+                    self.finish_work(lease, slot, end);
+                }
                 self.retire_warm(lease, handle, slot, wall, slot.visits.own.get());
                 Some(())
             },

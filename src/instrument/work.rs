@@ -131,24 +131,17 @@ impl Engine {
     ) -> Option<Handle> {
         let mut fields = WorkFields::new(&self.store);
         span.record(&mut fields);
-        let handle = match flags & flag::FIELDS {
-            0 => self.with_lease(
+        let warm = match (parent, flags & flag::FIELDS) {
+            (Parent::Current, 0) => self.with_warm_lease(
                 #[inline(always)]
-                |lease| {
-                    if let Parent::Current = parent
-                        && let Some((handle, _)) =
-                            self.open_warm::<COUNTED>(lease, address(span), |_| true)
-                    {
-                        return Some(handle);
-                    }
-                    let ancestor = self.ancestor(lease, parent);
-                    let route = self.route(lease, ancestor.under, span.metadata());
-                    self.open::<COUNTED>(lease, ancestor, route, |_| ())
-                },
+                |lease| self.open_warm::<COUNTED>(lease, address(span), |_| true),
             ),
-            _ => self.open_with_fields::<COUNTED>(span, parent),
-        }?;
-        let slot = self.slab.get(handle)?;
+            _ => None,
+        };
+        let (handle, slot) = warm.or_else(|| {
+            let handle = self.open_with_fields::<COUNTED>(span, parent)?;
+            Some((handle, self.slab.get(handle)?))
+        })?;
         slot.work().set(fields.work);
         fields.blame(slot.node.get());
         Some(handle)
