@@ -23,7 +23,7 @@ fn table(table: &Table) -> Markup {
         .map(|heading| heading.checked_sub(1).is_none_or(|column| table.is_text(column)))
         .collect();
     html! {
-        .window.fitted {
+        .window.fitted tabindex="0" {
             table {
                 thead { tr {
                     @for (heading, &is_text) in table.headings.iter().zip(&is_text) {

@@ -129,13 +129,16 @@ impl Cell {
                 Some(number.into())
             }
             Value::Nanos(ns) => Some(u64::try_from(ns).unwrap_or(u64::MAX).into()),
-            Value::Share(fraction) => serde_json::Number::from_f64(fraction),
-            _ => None,
+            Value::Share(fraction) | Value::Rate(fraction) => {
+                serde_json::Number::from_f64(fraction)
+            }
+            Value::Text(_) | Value::Figure(_) => Some(0.into()),
+            Value::Blank => None,
         };
         match (key, blocks::class(value)) {
             (None, _) => Self::Blank,
-            (Some(key), None) => Self::Plain(value.to_string(), key),
-            (Some(key), Some(class)) => Self::Styled(value.to_string(), key, class),
+            (Some(key), None) => Self::Plain(plain(&value.to_string()), key),
+            (Some(key), Some(class)) => Self::Styled(plain(&value.to_string()), key, class),
         }
     }
 }

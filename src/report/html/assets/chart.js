@@ -153,7 +153,7 @@ class Figure {
     this.stop = Math.max(0, Math.min(index, stops.length - 1));
     const { points = [], text = "" } = stops[this.stop] ?? {};
     const places = points.map((point) => this.place(point));
-    this.cursor.replaceChildren(...places.map(([cx, cy]) => shape("circle", { cx, cy, r: 4 })));
+    this.cursor.replaceChildren(...places.map(([cx, cy]) => shape("circle", { cx, cy, r: 5 })));
     this.reading.textContent = text;
   }
 
