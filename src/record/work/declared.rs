@@ -25,6 +25,13 @@ impl BackendId {
 pub(super) struct Backends([OnceBox<String>; MAX_BACKENDS]);
 
 impl Backends {
+    /// Finds a name that is written as it is kept, which is quicker than ignoring its case.
+    #[inline]
+    fn exactly(&self, name: &str) -> Option<BackendId> {
+        let at = self.0.iter().map_while(OnceBox::get).position(|known| known == name)?;
+        Some(BackendId(BackendId::FIRST_NAMED + at as u8))
+    }
+
     pub(super) fn name(&self, id: BackendId) -> &str {
         let named = id.0.checked_sub(BackendId::FIRST_NAMED);
         match (id, named.and_then(|at| self.0.get(usize::from(at))?.get())) {
@@ -42,7 +49,12 @@ impl Store {
         match name {
             CPU => Some(BackendId::CPU),
             GPU => Some(BackendId::GPU),
-            _ => self.named_backend(name.trim_ascii()),
+            _ => self
+                .shared
+                .work
+                .backends
+                .exactly(name)
+                .or_else(|| self.named_backend(name.trim_ascii())),
         }
     }
 

@@ -32,7 +32,16 @@ struct Bucket {
 
 /// One writer's cells, by node and kind of call. The budget bounds them, since each is paid for.
 #[derive(Debug, Default)]
-pub(crate) struct WorkShard(HashTable<(u64, Arc<LiveWork>)>);
+pub(crate) struct WorkShard {
+    /// The first cells to come, each at the one place that its key gives: quicker than the table.
+    first: [Option<(u64, Arc<LiveWork>)>; 32],
+    all: HashTable<(u64, Arc<LiveWork>)>,
+}
+
+#[inline(always)]
+fn place(key: u64) -> usize {
+    (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 59) as usize
+}
 
 #[inline(always)]
 fn hash(key: u64) -> u64 {
@@ -42,11 +51,12 @@ fn hash(key: u64) -> u64 {
 
 impl WorkShard {
     /// Records the work of a call that has only a wall time.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&mut self, store: &Store, node: NodeId, work: Declared, wall_ns: u64) {
         let class = work.size_bits().map_or(0, u32::from);
         let key = u64::from(node) << 32 | u64::from(class << 16 | work.shape.0);
-        let live = self.0.find(hash(key), |entry| entry.0 == key);
+        let first = self.first[place(key)].as_ref().filter(|entry| entry.0 == key);
+        let live = first.or_else(|| self.all.find(hash(key), |entry| entry.0 == key));
         if !live.is_some_and(|(_, live)| live.add(store, &work, wall_ns) == Added::Yes) {
             self.record_slowly(store, key, work, wall_ns);
         }
@@ -56,13 +66,14 @@ impl WorkShard {
     #[inline(never)]
     fn record_slowly(&mut self, store: &Store, key: u64, work: Declared, wall_ns: u64) {
         let node = (key >> 32) as NodeId;
-        let needs_a_cell = match self.0.find_entry(hash(key), |entry| entry.0 == key) {
+        let needs_a_cell = match self.all.find_entry(hash(key), |entry| entry.0 == key) {
             Ok(entry) => match entry.get().1.add(store, &work, wall_ns) {
                 Added::Yes => return,
                 Added::NoMemory => false,
                 // The name keeps the full cell, and goes on reading it.
                 Added::Full => {
                     entry.remove();
+                    self.first[place(key)].take_if(|entry| entry.0 == key);
                     true
                 }
             },
@@ -70,7 +81,8 @@ impl WorkShard {
         };
         let times = Times { wall_ns, ..Times::default() };
         if let Some(live) = store.add_work(node, work, times, needs_a_cell) {
-            self.0.insert_unique(hash(key), (key, live), |entry| hash(entry.0));
+            self.first[place(key)].get_or_insert_with(|| (key, live.clone()));
+            self.all.insert_unique(hash(key), (key, live), |entry| hash(entry.0));
         }
     }
 }
