@@ -20,7 +20,9 @@ pub(super) fn bytes(span: &SpanData) -> usize {
     let events = (span.events.iter())
         .map(|event| size_of_val(event) + event.name.len() + attribute_bytes(&event.attributes));
     let links = span.links.iter().map(|link| size_of_val(link) + attribute_bytes(&link.attributes));
+    let spare = (span.attributes.capacity() - span.attributes.len()) * size_of::<KeyValue>();
     size_of_val(span)
+        + spare
         + span.name.len()
         + status
         + attribute_bytes(&span.attributes)
