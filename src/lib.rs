@@ -1,4 +1,65 @@
-//! Exact counts and true percentiles for every `tracing` span.
+//! Exact counts and true percentiles for every `tracing` span, cheap enough to leave on.
+//!
+//! Add one line, and run the program with `TRACING_LATENCY=1`. However it ends, stderr gets a table
+//! of its spans as a call tree. Without the variable nothing happens.
+//!
+//! ```
+//! #[tracing::instrument(skip_all)]
+//! fn tokenize(text: &str) -> Vec<&str> {
+//!     text.split(' ').collect()
+//! }
+//!
+//! tracing_latency::init();
+//! tokenize("to be or not to be");
+//! ```
+//!
+//! # Ways in
+//!
+//! | to time | use |
+//! |---|---|
+//! | spans, in a program with no subscriber | [`init()`] |
+//! | spans, in a program that logs through `tracing` | [`layer()`] |
+//! | a block, without `tracing` | [`scope!`] |
+//! | something that moves between threads or tasks | [`timer!`] |
+//! | a duration measured elsewhere | [`Recorder::record`] |
+//! | work on a CUDA stream | `GpuTimer`, with the `cuda` feature |
+//!
+//! # Reading the numbers
+//!
+//! Reports need no code: `TRACING_LATENCY_OUTPUT` picks the [`Format`]s and where they go. A program
+//! can also take a [`Snapshot`], and query, merge, subtract or store it. Every variable has a setter
+//! on the [`Builder`], which also makes private recorders for tests and libraries.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tracing_latency::{ManualClock, Recorder};
+//! use tracing_subscriber::prelude::*;
+//!
+//! let clock = ManualClock::new();
+//! let recorder = Recorder::builder().clock(clock.clone()).build()?;
+//! let _default = tracing_subscriber::registry().with(recorder.layer()).set_default();
+//!
+//! tracing::info_span!("query").in_scope(|| clock.advance(Duration::from_millis(8)));
+//!
+//! let query = recorder.snapshot().get("query").unwrap();
+//! assert_eq!(query.wall().percentile(99.0), Some(Duration::from_millis(8)));
+//! # Ok::<(), tracing_latency::Error>(())
+//! ```
+//!
+//! [`Measure`] defines what is timed, and [`Loss`] lists all that can go wrong with a sample.
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `otlp`, `grpc` | Histograms and slow traces over OTLP, by HTTP or also by gRPC |
+//! | `cuda` | GPU time from CUDA events, through cudarc |
+//! | `html` | The HTML report |
+//! | `cli` | The `tracing-latency` program |
+//!
+//! The manual is the `docs` folder of the package.
 
 #![deny(unsafe_code)]
 
