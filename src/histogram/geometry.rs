@@ -40,7 +40,7 @@ impl Geometry {
     /// Whether `value` has a bucket to itself, whose index is the value.
     #[inline(always)]
     pub(crate) fn is_exact(self, value: u64) -> bool {
-        value < 2 << BITS[2] && value < 2 << self.bits
+        value >> self.bits < 2
     }
 
     #[inline(always)]

@@ -24,10 +24,12 @@ type Block = [OnceBox<Chunk>; CHUNKS_PER_BLOCK];
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct LiveHistogram {
-    /// The extremes of the values that share a bucket. The others show in the buckets.
+    /// The extremes, but for short values that have a bucket each and show there.
     min: Word,
     max: Word,
-    blocks: [OnceBox<Block>; BLOCKS],
+    /// In place, which spares the shortest calls a load and a cache line.
+    first: Block,
+    later: [OnceBox<Block>; BLOCKS - 1],
 }
 
 /// A sample that is one store away from being recorded.
@@ -47,8 +49,8 @@ impl Prepared<'_> {
 
 impl Default for LiveHistogram {
     fn default() -> Self {
-        let blocks = std::array::from_fn(|_| OnceBox::new());
-        Self { min: Word(AtomicU64::new(u64::MAX)), max: Word::default(), blocks }
+        let (first, later) = (Block::default(), std::array::from_fn(|_| OnceBox::new()));
+        Self { min: Word(AtomicU64::new(u64::MAX)), max: Word::default(), first, later }
     }
 }
 
@@ -63,7 +65,7 @@ impl LiveHistogram {
     #[inline(always)]
     pub(crate) fn prepare(&self, geometry: Geometry, value: u64) -> Option<Prepared<'_>> {
         // Relaxed loads: only this thread writes the buckets.
-        let (bucket, word) = if geometry.is_exact(value) {
+        let (bucket, word) = if value < BUCKETS_PER_BLOCK as u64 && geometry.is_exact(value) {
             // The shortest calls, beside which our cost shows most, need no extremes and no sum.
             let bucket = self.bucket(value as u32)?;
             (bucket, bucket.load(Relaxed) + 1)
@@ -82,9 +84,14 @@ impl LiveHistogram {
     }
 
     #[inline(always)]
+    fn block(&self, at: usize) -> Option<&Block> {
+        at.checked_sub(1).map_or(Some(&self.first), |later| self.later.get(later)?.get())
+    }
+
+    #[inline(always)]
     fn bucket(&self, index: u32) -> Option<&AtomicU64> {
         let index = index as usize;
-        let block = self.blocks.get(index / BUCKETS_PER_BLOCK)?.get()?;
+        let block = self.block(index / BUCKETS_PER_BLOCK)?;
         let chunk = block[index / BUCKETS_PER_CHUNK % CHUNKS_PER_BLOCK].get()?;
         Some(&chunk[index % BUCKETS_PER_CHUNK])
     }
@@ -96,10 +103,10 @@ impl LiveHistogram {
             return;
         }
         let index = index as usize;
-        let block = &self.blocks[index / BUCKETS_PER_BLOCK];
-        if afford(size_of::<Chunk>() + block.get().map_or(size_of::<Block>(), |_| 0)) {
-            block.get_or_init(boxed)[index / BUCKETS_PER_CHUNK % CHUNKS_PER_BLOCK]
-                .get_or_init(boxed);
+        let (at, block) = (index / BUCKETS_PER_BLOCK, self.block(index / BUCKETS_PER_BLOCK));
+        if afford(size_of::<Chunk>() + block.map_or(size_of::<Block>(), |_| 0)) {
+            let block = block.unwrap_or_else(|| self.later[at - 1].get_or_init(boxed));
+            block[index / BUCKETS_PER_CHUNK % CHUNKS_PER_BLOCK].get_or_init(boxed);
         }
     }
 
@@ -116,7 +123,7 @@ impl LiveHistogram {
 
     pub(crate) fn read(&self, geometry: Geometry) -> Distribution {
         let (mut counts, mut total) = (Vec::new(), 0);
-        for (block_at, block) in present(&self.blocks) {
+        for (block_at, block) in (0..BLOCKS).filter_map(|at| Some((at, self.block(at)?))) {
             for (chunk_at, chunk) in present(block) {
                 let first = block_at * BUCKETS_PER_BLOCK + chunk_at * BUCKETS_PER_CHUNK;
                 for (index, bucket) in (first as u32..).zip(chunk) {
