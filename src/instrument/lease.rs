@@ -84,6 +84,7 @@ pub(super) fn is_thread_untimed() -> bool {
 pub(super) static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// Stops, in a forked child, every engine of the parent, whose locks may be held for ever.
+#[cfg(unix)]
 pub(crate) fn after_fork() {
     FORKS.fetch_add(1, Relaxed);
     let _ = HOLDINGS.try_with(|holdings| {

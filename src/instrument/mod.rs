@@ -30,6 +30,7 @@ mod work_fields;
 pub(crate) use engine::Engine;
 pub use guards::{Sample, Scope, Site, Timer};
 pub use layer::LatencyLayer;
+#[cfg(unix)]
 pub(crate) use lease::after_fork;
 pub(crate) use subscriber::Standalone;
 pub use work::Work;
