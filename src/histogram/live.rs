@@ -3,13 +3,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::{Distribution, Geometry, SharedHistogram};
 use crate::sync::{AtomicU64, OnceBox, Word, boxed};
 
-const BUCKETS_PER_CHUNK: usize = 64;
-const CHUNKS_PER_BLOCK: usize = 16;
+const BUCKETS_PER_CHUNK: usize = if cfg!(tracing_latency_loom) { 4 } else { 64 };
+const CHUNKS_PER_BLOCK: usize = if cfg!(tracing_latency_loom) { 4 } else { 16 };
 const BUCKETS_PER_BLOCK: usize = BUCKETS_PER_CHUNK * CHUNKS_PER_BLOCK;
 /// Values of this many bits (4.9 hours) or fewer fit. Longer ones are rare enough to take a lock.
-const VALUE_BITS: u32 = 44;
+const VALUE_BITS: u32 = if cfg!(tracing_latency_loom) { 6 } else { 44 };
 /// Enough for `VALUE_BITS` at three digits, where a block is one doubling.
-const BLOCKS: usize = 35;
+const BLOCKS: usize = if cfg!(tracing_latency_loom) { 3 } else { 35 };
 const COUNT_BITS: u32 = if cfg!(tracing_latency_loom) { 1 } else { 24 };
 const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
 

@@ -20,7 +20,7 @@ use super::routes::{Routes, Texts};
 use super::slot::Handle;
 use crate::Loss;
 use crate::record::{Shard, WorkShard};
-use crate::sync::{Mutex, lock};
+use crate::sync::{Mutex, lock, per_thread};
 
 /// What one thread keeps for one engine.
 #[derive(Debug, Default)]
@@ -61,9 +61,10 @@ struct Holdings {
     late_frames: Vec<(u64, Frames)>,
 }
 
-struct HandBack;
+/// Hands the thread's leases back when it is dropped.
+pub(super) struct HandBack;
 
-thread_local! {
+per_thread! {
     /// With no destructor, this costs no check to reach, and outlives every other thread-local.
     static HOLDINGS: ManuallyDrop<RefCell<Holdings>> = const { Holdings::none() };
     static HAND_BACK: HandBack = const { HandBack };
@@ -77,7 +78,7 @@ pub(crate) fn leave_thread_untimed() {
 }
 
 pub(super) fn is_thread_untimed() -> bool {
-    UNTIMED.get()
+    UNTIMED.with(Cell::get)
 }
 
 /// How many forks lie between the first process and this one. Relaxed: a child has one thread.

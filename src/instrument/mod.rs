@@ -16,6 +16,8 @@ mod layer;
 mod lease;
 mod log_bridge;
 mod macros;
+#[cfg(tracing_latency_loom)]
+mod models;
 mod open;
 mod routes;
 #[cfg(feature = "otlp")]

@@ -6,6 +6,8 @@ mod budget;
 mod catalog;
 mod collect;
 mod labels;
+#[cfg(tracing_latency_loom)]
+mod models;
 mod node;
 mod shard;
 mod slowest;
@@ -14,7 +16,7 @@ mod work;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, PoisonError};
 
 use self::budget::Budget;
 use self::catalog::Catalog;
@@ -30,6 +32,7 @@ pub(crate) use self::work::{Declared, Shape, WorkShard};
 use crate::clock::Ticker;
 use crate::config::Settings;
 use crate::histogram::Geometry;
+use crate::sync::{RwLock, RwLockReadGuard};
 use crate::{Loss, Peak};
 
 /// All that one recorder has measured.

@@ -34,7 +34,7 @@ pub(super) struct Tally {
 }
 
 /// A power of two, so that finding the next place takes no division.
-const RING: usize = RECENT_CALLS.next_power_of_two();
+const RING: usize = if cfg!(tracing_latency_loom) { 2 } else { RECENT_CALLS.next_power_of_two() };
 
 /// A ring of `(end in ticks, wall in nanoseconds)`. An end of 0 marks an unused place.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::Recorder;
@@ -10,7 +10,7 @@ use crate::Snapshot;
 use crate::analysis::work::{Comparison, Crossover, compare};
 use crate::record::Store;
 use crate::snapshot::NameWork;
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 /// How often the worker refreshes thresholds when nothing else does.
 const PERIOD: Duration = Duration::from_millis(250);

@@ -1,15 +1,28 @@
 //! The concurrency primitives that recording is built on, in one place so that loom can swap them.
 
-use std::sync::PoisonError;
+#[cfg(tracing_latency_loom)]
+mod modelled;
+
 use std::sync::atomic::Ordering::Relaxed;
-pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64};
-pub(crate) use std::sync::{Mutex, MutexGuard};
 
-pub(crate) use once_cell::race::OnceBox;
+#[cfg(tracing_latency_loom)]
+pub(crate) use self::modelled::*;
+#[cfg(not(tracing_latency_loom))]
+pub(crate) use self::real::*;
 
-/// Locks, whatever happened to an earlier holder: we must not spread a panic to other threads.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+#[cfg(not(tracing_latency_loom))]
+mod real {
+    use std::sync::PoisonError;
+    pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64};
+    pub(crate) use std::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+    pub(crate) use std::thread_local as per_thread;
+
+    pub(crate) use once_cell::race::OnceBox;
+
+    /// Locks, whatever happened to an earlier holder: we must not spread a panic to other threads.
+    pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 macro_rules! relaxed {
