@@ -83,8 +83,10 @@ impl GpuTimer {
     ) -> Result<(), DriverError> {
         let unsupported = DriverError(sys::CUresult::CUDA_ERROR_NOT_SUPPORTED);
         let stream = self.stream.as_ref().ok_or(unsupported)?;
-        let (mut scope, address) = (self.transfer_scope(direction, bytes), Cell::new(None));
+        let (mut scope, address) = (self.transfer_scope(direction, 0), Cell::new(None));
         copy(stream, &address).inspect_err(|_| scope.fail())?;
+        // Only now: a copy that was refused takes no time, and its bytes would inflate throughput.
+        scope.work(Work::new().bytes(bytes as u64));
         scope.set_pinned(|lane| lane.is_pinned(address.get()?));
         Ok(())
     }

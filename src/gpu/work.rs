@@ -51,7 +51,11 @@ impl HeldWork {
     /// it would show a throughput that no GPU has.
     fn release(self, store: &Store) {
         let last = Arc::into_inner(self.0).and_then(|parts| parts.into_inner().ok());
-        if let Some(Parts { owed: 0, times, declared: Some((node, work)) }) = last {
+        let Some(Parts { owed, times, declared: Some((node, work)) }) = last else { return };
+        if store.ran_on_cpu(work) {
+            // A busy stream passes both markers at once, however long the CPU took between them.
+            store.record_work(node, work, Times { gpu: None, ..times });
+        } else if owed == 0 {
             store.record_work(node, work, times);
         }
     }

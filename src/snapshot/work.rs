@@ -12,6 +12,12 @@ pub(crate) const CPU: &str = "cpu";
 /// The backend of any other call that names none.
 pub(crate) const GPU: &str = "gpu";
 
+/// Whether a backend is a way of using the CPU. Any other is taken for a GPU.
+pub(crate) fn is_cpu(backend: &str) -> bool {
+    let starts = [CPU, "simd", "scalar", "avx", "sse", "neon", "rayon", "parallel"];
+    starts.iter().any(|start| backend.starts_with(start))
+}
+
 /// Which way a transfer copies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]

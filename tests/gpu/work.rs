@@ -95,14 +95,14 @@ fn a_guard_times_any_copy_and_marks_the_span_around_it() {
 }
 
 #[test]
-fn a_copy_that_fails_gives_its_error_and_counts_as_failed() {
+fn a_copy_that_fails_gives_its_error_and_counts_as_failed_with_no_bytes() {
     on_stand_in(|| {
         let rig = Rig::new();
         let mut target = rig.kernels.stream.alloc_zeros::<u8>(8).unwrap();
         let code = CUresult::CUDA_ERROR_INVALID_VALUE;
         standin::fail(c"cuMemcpyHtoDAsync_v2", 1, code);
         assert_eq!(rig.timer.memcpy_htod(&[1; 8], &mut target), Err(DriverError(code)));
-        let expected = "gpu device=0 transfer=h2d failed=true: 1 calls, 8 B, 0ns";
+        let expected = "gpu device=0 transfer=h2d failed=true: 1 calls, 0 B, 0ns";
         assert_eq!(work(&rig.finish(), "copy h2d"), [expected]);
     });
 }
@@ -168,6 +168,24 @@ fn work_is_never_taken_over_the_time_to_launch_it_but_runs_on_the_host_without_a
         assert_eq!(work(&snapshot, "step"), ["cpu: 1 calls, 5 B, 1ms"]);
         assert_eq!((work(&snapshot, "scope"), gpu(&snapshot, "step").0), (vec![], 0));
         assert_eq!(losses(&snapshot), [(Loss::GpuSkipped, 2), (Loss::GpuUnbound, 1)]);
+    });
+}
+
+#[test]
+fn work_that_names_the_cpu_is_taken_over_wall_time_whatever_the_stream_did() {
+    on_stand_in(|| {
+        let rig = Rig::new();
+        let _bound = rig.timer.bind();
+        let step = || {
+            let span = info_span!("step", gpu = true, work.bytes = 5, work.backend = "simd");
+            span.in_scope(|| rig.sleep(MS));
+        };
+        capture(&rig.kernels.stream, step);
+        rig.launch(10 * MS);
+        step();
+        let snapshot = rig.finish();
+        assert_eq!(gpu(&snapshot, "step"), (1, Duration::ZERO));
+        assert_eq!(work(&snapshot, "step"), ["simd: 2 calls, 10 B, 2ms"]);
     });
 }
 

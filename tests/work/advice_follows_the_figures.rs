@@ -101,6 +101,31 @@ fn pageable_copies_are_set_against_pinned_ones() {
 }
 
 #[test]
+fn a_slow_copy_has_advice_too() {
+    let rig = Rig::with_peak("h2d:20GB/s,gpu:100GB/s");
+    for (name, way) in [("up", Direction::HostToDevice), ("move", Direction::DeviceToDevice)] {
+        rig.call(name, 1_000_000, Work::new().bytes(4_000_000).transfer(way));
+    }
+    let report = words(&rig.snapshot());
+    assert_has(&report, "Critical at 20.0%: up on gpu H2D, 2Mi–4Mi bytes: its copies reach 4.00");
+    assert_has(&report, "its copies reach 4.00 GB/s of 100 GB/s, which each byte uses twice");
+}
+
+#[test]
+fn advice_is_spelled_out_once_for_a_name_at_its_worst_size() {
+    let rig = Rig::with_peak("10GB/s");
+    for name in ["first", "second"] {
+        for (bytes, ns) in [(1_000, 500), (4_000, 2_000), (16_000, 16_000), (64_000, 32_000)] {
+            rig.call(name, ns, Work::new().bytes(bytes));
+        }
+    }
+    let page = markdown(&rig.snapshot());
+    assert_eq!(page.matches("Read memory in order").count(), 2, "{page}");
+    assert_has(&page, "Critical at 10.0%: second on cpu, 8Ki–16Ki bytes: memory-bound");
+    assert_has(&page, "goes for 3 more size classes, from 512–1Ki bytes to 32Ki–64Ki bytes.");
+}
+
+#[test]
 fn above_the_peak_is_shown_and_explained() {
     let rig = Rig::with_peak("100GFLOP/s,10GB/s");
     rig.call("cached", 1_000, Work::new().bytes(35_000));

@@ -57,11 +57,11 @@ pub(super) fn advise(finding: &Finding, evidence: &Evidence<'_>) -> Vec<Advice> 
     let too_small =
         too_small(finding, evidence.line).filter(|_| slow || (on_gpu && unjudged_kernel));
     let pinned_bytes_per_second = evidence.pinned_bytes_per_second;
-    let bound = finding.bound.filter(|_| slow && too_small.is_none() && finding.transfer.is_none());
+    let pageable = finding.pinned == Some(false);
+    let bound = finding.bound.filter(|_| slow && too_small.is_none() && !pageable);
     let all = [
         too_small,
-        (finding.pinned == Some(false))
-            .then_some(Advice::PageableCopies { pinned_bytes_per_second }),
+        pageable.then_some(Advice::PageableCopies { pinned_bytes_per_second }),
         (slow && evidence.copies_inside).then_some(Advice::CopiesInside),
         bound.map(|bound| match bound {
             Bound::Memory => Advice::MemoryBound,

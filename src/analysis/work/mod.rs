@@ -37,11 +37,11 @@ pub use comparison::{Comparison, Side};
 pub use crossover::{Crossing, Crossover};
 pub use fit::{Line, Point};
 pub use rates::{Rates, SizeClass};
-pub(crate) use roofline::is_cpu;
 pub use roofline::{Bound, RoofSource};
 pub use throughput::{SizeThroughput, Throughput, Transfer, Transfers};
 
 pub use crate::snapshot::Unit;
+pub(crate) use crate::snapshot::is_cpu;
 
 use std::collections::BTreeMap;
 

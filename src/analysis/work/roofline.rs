@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Rates;
-use crate::snapshot::{CPU, GPU, WorkKind};
+use crate::snapshot::{CPU, GPU, WorkKind, is_cpu};
 use crate::{Direction, Roof, Snapshot};
 
 /// Where a roof's figures come from.
@@ -32,12 +32,6 @@ pub enum Bound {
     Memory,
     /// Its arithmetic takes at least as long as moving its bytes.
     Compute,
-}
-
-/// Whether a backend is a way of using the CPU. Any other is taken for a GPU.
-pub(crate) fn is_cpu(backend: &str) -> bool {
-    let starts = [CPU, "simd", "scalar", "avx", "sse", "neon", "rayon", "parallel"];
-    starts.iter().any(|start| backend.starts_with(start))
 }
 
 /// The roof for calls of this kind, if any figure of it is known.

@@ -79,6 +79,13 @@ impl Store {
         }
     }
 
+    /// Whether a call says that it ran on the CPU, and is no copy.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn ran_on_cpu(&self, work: Declared) -> bool {
+        let backend = work.shape.backend().map(|id| self.shared.work.backends.name(id));
+        backend.is_some_and(crate::snapshot::is_cpu) && !work.shape.is_transfer()
+    }
+
     /// If `wants_own`, and the caps allow it, gives the caller a cell for more calls of this kind.
     fn add_work(
         &self,

@@ -1,8 +1,8 @@
 //! Puts a finding's advice into words, with the figures that it follows from.
 
 use super::figures::{digits, nanos, percent, rate, whole};
-use crate::Snapshot;
 use crate::work::{Advice, Bound, Finding, RoofSource, Unit, is_cpu};
+use crate::{Direction, Snapshot};
 
 /// The diagnosis, and what to do about it.
 pub(super) fn words(advice: Advice, finding: &Finding, snapshot: &Snapshot) -> (String, String) {
@@ -24,6 +24,7 @@ pub(super) fn words(advice: Advice, finding: &Finding, snapshot: &Snapshot) -> (
             format!("the CPU is faster below {} {}", whole(crossover), finding.size.unit),
             "Send this size there.".into(),
         ),
+        Advice::MemoryBound if finding.transfer.is_some() => slow_copies(finding),
         Advice::MemoryBound => (
             format!("memory-bound{}", against_roof(finding, Bound::Memory)),
             match on_cpu {
@@ -61,6 +62,19 @@ pub(super) fn words(advice: Advice, finding: &Finding, snapshot: &Snapshot) -> (
         ),
         Advice::AbovePeak => above_peak(finding, snapshot),
     }
+}
+
+fn slow_copies(finding: &Finding) -> (String, String) {
+    let [achieved, peak] = [finding.rates.bytes_per_second, finding.roof.bytes_per_second()]
+        .map(|it| rate(it.unwrap_or(0.0), Unit::Bytes));
+    let within = finding.transfer == Some(Direction::DeviceToDevice);
+    let twice = if within { ", which each byte uses twice" } else { "" };
+    let remedy = match (within, finding.pinned) {
+        (true, _) => "Copy in fewer, larger pieces, and look for other work on the device.",
+        (false, Some(true)) => "Copy in fewer, larger pieces, and look for other use of the link.",
+        (false, _) => "Copy in fewer, larger pieces, and check that the host memory is pinned.",
+    };
+    (format!("its copies reach {achieved} of {peak}{twice}"), remedy.into())
 }
 
 fn against_roof(finding: &Finding, bound: Bound) -> String {

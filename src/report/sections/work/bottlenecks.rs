@@ -1,15 +1,16 @@
 //! How far each name and size class is from its roof, and what to do about it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::mem::discriminant;
 
 use super::MOST_LINES;
 use super::advice::words;
 use super::figures::{digits, figure, percent, place, place_of, rate, size_class};
-use crate::Snapshot;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::counted;
 use crate::report::sections::{Source, left_out};
-use crate::work::{Advice, BottleneckSummary, Bound, Finding, RoofSource, Unit, is_cpu};
+use crate::work::{Advice, BottleneckSummary, Bound, Finding, RoofSource, SizeClass, Unit, is_cpu};
+use crate::{Direction, Snapshot};
 
 /// The most findings whose advice a page spells out.
 const MOST_ADVISED: usize = 60;
@@ -17,6 +18,8 @@ const MOST_ADVISED: usize = 60;
 const KEY: &str = "Efficiency is achieved over attainable: critical below 25%, severe below 50%, \
                    moderate below 75%. CV is the spread of time per unit of work, less outliers: \
                    unstable above 15%.";
+const NO_LINK: &str = "A copy to or from the host has no efficiency until TRACING_LATENCY_PEAK has \
+                       a figure for its direction, such as h2d:25GB/s.";
 
 pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let found = source.snapshot.bottlenecks();
@@ -69,16 +72,63 @@ pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {
     if found.findings.iter().any(|it| it.rates.bytes == 0 && it.rates.flops == 0) {
         blocks.push(Block::Footnote("An efficiency needs work.bytes, work.flops or both.".into()));
     }
-    let mut advised = found.findings.iter().filter(|finding| !finding.advice.is_empty());
-    for finding in advised.by_ref().take(MOST_ADVISED) {
-        let each = finding.advice.iter().map(|&advice| words(advice, finding, source.snapshot));
-        let each: Vec<_> = each.map(|(why, remedy)| format!("{why}. {remedy}")).collect();
+    let is_unjudged_copy = |it: &Finding| {
+        it.roof_source.is_none() && it.transfer.is_some_and(|way| way != Direction::DeviceToDevice)
+    };
+    if found.findings.iter().any(is_unjudged_copy) {
+        blocks.push(Block::Footnote(NO_LINK.into()));
+    }
+    let advised = each_advice_once(&found.findings);
+    for (finding, advice) in advised.iter().take(MOST_ADVISED) {
+        let each = advice.iter().map(|(advice, other_sizes)| {
+            let (why, remedy) = words(*advice, finding, source.snapshot);
+            format!("{why}. {remedy}{}", likewise(other_sizes))
+        });
+        let each: Vec<_> = each.collect();
         let grade = Some(grade(finding)).filter(|grade| !grade.is_empty());
         let grade = grade.unwrap_or_else(|| "Note: ".into());
         blocks.push(Block::Note(format!("{grade}{}: {}", subject(finding), each.join(" Also, "))));
     }
-    blocks.extend(left_out(advised.count(), "more finding"));
+    blocks.extend(left_out(advised.len().saturating_sub(MOST_ADVISED), "more finding"));
     blocks
+}
+
+/// A piece of advice, and the other size classes that have it too.
+type Shared = (Advice, BTreeSet<SizeClass>);
+
+/// Gives each kind of advice for a name and place to the first finding that has it, the worst.
+fn each_advice_once(findings: &[Finding]) -> Vec<(&Finding, Vec<Shared>)> {
+    let topic = |it: &Finding, advice: &Advice| {
+        // The explanation depends on which peak was beaten.
+        let beat_memory = *advice == Advice::AbovePeak && it.bound == Some(Bound::Memory);
+        (it.target.clone(), it.name.clone(), place_of(it), discriminant(advice), beat_memory)
+    };
+    let mut sizes: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for it in findings {
+        for advice in &it.advice {
+            sizes.entry(topic(it, advice)).or_default().insert(it.size);
+        }
+    }
+    let each = findings.iter().map(|it| {
+        let unsaid = it.advice.iter().filter_map(|advice| {
+            let mut others = sizes.remove(&topic(it, advice))?;
+            others.remove(&it.size);
+            Some((*advice, others))
+        });
+        (it, unsaid.collect::<Vec<_>>())
+    });
+    each.filter(|(_, advice)| !advice.is_empty()).collect()
+}
+
+fn likewise(sizes: &BTreeSet<SizeClass>) -> String {
+    let names: Vec<_> = sizes.iter().copied().map(size_class).collect();
+    let which = match &names[..] {
+        [] => return String::new(),
+        [only] => only.clone(),
+        [first, second] => format!("{first} and {second}"),
+        [first, .., last] => format!("{} more size classes, from {first} to {last}", names.len()),
+    };
+    format!(" The same goes for {which}.")
 }
 
 fn is_fault(advice: &Advice) -> bool {
