@@ -171,6 +171,24 @@ impl Ticker {
         Moment { ticks, unix_us }
     }
 
+    /// About how much of a span's wall time is spent on timing it. `None` for a manual clock.
+    ///
+    /// That work scales with the machine as a reading of the clock does, and readings can be timed
+    /// in microseconds without recording anything.
+    pub(crate) fn span_cost_ns(&self) -> Option<u64> {
+        /// How many readings take as long as the wall time of an empty span.
+        const READINGS_PER_SPAN: u64 = if cfg!(debug_assertions) { 128 } else { 8 };
+        if let Source::Manual(_) = self.source {
+            return None;
+        }
+        let one_try = |_| {
+            let start = self.now();
+            (0..READINGS_PER_SPAN).fold(start, |_, _| self.now()).saturating_sub(start)
+        };
+        // The least, since being preempted only adds. A coarse clock is off by a tick in any case.
+        (0..16).map(one_try).min().map(|ticks| self.ns(ticks.max(1)))
+    }
+
     /// The time of day of an earlier reading.
     pub(crate) fn unix_us(&self, ticks: u64, now: Moment) -> u64 {
         now.unix_us.saturating_sub(self.ns(now.ticks.saturating_sub(ticks)) / 1000)

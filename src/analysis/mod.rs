@@ -3,6 +3,7 @@
 pub(crate) mod blocking;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
+pub(crate) mod own_cost;
 #[cfg(feature = "cli")]
 pub(crate) mod select;
 pub(crate) mod tail;

@@ -2,6 +2,7 @@ use std::cmp::Reverse;
 use std::ops::Deref;
 use std::time::Duration;
 
+use super::own_cost::OwnCost;
 use crate::snapshot::{Cell, Name, Path, Place};
 use crate::{Distribution, Series, Snapshot};
 
@@ -39,6 +40,7 @@ pub struct Node {
     label_sets: Vec<Series>,
     children: Vec<Node>,
     pub(crate) self_ns: u128,
+    pub(crate) own_cost: OwnCost,
     /// An index into the snapshot's names.
     pub(crate) name_index: usize,
 }
@@ -46,7 +48,7 @@ pub struct Node {
 impl Snapshot {
     /// The call tree. Each path has its own percentiles and self time.
     pub fn tree(&self) -> CallTree {
-        let shown = self.paths_to_show();
+        let (shown, own_costs) = (self.paths_to_show(), self.own_costs());
         let mut tree = CallTree::default();
         let mut children = vec![Vec::new(); self.paths.len()];
         let mut has_node = vec![false; self.names.len()];
@@ -54,6 +56,7 @@ impl Snapshot {
         for (index, path) in self.paths.iter().enumerate().rev().filter(|&(index, _)| shown[index])
         {
             let mut node = Node::new(&self.names[path.name], path);
+            node.own_cost = own_costs[index];
             node.children = std::mem::take(&mut children[index]);
             node.children.reverse();
             has_node[path.name] = true;
@@ -177,6 +180,7 @@ impl Node {
             label_sets,
             children: Vec::new(),
             self_ns: path.self_ns,
+            own_cost: OwnCost::default(),
             name_index: path.name,
         }
     }

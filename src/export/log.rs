@@ -46,9 +46,9 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, has_logger: bool) ->
             percentiles = others,
         );
     }
-    match report::loss_line(snapshot) {
-        Some(pending) if snapshot.losses.is_empty() => {
-            tracing::event!(target: TARGET, parent: None, Level::INFO, "{pending}");
+    match report::status_if_notable(snapshot) {
+        Some(unfinished) if snapshot.losses.is_empty() => {
+            tracing::event!(target: TARGET, parent: None, Level::INFO, "{unfinished}");
         }
         Some(lost) => tracing::event!(target: TARGET, parent: None, Level::WARN, "{lost}"),
         None => {}

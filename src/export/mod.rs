@@ -89,9 +89,9 @@ impl Exporter {
             // If stderr fails too, there is nowhere left to say so.
             let _ = Stream::Stderr.report(reports.for_a_stream(), Format::Text, &options);
         } else if !self.sinks.iter().any(Sink::shows_losses)
-            // GPU samples that are only pending are no news until the end.
+            // Open spans and pending GPU samples are no news until the end.
             && (reports.sums_up || !(self.said_what_was_lost || reports.total.losses.is_empty()))
-            && let Some(lost) = report::loss_line(&reports.total)
+            && let Some(lost) = report::status_if_notable(&reports.total)
         {
             self.said_what_was_lost = true;
             warn(lost);

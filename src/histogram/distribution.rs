@@ -149,6 +149,10 @@ impl Distribution {
         Self::new(geometry, samples.iter().map(|&ns| (geometry.index(ns), 1)), sum, extremes)
     }
 
+    pub(crate) fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
     pub(crate) fn sum_ns(&self) -> u128 {
         self.sum
     }

@@ -16,6 +16,7 @@ pub(super) struct Ledger {
     pub(super) thresholds: Thresholds,
     pub(super) process: Process,
     start: Moment,
+    span_cost_ns: Option<u64>,
     /// Held while reading, so that baselines move in the order of their readings.
     baselines: Mutex<Baselines>,
 }
@@ -38,6 +39,7 @@ impl Ledger {
             start_unix_us: start.unix_us,
         };
         Self {
+            span_cost_ns: engine.store.clock.span_cost_ns(),
             engine,
             thresholds: Thresholds::default(),
             process,
@@ -85,6 +87,7 @@ impl Ledger {
             start_unix_us: self.start.unix_us,
             end_unix_us: now.unix_us.max(self.start.unix_us),
             elapsed_ns: clock.ns(now.ticks.saturating_sub(self.start.ticks)).into(),
+            span_cost_ns: self.span_cost_ns,
             ..self.engine.read(why, now)
         }
     }

@@ -58,6 +58,11 @@ pub(super) enum Value {
     Nanos(u128),
     /// A percentile with too few samples behind it.
     RoughNanos(u64),
+    /// A time of which our own cost may be a good part. It can be rough as well.
+    ShortNanos {
+        ns: u64,
+        rough: bool,
+    },
     /// A fraction, shown as a whole percentage.
     Share(f64),
     /// A fraction, shown as a percentage with two decimals.
@@ -79,7 +84,9 @@ impl Table {
         let mut values = self.rows.iter().flat_map(|row| &row.values);
         let key = "~ too few samples for this percentile: it is the longest one";
         values
-            .any(|value| matches!(value, Value::RoughNanos(_)))
+            .any(|value| {
+                matches!(value, Value::RoughNanos(_) | Value::ShortNanos { rough: true, .. })
+            })
             .then(|| Block::Footnote(key.into()))
     }
 
@@ -125,6 +132,17 @@ impl Value {
             ns => Self::time(ns),
         }
     }
+
+    /// Marks a time that is below `limit_ns` as too short to trust.
+    pub(super) fn trusted_from(self, limit_ns: u64) -> Self {
+        match self {
+            Self::Nanos(ns) if ns < limit_ns.into() => {
+                Self::ShortNanos { ns: ns as u64, rough: false }
+            }
+            Self::RoughNanos(ns) if ns < limit_ns => Self::ShortNanos { ns, rough: true },
+            trusted => trusted,
+        }
+    }
 }
 
 impl fmt::Display for Value {
@@ -135,6 +153,9 @@ impl fmt::Display for Value {
             Self::Count(count) | Self::Faults(count) => f.write_str(&number::grouped(count, ',')),
             Self::Nanos(ns) => f.write_str(&number::time(ns)),
             Self::RoughNanos(ns) => write!(f, "~{}", number::time(ns)),
+            Self::ShortNanos { ns, rough } => {
+                write!(f, "≤{}{}", if rough { "~" } else { "" }, number::time(ns))
+            }
             Self::Share(fraction) => f.write_str(&number::percent(fraction, 0)),
             Self::Rate(fraction) => f.write_str(&number::percent(fraction, 2)),
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Options, loss_line, rows};
+use super::{Options, rows, status_if_notable};
 use crate::Snapshot;
 
 pub(crate) fn log_lines(
@@ -23,5 +23,5 @@ pub(crate) fn log_lines(
         line.push('\n');
         out.write_all(line.as_bytes())?;
     }
-    loss_line(snapshot).map_or(Ok(()), |losses| writeln!(out, "tracing_latency: {losses}"))
+    status_if_notable(snapshot).map_or(Ok(()), |line| writeln!(out, "tracing_latency: {line}"))
 }

@@ -8,6 +8,7 @@ pub(crate) mod fit;
 mod folded;
 mod format;
 mod hlog;
+mod hlog_histogram;
 #[cfg(feature = "html")]
 mod html;
 mod log;
@@ -28,6 +29,7 @@ pub(crate) use log::log_lines;
 #[cfg(feature = "otlp")]
 pub(crate) use prometheus::bounds_ns;
 pub(crate) use rows::rows;
+pub(crate) use sections::losses::status_if_notable;
 
 use crate::Snapshot;
 
@@ -105,7 +107,8 @@ pub(crate) fn write(
     }
 }
 
-/// What was lost, in one line, for the formats that have no place to say it. `None` if nothing was.
+/// What was lost or is pending, in one line, without the open spans. `None` if nothing is.
+#[cfg(feature = "cli")]
 pub(crate) fn loss_line(snapshot: &Snapshot) -> Option<String> {
     let parts = [
         sections::losses::line(&snapshot.losses),
@@ -164,6 +167,9 @@ mod tests {
                 .to_owned()
                 + "count=200 failed=0 sum=12000000 min=40000 mean=60000 max=80000 stdev=14135 p99.9=80000"
         );
-        assert!(out.ends_with("ran backwards (taken as 0 ns): 1\n"), "{out}");
+        assert!(
+            out.ends_with("as 0 ns): 1; 1 span still open (oldest: accept_loop, 1.6 s)\n"),
+            "{out}"
+        );
     }
 }

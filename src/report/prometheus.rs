@@ -1,7 +1,7 @@
 //! Prometheus text exposition, as node_exporter's textfile collector reads it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
 use super::number::seconds;
@@ -41,19 +41,22 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
         }
     }
 
-    let mut page = Page { out, family: String::new(), heading: None };
+    let mut page = Page { out, family: String::new(), heading: None, lines: String::new() };
+    // Thousands of series have dozens of lines each, so what lines share is written out once.
+    let bounds: Vec<_> = bounds_ns().map(|ns| (ns, format!("{}\"}} ", seconds(ns)))).collect();
+    let percentiles: Vec<_> =
+        options.file_percentiles().iter().map(|&p| (p, format!("{p}\"}} "))).collect();
     for (measure, help) in HISTOGRAMS {
         page.family(&format!("{measure}_seconds"), "histogram", help);
         for (_, labels, samples) in measured.iter().filter(|each| each.0 == measure) {
-            page.histogram(labels, samples)?;
+            page.histogram(labels, samples, &bounds)?;
         }
     }
     page.family("percentile_seconds", "gauge", "A percentile of all samples so far.");
     for (measure, labels, samples) in &measured {
-        for &p in options.file_percentiles() {
-            let labels = format!("{labels},measure=\"{measure}\",percentile=\"{p}\"");
-            page.sample("", &labels, seconds(samples.percentile_ns(p).unwrap_or_default()))?;
-        }
+        let start = format!("{{{labels},measure=\"{measure}\",percentile=\"");
+        let at = |p| seconds(samples.percentile_ns(p).unwrap_or_default());
+        page.samples(&start, percentiles.iter().map(|(p, rest)| (rest.as_str(), at(*p))))?;
     }
     let completed = || series.iter().filter(|(series, _)| !series.wall().is_empty());
     page.family("calls_total", "counter", "Calls that completed, failed or not.");
@@ -96,6 +99,7 @@ struct Page<'a> {
     family: String,
     /// Held back until the family's first sample, so that an empty family is left out.
     heading: Option<String>,
+    lines: String,
 }
 
 impl Page<'_> {
@@ -105,22 +109,44 @@ impl Page<'_> {
     }
 
     fn sample(&mut self, suffix: &str, labels: &str, value: impl Display) -> io::Result<()> {
-        let (heading, family) = (self.heading.take().unwrap_or_default(), &self.family);
-        let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
-        let line = format!("{heading}{family}{suffix}{open}{labels}{close} {value}\n");
-        self.out.write_all(line.as_bytes())
+        let (open, close) = if labels.is_empty() { ("", " ") } else { ("{", "} ") };
+        self.samples(&[suffix, open, labels].concat(), [(close, value)])
     }
 
-    fn histogram(&mut self, labels: &str, samples: &Distribution) -> io::Result<()> {
+    /// Lines that go on alike after the family's name, and then each have their own text and value.
+    fn samples<'a>(
+        &mut self,
+        alike: &str,
+        each: impl IntoIterator<Item = (&'a str, impl Display)>,
+    ) -> io::Result<()> {
+        let start = [&self.family, alike].concat();
+        self.lines.clear();
+        self.lines.extend(self.heading.take());
+        for (text, value) in each {
+            self.lines += &start;
+            self.lines += text;
+            writeln!(self.lines, "{value}").map_err(io::Error::other)?;
+        }
+        self.out.write_all(self.lines.as_bytes())
+    }
+
+    /// Each of the `bounds` comes with its line's text from the bound to the value.
+    fn histogram(
+        &mut self,
+        labels: &str,
+        samples: &Distribution,
+        bounds: &[(u64, String)],
+    ) -> io::Result<()> {
         let mut buckets = samples.buckets().peekable();
         let mut count = 0u64;
-        for bound in bounds_ns() {
+        let counts = bounds.iter().map(|(bound, text)| {
             // An HDR bucket that spans the bound counts as below it, as a sample on the bound must.
-            while let Some(bucket) = buckets.next_if(|bucket| bucket.low <= bound) {
+            while let Some(bucket) = buckets.next_if(|bucket| bucket.low <= *bound) {
                 count = count.saturating_add(bucket.count);
             }
-            self.sample("_bucket", &format!("{labels},le=\"{}\"", seconds(bound)), count)?;
-        }
+            (text.as_str(), count)
+        });
+        self.samples(&format!("_bucket{{{labels},le=\""), counts)?;
         self.sample("_bucket", &format!("{labels},le=\"+Inf\""), samples.count())?;
         self.sample("_sum", labels, seconds(samples.sum_ns()))?;
         self.sample("_count", labels, samples.count())

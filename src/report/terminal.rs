@@ -132,7 +132,7 @@ impl Column {
     fn new(table: &Table, index: usize) -> Self {
         let style = |value: &Value| match value {
             Value::Faults(1..) => FAULT,
-            Value::RoughNanos(_) => FAINT,
+            Value::RoughNanos(_) | Value::ShortNanos { .. } => FAINT,
             _ => Style::new(),
         };
         let values = table.rows.iter().map(|row| &row.values[index]);

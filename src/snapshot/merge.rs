@@ -30,6 +30,7 @@ impl Snapshot {
         }
         self.end_unix_us = self.end_unix_us.max(other.end_unix_us);
         self.elapsed_ns = self.elapsed_ns.saturating_add(other.elapsed_ns);
+        self.span_cost_ns = self.span_cost_ns.max(other.span_cost_ns);
         self.losses = self.losses.iter().chain(other.losses.iter()).collect();
 
         let names = self.merge_names(other, keep_other_open);

@@ -46,6 +46,9 @@ pub struct Snapshot {
     /// How long was spent recording, added up over everything that was merged.
     pub(crate) elapsed_ns: u128,
     pub(crate) setup: Setup,
+    /// About how much of a span's wall time is spent on timing it. After a merge, the largest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) span_cost_ns: Option<u64>,
     pub(crate) names: Vec<Name>,
     /// A parent always comes before its children.
     pub(crate) paths: Vec<Path>,

@@ -3,6 +3,7 @@ use crate::child::program;
 tests! {
     the_report_is_events_with_the_columns_as_fields,
     with_no_subscriber_that_logs_the_lines_go_to_stderr,
+    the_log_says_what_is_still_open,
     a_log_that_refuses_the_report_is_a_failed_output,
     a_buffered_log_gets_the_report_from_shutdown,
     init_keeps_events_flowing_to_a_log_logger,
@@ -34,6 +35,13 @@ fn with_no_subscriber_that_logs_the_lines_go_to_stderr() {
         assert!(row.starts_with("tracing_latency: name=\"fixed\"") && row.contains(" count=1 "));
         assert_eq!(ended.stdout, "");
     }
+}
+
+fn the_log_says_what_is_still_open() {
+    let run = |steps| program(steps).set("OUTPUT", "log").env("RUST_LOG", "info").run();
+    let line = "tracing_latency: nothing lost; 1 span still open (oldest: open, ";
+    assert!(run("init open exit:0").stderr.starts_with(line));
+    assert!(run("layer open exit:0").stdout.starts_with(&format!(" INFO {line}")));
 }
 
 fn a_log_that_refuses_the_report_is_a_failed_output() {

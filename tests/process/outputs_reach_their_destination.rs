@@ -21,6 +21,7 @@ tests! {
     a_protected_file_is_left_alone,
     an_unwritable_path_warns_once_and_stderr_gets_the_report,
     losses_reach_stderr_if_no_output_can_hold_them,
+    open_spans_reach_stderr_at_the_end_if_no_output_can_hold_them,
     only_a_terminal_gets_colour,
 }
 
@@ -169,6 +170,15 @@ fn an_unwritable_path_warns_once_and_stderr_gets_the_report() {
 fn losses_reach_stderr_if_no_output_can_hold_them() {
     let run = |output| program("too_long").set("OUTPUT", output).run();
     assert!(run("a.csv").only_warning().starts_with("losses: "));
+    assert_eq!(run("a.csv,a.json").stderr, "");
+}
+
+fn open_spans_reach_stderr_at_the_end_if_no_output_can_hold_them() {
+    let run = |output| program("init open flush exit:0").set("OUTPUT", output).run();
+    for output in ["a.csv", "ur:a", "a.folded", "a.hlog"] {
+        let ended = run(output);
+        assert!(ended.only_warning().starts_with("nothing lost; 1 span still open (oldest: open, "));
+    }
     assert_eq!(run("a.csv,a.json").stderr, "");
 }
 

@@ -10,6 +10,7 @@ mod huge_counts_do_not_overflow;
 mod json_is_checked;
 mod names_stay_text;
 mod scene;
+mod short_times_are_marked;
 mod table_fits;
 mod tail_finds_the_cause;
 mod tree_has_every_path;

@@ -3,7 +3,7 @@ use std::time::Duration;
 use tracing::info_span;
 use tracing_latency::{Format, Node, Recorder};
 
-use crate::scene::{assert_has, assert_lacks, named, play, play_with, report, words};
+use crate::scene::{Scene, assert_has, assert_lacks, named, play, play_with, report, words};
 
 fn names(nodes: &[Node]) -> Vec<&str> {
     nodes.iter().map(|node| node.name()).collect()
@@ -134,4 +134,20 @@ fn call_sites_that_merge_are_listed_and_targets_that_do_not_are_told_apart() {
     assert_has(&report, &format!("tree_has_every_path.rs:{}", line + 2));
     assert_has(&report, "disk::put 1 0");
     assert_has(&report, "cache::put 1 0");
+}
+
+#[test]
+fn a_late_otel_name_leaves_a_row_only_for_what_happened_before_it() {
+    let table = |before: fn(&Scene)| {
+        words(&play(|scene| {
+            let span = info_span!("request", otel.name = tracing::field::Empty);
+            span.in_scope(|| before(scene));
+            span.record("otel.name", "GET /a");
+            span.in_scope(|| scene.pass_ms(3));
+        }))
+    };
+    assert_lacks(&table(|_| {}), "request");
+    assert_has(&table(|scene| scene.pass_ms(1)), "self request (until renamed) 0 0 25% GET /a 1 ");
+    let routed = table(|_| drop(info_span!("route").entered()));
+    assert_has(&routed, "request (until renamed) 0 0 └ route 1 ");
 }

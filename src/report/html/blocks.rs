@@ -57,7 +57,7 @@ pub(super) fn class(value: &Value) -> Option<&'static str> {
         Value::Text(result) if result.starts_with("FAIL") => Some("text fault"),
         Value::Text(_) => Some("text"),
         Value::Faults(1..) => Some("fault"),
-        Value::Faults(0) | Value::RoughNanos(_) => Some("faint"),
+        Value::Faults(0) | Value::RoughNanos(_) | Value::ShortNanos { .. } => Some("faint"),
         Value::Share(_) => Some("share"),
         _ => None,
     }

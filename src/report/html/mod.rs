@@ -42,7 +42,7 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
 
     let mut chapters = vec![Chapter::new("Findings", findings::list(snapshot, options, &sections))];
     if !tree.is_empty() {
-        chapters.push(Chapter::new("Call tree", call_tree(latency)));
+        chapters.push(Chapter::new("Call tree", call_tree(latency, &tree)));
     }
     if tree.has_self_time() {
         chapters.push(Chapter::new("Flame graph", flame_graph()).needing_scripts());
@@ -72,7 +72,7 @@ fn title(snapshot: &Snapshot) -> String {
 }
 
 /// The script's tree has every row, and takes the place of the abridged table and its small print.
-fn call_tree(latency: Vec<Block>) -> Markup {
+fn call_tree(latency: Vec<Block>, tree: &tree::Tree) -> Markup {
     let (abridged, notes): (Vec<_>, Vec<_>) = (latency.into_iter())
         .partition(|block| matches!(block, Block::Table(_) | Block::Footnote(_)));
     html! {
@@ -98,6 +98,7 @@ fn call_tree(latency: Vec<Block>) -> Markup {
         }
         .small {
             (blocks::all(&notes))
+            @if let Some(key) = &tree.short_key { p.with-scripts { (key) } }
             p.with-scripts {
                 "~ marks a percentile with too few samples: it is the longest one. "
                 "Click a heading to sort. Arrow keys move through the tree, fold it, and read a chart."

@@ -16,6 +16,8 @@ pub(super) struct Tree {
     percentiles: &'static [f64],
     /// A parent comes before its children.
     rows: Vec<Row>,
+    #[serde(skip)]
+    pub(super) short_key: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -47,7 +49,8 @@ impl Tree {
         latency::unabridged(snapshot, options, |mut headings, lines| {
             headings.push("total".into());
             let rows = lines.iter().map(|line| Row::new(snapshot, line)).collect();
-            Self { headings, percentiles: CURVE_PERCENTILES, rows }
+            let short_key = latency::short_key(snapshot, lines.iter().map(|line| &line.row));
+            Self { headings, percentiles: CURVE_PERCENTILES, rows, short_key }
         })
     }
 
@@ -128,6 +131,7 @@ impl Cell {
             Value::Count(number) | Value::Faults(number) | Value::RoughNanos(number) => {
                 Some(number.into())
             }
+            Value::ShortNanos { ns, .. } => Some(ns.into()),
             Value::Nanos(ns) => Some(u64::try_from(ns).unwrap_or(u64::MAX).into()),
             Value::Share(fraction) | Value::Rate(fraction) => {
                 serde_json::Number::from_f64(fraction)

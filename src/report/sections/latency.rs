@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Source, empty, left_out};
+use crate::analysis::own_cost::OwnCost;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::{number, text};
 use crate::snapshot::time_of_day;
@@ -32,7 +33,9 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
                 .into(),
         ));
     }
+    let short_key = short_key(snapshot, &rows);
     blocks.extend(source.table(headings, rows));
+    blocks.extend(short_key.map(Block::Footnote));
     blocks.extend(left_out(hidden, "row"));
     if let names @ 1.. = source.options.hidden.names {
         let names = number::counted(names, "name");
@@ -41,6 +44,18 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     }
     blocks.extend(empty::reason(snapshot));
     blocks
+}
+
+/// The key to the mark on times that are too short to trust, if these rows have one.
+pub(in crate::report) fn short_key<'a>(
+    snapshot: &Snapshot,
+    rows: impl IntoIterator<Item = &'a Row>,
+) -> Option<String> {
+    let mut values = rows.into_iter().flat_map(|row| &row.values);
+    let cost = number::time(snapshot.span_cost_ns?);
+    values.any(|value| matches!(value, Value::ShortNanos { .. })).then(|| {
+        format!("≤ too short to trust: over a tenth may be the cost of timing, about {cost} a span")
+    })
 }
 
 /// Gives `read` the table's headings and every row, however many.
@@ -128,6 +143,15 @@ impl<'a> Lines<'a> {
 
     fn node(&mut self, node: &'a Node, parent: Option<usize>, suffix: &str) {
         let name = &self.source.snapshot.names[node.name_index];
+        // Spans were here, and yet none ended and none is left: a late `otel.name` took them away.
+        let renamed = node.wall().is_empty()
+            && !name.target.is_empty()
+            && node.gpu().count() == 0
+            && name.in_flight == 0
+            && name.started <= self.completed[node.name_index];
+        if renamed && node.self_ns == 0 && node.children().is_empty() {
+            return;
+        }
         let mut title = self.source.titles.get(name.key());
         match node.label_sets() {
             [only] if suffix.is_empty() || !only.is_overflow() => {
@@ -138,8 +162,10 @@ impl<'a> Lines<'a> {
         title += suffix;
         if node.wall().is_empty() && name.in_flight > 0 {
             title += " (open)";
+        } else if renamed {
+            title += " (until renamed)";
         }
-        let at = self.series(title, node, parent);
+        let at = self.series(title, node, node.own_cost, parent);
         let line = &mut self.all[at];
         line.node = Some(node);
         line.weight = line.weight.max(node.self_ns);
@@ -150,33 +176,43 @@ impl<'a> Lines<'a> {
             *share = Value::Share(node.self_ns as f64 / self.all_self_ns);
         }
 
-        let long_lived = name.entry.count() / MANY_ENTRIES >= self.completed[node.name_index];
+        let long_lived =
+            !renamed && name.entry.count() / MANY_ENTRIES >= self.completed[node.name_index];
         if long_lived && !name.entry.is_empty() && !self.entries_shown[node.name_index] {
             self.entries_shown[node.name_index] = true;
-            self.push("each entry".into(), &name.entry, [Value::Blank, Value::Blank], Some(at));
+            let (blanks, cost) = ([Value::Blank, Value::Blank], node.own_cost.alone());
+            self.push("each entry".into(), &name.entry, blanks, cost, Some(at));
         }
         if let sets @ [_, _, ..] = node.label_sets() {
             let most = self.most_label_sets;
             self.hidden_label_sets += sets.len().saturating_sub(most);
             for set in sets.iter().take(most) {
-                self.series(label_title(set), set, Some(at));
+                self.series(label_title(set), set, node.own_cost, Some(at));
             }
         }
         node.children().iter().for_each(|child| self.node(child, Some(at), ""));
     }
 
     /// Adds the row of some calls, and under it a row for each GPU that they used.
-    fn series(&mut self, name: String, series: &'a Series, parent: Option<usize>) -> usize {
+    fn series(
+        &mut self,
+        name: String,
+        series: &'a Series,
+        cost: OwnCost,
+        parent: Option<usize>,
+    ) -> usize {
         let failed = Value::Faults(series.failed().count());
         let at = self.push(
             name,
             series.wall(),
             [failed, Value::percentile(series.busy(), 99.0)],
+            cost,
             parent,
         );
         self.all[at].series = Some(series);
         for (device, time) in series.gpu() {
-            self.push(format!("on gpu {device}"), time, [Value::Blank, Value::Blank], Some(at));
+            let (blanks, cost) = ([Value::Blank, Value::Blank], OwnCost::default());
+            self.push(format!("on gpu {device}"), time, blanks, cost, Some(at));
         }
         at
     }
@@ -186,11 +222,14 @@ impl<'a> Lines<'a> {
         name: String,
         samples: &'a Distribution,
         [failed, busy]: [Value; 2],
+        cost: OwnCost,
         parent: Option<usize>,
     ) -> usize {
         let mut values = vec![Value::Count(samples.count()), failed];
         values.extend(self.percentiles.iter().map(|&p| Value::percentile(samples, p)));
         values.extend([Value::time(samples.max_ns()), busy, Value::Blank]);
+        let limit_ns = cost.trusted_from_ns(samples);
+        let values = values.into_iter().map(|value| value.trusted_from(limit_ns)).collect();
         let depth = parent.map_or(0, |parent| self.all[parent].row.depth + 1);
         let (row, weight) = (Row { depth, name, values }, samples.sum_ns());
         self.all.push(Line { row, parent, samples, series: None, node: None, weight });

@@ -6,6 +6,7 @@ use super::Source;
 use super::work::refusals;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{age, counted, grouped};
+use crate::report::text::plain;
 use crate::report::titles::Titles;
 use crate::snapshot::Name;
 use crate::{Losses, Snapshot};
@@ -55,10 +56,10 @@ pub(in crate::report) fn gpu_state(snapshot: &Snapshot) -> Option<String> {
 }
 
 /// What was lost, is pending or is still open, in one line, if anything is.
-pub(in crate::report) fn status_if_notable(snapshot: &Snapshot) -> Option<String> {
+pub(crate) fn status_if_notable(snapshot: &Snapshot) -> Option<String> {
     let titles = Titles::new(snapshot);
     let notable = !snapshot.losses.is_empty() || unfinished(snapshot, &titles).is_some();
-    notable.then(|| status(snapshot, &titles))
+    notable.then(|| plain(&status(snapshot, &titles)))
 }
 
 fn status(snapshot: &Snapshot, titles: &Titles<'_>) -> String {
