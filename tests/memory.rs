@@ -30,6 +30,8 @@ thread_local! {
     static ACCOUNT: Cell<Option<&'static Account>> = const { Cell::new(None) };
     /// A recorder in which the thread's next allocation is timed.
     static TIME_NEXT: Cell<Option<&'static Rig>> = const { Cell::new(None) };
+    /// How many allocations go by before that one.
+    static SKIP: Cell<u32> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -37,7 +39,9 @@ struct Counting;
 // SAFETY: every request goes to the system allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let _timer = TIME_NEXT.take().map(|rig| timer!(rig.recorder, "allocate"));
+        let due = SKIP.replace(SKIP.get().saturating_sub(1)) == 0;
+        let _timer =
+            due.then(|| TIME_NEXT.take()).flatten().map(|rig| timer!(rig.recorder, "allocate"));
         if let Some(account) = ACCOUNT.get() {
             account.bytes.fetch_add(layout.size() as isize, Relaxed);
             account.allocations.fetch_add(1, Relaxed);
@@ -183,4 +187,53 @@ fn an_allocator_that_is_timed_inside_the_recorder_is_counted_as_a_loss() {
         (rig.series(), rig.losses()),
         (vec!["first use{} 1".into()], vec![(Loss::Reentrant, 1)])
     );
+}
+
+#[test]
+fn any_allocation_of_a_snapshot_may_be_timed() {
+    let mut lost = 0;
+    for skip in 0.. {
+        // A new recorder, so that the timer has to add its name to the catalog.
+        let rig = Box::leak(Box::new(Rig::new(Way::Subscriber, builder())));
+        rig.recorder.record("call", rig::ms(1));
+        SKIP.set(skip);
+        TIME_NEXT.set(Some(rig));
+        drop(rig.recorder.snapshot());
+        if TIME_NEXT.take().is_some() {
+            break;
+        }
+        let seen = rig.recorder.snapshot();
+        let timed = seen.get("allocate").map_or(0, |timer| timer.completed());
+        assert_eq!(timed + seen.losses().get(Loss::Reentrant), 1);
+        lost += 1 - timed;
+    }
+    assert!(lost > 0);
+}
+
+#[test]
+fn threads_that_end_inside_a_span_leave_nothing_behind() {
+    let rig = &Rig::new(Way::Subscriber, builder());
+    rig.run(|| {
+        let cross = |_| {
+            let (span, guard) = (info_span!("crossed"), std::sync::OnceLock::new());
+            together(rig, 1, || drop(guard.set(span.enter())));
+        };
+        (0..10).for_each(cross);
+        let (bytes, _) = measure(|| (0..200).for_each(cross));
+        let (unseen, _) = measure(|| (0..200).for_each(|_| together(rig, 1, || ())));
+        assert!(bytes - unseen < 10_000, "{bytes} bytes less {unseen}");
+    });
+}
+
+#[test]
+fn known_labels_take_no_memory_in_an_open_span_whatever_their_order() {
+    each_way_with(builder().group_by(["route", "status"]), |rig| {
+        let labelled = |()| info_span!("request", status = 200, route = "/a");
+        drop([(); 40].map(|()| info_span!("makes room")));
+        (0..10).for_each(|_| drop(labelled(())));
+        let mut open = None;
+        assert_eq!(measure(|| open = Some([(); 40].map(labelled))), (0, 0));
+        drop(open);
+        assert!(rig.series().contains(&"request{route=/a,status=200} 50".into()));
+    });
 }

@@ -54,9 +54,8 @@ impl Engine {
         }
         let ([end, busy, own], [guest_end, guest_busy, guest_own]) =
             (slot.visits.get(), slot.guests.get());
-        slot.guests.clear();
-        let entered_here = lease.frames.stack.last().is_some_and(|top| top.handle == handle);
-        let never_exited = (slot.inside.get() != 0 || entered_here) && slot.strays() == 0;
+        let guest_inside = slot.dismiss_guests();
+        let never_exited = (slot.inside.get() != 0 || guest_inside) && slot.strays() == 0;
         if never_exited {
             self.store.lose(Loss::NeverExited);
         }
@@ -128,7 +127,7 @@ impl Engine {
                 self.store.lose(why);
                 lease.shard.write(&self.store, slot.node.get(), |pen| pen.withdrawn());
             }
-            slot.guests.clear();
+            slot.dismiss_guests();
             self.slab.vacate(&mut lease.free, handle, slot);
             Some(())
         });

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracing_core::Metadata;
 
 use super::interest::Wanted;
-use super::lease::{FORKS, Lease, Pool};
+use super::lease::{FORKS, Lease, Pool, inside_recorder};
 use super::routes::Route;
 use super::slab::Slab;
 use super::slot::flag;
@@ -87,16 +87,18 @@ impl Engine {
 
     /// See [`Store::read`].
     pub(crate) fn read(&self, why: Reading, now: Moment) -> Snapshot {
-        // First, so that a GPU sample that arrives meanwhile is at least counted as pending.
-        #[cfg(feature = "cuda")]
-        let gpus = self.gpus.read(self);
-        let mut snapshot = self.store.read(why, &self.slab.open_calls(), now);
-        #[cfg(feature = "cuda")]
-        {
-            snapshot.gpus = gpus;
-        }
-        snapshot.setup = lock(&self.setup).clone();
-        snapshot
+        inside_recorder(|| {
+            // First, so that a GPU sample that arrives meanwhile is at least counted as pending.
+            #[cfg(feature = "cuda")]
+            let gpus = self.gpus.read(self);
+            let mut snapshot = self.store.read(why, &self.slab.open_calls(), now);
+            #[cfg(feature = "cuda")]
+            {
+                snapshot.gpus = gpus;
+            }
+            snapshot.setup = lock(&self.setup).clone();
+            snapshot
+        })
     }
 
     #[inline(always)]

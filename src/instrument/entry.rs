@@ -28,6 +28,9 @@ impl Engine {
                 }
                 if !guest {
                     slot.inside.set(1);
+                } else if slot.has(flag::TIMED) {
+                    slot.guests_inside.0.fetch_add(1, Relaxed);
+                    slot.raise(flag::GUESTS);
                 }
                 let (strays, unwinding) = (slot.strays(), panicking());
                 self.make_room(&mut lease.frames);
@@ -106,12 +109,12 @@ impl Engine {
     #[inline(always)]
     fn record_entry(&self, lease: &mut Lease, slot: &Slot, frame: Frame, now: u64) {
         let busy = self.ticks_between(frame.entered, now, slot);
-        let again = slot.visits.last_exit.get() != 0 || slot.has(flag::GUESTS);
+        let again = slot.visits.last_exit.get() != 0 || slot.guests.last_exit.get() != 0;
         if frame.guest {
             slot.guests.last_exit.0.fetch_max(now, Relaxed);
             slot.guests.busy.0.fetch_add(busy, Relaxed);
             slot.guests.own.0.fetch_add(frame.own, Relaxed);
-            slot.raise(flag::GUESTS);
+            slot.guests_inside.0.fetch_sub(1, Relaxed);
         } else {
             slot.exited_by_owner(now, busy, frame.own);
         }
@@ -179,7 +182,7 @@ impl Engine {
     }
 
     #[cold]
-    fn drop_stale(&self, frames: &mut Frames) {
+    pub(super) fn drop_stale(&self, frames: &mut Frames) {
         frames.stack.retain(|frame| self.live(frame).is_some());
     }
 }

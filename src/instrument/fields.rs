@@ -58,6 +58,7 @@ impl Fields {
         fields.status.clear();
         fields.gpu = None;
         record(&mut Visitor { store, fields: &mut fields });
+        fields.labels.sort();
         ReadFields(Some(fields))
     }
 }

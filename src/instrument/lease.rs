@@ -7,8 +7,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use tracing_core::Metadata;
@@ -48,6 +48,40 @@ pub(super) struct Pool {
     #[expect(clippy::vec_box, reason = "a thread swaps leases by pointer")]
     idle: Vec<Box<Lease>>,
     made: u32,
+    /// By thread, the frames that were entered as it ended. A later destructor may yet exit them,
+    /// and nothing tells us when the last one has run, so they stay until they are stale.
+    late_frames: Vec<(u64, Frames)>,
+    /// How many of those there must be before the stale ones are looked for again.
+    sweep_at: usize,
+}
+
+impl Pool {
+    fn lend(&mut self, engine: &Engine, ending: Option<u64>) -> Box<Lease> {
+        let mut lease = self.idle.pop().unwrap_or_else(|| {
+            self.made += 1;
+            let home = Arc::downgrade(&engine.pool);
+            Box::new(Lease { engine: engine.id, number: self.made, home, ..Lease::default() })
+        });
+        let late = &mut self.late_frames;
+        if let Some(at) = ending.and_then(|own| late.iter().rposition(|late| late.0 == own)) {
+            lease.frames = late.swap_remove(at).1;
+        }
+        if late.len() > self.sweep_at {
+            late.retain_mut(|(_, frames)| {
+                engine.drop_stale(frames);
+                !frames.stack.is_empty()
+            });
+            self.sweep_at = 2 * late.len();
+        }
+        lease
+    }
+
+    fn take_back(&mut self, mut lease: Box<Lease>, thread: u64) {
+        if !lease.frames.stack.is_empty() {
+            self.late_frames.push((thread, std::mem::take(&mut lease.frames)));
+        }
+        self.idle.push(lease);
+    }
 }
 
 struct Holdings {
@@ -55,10 +89,9 @@ struct Holdings {
     current: Option<Box<Lease>>,
     #[expect(clippy::vec_box, reason = "a thread swaps leases by pointer")]
     others: Vec<Box<Lease>>,
-    /// Set once the thread's destructors run. It then holds a lease only for one call at a time.
-    ending: bool,
-    /// By engine, the frames of an ending thread that are still entered.
-    late_frames: Vec<(u64, Frames)>,
+    /// A number for the thread, once its destructors run. It then holds a lease only for one call
+    /// at a time.
+    ending: Option<u64>,
 }
 
 /// Hands the thread's leases back when it is dropped.
@@ -79,6 +112,15 @@ pub(crate) fn leave_thread_untimed() {
 
 pub(super) fn is_thread_untimed() -> bool {
     UNTIMED.with(Cell::get)
+}
+
+/// Runs code that allocates while it holds the store's locks. Whatever an allocator times meanwhile
+/// is re-entrant, and so is counted as a loss instead of waiting for those locks.
+pub(crate) fn inside_recorder<R>(work: impl FnOnce() -> R) -> R {
+    HOLDINGS.with(|holdings| {
+        let _held = holdings.try_borrow_mut();
+        work()
+    })
 }
 
 /// How many forks lie between the first process and this one. Relaxed: a child has one thread.
@@ -133,12 +175,7 @@ impl Engine {
 
 impl Holdings {
     const fn none() -> ManuallyDrop<RefCell<Self>> {
-        ManuallyDrop::new(RefCell::new(Self {
-            current: None,
-            others: Vec::new(),
-            ending: false,
-            late_frames: Vec::new(),
-        }))
+        ManuallyDrop::new(RefCell::new(Self { current: None, others: Vec::new(), ending: None }))
     }
 
     #[cold]
@@ -149,7 +186,7 @@ impl Holdings {
         work: impl FnOnce(&mut Lease) -> Option<R>,
     ) -> Option<R> {
         let result = work(self.switch_to(engine)?);
-        if self.ending {
+        if self.ending.is_some() {
             self.hand_back();
         }
         result
@@ -168,33 +205,32 @@ impl Holdings {
     }
 
     fn borrow_from(&mut self, engine: &Engine) -> Box<Lease> {
-        self.ending |= HAND_BACK.try_with(|_| ()).is_err();
+        let running = self.ending.is_none() && HAND_BACK.try_with(|_| ()).is_ok();
+        let name = running.then(thread_name).flatten();
+        if name.is_none() {
+            self.end();
+        }
         self.others.retain(|lease| lease.home.strong_count() > 0);
 
-        let mut pool = lock(&engine.pool);
-        let mut lease = pool.idle.pop().unwrap_or_else(|| {
-            pool.made += 1;
-            let home = Arc::downgrade(&engine.pool);
-            Box::new(Lease { engine: engine.id, number: pool.made, home, ..Lease::default() })
-        });
-        drop(pool);
-        if let Some(at) = self.late_frames.iter().position(|&(id, _)| id == engine.id) {
-            lease.frames = self.late_frames.swap_remove(at).1;
-        }
-        lease.shard.thread = thread_name();
+        let mut lease = lock(&engine.pool).lend(engine, self.ending);
+        lease.shard.thread = name.unwrap_or_else(|| "(ending)".into());
         lease
     }
 
+    fn end(&mut self) -> u64 {
+        static ENDED: AtomicU64 = AtomicU64::new(0);
+        // Relaxed: only uniqueness matters.
+        *self.ending.get_or_insert_with(|| ENDED.fetch_add(1, Relaxed))
+    }
+
+    /// Nothing drops these holdings, so this leaves them owning no memory.
     fn hand_back(&mut self) {
-        for mut lease in std::mem::take(&mut self.others).into_iter().chain(self.current.take()) {
-            let Some(home) = lease.home.upgrade() else { continue };
-            if !lease.frames.stack.is_empty() {
-                self.late_frames.push((lease.engine, std::mem::take(&mut lease.frames)));
+        let thread = self.end();
+        for lease in std::mem::take(&mut self.others).into_iter().chain(self.current.take()) {
+            if let Some(home) = lease.home.upgrade() {
+                lock(&home).take_back(lease, thread);
             }
-            lock(&home).idle.push(lease);
         }
-        // Nothing drops these holdings, so they must end up owning no memory.
-        self.late_frames.shrink_to_fit();
     }
 }
 
@@ -202,14 +238,15 @@ impl Drop for HandBack {
     fn drop(&mut self) {
         let _ = HOLDINGS.try_with(|holdings| {
             if let Ok(mut holdings) = holdings.try_borrow_mut() {
-                holdings.ending = true;
                 holdings.hand_back();
             }
         });
     }
 }
 
-fn thread_name() -> Arc<str> {
-    let thread = std::thread::current();
-    thread.name().map_or_else(|| format!("{:?}", thread.id()).into(), Arc::from)
+/// `None` once std has dropped the thread's handle, which it does before some destructors of C's
+/// thread keys run. If a thread first times something there, std's panic is the only sign of that.
+fn thread_name() -> Option<Arc<str>> {
+    let thread = std::panic::catch_unwind(std::thread::current).ok()?;
+    Some(thread.name().map_or_else(|| format!("{:?}", thread.id()).into(), Arc::from))
 }

@@ -48,7 +48,7 @@ pub(super) mod flag {
     pub const FAILED: u32 = 1 << 3;
     /// Its `otel.status_code` is `error`. Unlike `FAILED`, a later value can take this back.
     pub const STATUS_ERROR: u32 = 1 << 4;
-    /// A thread other than its owner has exited it.
+    /// A thread other than its owner has entered or exited it.
     pub const GUESTS: u32 = 1 << 5;
     /// Its labels are in its [`Extra`](super::Extra).
     pub const LABELS: u32 = 1 << 6;
@@ -107,6 +107,8 @@ pub(super) struct Slot {
     pub(super) guests: Visits,
     extra: OnceBox<(SlotWork, Mutex<Extra>)>,
     pub(super) children: InlineChildren,
+    /// How many other threads have it entered. Zero between occupants.
+    pub(super) guests_inside: HalfWord,
 }
 
 /// What entries add up to, in ticks.
@@ -171,6 +173,13 @@ impl Slot {
         self.visits.last_exit.set(now);
         self.visits.busy.add(busy);
         self.visits.own.add(own);
+    }
+
+    /// Clears what other threads added, and says whether one of them is still inside.
+    #[inline(always)]
+    pub(super) fn dismiss_guests(&self) -> bool {
+        self.guests.clear();
+        self.has(flag::GUESTS) && self.guests_inside.0.swap(0, Relaxed) != 0
     }
 
     /// Whether it has all of the first flags and none of the second.

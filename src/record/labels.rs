@@ -72,12 +72,20 @@ impl LabelKey {
 
     /// Takes the values of `newer` in place of its own, and leaves them in field order.
     pub(crate) fn update(&mut self, newer: &Self) {
-        let mut values = [None; MAX_LABELS];
-        let older = self.0.len();
         self.0.extend_from_slice(&newer.0);
-        if older == 0 && newer.values().map(|(field, _)| field).is_sorted_by(|a, b| a < b) {
-            return;
+        self.sort();
+    }
+
+    /// Leaves the last value of each field, in field order, so that equal label sets are equal keys.
+    #[inline]
+    pub(crate) fn sort(&mut self) {
+        if !self.values().map(|(field, _)| field).is_sorted_by(|a, b| a < b) {
+            self.reorder();
         }
+    }
+
+    fn reorder(&mut self) {
+        let mut values = [None; MAX_LABELS];
         let (mut at, both) = (0, self.0.len());
         for (field, value) in self.values() {
             values[usize::from(field)] = Some((at, at + 2 + value.len()));
@@ -106,6 +114,7 @@ impl LabelKey {
         self.0.extend_from_slice(value);
     }
 
+    #[inline]
     fn values(&self) -> impl Iterator<Item = (u8, &[u8])> {
         let mut rest = self.bytes();
         std::iter::from_fn(move || {

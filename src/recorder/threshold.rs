@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::Recorder;
 use crate::Snapshot;
 use crate::analysis::work::{Comparison, Crossover, compare};
+use crate::instrument::inside_recorder;
 use crate::record::Store;
 use crate::snapshot::NameWork;
 use crate::sync::{Mutex, lock};
@@ -119,7 +120,7 @@ impl Thresholds {
         let mut watched = lock(&self.0);
         watched.rules.retain_mut(|(rule, seen)| {
             let Some(rule) = rule.upgrade() else { return false };
-            let mut work = store.work_named(&rule.name);
+            let mut work = inside_recorder(|| store.work_named(&rule.name));
             let calls = work.cells.iter().map(|cell| u128::from(cell.totals().calls)).sum();
             let mut before = reset.names.iter().filter(|name| *name.name == *rule.name);
             if std::mem::replace(seen, calls) != calls

@@ -24,7 +24,7 @@ impl Snapshot {
         let names = self.find_names(earlier);
         let paths = self.find_paths(earlier, &names);
         for (before, index) in earlier.names.iter().zip(names) {
-            self.names[index?].subtract(before, earlier.end_unix_us)?;
+            self.names[index?].subtract(before)?;
         }
         for (before, index) in earlier.paths.iter().zip(paths) {
             self.paths[index?].subtract(before)?;
@@ -55,14 +55,14 @@ impl Snapshot {
 }
 
 impl Name {
-    fn subtract(&mut self, before: &Self, start_unix_us: u64) -> Option<()> {
+    fn subtract(&mut self, before: &Self) -> Option<()> {
         // A span that is renamed while open takes its start with it, so this count can fall.
         self.started = self.started.saturating_sub(before.started);
         self.reentries = self.reentries.checked_sub(before.reentries)?;
         self.entry = self.entry.since(&before.entry)?;
         self.work.subtract(&before.work)?;
-        self.slowest
-            .retain(|call| call.end_unix_us >= start_unix_us && !before.slowest.contains(call));
+        // Not by their time of day: a span is recorded at its close, which may be long after its end.
+        self.slowest.retain(|call| !before.slowest.contains(call));
         Some(())
     }
 }

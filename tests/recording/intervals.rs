@@ -105,3 +105,27 @@ fn the_slowest_calls_outlast_a_flush_but_not_a_reset() {
         assert_eq!(slowest(&rig.get("call")), [7, 6, 5, 4, 3]);
     });
 }
+
+#[test]
+fn a_span_that_closes_after_a_boundary_is_among_the_slowest_calls_after_it() {
+    each_way(|rig| {
+        let ended_but_open = || {
+            call(rig, 900);
+            let span = info_span!("call");
+            span.in_scope(|| rig.pass(50));
+            rig.pass(1);
+            span
+        };
+        let span = ended_but_open();
+        rig.recorder.flush().unwrap();
+        let before = rig.recorder.snapshot();
+        drop(span);
+        let interval = rig.recorder.snapshot().subtract(&before).unwrap();
+        assert_eq!(slowest(&interval.get("call").unwrap()), [50]);
+
+        let span = ended_but_open();
+        rig.recorder.reset();
+        drop(span);
+        assert_eq!(slowest(&rig.get("call")), [50]);
+    });
+}

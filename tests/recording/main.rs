@@ -19,6 +19,8 @@ mod open_calls;
 mod random_programs;
 mod real_input;
 mod separate_recorders;
+#[cfg(target_os = "linux")]
+mod thread_keys;
 mod threads;
 
 use proptest::test_runner::{Config, RngSeed};

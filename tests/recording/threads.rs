@@ -89,6 +89,23 @@ fn a_span_that_exited_on_another_thread_can_be_entered_again() {
 }
 
 #[test]
+fn a_guard_that_another_thread_forgets_is_counted_as_a_loss() {
+    each_way(|rig| {
+        let span = info_span!("leaky");
+        span.in_scope(|| rig.pass(2));
+        rig.elsewhere(|| std::mem::forget(span.enter()));
+        rig.pass(9);
+        drop(span);
+        assert_eq!(rig.totals("leaky"), (1, ms(11), ms(2)));
+
+        let next = info_span!("next in its slot");
+        rig.elsewhere(|| next.in_scope(|| rig.pass(1)));
+        drop(next);
+        assert_eq!(rig.losses(), [(Loss::NeverExited, 1)]);
+    });
+}
+
+#[test]
 fn a_flush_and_a_snapshot_need_nothing_from_parked_threads() {
     each_way(|rig| {
         let (parked, mut seen) = (Barrier::new(5), None);
