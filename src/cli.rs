@@ -110,6 +110,11 @@ pub fn loss_line(snapshot: &Snapshot) -> Option<String> {
     report::loss_line(snapshot)
 }
 
+/// What was lost, is pending or is still open, in one line. `None` if nothing is.
+pub fn status_if_notable(snapshot: &Snapshot) -> Option<String> {
+    report::status_if_notable(snapshot)
+}
+
 /// Text and numbers as the reports show them.
 pub mod show {
     use std::time::Duration;

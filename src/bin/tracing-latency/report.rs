@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tracing_latency::__cli::{
-    Hidden, Order, Pattern, Style, loss_line, parse_peak, parse_percentiles, select,
+    Hidden, Order, Pattern, Style, parse_peak, parse_percentiles, select, status_if_notable,
 };
 use tracing_latency::{Format, Snapshot};
 
@@ -73,7 +73,7 @@ impl Report {
         // These formats are fixed by others, and have no place for what was lost.
         let mute = [Format::Csv, Format::Folded, Format::Hlog, Format::UnifiedRuntime];
         if outputs.iter().all(|output| mute.contains(&output.format)) {
-            loss_line(&snapshot).into_iter().for_each(output::say);
+            status_if_notable(&snapshot).into_iter().for_each(output::say);
         }
         Ok(ExitCode::SUCCESS)
     }
