@@ -62,6 +62,17 @@ fn spans_that_the_filter_leaves_out_are_not_shipped_and_do_not_break_the_tree() 
     assert_eq!(request.events, []);
 }
 
+#[test]
+fn a_field_that_is_recorded_again_is_sent_once_with_its_last_value() {
+    let mock = Mock::start(Protocol::Http);
+    let recorder = spans_to(&mock, Spans::All).build().unwrap();
+    traced(&recorder, || _ = info_span!("request", status = 200).record("status", 500));
+    recorder.flush().unwrap();
+    let attributes = &mock.spans()[0].attributes;
+    assert_eq!(attributes.iter().filter(|each| each.key == "status").count(), 1);
+    assert_eq!(attribute(attributes, "status").unwrap(), "500");
+}
+
 struct CountingLogger(AtomicUsize);
 
 impl log::Log for CountingLogger {

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
 use http::{Request, Response};
+use opentelemetry::KeyValue;
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{Compression, Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
@@ -51,12 +52,22 @@ impl Encoder {
         Ok(Self { exporter, handed_back })
     }
 
-    pub(super) fn encode(&self, spans: Vec<SpanData>) -> Result<Parcel, String> {
+    pub(super) fn encode(&self, mut spans: Vec<SpanData>) -> Result<Parcel, String> {
+        spans.iter_mut().for_each(|span| keep_last_values(&mut span.attributes));
         let items = spans.len() as u64;
         futures_executor::block_on(self.exporter.export(spans))
             .map_err(|error| error.to_string())?;
         let request = lock(&self.handed_back.0).take().ok_or("no request was made of the spans")?;
         let encoding = request.headers().get(CONTENT_ENCODING).cloned();
         Ok(Parcel { body: request.into_body(), encoding, items })
+    }
+}
+
+/// OTLP requires distinct keys, but the SDK repeats a field that was recorded again.
+fn keep_last_values(attributes: &mut Vec<KeyValue>) {
+    for index in (0..attributes.len()).rev() {
+        if attributes[index + 1..].iter().any(|later| later.key == attributes[index].key) {
+            attributes.remove(index);
+        }
     }
 }
