@@ -154,3 +154,18 @@ fn credentials_never_appear_even_if_the_receiver_repeats_them() {
         assert!(stderr.contains("is not a valid token") && !stderr.contains("hunter2"), "{stderr}");
     }
 }
+
+#[test]
+fn credentials_never_appear_escaped_or_in_part() {
+    let mock = Mock::start(Protocol::Http);
+    let reply = r"refused: hunter2\/sesame\u003d, hunter2%2Fsesame%3D, sesame, Basic bWU6b3Blbg==";
+    mock.answer_always(Answer::Status(401, reply));
+    let [(name, url), _] = mock.variables();
+    let builder = spans_to(&mock, Spans::All).otel(name, url.replace("//", "//me:open@"));
+    let recorder =
+        builder.otel("OTEL_EXPORTER_OTLP_HEADERS", "key=hunter2/sesame=").build().unwrap();
+    traced(&recorder, || drop(info_span!("request")));
+    let error = recorder.flush().unwrap_err().to_string();
+    let said = ["refused", "hunter2", "sesame", "bWU6"].map(|word| error.contains(word));
+    assert_eq!(said, [true, false, false, false], "{error}");
+}

@@ -9,6 +9,8 @@ use prost::Message;
 use crate::config::Receiver;
 
 const MAX_QUOTED_CHARS: usize = 200;
+/// A shorter part of a secret gives little away, and to hide it would garble the message.
+const MIN_SECRET_PART_BYTES: usize = 4;
 
 #[derive(Debug, Clone)]
 pub(super) struct Failure {
@@ -78,6 +80,13 @@ fn quote(reply: &str, receiver: &Receiver) -> String {
     secrets.extend(login.and_then(|(login, _)| login.rsplit(':').next()));
     let query = receiver.url.query().unwrap_or_default().split('&');
     secrets.extend(query.filter_map(|pair| Some(pair.split_once('=')?.1)));
+    // The HTTP client sends a URL's login as a header, in Base64.
+    let basic = reply.split("Basic ").skip(1).filter(|_| login.is_some());
+    secrets.extend(basic.filter_map(|rest| rest.split_whitespace().next()));
+    // A receiver may escape a secret's punctuation, or repeat only one part of it.
+    let parts = secrets.iter().copied().flat_map(|all| all.split(|c: char| !c.is_alphanumeric()));
+    let parts: Vec<_> = parts.filter(|part| part.len() >= MIN_SECRET_PART_BYTES).collect();
+    secrets.extend(parts);
     secrets.retain(|secret| !secret.is_empty());
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     let clean = secrets.iter().fold(reply.to_owned(), |text, secret| text.replace(secret, "…"));
