@@ -16,7 +16,7 @@ const UNTIMED: u64 = 1 << 32;
 /// The subscriber that `init()` sets. It needs no registry: a span's id is its handle.
 #[derive(Debug)]
 pub(crate) struct Standalone {
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
     pub(super) log: LogBridge,
 }
 

@@ -50,6 +50,7 @@ losses! {
     GpuSkipped "gpu_skipped" "GPU samples skipped because their stream was capturing a graph",
     GpuFailed "gpu_failed" "GPU samples that failed in the CUDA driver",
     GpuUnbound "gpu_unbound" "GPU spans entered with no GpuTimer bound to their thread (host time only)",
+    ThreadEnding "thread_ending" "spans not shipped (nor timed, under init) because their thread was ending",
     SpanNotHeld "span_not_held" "spans not shipped because too many waited for their root to end",
     SpanNotSent "span_not_sent" "spans that the OTLP receiver did not take",
     SpanTextCut "span_text_cut" "long values cut in shipped spans",

@@ -8,6 +8,7 @@ mod receiver;
 mod exemplars;
 mod exit_and_warnings;
 mod histograms;
+mod host_is_unharmed;
 mod other_layers;
 mod own_spans;
 mod request_size;

@@ -2,6 +2,7 @@
 
 mod probe;
 mod subscriber;
+mod thread_end;
 
 use std::any::TypeId;
 use std::cell::Cell;
@@ -23,7 +24,11 @@ pub(crate) use self::subscriber::shipping_dispatch;
 use super::interest::is_failure;
 use super::lease::is_thread_untimed;
 use super::{Engine, LatencyLayer};
+use crate::Loss;
 use crate::export::warn;
+
+/// The SDK's default limit on each of a span's attributes, events and links.
+const MAX_ADDITIONS: u32 = 128;
 
 /// What the layers of one recorder share.
 #[derive(Debug)]
@@ -101,10 +106,35 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
     }
 }
 
-impl<S> Otel<S> {
+/// How many times a span has been given values, an event or a link.
+struct Additions(u32);
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Otel<S> {
+    /// After this, `set_parent` is too late.
+    fn start(&self, id: &Id) -> Option<opentelemetry::Context> {
+        get_otel_context(id, &self.dispatch.upgrade()?)
+    }
+
     fn fail(&self, id: &Id, why: &'static str) {
-        if let Some(context) = self.dispatch.upgrade().and_then(|all| get_otel_context(id, &all)) {
+        if let Some(context) = self.start(id) {
             context.span().set_status(Status::error(why));
+        }
+    }
+
+    /// The SDK's limits hold only once a span has started, which one with no children does when it
+    /// closes. A worker's loop would otherwise keep every error that it ever logged.
+    fn bound_growth(&self, id: &Id, context: &Context<'_, S>) {
+        let Some(span) = context.span(id) else { return };
+        let mut extensions = span.extensions_mut();
+        let Some(Additions(count)) = extensions.get_mut::<Additions>() else {
+            return extensions.insert(Additions(1));
+        };
+        *count = count.saturating_add(1);
+        let is_full = *count == MAX_ADDITIONS;
+        // Starting the span takes this lock too.
+        drop(extensions);
+        if is_full {
+            self.start(id);
         }
     }
 }
@@ -134,24 +164,37 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
         if self.otel.get().is_none() {
             self.dock.stay_out(BLIND);
         }
+        thread_end::watch();
         if let Some(otel) = self.otel()
             && self.engine.is_recording()
             && self.engine.wanted.times(span.metadata())
         {
-            let parent = self.nearest(context.span(id).and_then(|span| span.parent()));
-            let child = parent.map(|id| Attributes::child_of(id, span.metadata(), span.values()));
-            otel.layer.on_new_span(child.as_ref().unwrap_or(span), id, context.clone());
+            if thread_end::is_near() {
+                self.engine.store.lose(Loss::ThreadEnding);
+            } else {
+                let parent = self.nearest(context.span(id).and_then(|span| span.parent()));
+                let child =
+                    parent.map(|id| Attributes::child_of(id, span.metadata(), span.values()));
+                otel.layer.on_new_span(child.as_ref().unwrap_or(span), id, context.clone());
+            }
         }
         self.timing.on_new_span(span, id, context);
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        self.otel().inspect(|otel| otel.layer.on_record(id, values, context.clone()));
+        if let Some(otel) = self.otel() {
+            otel.layer.on_record(id, values, context.clone());
+            otel.bound_growth(id, &context);
+        }
         self.timing.on_record(id, values, context);
     }
 
     fn on_follows_from(&self, id: &Id, follows: &Id, context: Context<'_, S>) {
-        self.otel().inspect(|otel| otel.layer.on_follows_from(id, follows, context));
+        // tracing-opentelemetry locks both spans, and would wait for ever if they were one.
+        if let Some(otel) = self.otel().filter(|_| id != follows) {
+            otel.layer.on_follows_from(id, follows, context.clone());
+            otel.bound_growth(id, &context);
+        }
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
@@ -160,7 +203,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
             let direct = within.as_ref().map(SpanRef::id);
             match self.nearest(within) {
                 Some(id) if direct.as_ref() == Some(&id) => {
-                    otel.layer.on_event(event, context.clone())
+                    otel.layer.on_event(event, context.clone());
+                    otel.bound_growth(&id, &context);
                 }
                 Some(id) => otel.fail(&id, ""),
                 None => {}

@@ -6,10 +6,10 @@ use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber}
 use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::{Dock, Shipping};
-use crate::LatencyLayer;
+use super::{Dock, Shipping, thread_end};
 use crate::instrument::{Engine, Standalone};
 use crate::snapshot::Attached;
+use crate::{LatencyLayer, Loss};
 
 pub(crate) fn shipping_dispatch(engine: Arc<Engine>, dock: Arc<Dock>) -> Dispatch {
     let shipping = Shipping::new(LatencyLayer::new(Some(engine.clone())), engine.clone(), dock);
@@ -21,11 +21,18 @@ pub(crate) fn shipping_dispatch(engine: Arc<Engine>, dock: Arc<Dock>) -> Dispatc
 /// passes events to a `log` logger.
 impl<S: Subscriber> Layer<S> for Standalone {
     fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
-        Subscriber::register_callsite(self, site)
+        let interest = Subscriber::register_callsite(self, site);
+        if site.is_span() && interest.is_always() { Interest::sometimes() } else { interest }
     }
 
     fn enabled(&self, site: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        Subscriber::enabled(self, site)
+        let wanted = Subscriber::enabled(self, site);
+        // The program did not choose this registry, so a span that would panic in it is not made.
+        if wanted && site.is_span() && thread_end::is_near() {
+            self.engine.store.lose(Loss::ThreadEnding);
+            return false;
+        }
+        wanted
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
