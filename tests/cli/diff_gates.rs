@@ -131,6 +131,13 @@ fn a_budget_looks_at_after_alone_and_not_at_rounding() {
 }
 
 #[test]
+fn a_maximum_claims_no_noise() {
+    let report = stage().run("diff -f json a.json b.json --fail-over handle:max=1h").exits(0);
+    let check = &serde_json::from_str::<Value>(&report).unwrap()["checks"][0];
+    assert_eq!((&check["metric"], &check["noise"]), (&"max".into(), &Value::Null));
+}
+
+#[test]
 fn too_few_samples_are_said_and_not_judged() {
     let stage = stage();
     let table = stage.run("diff a.json b.json --fail-over retry:p99=10%,retry:p99=1ms").exits(0);

@@ -1,5 +1,6 @@
 //! One metric of one span, judged against one bound.
 
+use super::metric::Statistic;
 use super::noise::{Runs, noise};
 use super::{Bound, Metric};
 
@@ -54,7 +55,9 @@ impl Check {
         let values = (metric.value(&before.all), metric.value(&after.all));
         let both = values.0.zip(values.1);
         let change = both.map(|(before, after)| (after - before) / metric.positive(before));
-        let noise = noise(metric, before, after, z).filter(|_| enough == [true; 2]);
+        // A maximum is one sample, which says nothing of its own noise.
+        let has_noise = enough == [true; 2] && !matches!(metric, Metric::Time(_, Statistic::Max));
+        let noise = noise(metric, before, after, z).filter(|_| has_noise);
         let outcome = match (values, bound, noise) {
             ((_, None), ..) => Outcome::Vanished,
             (_, Some(Bound::Budget(_)), _) if !enough[1] => Outcome::TooFewSamples,
