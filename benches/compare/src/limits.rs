@@ -5,6 +5,7 @@ const RATIOS: &[(&str, &str, Option<f64>)] = &[
     ("init", "registry", Some(0.85)),
     ("init", "fastrace", Some(1.0)),
     ("layer", "registry", Some(1.4)),
+    ("registry-reads", "registry", None),
     ("layer", "tracing-timing", Some(0.25)),
     ("scope", "hotpath", Some(0.8)),
     ("timer", "classic", Some(0.65)),

@@ -74,8 +74,10 @@ macro_rules! named {
     ($($digit:literal)*) => { || tracing::info_span!(concat!("name", $($digit),*)) };
 }
 
+type NewSpan = fn() -> tracing::Span;
+
 /// A thousand call sites, each with a name of its own.
-static NAMES: [[[fn() -> tracing::Span; 10]; 10]; 10] = ten!(hundred);
+static NAMES: [[[NewSpan; 10]; 10]; 10] = ten!(hundred);
 
 /// Enters a span of each of the first `N` names in turn.
 pub fn names_in_turn<const N: usize>(calls: u64) {

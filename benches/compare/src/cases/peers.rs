@@ -10,6 +10,8 @@ use hdrhistogram::Histogram;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
+use tracing::span::{Attributes, Id};
+use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use super::functions::{empty, names_in_turn, span, ten_polls, tree};
@@ -26,6 +28,10 @@ pub fn cases() -> Vec<Case> {
             Subject::new(calls!(classic)).counted(|| DENSE.with_borrow(Histogram::len))
         }),
         case("registry", "a registry with a layer that does nothing", || bare(calls!(span))),
+        case("registry-reads", "the same, reading the counter at open, enter and exit", || {
+            tracing_subscriber::registry().with(ThreeReads).init();
+            Subject::new(calls!(span))
+        }),
         case("registry-tree", "three nested spans", || bare(calls!(tree))),
         case("registry-async", "a future of ten polls", || bare(calls!(ten_polls))),
         case("registry-1", "one name, from a table", || bare(names_in_turn::<1>)),
@@ -76,8 +82,25 @@ fn classic() {
 
 pub fn with_bare_registry() {
     struct Idle;
-    impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Idle {}
+    impl<S: tracing::Subscriber> Layer<S> for Idle {}
     tracing_subscriber::registry().with(Idle).init();
+}
+
+/// The least that any layer could do to know both when a span began and when it was entered.
+struct ThreeReads;
+
+impl<S: tracing::Subscriber> Layer<S> for ThreeReads {
+    fn on_new_span(&self, _: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
+        black_box(counter());
+    }
+
+    fn on_enter(&self, _: &Id, _: Context<'_, S>) {
+        black_box(counter());
+    }
+
+    fn on_exit(&self, _: &Id, _: Context<'_, S>) {
+        black_box(counter());
+    }
 }
 
 fn bare(run: fn(u64)) -> Subject {
