@@ -5,6 +5,7 @@ use super::children::Child;
 use super::lease::Lease;
 use super::routes::Text;
 use super::slot::{Handle, Slot, flag};
+use super::warm::refused;
 use crate::Loss;
 use crate::record::{Filed, Kind};
 
@@ -19,7 +20,7 @@ impl Engine {
     #[inline(always)]
     pub(super) fn close(&self, handle: Handle, slot: &Slot) {
         self.close_warm::<false>(handle, slot)
-            .unwrap_or_else(|| self.close_with_work(handle, slot));
+            .unwrap_or_else(|| refused(move || self.close_with_work(handle, slot)));
     }
 
     #[inline(never)]

@@ -7,13 +7,14 @@ use super::Engine;
 use super::frames::{Frame, Frames};
 use super::lease::Lease;
 use super::slot::{Handle, Slot, flag};
+use super::warm::refused;
 use crate::Loss;
 use crate::record::Kind;
 
 impl Engine {
     #[inline(always)]
     pub(super) fn enter(&self, handle: Handle) {
-        self.enter_warm(handle).unwrap_or_else(|| self.enter_any(handle));
+        self.enter_warm(handle).unwrap_or_else(|| refused(move || self.enter_any(handle)));
     }
 
     #[inline(never)]
@@ -48,7 +49,7 @@ impl Engine {
 
     #[inline(always)]
     pub(super) fn exit(&self, handle: Handle) {
-        self.exit_warm(handle).unwrap_or_else(|| self.exit_any(handle));
+        self.exit_warm(handle).unwrap_or_else(|| refused(move || self.exit_any(handle)));
     }
 
     #[inline(never)]

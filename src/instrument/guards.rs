@@ -10,6 +10,7 @@ use super::lease::Lease;
 use super::open::Parent;
 use super::routes::{Route, Text};
 use super::slot::{Handle, flag};
+use super::warm::refused;
 use crate::record::{Declared, MAX_TEXT, NameKey, NodeId, Under, cut};
 use crate::{Loss, Recorder, Work};
 
@@ -188,7 +189,8 @@ impl Engine {
 
     #[inline(never)]
     fn open_scope_at(&self, site: &'static Site) -> Option<Handle> {
-        self.open_scope_warm(std::ptr::from_ref(site).addr()).or_else(|| self.open_any_scope(site))
+        self.open_scope_warm(std::ptr::from_ref(site).addr())
+            .or_else(|| refused(move || self.open_any_scope(site)))
     }
 
     #[inline(never)]
@@ -221,7 +223,8 @@ impl Engine {
 
     #[inline(never)]
     fn close_scope(&self, handle: Handle) {
-        self.close_scope_warm(handle).unwrap_or_else(|| self.close_any_scope(handle));
+        self.close_scope_warm(handle)
+            .unwrap_or_else(|| refused(move || self.close_any_scope(handle)));
     }
 
     #[inline(never)]
@@ -259,7 +262,8 @@ impl Engine {
 
     #[inline(never)]
     fn open_timer(&self, site: &'static Site) -> Option<NodeId> {
-        self.open_timer_warm(std::ptr::from_ref(site).addr()).or_else(|| self.open_any_timer(site))
+        self.open_timer_warm(std::ptr::from_ref(site).addr())
+            .or_else(|| refused(move || self.open_any_timer(site)))
     }
 
     #[inline(never)]
@@ -277,7 +281,7 @@ impl Engine {
     #[inline(never)]
     fn stop_timer(&self, node: NodeId, start: u64, failed: bool) -> u64 {
         let warm = if failed { None } else { self.stop_timer_warm(node, start) };
-        warm.unwrap_or_else(|| self.stop_any_timer(node, start, failed))
+        warm.unwrap_or_else(|| refused(move || self.stop_any_timer(node, start, failed)))
     }
 
     #[inline(never)]

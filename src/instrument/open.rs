@@ -7,6 +7,7 @@ use super::fields::Fields;
 use super::lease::Lease;
 use super::routes::Route;
 use super::slot::{Handle, Slot, flag};
+use super::warm::refused;
 use crate::Loss;
 use crate::record::Under;
 
@@ -53,10 +54,10 @@ impl Engine {
         {
             return Some(handle);
         }
-        if seen & flag::WORK != 0 {
-            return self.open_with_work::<COUNTED>(span, parent, seen);
-        }
-        self.open_any_span::<COUNTED>(span, parent)
+        refused(move || match seen & flag::WORK {
+            0 => self.open_any_span::<COUNTED>(span, parent),
+            _ => self.open_with_work::<COUNTED>(span, parent, seen),
+        })
     }
 
     #[inline(never)]

@@ -15,6 +15,14 @@ use super::open::Ancestor;
 use super::slot::{Handle, Slot, flag};
 use crate::record::{NodeId, Under};
 
+/// Runs the general code after a short cut has refused. Being cold, this has the compiler lay each
+/// short cut out as one straight line, while the general code itself stays compiled for speed.
+#[cold]
+#[inline(never)]
+pub(super) fn refused<R>(general: impl FnOnce() -> R) -> R {
+    general()
+}
+
 impl Engine {
     /// Opens a call under the thread's current one, if `accept` takes the flags of its route.
     #[inline(always)]
