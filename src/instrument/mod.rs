@@ -33,7 +33,8 @@ pub(crate) use engine::Engine;
 pub use guards::{Sample, Scope, Site, Timer};
 pub use layer::LatencyLayer;
 #[cfg(unix)]
-pub(crate) use lease::{after_fork, inside_recorder};
+pub(crate) use lease::after_fork;
+pub(crate) use lease::inside_recorder;
 pub(crate) use subscriber::Standalone;
 pub use work::Work;
 #[cfg(feature = "otlp")]
