@@ -133,8 +133,9 @@ fn a_budget_looks_at_after_alone_and_not_at_rounding() {
 #[test]
 fn a_maximum_claims_no_noise() {
     let report = stage().run("diff -f json a.json b.json --fail-over handle:max=1h").exits(0);
-    let check = &serde_json::from_str::<Value>(&report).unwrap()["checks"][0];
-    assert_eq!((&check["metric"], &check["noise"]), (&"max".into(), &Value::Null));
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let mut checks = report["checks"].as_array().unwrap().iter();
+    assert_eq!(checks.find(|check| check["metric"] == "max").unwrap()["noise"], Value::Null);
 }
 
 #[test]
