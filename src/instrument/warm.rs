@@ -2,8 +2,8 @@
 //! closes it itself, and finds every bucket in place.
 //!
 //! Each checks all that it needs and only then writes, so on `None` nothing has happened and the
-//! general code in `open`, `entry`, `close` and `guards` starts from scratch. They call nothing on
-//! the way, which is what makes them cheap: no register is saved and no closure is built.
+//! general code in `open`, `entry`, `close` and `guards` starts from scratch. They have no slow
+//! branch to come back from, which is what makes them cheap.
 
 use std::thread::panicking;
 
