@@ -64,7 +64,7 @@ impl Store {
         }
         self.read_open_calls(&mut snapshot, &nodes, open, now);
         let counts = self.shared.losses.iter().map(|count| count.load(Relaxed));
-        snapshot.losses = Loss::ALL.iter().copied().zip(counts).collect();
+        snapshot.losses = crate::Losses::new(Loss::ALL.iter().copied().zip(counts));
         snapshot
     }
 

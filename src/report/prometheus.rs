@@ -8,7 +8,7 @@ use super::number::seconds;
 use super::titles::Distinct;
 use super::{Options, text};
 use crate::snapshot::Name;
-use crate::{Distribution, Loss, Measure, Series, Snapshot};
+use crate::{Distribution, Measure, Series, Snapshot};
 
 const HISTOGRAMS: [(Measure, &str); 4] = [
     (Measure::Wall, "Time from the creation of a span to its last exit, or of a scope or timer."),
@@ -67,8 +67,8 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
     write_names(snapshot, &mut page)?;
 
     page.family("losses_total", "counter", "Samples that were lost, clamped or overflowed.");
-    for &loss in Loss::ALL {
-        page.sample("", &format!("kind=\"{}\"", loss.key()), snapshot.losses.get(loss))?;
+    for (kind, count) in snapshot.losses.as_metrics() {
+        page.sample("", &format!("kind=\"{kind}\""), count)?;
     }
     if !snapshot.devices().is_empty() {
         page.family("gpu_pending", "gauge", "GPU samples that are waiting for their stream.");

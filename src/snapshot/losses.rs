@@ -1,23 +1,23 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Declares each kind of loss once: its variant, its stored key and what reports call it.
 macro_rules! losses {
     ($($variant:ident $key:literal $text:literal,)*) => {
         /// A way in which a sample can be lost, clamped or filed under an overflow series.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Loss {
-            $(#[doc = concat!("Counts ", $text, ".")] #[serde(rename = $key)] $variant,)*
+            $(#[doc = concat!("Counts ", $text, ".")] $variant,)*
         }
 
         impl Loss {
             pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The name that it has in JSON and in metrics.
-            pub(crate) fn key(self) -> &'static str {
+            fn key(self) -> &'static str {
                 match self { $(Self::$variant => $key,)* }
             }
         }
@@ -55,11 +55,11 @@ losses! {
     SpanNotSent "span_not_sent" "spans that the OTLP receiver did not take",
     SpanTextCut "span_text_cut" "long values cut in shipped spans",
     PointNotSent "point_not_sent" "metric points that the OTLP receiver did not take",
+    Unknown "unknown" "losses of a kind that only a later release knows",
 }
 
 /// How often each kind of [`Loss`] happened.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Losses(BTreeMap<Loss, u64>);
 
 impl Losses {
@@ -70,22 +70,42 @@ impl Losses {
 
     /// The kinds that happened, with their counts.
     pub fn iter(&self) -> impl Iterator<Item = (Loss, u64)> + '_ {
-        self.0.iter().map(|(&loss, &count)| (loss, count)).filter(|&(_, count)| count > 0)
+        self.0.iter().map(|(&loss, &count)| (loss, count))
     }
 
     /// Whether nothing at all was lost.
     pub fn is_empty(&self) -> bool {
-        self.iter().next().is_none()
+        self.0.is_empty()
     }
-}
 
-impl FromIterator<(Loss, u64)> for Losses {
-    fn from_iter<I: IntoIterator<Item = (Loss, u64)>>(counts: I) -> Self {
+    /// Each kind that a recorder counts, even at zero, so that its first rise shows in a rate.
+    pub(crate) fn as_metrics(&self) -> impl Iterator<Item = (&'static str, u64)> + '_ {
+        let all = Loss::ALL.iter().map(|&loss| (loss, self.get(loss)));
+        all.filter(|&each| each != (Loss::Unknown, 0)).map(|(loss, count)| (loss.key(), count))
+    }
+
+    /// Counts of the same kind add up.
+    pub(crate) fn new(counts: impl IntoIterator<Item = (Loss, u64)>) -> Self {
         let mut losses = BTreeMap::new();
         for (loss, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
             let total: &mut u64 = losses.entry(loss).or_default();
             *total = total.saturating_add(count);
         }
         Self(losses)
+    }
+}
+
+impl Serialize for Losses {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(loss, count)| (loss.key(), count)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Losses {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // In a fleet of mixed releases, a new kind must neither spoil a file nor go uncounted.
+        let kind = |key: &str| Loss::ALL.iter().copied().find(|loss| loss.key() == key);
+        let counts = BTreeMap::<String, u64>::deserialize(deserializer)?;
+        Ok(Self::new(counts.iter().map(|(key, &n)| (kind(key).unwrap_or(Loss::Unknown), n))))
     }
 }

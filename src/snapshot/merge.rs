@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{Band, Cell, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
+use super::{Band, Cell, Losses, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
 
 impl Snapshot {
     /// Adds another snapshot: of a later interval, another run, process or host.
@@ -31,7 +31,7 @@ impl Snapshot {
         self.end_unix_us = self.end_unix_us.max(other.end_unix_us);
         self.elapsed_ns = self.elapsed_ns.saturating_add(other.elapsed_ns);
         self.span_cost_ns = self.span_cost_ns.max(other.span_cost_ns);
-        self.losses = self.losses.iter().chain(other.losses.iter()).collect();
+        self.losses = Losses::new(self.losses.iter().chain(other.losses.iter()));
 
         let names = self.merge_names(other, keep_other_open);
         self.merge_paths(other, &names);

@@ -20,7 +20,8 @@ pub(crate) type Labels = BTreeMap<String, String>;
 
 /// Everything that a recorder measured over a stretch of time, as plain data.
 ///
-/// It can be queried, merged, subtracted, rendered as any report, and stored with serde.
+/// It can be queried, merged, subtracted, rendered as any report, and stored with serde, in a
+/// format that names its fields, as JSON does.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -33,8 +34,7 @@ pub(crate) type Labels = BTreeMap<String, String>;
 /// assert_eq!(added.get("query").unwrap().wall().sum(), Duration::from_millis(5));
 /// # Ok::<(), tracing_latency::Error>(())
 /// ```
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Snapshot {
     pub(crate) format: super::stored::Marker,
     pub(crate) version: super::stored::Version,
@@ -47,16 +47,13 @@ pub struct Snapshot {
     pub(crate) elapsed_ns: u128,
     pub(crate) setup: Setup,
     /// About how much of a span's wall time is spent on timing it. After a merge, the largest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) span_cost_ns: Option<u64>,
     pub(crate) names: Vec<Name>,
     /// A parent always comes before its children.
     pub(crate) paths: Vec<Path>,
     pub(crate) losses: Losses,
-    #[serde(default, skip_serializing_if = "Gpus::is_empty")]
     pub(crate) gpus: Gpus,
     /// The `PEAK` setting. After a merge, each different one.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) peaks: Vec<Peak>,
 }
 
@@ -85,7 +82,8 @@ pub(crate) enum Attached {
     Nowhere,
     /// As a layer, where a global filter may stop spans before they reach us.
     Layer,
-    /// As the subscriber that `init()` sets.
+    /// As the subscriber that `init()` sets, or in a way that only a later release has.
+    #[serde(other)]
     Subscriber,
 }
 

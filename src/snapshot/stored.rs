@@ -6,10 +6,15 @@ use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::error::Category;
 
-use super::{MAX_DEPTH, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
+use super::{
+    Gpus, Losses, MAX_DEPTH, Name, Path, Peak, Process, RECENT_CALLS, SLOWEST_CALLS, Setup,
+    Snapshot,
+};
 use crate::Error;
 use crate::histogram::Geometry;
 
+/// A new field, kind of loss or way of attaching keeps this, since older readers pass over those.
+/// Whatever they would misread or refuse, such as a new `Place`, `Unit` or `Direction`, raises it.
 const VERSION: u64 = 1;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -45,15 +50,37 @@ impl TryFrom<u64> for Version {
     }
 }
 
+/// The fields of a [`Snapshot`]. Derived on that, the reader that checks nothing would be public.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Snapshot", rename = "Snapshot")]
+struct Stored {
+    format: Marker,
+    version: Version,
+    processes: Vec<Process>,
+    start_unix_us: u64,
+    end_unix_us: u64,
+    elapsed_ns: u128,
+    setup: Setup,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    span_cost_ns: Option<u64>,
+    names: Vec<Name>,
+    paths: Vec<Path>,
+    losses: Losses,
+    #[serde(default, skip_serializing_if = "Gpus::is_empty")]
+    gpus: Gpus,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    peaks: Vec<Peak>,
+}
+
 impl Serialize for Snapshot {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
+        Stored::serialize(self, serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Snapshot {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut snapshot = Self::deserialize(deserializer)?;
+        let mut snapshot = Stored::deserialize(deserializer)?;
         snapshot.paths.iter_mut().for_each(|path| path.cells.retain(|cell| !cell.is_empty()));
         snapshot.paths.iter_mut().for_each(Path::sort_cells);
         snapshot.names.iter_mut().for_each(|name| name.work.sort_cells());

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Band, Cell, Name, Path, Snapshot};
+use super::{Band, Cell, Losses, Name, Path, Snapshot};
 use crate::Error;
 
 impl Snapshot {
@@ -36,7 +36,7 @@ impl Snapshot {
         }
         let added =
             |(loss, count): (_, u64)| (loss, count.saturating_sub(earlier.losses.get(loss)));
-        self.losses = self.losses.iter().map(added).collect();
+        self.losses = Losses::new(self.losses.iter().map(added));
         self.start_unix_us = earlier.end_unix_us.min(self.end_unix_us);
         self.elapsed_ns = self.elapsed_ns.saturating_sub(earlier.elapsed_ns);
         Some(self)

@@ -1,7 +1,8 @@
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tracing_latency::{Error, Format, Snapshot};
+use tracing_latency::{Error, Format, Loss, Snapshot};
 
-use crate::scene::{VERSION_1, assert_has, fixture, report};
+use crate::scene::{VERSION_1, assert_has, fixture, report, words};
 
 fn refusal(json: impl AsRef<[u8]>) -> String {
     match Snapshot::from_json(json) {
@@ -85,4 +86,28 @@ fn a_file_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(Snapshot::from_json(json).unwrap(), fixture());
     }
+}
+
+#[test]
+fn serde_checks_as_much_as_from_json() {
+    let json = edited("/paths/1/name", json!(99));
+    let error = Snapshot::deserialize(&mut serde_json::Deserializer::from_str(&json)).unwrap_err();
+    assert_has(&error.to_string(), "a name that is not listed");
+}
+
+#[test]
+fn a_later_release_may_add_kinds_of_loss_and_they_still_count() {
+    let json = edited("/losses", json!({"clamped": 1, "gremlins": 2, "moths": 3}));
+    let snapshot = Snapshot::from_json(json).unwrap();
+    let losses: Vec<_> = snapshot.losses().iter().collect();
+    assert_eq!(losses, [(Loss::Clamped, 1), (Loss::Unknown, 5)]);
+    assert_has(&words(&snapshot), "only a later release knows: 5");
+    assert_has(&report(&snapshot, Format::Prometheus), r#"losses_total{kind="unknown"} 5"#);
+    assert_eq!(Snapshot::from_json(report(&snapshot, Format::Json)).unwrap(), snapshot);
+}
+
+#[test]
+fn a_later_release_may_add_ways_of_attaching() {
+    let snapshot = Snapshot::from_json(edited("/setup/attached", json!("by_magic"))).unwrap();
+    assert_eq!(snapshot.series(), fixture().series());
 }

@@ -12,7 +12,7 @@ use super::requests::Requests;
 use super::work;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::resource::attribute;
-use crate::{Distribution, Loss, Series, Snapshot};
+use crate::{Distribution, Series, Snapshot};
 
 /// Which points are wanted.
 #[derive(Debug, Clone)]
@@ -58,9 +58,8 @@ impl Points<'_> {
                 }
             }
         }
-        for &loss in Loss::ALL {
-            let attributes = vec![attribute("kind", loss.key())];
-            out.push(LOSSES.metric(self.sum(attributes, snapshot.losses().get(loss))));
+        for (kind, count) in snapshot.losses().as_metrics() {
+            out.push(LOSSES.metric(self.sum(vec![attribute("kind", kind)], count)));
         }
         if !snapshot.devices().is_empty() {
             out.push(catalog::GPU_PENDING.metric(self.gauge(snapshot.gpu_pending())));
