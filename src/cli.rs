@@ -8,7 +8,7 @@ pub use crate::analysis::diff::{Diff, Limit};
 pub use crate::analysis::select::{Order, Pattern, select};
 pub use crate::report::Hidden;
 use crate::report::{self, Options, number};
-use crate::{Error, Format, Peak, Snapshot, config, export};
+use crate::{Error, Format, Peak, Roof, Snapshot, config, export};
 
 /// The choices that shape a report.
 #[derive(Debug, Clone, Default)]
@@ -53,6 +53,16 @@ pub fn parse_percentiles(text: &str) -> Result<Vec<f64>, String> {
 
 pub fn parse_peak(text: &str) -> Result<Peak, String> {
     text.parse().map_err(problem)
+}
+
+/// The peaks that were measured on one core, and on all `cores` at once.
+pub fn cpu_peak(one_core: Roof, all_cores: Roof, cores: usize) -> Peak {
+    Peak::cpu(one_core, all_cores, cores)
+}
+
+/// Has a snapshot's work judged against `peak`, in place of any that it was recorded with.
+pub fn set_peak(snapshot: &mut Snapshot, peak: Peak) {
+    snapshot.set_peak(peak);
 }
 
 /// Says what is wrong with a variable's value. What depends on the features that the program was

@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// Why an operation failed. Its text names the cause.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Error {
     /// A setting has a value that it does not accept.
@@ -14,10 +14,18 @@ pub enum Error {
     },
     /// The global recorder exists already.
     AlreadyInstalled,
-    /// Some outputs were not written. Each entry is an output and the reason.
-    Outputs(Vec<(String, String)>),
+    /// Some outputs were not written.
+    #[non_exhaustive]
+    Outputs {
+        /// Each such output, and the reason.
+        failures: Vec<(String, String)>,
+    },
     /// The input is not a snapshot that this version can read.
-    Snapshot(String),
+    #[non_exhaustive]
+    Snapshot {
+        /// What is wrong with it.
+        problem: String,
+    },
     /// The snapshot to subtract is not an earlier state of the other one.
     NotEarlier,
 }
@@ -29,12 +37,12 @@ impl fmt::Display for Error {
             Self::AlreadyInstalled => f.write_str(
                 "the global recorder exists already: call install() before any other use",
             ),
-            Self::Outputs(failures) => {
+            Self::Outputs { failures } => {
                 let failures: Vec<_> =
                     failures.iter().map(|(output, why)| format!("{output}: {why}")).collect();
                 write!(f, "could not write {}", failures.join("; "))
             }
-            Self::Snapshot(cause) => f.write_str(cause),
+            Self::Snapshot { problem } => f.write_str(problem),
             Self::NotEarlier => {
                 f.write_str("the snapshot to subtract holds samples that the later one lacks")
             }

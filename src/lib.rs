@@ -46,7 +46,7 @@
 //! # Ok::<(), tracing_latency::Error>(())
 //! ```
 //!
-//! [`Measure`] defines what is timed, and [`Loss`] lists all that can go wrong with a sample.
+//! [`Series`] defines what is timed, and [`Loss`] lists all that can go wrong with a sample.
 //!
 //! # Features
 //!
@@ -62,6 +62,10 @@
 //! The manual is the `docs` folder of the package.
 
 #![deny(unsafe_code)]
+
+// For the unit tests that share a scene with the tests of reports.
+#[cfg(test)]
+extern crate self as tracing_latency;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -82,8 +86,7 @@ mod report;
 mod snapshot;
 mod sync;
 
-pub use analysis::work;
-pub use analysis::{CallTree, Cause, Culprit, Node, Tail, Verdict};
+pub use analysis::{CallTree, Node, work};
 pub use clock::{Clock, ManualClock};
 #[cfg(feature = "otlp")]
 pub use config::{OtlpMetrics, Spans};
@@ -95,9 +98,10 @@ pub use error::Error;
 pub use gpu::{GpuBinding, GpuScope, GpuTimer};
 pub use histogram::Distribution;
 #[doc(hidden)]
-pub use instrument::Site;
+pub use instrument::Site as __Site;
 pub use instrument::{LatencyLayer, Sample, Scope, Timer, Work};
 pub use recorder::{Builder, GpuThreshold, Recorder, init, layer};
 pub use report::Format;
-pub use snapshot::{Call, Device, DeviceMemory, Loss, Losses, Measure, Series, Snapshot, Summary};
-pub use snapshot::{Direction, Peak, Roof};
+pub use snapshot::{
+    Call, Device, DeviceMemory, Direction, Loss, Losses, Peak, Roof, Series, Snapshot, Summary,
+};

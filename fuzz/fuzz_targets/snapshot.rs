@@ -39,11 +39,8 @@ fn query(snapshot: &Snapshot) {
     black_box((snapshot.elapsed(), snapshot.losses().iter().count(), snapshot.tree()));
     black_box((snapshot.throughput(), snapshot.transfers()));
     black_box((snapshot.comparisons(), snapshot.bottlenecks()));
-    for tail in snapshot.tails() {
-        black_box((tail.verdict(), tail.typical(), tail.slow(), tail.causes()));
-    }
     for device in snapshot.devices() {
-        black_box((device.peak_flops(), device.peak_bytes_per_second()));
+        black_box((device.peak_flops_per_second(), device.peak_bytes_per_second()));
     }
     for name in snapshot.summaries() {
         black_box((name.started(), name.success_rate(), name.self_time(), name.oldest_open()));

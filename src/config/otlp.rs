@@ -11,7 +11,7 @@ use crate::Error;
 /// Which spans are shipped over OTLP, as `TRACING_LATENCY_SPANS` sets it.
 ///
 /// A trace is judged by its local root: the span that has no parent in this process.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Spans {
     /// None.

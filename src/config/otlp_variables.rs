@@ -123,7 +123,7 @@ impl Variables<'_> {
     /// Both signals read the general variables, but a fault in one is told once.
     pub(super) fn reject(&mut self, variable: &'static str, problem: String) {
         let problem = Error::Setting { variable, problem };
-        if !self.problems.contains(&problem) {
+        if !self.problems.iter().any(|told| told.to_string() == problem.to_string()) {
             self.problems.push(problem);
         }
     }

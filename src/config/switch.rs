@@ -7,7 +7,7 @@ use crate::{Error, Format};
 const FORMS: &str = "1, true, on or yes; 0, false, off or no; or Unified Runtime's form, such as \
                      level:info;output:file,lat.csv";
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub(super) struct Switch {
     pub(super) on: bool,
     /// Unified Runtime's table, if its form was used.

@@ -139,7 +139,7 @@ impl Timed {
         if let Some(device) = devices.get_mut(self.device as usize)
             && let Ok(now) = self.pool.ask(|driver| driver.memory())
         {
-            device.memory = Some(device.memory.unwrap_or_default().then(now));
+            device.memory = Some(device.memory.take().unwrap_or_default().then(&now));
         }
     }
 }

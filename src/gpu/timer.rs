@@ -14,8 +14,8 @@ use crate::{Recorder, Scope, Work};
 
 /// Times work on one CUDA stream with pairs of events, and never waits for the GPU.
 ///
-/// A sample is [`Measure::Gpu`](crate::Measure::Gpu): the time that the stream took from one event
-/// to the other. That includes any time in which it sat idle, waiting for the host.
+/// A [sample](crate::Series::gpu) is the time that the stream took from one event to the other.
+/// That includes any time in which it sat idle, waiting for the host.
 ///
 /// Make a timer for each stream and keep it. Clones share it, and any thread may use it. It keeps
 /// its stream and context alive; once a context's last timer is dropped and its samples are read,

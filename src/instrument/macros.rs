@@ -67,8 +67,8 @@ macro_rules! timer {
 #[macro_export]
 macro_rules! __site {
     ($name:expr) => {{
-        static __TRACING_LATENCY_SITE: $crate::Site =
-            $crate::Site::new($name, ::core::file!(), ::core::line!());
+        static __TRACING_LATENCY_SITE: $crate::__Site =
+            $crate::__Site::new($name, ::core::file!(), ::core::line!());
         &__TRACING_LATENCY_SITE
     }};
 }

@@ -52,14 +52,14 @@ impl Export {
         }
         let flush = otlp.flush(report == Report::Final);
         let mut failures = match others() {
-            Err(Error::Outputs(failures)) => failures,
+            Err(Error::Outputs { failures }) => failures,
             _ => Vec::new(),
         };
         // The worker lists every output when it runs out of time.
         let name = Output::Otlp.to_string();
         failures.retain(|(output, _)| *output != name);
         failures.extend(flush.wait(warn_if_that_cannot_block).err().map(|why| (name, why)));
-        if failures.is_empty() { Ok(()) } else { Err(Error::Outputs(failures)) }
+        if failures.is_empty() { Ok(()) } else { Err(Error::Outputs { failures }) }
     }
 }
 

@@ -90,7 +90,7 @@ impl Worker {
         let Shared { ledger, settings, changed, .. } = &*self.0;
         let all_failed = |why: &str| {
             let failure = |output: &_| (format!("{output}"), why.to_owned());
-            Err(Error::Outputs(settings.outputs.iter().map(failure).collect()))
+            Err(Error::Outputs { failures: settings.outputs.iter().map(failure).collect() })
         };
         if report == Report::Final {
             ledger.engine.stop();
@@ -113,7 +113,7 @@ impl Worker {
         match &state.failures[..] {
             _ if wait.timed_out() => all_failed("not known to be written by the deadline"),
             [] => Ok(()),
-            failures => Err(Error::Outputs(failures.to_vec())),
+            failures => Err(Error::Outputs { failures: failures.to_vec() }),
         }
     }
 }

@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use super::number::seconds;
 use super::titles::Distinct;
 use super::{Options, text};
-use crate::snapshot::Name;
-use crate::{Distribution, Measure, Series, Snapshot};
+use crate::snapshot::{Measure, Name};
+use crate::{Distribution, Series, Snapshot};
 
 const HISTOGRAMS: [(Measure, &str); 4] = [
     (Measure::Wall, "Time from the creation of a span to its last exit, or of a scope or timer."),

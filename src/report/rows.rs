@@ -1,5 +1,6 @@
 use super::{Options, text};
-use crate::{Distribution, Measure, Snapshot};
+use crate::snapshot::Measure;
+use crate::{Distribution, Snapshot};
 
 /// One series and measure, over all call paths: a line of the CSV or of the log.
 ///

@@ -6,7 +6,8 @@ use super::number::grouped;
 use super::rows::{Row, rows};
 use super::titles::{Distinct, Titles};
 use super::{Options, csv, text};
-use crate::{Measure, Snapshot};
+use crate::Snapshot;
+use crate::snapshot::Measure;
 
 const HEADING: &str = "Latency histogram:\n\
     name,mean,p50,p90,p99,p99.9,p99.99,p99.999,p99.9999,count,sum,min,max,stdev,unit\n";

@@ -55,7 +55,7 @@ pub struct Device {
 }
 
 /// How much of a device's memory is in use. It is read for each snapshot, never for a span.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct DeviceMemory {
@@ -85,7 +85,7 @@ impl Snapshot {
     }
 
     /// The device with this ordinal. `None` if a merge put different models under it.
-    pub fn device(&self, ordinal: u32) -> Option<&Device> {
+    pub(crate) fn device(&self, ordinal: u32) -> Option<&Device> {
         let mut models = self.devices().iter().filter(|device| device.ordinal == ordinal);
         models.next().filter(|_| models.next().is_none())
     }
@@ -100,7 +100,7 @@ impl Device {
 
     /// Peak FP32 operations per second: a fused multiply-add per core and clock, without tensor
     /// cores. `None` for a compute capability whose number of cores is not known.
-    pub fn peak_flops(&self) -> Option<f64> {
+    pub fn peak_flops_per_second(&self) -> Option<f64> {
         let cores_per_multiprocessor = match self.compute_capability {
             (3, _) => 192.0,
             (6, 0) | (7, 0 | 2 | 5) | (8, 0) => 64.0,
@@ -113,13 +113,13 @@ impl Device {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        Self { memory: other.memory, ..self.clone() } == *other
+        Self { memory: other.memory.clone(), ..self.clone() } == *other
     }
 }
 
 impl DeviceMemory {
     /// The state after both readings, of which this one is the earlier.
-    pub(crate) fn then(self, later: Self) -> Self {
+    pub(crate) fn then(&self, later: &Self) -> Self {
         Self {
             free_bytes: later.free_bytes,
             peak_used_bytes: self.peak_used_bytes.max(later.peak_used_bytes),
@@ -146,10 +146,10 @@ impl Gpus {
                 self.devices.push(device.clone());
                 continue;
             };
-            own.memory = match (own.memory, device.memory) {
+            own.memory = match (&own.memory, &device.memory) {
                 (Some(own), Some(other)) if other_is_later => Some(own.then(other)),
                 (Some(own), Some(other)) => Some(other.then(own)),
-                (own, other) => own.or(other),
+                (own, other) => own.as_ref().or(other.as_ref()).cloned(),
             };
         }
         self.devices.sort_by_key(|device| device.ordinal);
@@ -188,9 +188,9 @@ mod tests {
     #[test]
     fn gpu_peaks_match_the_data_sheet_and_are_never_guessed() {
         assert_eq!(h100().peak_bytes_per_second(), Some(3352.32e9));
-        assert_eq!(h100().peak_flops(), Some(66.90816e12));
-        assert_eq!(Device { compute_capability: (99, 0), ..h100() }.peak_flops(), None);
-        assert_eq!(Device { clock_khz: 0, ..h100() }.peak_flops(), None);
+        assert_eq!(h100().peak_flops_per_second(), Some(66.90816e12));
+        assert_eq!(Device { compute_capability: (99, 0), ..h100() }.peak_flops_per_second(), None);
+        assert_eq!(Device { clock_khz: 0, ..h100() }.peak_flops_per_second(), None);
         assert_eq!(Device { memory_bus_bits: 0, ..h100() }.peak_bytes_per_second(), None);
     }
 
@@ -200,7 +200,7 @@ mod tests {
         for (first, second) in [(&earlier, &later), (&later, &earlier)] {
             let mut merged = first.clone();
             merged.merge(second);
-            let memory = merged.device(0).unwrap().memory.unwrap();
+            let memory = merged.device(0).unwrap().memory.as_ref().unwrap();
             assert_eq!(merged.gpu_pending(), 3);
             assert_eq!((memory.free_bytes, memory.peak_used_bytes), (90, 60));
         }

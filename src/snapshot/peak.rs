@@ -98,7 +98,8 @@ impl Peak {
     /// The peaks of a CPU, on one core and on all its `cores` at once. No GPU is judged by them.
     ///
     /// `all_cores` is for backends with `parallel` or `rayon` in their name.
-    pub fn cpu(one_core: Roof, all_cores: Roof, cores: usize) -> Self {
+    #[cfg(feature = "cli")]
+    pub(crate) fn cpu(one_core: Roof, all_cores: Roof, cores: usize) -> Self {
         Self { one_core, all_cores, cores: Some(cores), ..Self::default() }
     }
 
@@ -109,16 +110,6 @@ impl Peak {
         self
     }
 
-    /// The CPU's roof on one core.
-    pub fn one_core(&self) -> Roof {
-        self.one_core
-    }
-
-    /// The CPU's roof on all its cores.
-    pub fn all_cores(&self) -> Roof {
-        self.all_cores
-    }
-
     pub(crate) fn is_unknown(&self) -> bool {
         let roofs = [&self.one_core, &self.all_cores, &self.any_backend];
         roofs.into_iter().chain(self.backends.values()).all(Roof::is_unknown)
@@ -127,12 +118,12 @@ impl Peak {
 
 impl Snapshot {
     /// The peaks that were set. `None` if none were, or if a merge brought different ones together.
-    pub fn peak(&self) -> Option<&Peak> {
+    pub(crate) fn peak(&self) -> Option<&Peak> {
         self.peaks.first().filter(|_| self.peaks.len() == 1)
     }
 
     /// Judges its work against these peaks, in place of any that it was recorded with.
-    pub fn set_peak(&mut self, peak: Peak) {
+    pub(crate) fn set_peak(&mut self, peak: Peak) {
         self.peaks = if peak.is_unknown() { Vec::new() } else { vec![peak] };
     }
 

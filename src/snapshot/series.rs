@@ -4,17 +4,12 @@ use std::fmt;
 use super::{Cell, Labels, Name, OVERFLOW_LABEL, Snapshot};
 use crate::Distribution;
 
-/// What a sample is the duration of.
+/// What a sample is the duration of. The methods of [`Series`] define each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Measure {
-    /// A span from its creation to its last exit, or a scope, timer or recorded duration.
+pub(crate) enum Measure {
     Wall,
-    /// The time that a span was entered, added up over threads.
     Busy,
-    /// One outermost enter to its exit: for a future, one poll.
     Entry,
-    /// Time on a CUDA stream between two events.
     Gpu,
 }
 
@@ -100,32 +95,33 @@ impl Series {
         self.cell.labels.contains_key(OVERFLOW_LABEL)
     }
 
-    /// [`Measure::Wall`] of every call that completed, failed or not.
+    /// The wall time of every call that completed, failed or not: a span from its creation to its
+    /// last exit, or a scope, timer or recorded duration.
     pub fn wall(&self) -> &Distribution {
         &self.wall
     }
 
-    /// [`Measure::Wall`] of the calls that did not fail.
+    /// The wall time of the calls that did not fail.
     pub fn succeeded(&self) -> &Distribution {
         &self.cell.succeeded
     }
 
-    /// [`Measure::Wall`] of the calls that failed.
+    /// The wall time of the calls that failed.
     pub fn failed(&self) -> &Distribution {
         &self.cell.failed
     }
 
-    /// [`Measure::Busy`] of every span that closed.
+    /// For every span that closed, the time that it was entered, added up over threads.
     pub fn busy(&self) -> &Distribution {
         &self.cell.busy
     }
 
-    /// [`Measure::Entry`], also of spans that are still open.
+    /// Each outermost enter to its exit, also of spans that are still open: for a future, one poll.
     pub fn entry(&self) -> &Distribution {
         &self.entry
     }
 
-    /// [`Measure::Gpu`], by device ordinal.
+    /// Time on a CUDA stream between two events, by device ordinal.
     pub fn gpu(&self) -> impl Iterator<Item = (u32, &Distribution)> {
         self.cell.gpu.iter().map(|(&device, time)| (device, time))
     }

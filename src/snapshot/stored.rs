@@ -99,7 +99,8 @@ impl Snapshot {
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, Error> {
         let json = json.as_ref();
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        serde_json::from_slice(json).map_err(|error| Error::Snapshot(diagnose(json, &error)))
+        serde_json::from_slice(json)
+            .map_err(|error| Error::Snapshot { problem: diagnose(json, &error) })
     }
 
     fn check(&self) -> Result<(), String> {

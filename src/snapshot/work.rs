@@ -22,13 +22,13 @@ pub(crate) fn is_cpu(backend: &str) -> bool {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Direction {
-    /// `h2d`
+    /// From the host to a device: `h2d` in `work.transfer`.
     #[serde(rename = "h2d")]
     HostToDevice,
-    /// `d2h`
+    /// From a device to the host: `d2h` in `work.transfer`.
     #[serde(rename = "d2h")]
     DeviceToHost,
-    /// `d2d`
+    /// Within a device, or between two: `d2d` in `work.transfer`.
     #[serde(rename = "d2d")]
     DeviceToDevice,
 }
@@ -38,7 +38,7 @@ impl Direction {
         [Self::HostToDevice, Self::DeviceToHost, Self::DeviceToDevice];
 
     /// Its value in the field `work.transfer`.
-    pub const fn as_str(self) -> &'static str {
+    pub(crate) const fn as_str(self) -> &'static str {
         match self {
             Self::HostToDevice => "h2d",
             Self::DeviceToHost => "d2h",

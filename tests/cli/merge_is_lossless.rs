@@ -32,7 +32,7 @@ fn one_file_comes_out_as_it_went_in() {
     let stored = include_str!("../fixtures/version-1.json");
     stage.write("old.json", stored);
     let merged = stage.run("merge old.json -o -").exits(0);
-    assert_eq!(Snapshot::from_json(merged), Snapshot::from_json(stored));
+    assert_eq!(Snapshot::from_json(merged).unwrap(), Snapshot::from_json(stored).unwrap());
 }
 
 #[test]

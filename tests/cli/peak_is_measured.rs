@@ -1,4 +1,5 @@
-use tracing_latency::Peak;
+use serde::Deserialize;
+use tracing_latency::{Peak, Roof};
 
 use crate::stage::Stage;
 
@@ -9,7 +10,9 @@ fn the_saved_file_is_a_setting_with_the_figures_that_were_shown() {
     let outcome = stage.run("peak --time 100ms --memory 2MiB --threads 2");
     assert_eq!(outcome.status, Some(0), "{outcome:?}");
     let peak: Peak = stage.path("peak.json").to_str().unwrap().parse().unwrap();
-    let figures = [peak.one_core(), peak.all_cores()]
+    let saved = serde_json::to_value(peak).unwrap();
+    let figures = ["one_core", "all_cores"]
+        .map(|cores| Roof::deserialize(&saved[cores]).unwrap())
         .map(|roof| [roof.flops_per_second(), roof.bytes_per_second()].map(Option::unwrap));
     for (line, [flops, bytes]) in outcome.out.lines().skip(1).zip(figures) {
         assert!((1e7..2e12).contains(&flops) && (1e7..2e12).contains(&bytes), "{line}");

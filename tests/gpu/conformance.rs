@@ -136,13 +136,13 @@ fn the_device_is_described_as_cudarc_describes_it() {
         let context = rig.kernels.stream.context();
         let _held = rig.kernels.stream.alloc_zeros::<u8>(64 << 20).unwrap();
         let snapshot = rig.finish();
-        let device = snapshot.device(0).unwrap();
+        let device = &snapshot.devices()[0];
         println!("{device:#?}");
         assert_eq!(device.name, context.name().unwrap());
         assert_eq!(device.total_bytes, context.total_mem().unwrap() as u64);
         assert_eq!(device.warp_size, 32);
         assert!((1e10..1e14).contains(&device.peak_bytes_per_second().unwrap()));
-        let memory = device.memory.unwrap();
+        let memory = device.memory.as_ref().unwrap();
         assert!(memory.free_bytes < device.total_bytes && memory.peak_used_bytes >= 64 << 20);
         assert_eq!(memory.pool_peak_bytes >= Some(64 << 20), context.has_async_alloc());
     });

@@ -13,9 +13,12 @@ fn every_figure_is_the_drivers_and_an_unknown_peak_is_not_guessed() {
         let rig = Rig::new();
         let snapshot = rig.finish();
         let [known, unknown] = snapshot.devices() else { panic!("there are two devices") };
-        assert_eq!((known.peak_flops(), unknown.peak_flops()), (Some(66.90816e12), None));
+        assert_eq!(
+            (known.peak_flops_per_second(), unknown.peak_flops_per_second()),
+            (Some(66.90816e12), None)
+        );
         assert_eq!(known.peak_bytes_per_second(), Some(3352.32e9));
-        assert_eq!((unknown.peak_bytes_per_second(), unknown.memory), (None, None));
+        assert_eq!((unknown.peak_bytes_per_second(), &unknown.memory), (None, &None));
 
         let _second = GpuTimer::with_recorder(&rig.recorder, &new_stream(1));
         let page = report(&rig.finish(), Format::Markdown);
@@ -52,7 +55,7 @@ fn the_pools_peak_is_exact_and_the_devices_is_the_highest_reading() {
     on_stand_in(|| {
         let rig = Rig::new();
         let allocate = |mib| rig.kernels.stream.alloc_zeros::<u8>((mib * MIB) as usize).unwrap();
-        let memory = || rig.finish().device(0).unwrap().memory.unwrap();
+        let memory = || rig.finish().devices()[0].memory.clone().unwrap();
         let idle = memory();
         drop(allocate(5));
         let held = allocate(2);

@@ -122,7 +122,8 @@ fn a_flush_and_a_snapshot_need_nothing_from_parked_threads() {
             parked.wait();
         });
         let (flushed, snapshot) = seen.unwrap();
-        assert_eq!((flushed, snapshot.get("work").unwrap().completed()), (Ok(()), 4000));
+        flushed.unwrap();
+        assert_eq!(snapshot.get("work").unwrap().completed(), 4000);
     });
 }
 

@@ -22,9 +22,6 @@ fn a_snapshot_that_is_doubled_until_it_saturates_still_reports() {
             assert_lacks(&report.replace("infer", ""), "inf");
         }
         assert!(report(&snapshot, Format::Text).lines().all(|line| line.width() <= 100));
-        for cause in snapshot.tails().iter().flat_map(|tail| tail.causes()) {
-            assert!((0.0..=1.0).contains(&cause.share()), "{cause:?}");
-        }
         // The format has no room for a count above `i64::MAX`.
         assert_eq!(snapshot.write(Format::Hlog, Vec::new()).is_ok(), doublings == 50);
     }

@@ -6,7 +6,7 @@ use crate::scene::{VERSION_1, assert_has, fixture, report, words};
 
 fn refusal(json: impl AsRef<[u8]>) -> String {
     match Snapshot::from_json(json) {
-        Err(Error::Snapshot(cause)) => cause,
+        Err(Error::Snapshot { problem, .. }) => problem,
         other => panic!("expected a refusal, got {other:?}"),
     }
 }

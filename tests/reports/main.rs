@@ -1,4 +1,4 @@
-//! What becomes of a snapshot: the call tree, the tail, and every report format.
+//! What becomes of a snapshot: the call tree, and every report format.
 
 mod blocking_is_found;
 mod empty_reports_say_why;
@@ -12,7 +12,6 @@ mod names_stay_text;
 mod scene;
 mod short_times_are_marked;
 mod table_fits;
-mod tail_finds_the_cause;
 mod tree_has_every_path;
 mod unified_runtime_matches;
 mod version_1_opens;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use tracing_latency::{Culprit, Loss};
+use tracing_latency::Loss;
 
-use crate::scene::fixture;
+use crate::scene::{assert_has, fixture, words};
 
 #[test]
 fn with_its_samples_and_outcomes() {
@@ -30,14 +30,12 @@ fn with_its_samples_and_outcomes() {
 
 #[test]
 fn with_its_tree_labels_and_tail() {
-    let (tree, tails) = (fixture().tree(), fixture().tails());
+    let tree = fixture().tree();
     let request = tree.find(&["accept_loop", "handle_request"]).unwrap();
     let sets = request.label_sets().iter();
     let counts: Vec<_> =
         sets.map(|set| (set.labels().next().unwrap().1, set.wall().count())).collect();
     assert_eq!(counts, [("/search", 150), ("/cart", 50)]);
     assert_eq!(request.children()[0].self_time(), Duration::from_micros(200 * 310));
-    assert!(
-        matches!(tails[0].causes()[0].culprit(), Culprit::Child { name, .. } if name == "db_lookup")
-    );
+    assert_has(&words(&fixture()), "handle_request spend 100% of their extra 40ms in db_lookup");
 }

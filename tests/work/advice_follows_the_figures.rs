@@ -3,8 +3,8 @@ use tracing_latency::work::{Advice, Finding, RoofSource};
 use tracing_latency::{Direction, Peak, Recorder, Roof, Snapshot, Work};
 
 use crate::rig::{
-    Rig, SIZES, assert_has, assert_near, cells, cpu_ns, edited, gpu_ns, markdown, on_a_device,
-    words,
+    Rig, SIZES, assert_has, assert_near, cells, cpu_ns, edited, gpu_ns, markdown, measured_peak,
+    on_a_device, words,
 };
 
 fn find(snapshot: &Snapshot, name: &str) -> Finding {
@@ -67,7 +67,7 @@ fn a_device_brings_its_own_peaks_which_only_figures_named_for_it_replace() {
         1_000_000,
         Work::new().bytes(1_676_160_000).transfer(Direction::DeviceToDevice),
     );
-    let mut snapshot = on_a_device(&rig.snapshot(), 5);
+    let snapshot = on_a_device(&rig.snapshot(), 5);
     let saxpy = find(&snapshot, "saxpy");
     assert_eq!((saxpy.efficiency, saxpy.roof_source), (Some(0.5), Some(RoofSource::Device)));
     assert_eq!(find(&snapshot, "move").efficiency, Some(1.0));
@@ -76,7 +76,8 @@ fn a_device_brings_its_own_peaks_which_only_figures_named_for_it_replace() {
         [Advice::TooSmall { fixed_ns: None, .. }]
     ));
 
-    snapshot.set_peak("gpu:6704.64GB/s".parse().unwrap());
+    let peak: Peak = "gpu:6704.64GB/s".parse().unwrap();
+    let snapshot = edited(&snapshot, |json| json["peaks"] = json!([peak])).unwrap();
     assert_eq!(find(&snapshot, "saxpy").efficiency, Some(0.25));
 }
 
@@ -155,7 +156,7 @@ fn no_peak_or_half_of_one_gives_no_efficiency_and_says_how_to_get_it() {
 
 #[test]
 fn a_measured_cpu_judges_one_core_or_all_and_never_a_gpu() {
-    let peak = Peak::cpu(Roof::new(10e9, 10e9), Roof::new(40e9, 20e9), 4);
+    let peak = measured_peak(Roof::new(10e9, 10e9), Roof::new(40e9, 20e9), 4);
     let rig = Rig::with(Recorder::builder().peak(peak));
     let backends = ["cpu", "simd", "cpu-parallel", "metal"];
     backends

@@ -29,7 +29,7 @@ fn a_bad_amount_is_counted_and_named_once_and_the_rest_of_the_call_is_kept() {
         });
         assert_eq!(snapshot.losses().get(Loss::BadWork), 100, "{problem}");
         assert_eq!(snapshot.get("k").unwrap().wall().sum().as_nanos(), 1_000);
-        let total = snapshot.throughput()[0].total;
+        let total = &snapshot.throughput()[0].total;
         assert_eq!((total.elements, total.flops_per_second), (200, None));
         for report in [words(&snapshot), markdown(&snapshot)] {
             assert_eq!(

@@ -9,7 +9,7 @@ use crate::rig::{Dice, Rig, SIZES, assert_near, cpu_ns, gpu_ns};
 const TRUTH: f64 = 26_666.7;
 
 fn verdict(rig: &Rig) -> Crossover {
-    rig.snapshot().comparisons()[0].crossover
+    rig.snapshot().comparisons()[0].crossover.clone()
 }
 
 #[track_caller]

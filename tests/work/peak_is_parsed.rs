@@ -1,6 +1,6 @@
 use tracing_latency::{Peak, Roof};
 
-use crate::rig::assert_has;
+use crate::rig::{assert_has, measured_peak};
 
 fn parse(text: &str) -> Result<Peak, String> {
     text.parse().map_err(|error: tracing_latency::Error| error.to_string())
@@ -56,7 +56,7 @@ fn anything_doubtful_is_refused_with_the_valid_forms() {
 fn a_saved_file_is_read_alone_or_with_figures_for_a_gpu() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("peak.json").to_str().unwrap().to_owned();
-    let measured = Peak::cpu(Roof::new(50.123456789e9, 12e9), Roof::new(400e9, 40e9), 8);
+    let measured = measured_peak(Roof::new(50.123456789e9, 12e9), Roof::new(400e9, 40e9), 8);
     let json = serde_json::to_string_pretty(&measured).unwrap();
     std::fs::write(&path, format!("\u{feff}{}\r\n", json.replace('\n', "\r\n"))).unwrap();
     assert_eq!(parse(&path), Ok(measured.clone()));

@@ -9,7 +9,7 @@ fn a_rate_is_total_over_total_and_not_a_mean_of_rates() {
     let rig = Rig::new();
     rig.call("k", 1_000, Work::new().elements(1_000).bytes(4_000).flops(500));
     rig.call("k", 99_000, Work::new().elements(9_000).bytes(36_000).flops(4_500));
-    let total = rig.snapshot().throughput()[0].total;
+    let total = &rig.snapshot().throughput()[0].total;
     let rates = [total.elements_per_second, total.bytes_per_second, total.flops_per_second];
     assert_eq!((rates, total.mean_ns), ([1e8, 4e8, 5e7].map(Some), Some(50_000.0)));
 }
@@ -19,7 +19,7 @@ fn calls_that_do_not_declare_an_amount_do_not_slow_its_rate() {
     let rig = Rig::new();
     rig.call("k", 1_000, Work::new().elements(10).flops(1_000));
     rig.call("k", 1_000, Work::new().elements(10));
-    let total = rig.snapshot().throughput()[0].total;
+    let total = &rig.snapshot().throughput()[0].total;
     assert_eq!((total.flops_per_second, total.bytes_per_second), (Some(1e9), None));
 }
 
@@ -55,7 +55,7 @@ fn totals_are_exact_past_64_bits_and_while_threads_write() {
             before = now;
         }
     });
-    let total = rig.snapshot().throughput()[0].total;
+    let total = &rig.snapshot().throughput()[0].total;
     assert_eq!((total.calls, total.time_ns, total.elements), (80_000, 5_600_000, 240_000));
     assert_eq!(total.flops, 80_000 * u128::from(FLOPS));
 }
@@ -102,7 +102,7 @@ fn cpu_against_gpu_takes_the_larger_time_and_throughput_the_stream_time() {
     assert_eq!((gpu.device, gpu.total.elements_per_second), (Some(0), Some(4e9)));
 
     let both = &snapshot.comparisons()[0];
-    let sides = [&both.cpu, &both.gpu].map(|side| side.total);
+    let sides = [&both.cpu, &both.gpu].map(|side| &side.total);
     assert_eq!(
         sides.map(|it| (it.calls, it.time_ns, it.elements)),
         [(3, 12_000, 3_000), (1, 10_000, 20_000)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tracing::Span;
-use tracing_latency::{Builder, Format, ManualClock, Recorder, Snapshot, Work};
+use tracing_latency::{Builder, Format, ManualClock, Peak, Recorder, Roof, Snapshot, Work};
 use tracing_subscriber::prelude::*;
 
 pub struct Rig {
@@ -104,6 +104,12 @@ pub fn report(snapshot: &Snapshot, format: Format) -> String {
 /// The terminal report with each run of spaces and line breaks as one space.
 pub fn words(snapshot: &Snapshot) -> String {
     report(snapshot, Format::Text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// What `tracing-latency peak` saves.
+pub fn measured_peak(one_core: Roof, all_cores: Roof, cores: usize) -> Peak {
+    let saved = json!({"one_core": one_core, "all_cores": all_cores, "cores": cores});
+    serde_json::from_value(saved).unwrap()
 }
 
 pub fn markdown(snapshot: &Snapshot) -> String {

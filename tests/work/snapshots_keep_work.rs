@@ -40,7 +40,9 @@ fn merging_subtracting_and_resetting_agree_with_recording() {
 fn snapshots_with_different_peaks_merge_into_one_with_none() {
     let mut merged = run(&Rig::with_peak("100GFLOP/s"), 1);
     merged.merge(&run(&Rig::with_peak("200GFLOP/s"), 1));
-    assert_eq!((merged.peak(), merged.bottlenecks().summary.judged), (None, 0));
+    let found = merged.bottlenecks();
+    assert!(found.findings.iter().all(|finding| finding.roof_source.is_none()));
+    assert_eq!(found.summary.judged, 0);
     assert_has(&words(&merged), "The merged snapshots had different ones");
 }
 

@@ -1,9 +1,8 @@
 //! The limits of a gate, as people type them: `p99=10%`, `handle:p99=50ms`, `retry:p99=off`.
 
 use super::{Metric, Statistic};
-use crate::Measure;
 use crate::analysis::select::Pattern;
-use crate::snapshot::Unit;
+use crate::snapshot::{Measure, Unit};
 
 const FORMS: &str = "use [NAME:]METRIC=LIMIT, such as p99=10% or handle:p99=50ms";
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::work::WorkSums;
 use crate::histogram::rank;
-use crate::snapshot::Unit;
-use crate::{Distribution, Measure, Summary};
+use crate::snapshot::{Measure, Unit};
+use crate::{Distribution, Summary};
 
 /// A percentile is judged once this many samples lie on each side of it.
 const SAMPLES_BEYOND: f64 = 10.0;

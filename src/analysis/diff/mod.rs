@@ -17,8 +17,8 @@ pub use limit::Limit;
 pub(crate) use metric::{Metric, Statistic};
 use noise::Runs;
 
-use crate::snapshot::Unit;
-use crate::{Measure, Snapshot, Summary};
+use crate::snapshot::{Measure, Unit};
+use crate::{Snapshot, Summary};
 
 /// What is shown when there is no limit.
 const SHOWN: [Metric; 2] = [

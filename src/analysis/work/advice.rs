@@ -6,7 +6,7 @@ use super::{Bound, Comparison, Crossover, Finding, Line, is_cpu};
 const SHORT_FOR_A_GPU_NS: f64 = 10_000.0;
 
 /// What a [`Finding`]'s own figures suggest.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Advice {
@@ -89,7 +89,7 @@ fn below_crossover(finding: &Finding, comparisons: &[Comparison]) -> Option<Advi
         (&each.gpu.backend, each.unit, finding.transfer)
             == (&finding.backend, finding.size.unit, None)
     };
-    comparisons.iter().filter(is_its_own).find_map(|each| match each.crossover {
+    comparisons.iter().filter(is_its_own).find_map(|each| match &each.crossover {
         Crossover::GpuAbove(crossing) if finding.mean_size < crossing.low => {
             Some(Advice::BelowCrossover { crossover: crossing.size })
         }

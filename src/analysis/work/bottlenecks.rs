@@ -25,7 +25,7 @@ pub struct Bottlenecks {
 }
 
 /// The findings of a snapshot, counted.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BottleneckSummary {
     /// How many have an efficiency.
@@ -105,7 +105,8 @@ pub struct Finding {
 }
 
 impl Snapshot {
-    /// Judges each name, backend and size class against its [peak](Self::peak) or its device.
+    /// Judges each name, backend and size class against the [peak](crate::Peak) that was set, or
+    /// its device's.
     ///
     /// Time is stream time for calls that have one, and wall time for the others.
     pub fn bottlenecks(&self) -> Bottlenecks {
@@ -173,7 +174,6 @@ impl Finding {
             pinned: kind.pinned,
             size,
             mean_size: ratio(amount(size.unit), rates.calls as f64).unwrap_or_default(),
-            rates,
             intensity: ratio(amount(Unit::Flops), amount(Unit::Bytes)).filter(|&each| each > 0.0),
             roof: roof.unwrap_or_default(),
             roof_source,
@@ -184,6 +184,7 @@ impl Finding {
             // The margin keeps a rounding error from tipping exactly 15% over.
             unstable: cv.is_some_and(|cv| cv > STABLE_CV + 1e-12),
             advice: Vec::new(),
+            rates,
         }
     }
 }

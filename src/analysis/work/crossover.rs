@@ -13,7 +13,7 @@ const REACH: f64 = 1024.0;
 const NEGLIGIBLE: f64 = 0.1;
 
 /// Which side is faster at which sizes.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Crossover {
@@ -32,7 +32,7 @@ pub enum Crossover {
 }
 
 /// The size at which both sides take the same time.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Crossing {
     /// The best estimate.
@@ -66,7 +66,7 @@ impl Crossover {
     }
 
     /// Whether the GPU is the one to use at a size. `None` without a verdict.
-    pub fn gpu_wins(&self, size: f64) -> Option<bool> {
+    fn gpu_wins(&self, size: f64) -> Option<bool> {
         match self {
             Self::GpuAbove(crossing) => Some(size >= crossing.size),
             Self::GpuBelow(crossing) => Some(size < crossing.size),

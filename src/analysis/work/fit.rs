@@ -49,7 +49,7 @@ pub struct Line {
 
 impl Line {
     /// The time that it gives for a size.
-    pub fn time_ns(&self, size: f64) -> f64 {
+    pub(crate) fn time_ns(&self, size: f64) -> f64 {
         self.fixed_ns + self.per_unit_ns * size
     }
 

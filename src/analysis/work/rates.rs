@@ -7,7 +7,7 @@ use crate::snapshot::{Paces, Totals, WorkCell, WorkKind};
 ///
 /// A rate is total work over total time, of the calls that declared that amount. It is `None` if
 /// none did, or if they took no time.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Rates {
     /// How many calls there were.
@@ -32,12 +32,12 @@ pub struct Rates {
 
 impl Rates {
     /// The total in one unit.
-    pub fn amount(&self, unit: Unit) -> u128 {
+    pub(crate) fn amount(&self, unit: Unit) -> u128 {
         [self.elements, self.bytes, self.flops][unit as usize]
     }
 
     /// The rate in one unit.
-    pub fn per_second(&self, unit: Unit) -> Option<f64> {
+    pub(crate) fn per_second(&self, unit: Unit) -> Option<f64> {
         [self.elements_per_second, self.bytes_per_second, self.flops_per_second][unit as usize]
     }
 

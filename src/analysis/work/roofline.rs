@@ -56,7 +56,7 @@ pub(super) fn roof(snapshot: &Snapshot, kind: &WorkKind) -> Option<(Roof, RoofSo
     let candidates = match kind.device.filter(|_| !on_cpu) {
         Some(ordinal) => {
             let figures = snapshot.device(ordinal).map(|device| {
-                let peaks = [device.peak_flops(), device.peak_bytes_per_second()];
+                let peaks = [device.peak_flops_per_second(), device.peak_bytes_per_second()];
                 let [flops, bytes] = peaks.map(Option::unwrap_or_default);
                 (Roof::new(flops, bytes), RoofSource::Device)
             });

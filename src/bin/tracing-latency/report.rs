@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tracing_latency::__cli::{
-    Hidden, Order, Pattern, Style, parse_peak, parse_percentiles, select, status_if_notable,
+    Hidden, Order, Pattern, Style, parse_peak, parse_percentiles, select, set_peak,
+    status_if_notable,
 };
 use tracing_latency::{Format, Snapshot};
 
@@ -62,7 +63,7 @@ impl Report {
         let order = self.sort.or(self.top.map(|_| Order::Total));
         let (mut snapshot, hidden) = self.narrow(input::merged(&files)?, order)?;
         if let Some(peak) = peak {
-            snapshot.set_peak(peak);
+            set_peak(&mut snapshot, peak);
         }
         for output in &outputs {
             output.write(|colour, out| {

@@ -7,8 +7,8 @@ use opentelemetry::trace::{SpanId, TraceId};
 use opentelemetry_proto::tonic::metrics::v1 as proto;
 use opentelemetry_sdk::trace::SpanData;
 
-use crate::snapshot::{Labels, time_of_day};
-use crate::{Distribution, Measure, Series};
+use crate::snapshot::{Labels, Measure, time_of_day};
+use crate::{Distribution, Series};
 
 /// Bounds the memory of exemplars that wait for the next metrics export.
 const MAX_EXEMPLARS: usize = 20_000;

@@ -103,7 +103,7 @@ impl Otlp {
         });
 
         let routes: Vec<_> = queue.iter().map(|queue| queue.route.clone()).chain(metrics).collect();
-        let pipeline = queue.map(|queue| Pipeline::new(queue, settings.otlp.spans, host));
+        let pipeline = queue.map(|queue| Pipeline::new(queue, settings.otlp.spans.clone(), host));
         let deadline = settings.deadline.min(YEAR);
         (!routes.is_empty()).then_some(Self { routes, pipeline, deadline })
     }

@@ -13,7 +13,8 @@ use crate::analysis::diff::{Check, Comparison, Diff, Metric, Statistic};
 use crate::report::diff as words;
 use crate::report::document::{Block, Detail};
 use crate::report::text::plain;
-use crate::{Distribution, Measure, Summary};
+use crate::snapshot::Measure;
+use crate::{Distribution, Summary};
 
 /// What `assets/diff.js` reads.
 #[derive(Serialize)]

@@ -102,7 +102,7 @@ fn crossover(comparison: &Comparison) -> Option<Plot> {
     if cpu.points.is_empty() || gpu.points.is_empty() {
         return None;
     }
-    let crossing = match comparison.crossover {
+    let crossing = match &comparison.crossover {
         Crossover::GpuAbove(at) => Some((at.size, "from")),
         Crossover::GpuBelow(at) => Some((at.size, "below")),
         _ => None,

@@ -23,11 +23,13 @@ const FACTS: &[Fact] = &[
     ("memory clock", |gpu| Some(count(gpu.memory_clock_khz / 1000)? + " MHz")),
     ("memory bus", |gpu| Some(count(gpu.memory_bus_bits)? + " bits")),
     ("peak bandwidth", |gpu| Some(format!("{:.0} GB/s", gpu.peak_bytes_per_second()? / 1e9))),
-    ("peak FP32", |gpu| Some(format!("{:.1} TFLOP/s", gpu.peak_flops()? / 1e12))),
+    ("peak FP32", |gpu| Some(format!("{:.1} TFLOP/s", gpu.peak_flops_per_second()? / 1e12))),
     ("total memory", |gpu| (gpu.total_bytes > 0).then(|| mebibytes(gpu.total_bytes))),
-    ("free memory", |gpu| Some(mebibytes(gpu.memory?.free_bytes))),
-    ("most seen in use, all processes", |gpu| Some(mebibytes(gpu.memory?.peak_used_bytes))),
-    ("peak of this process's pool", |gpu| Some(mebibytes(gpu.memory?.pool_peak_bytes?))),
+    ("free memory", |gpu| Some(mebibytes(gpu.memory.as_ref()?.free_bytes))),
+    ("most seen in use, all processes", |gpu| {
+        Some(mebibytes(gpu.memory.as_ref()?.peak_used_bytes))
+    }),
+    ("peak of this process's pool", |gpu| Some(mebibytes(gpu.memory.as_ref()?.pool_peak_bytes?))),
 ];
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
@@ -59,7 +61,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
 }
 
 fn summary(gpu: &Device) -> String {
-    let memory = gpu.memory.unwrap_or_default();
+    let memory = gpu.memory.clone().unwrap_or_default();
     let (free, total) = (mebibytes(memory.free_bytes), mebibytes(gpu.total_bytes));
     let pool = memory.pool_peak_bytes.map(|peak| format!(", pool peak {}", mebibytes(peak)));
     format!(

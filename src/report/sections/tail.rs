@@ -1,15 +1,14 @@
 //! Where the slowest calls spend their extra time.
 
 use super::{Source, left_out};
-use crate::analysis::tail::FEWEST_CALLS;
+use crate::analysis::tail::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{counted, grouped, time};
-use crate::{Cause, Culprit, Tail, Verdict};
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.snapshot.tails().into_iter())
-        .partition(|tail| tail.verdict() == Verdict::TooFewCalls);
-    tails.sort_by_key(|tail| tail.verdict() != Verdict::Explained);
+        .partition(|tail| tail.verdict == Verdict::TooFewCalls);
+    tails.sort_by_key(|tail| tail.verdict != Verdict::Explained);
     let most = if source.detail == Detail::Brief { 5 } else { 50 };
 
     let mut blocks = Vec::new();
@@ -29,29 +28,28 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
 
 /// A tail, then that of the child that it blames, and so on.
 fn chain(tail: &Tail) -> impl Iterator<Item = &Tail> {
-    std::iter::successors(Some(tail), |tail| tail.inner())
+    std::iter::successors(Some(tail), |tail| tail.inner.as_deref())
 }
 
 /// The largest cause that has a row of its own to look at.
 fn lead(tail: &Tail) -> Option<&Cause> {
-    tail.causes().iter().find(|cause| *cause.culprit() != Culprit::OtherChildren)
+    tail.causes.iter().find(|cause| cause.culprit != Culprit::OtherChildren)
 }
 
 fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
     let name = name(source, tail);
-    let Some((cause, percent)) =
-        tail.causes().first().zip(percents(tail.causes()).first().copied())
+    let Some((cause, percent)) = tail.causes.first().zip(percents(&tail.causes).first().copied())
     else {
         return vec![Block::Note(format!("the slowest 1% of {name} {}", even(tail)))];
     };
     let mut lines = vec![Block::Note(format!(
         "the slowest 1% of {name} spend {percent}% of their extra {} {}",
         time(tail.slow_ns.saturating_sub(tail.typical_ns)),
-        place(source, cause.culprit()),
+        place(source, &cause.culprit),
     ))];
     let causes: Vec<_> = chain(tail).filter_map(lead).collect();
-    if causes.iter().skip(1).any(|cause| matches!(cause.culprit(), Culprit::Child { .. })) {
-        let steps: Vec<_> = causes.iter().map(|cause| title(source, cause.culprit())).collect();
+    if causes.iter().skip(1).any(|cause| matches!(cause.culprit, Culprit::Child { .. })) {
+        let steps: Vec<_> = causes.iter().map(|cause| title(source, &cause.culprit)).collect();
         lines.push(Block::Note(format!("  following each one's own tail: {}", steps.join(" > "))));
     }
     lines
@@ -60,9 +58,9 @@ fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
 fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
     let path: Vec<_> =
         tail.path.iter().map(|(target, name)| source.titles.get((target, name))).collect();
-    let (slow, all) = (grouped(tail.slow_calls(), ','), counted(tail.calls(), "call"));
+    let (slow, all) = (grouped(tail.slow_calls, ','), counted(tail.calls, "call"));
     let subject = format!("The slowest calls of {} ({slow} of {all})", path.join(" > "));
-    if tail.verdict() == Verdict::Even {
+    if tail.verdict == Verdict::Even {
         return vec![Block::Note(format!("{subject} {}.", even(tail)))];
     }
     let mut blocks = vec![Block::Note(format!(
@@ -71,11 +69,11 @@ fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
         time(tail.typical_ns),
         time(tail.slow_ns.saturating_sub(tail.typical_ns)),
     ))];
-    let causes = tail.causes().iter().zip(percents(tail.causes()));
+    let causes = tail.causes.iter().zip(percents(&tail.causes));
     let rows = causes.filter(|&(_, percent)| percent > 0).map(|(cause, percent)| {
         let [typical, slow] = [cause.typical_ns, cause.slow_ns].map(|ns| Value::time(Some(ns)));
         Row::new(
-            title(source, cause.culprit()),
+            title(source, &cause.culprit),
             vec![Value::Share(percent as f64 / 100.0), typical, slow],
         )
     });
@@ -127,7 +125,7 @@ fn place(source: &Source<'_>, culprit: &Culprit) -> String {
 
 /// Each cause's share as a whole percentage. The largest remainders round up, so they add up to 100.
 fn percents(causes: &[Cause]) -> Vec<usize> {
-    let exact = |index: usize| causes[index].share() * 100.0;
+    let exact = |index: usize| causes[index].share * 100.0;
     let mut percents: Vec<_> = (0..causes.len()).map(|index| exact(index) as usize).collect();
     let mut order: Vec<_> = (0..causes.len()).collect();
     order.sort_by(|&a, &b| exact(b).fract().total_cmp(&exact(a).fract()));

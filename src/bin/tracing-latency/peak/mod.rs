@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
-use tracing_latency::__cli::show;
+use tracing_latency::__cli::{cpu_peak, show};
 use tracing_latency::{Format, Roof};
 
 use self::kernels::{Block, Vectors};
@@ -78,7 +78,7 @@ impl Peak {
         let together = (together.0.max(one.0), together.1.max(one.1));
 
         let [one_core, all_cores] = [one, together].map(|(flops, bytes)| Roof::new(flops, bytes));
-        let peak = tracing_latency::Peak::cpu(one_core, all_cores, threads);
+        let peak = cpu_peak(one_core, all_cores, threads);
         output.write(|_, out| {
             serde_json::to_writer_pretty(&mut *out, &peak)?;
             writeln!(out)

@@ -4,8 +4,9 @@ use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1::Metric;
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 
+use crate::Series;
 use crate::export::otlp::resource::attribute;
-use crate::{Measure, Series};
+use crate::snapshot::Measure;
 
 pub(super) struct Descriptor {
     /// After `tracing_latency.`.

@@ -5,10 +5,10 @@ use crate::work::{Advice, Bound, Finding, RoofSource, Unit, is_cpu};
 use crate::{Direction, Snapshot};
 
 /// The diagnosis, and what to do about it.
-pub(super) fn words(advice: Advice, finding: &Finding, snapshot: &Snapshot) -> (String, String) {
+pub(super) fn words(advice: &Advice, finding: &Finding, snapshot: &Snapshot) -> (String, String) {
     let on_cpu = is_cpu(&finding.backend);
     let mean = nanos(finding.rates.mean_ns.unwrap_or_default());
-    match advice {
+    match *advice {
         Advice::TooSmall { fixed_ns } => {
             let what = if on_cpu { "its fixed cost" } else { "its launch" };
             let cost = fixed_ns.map(|ns| format!(", and a call of any size costs {}", nanos(ns)));

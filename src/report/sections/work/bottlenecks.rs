@@ -35,8 +35,8 @@ pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {
         let above = found.findings.iter().rev().filter(|it| it.advice.contains(&Advice::AbovePeak));
         let worst_of_each = faults.filter(|it| seen.insert((&it.target, &it.name, &it.backend)));
         let worst =
-            worst_of_each.take(MOST_LINES).map(|it| (it, it.advice.iter().copied().find(is_fault)));
-        for (finding, advice) in worst.chain(above.take(1).map(|it| (it, Some(Advice::AbovePeak))))
+            worst_of_each.take(MOST_LINES).map(|it| (it, it.advice.iter().find(|it| is_fault(it))));
+        for (finding, advice) in worst.chain(above.take(1).map(|it| (it, Some(&Advice::AbovePeak))))
         {
             let why = advice.map(|advice| words(advice, finding, source.snapshot).0);
             let line =
@@ -81,7 +81,7 @@ pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let advised = each_advice_once(&found.findings);
     for (finding, advice) in advised.iter().take(MOST_ADVISED) {
         let each = advice.iter().map(|(advice, other_sizes)| {
-            let (why, remedy) = words(*advice, finding, source.snapshot);
+            let (why, remedy) = words(advice, finding, source.snapshot);
             format!("{why}. {remedy}{}", likewise(other_sizes))
         });
         let each: Vec<_> = each.collect();
@@ -94,10 +94,10 @@ pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {
 }
 
 /// A piece of advice, and the other size classes that have it too.
-type Shared = (Advice, BTreeSet<SizeClass>);
+type Shared<'a> = (&'a Advice, BTreeSet<SizeClass>);
 
 /// Gives each kind of advice for a name and place to the first finding that has it, the worst.
-fn each_advice_once(findings: &[Finding]) -> Vec<(&Finding, Vec<Shared>)> {
+fn each_advice_once(findings: &[Finding]) -> Vec<(&Finding, Vec<Shared<'_>>)> {
     let topic = |it: &Finding, advice: &Advice| {
         // The explanation depends on which peak was beaten.
         let beat_memory = *advice == Advice::AbovePeak && it.bound == Some(Bound::Memory);
@@ -113,7 +113,7 @@ fn each_advice_once(findings: &[Finding]) -> Vec<(&Finding, Vec<Shared>)> {
         let unsaid = it.advice.iter().filter_map(|advice| {
             let mut others = sizes.remove(&topic(it, advice))?;
             others.remove(&it.size);
-            Some((*advice, others))
+            Some((advice, others))
         });
         (it, unsaid.collect::<Vec<_>>())
     });

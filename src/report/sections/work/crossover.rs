@@ -96,7 +96,7 @@ fn rows(each: &Comparison) -> impl Iterator<Item = Row> {
 
 fn verdict(each: &Comparison) -> String {
     let (cpu, gpu) = (&each.cpu.backend, &each.gpu.backend);
-    match each.crossover {
+    match &each.crossover {
         Crossover::GpuAbove(at) => format!("{gpu} beats {cpu} from {}", crossing(at, each.unit)),
         Crossover::GpuBelow(at) => {
             format!("{gpu} beats {cpu} only below {}", crossing(at, each.unit))
@@ -111,7 +111,7 @@ fn verdict(each: &Comparison) -> String {
     }
 }
 
-fn crossing(at: Crossing, unit: Unit) -> String {
+fn crossing(at: &Crossing, unit: Unit) -> String {
     let [size, low, high] = [at.size, at.low, at.high].map(whole);
     let doubt = match (at.interpolated, at.extrapolated) {
         (true, _) => format!("between the measured {low} and {high}, as no line fits"),

@@ -1,9 +1,12 @@
-use std::time::Duration;
-
 use tracing::info_span;
-use tracing_latency::{Culprit, Format, Snapshot, Tail, Verdict};
 
-use crate::scene::{Scene, assert_has, assert_lacks, play, report, words};
+use self::scene::{Scene, assert_has, assert_lacks, fixture, play, report, words};
+use super::{Culprit, Tail, Verdict};
+use crate::{Format, Snapshot};
+
+#[allow(dead_code)]
+#[path = "../../../tests/reports/scene.rs"]
+mod scene;
 
 /// A request with a dear, steady child and a cheap one.
 fn request(scene: &Scene, stall_ms: u64) {
@@ -19,14 +22,13 @@ fn stalling(scene: &Scene, calls: u64, every: u64) {
 
 /// Each cause and its share as a whole percentage.
 fn causes(tail: &Tail) -> Vec<(String, u32)> {
-    let total: f64 = tail.causes().iter().map(|cause| cause.share()).sum();
+    let total: f64 = tail.causes.iter().map(|cause| cause.share).sum();
     assert!((total - 1.0).abs() < 1e-9, "the shares add up to {total}");
     let name = |culprit: &Culprit| match culprit {
         Culprit::Child { name, .. } => name.clone(),
         other => format!("{other:?}"),
     };
-    let causes =
-        tail.causes().iter().map(|c| (name(c.culprit()), (c.share() * 100.0).round() as u32));
+    let causes = tail.causes.iter().map(|c| (name(&c.culprit), (c.share * 100.0).round() as u32));
     causes.filter(|&(_, percent)| percent > 0).collect()
 }
 
@@ -37,21 +39,20 @@ fn assert_causes(tail: &Tail, expected: &[(&str, u32)]) {
 }
 
 #[track_caller]
-fn assert_near(time: Option<Duration>, micros: u64) {
-    let error = time.unwrap().abs_diff(Duration::from_micros(micros));
-    assert!(error <= Duration::from_nanos(micros), "{time:?} is not within 0.1% of {micros} µs");
+fn assert_near(ns: u64, micros: u64) {
+    assert!(ns.abs_diff(1000 * micros) <= micros, "{ns} ns is not within 0.1% of {micros} µs");
 }
 
 #[test]
 fn a_rare_stall_in_a_cheap_child_is_blamed_and_not_the_dear_one() {
     let snapshot = play(|scene| stalling(scene, 1000, 100));
     let [tail] = &snapshot.tails()[..] else { panic!("one root, one tail") };
-    assert_eq!((tail.name(), tail.calls(), tail.verdict()), ("request", 1000, Verdict::Explained));
-    assert_near(tail.typical(), 10_300);
-    assert_near(tail.slow(), 50_300);
+    assert_eq!((&*tail.path[0].1, tail.calls, tail.verdict), ("request", 1000, Verdict::Explained));
+    assert_near(tail.typical_ns, 10_300);
+    assert_near(tail.slow_ns, 50_300);
     assert_causes(tail, &[("cache", 100)]);
-    assert_eq!(tail.causes()[0].typical(), Duration::from_micros(100));
-    assert_eq!(tail.causes()[0].slow(), Duration::from_micros(40_100));
+    assert_eq!(tail.causes[0].typical_ns, 100_000);
+    assert_eq!(tail.causes[0].slow_ns, 40_100_000);
     assert_has(
         &words(&snapshot),
         "the slowest 1% of request spend 100% of their extra 40ms in cache",
@@ -61,8 +62,8 @@ fn a_rare_stall_in_a_cheap_child_is_blamed_and_not_the_dear_one() {
 #[test]
 fn a_stall_rarer_than_one_in_a_hundred_takes_the_last_band_by_fraction() {
     let tails = play(|scene| stalling(scene, 2000, 400)).tails();
-    assert_near(tails[0].slow(), 10_300 + 40_000 / 4);
-    assert_near(Some(tails[0].causes()[0].slow()), 100 + 40_000 / 4);
+    assert_near(tails[0].slow_ns, 10_300 + 40_000 / 4);
+    assert_near(tails[0].causes[0].slow_ns, 100 + 40_000 / 4);
     assert_causes(&tails[0], &[("cache", 100)]);
 }
 
@@ -134,7 +135,7 @@ fn calls_with_no_child_and_no_wait_are_all_own_time() {
         }
     });
     assert_causes(&snapshot.tails()[0], &[("OwnTime", 100)]);
-    assert_near(Some(snapshot.tails()[0].causes()[0].slow()), 30_000);
+    assert_near(snapshot.tails()[0].causes[0].slow_ns, 30_000);
 }
 
 #[test]
@@ -144,7 +145,10 @@ fn an_accept_loop_that_stays_open_gives_way_to_its_children() {
         stalling(scene, 200, 100);
         let tails = scene.recorder.snapshot().tails();
         let [tail] = &tails[..] else { panic!("{tails:?}") };
-        assert_eq!(tail.path().collect::<Vec<_>>(), ["accept_loop", "request"]);
+        assert_eq!(
+            Vec::from_iter(tail.path.iter().map(|(_, name)| name)),
+            ["accept_loop", "request"]
+        );
         assert_causes(tail, &[("cache", 100)]);
     });
 }
@@ -152,7 +156,7 @@ fn an_accept_loop_that_stays_open_gives_way_to_its_children() {
 #[test]
 fn a_root_that_ran_once_does_not_hide_the_tail_under_it() {
     let snapshot = play(|scene| info_span!("main").in_scope(|| stalling(scene, 200, 100)));
-    let verdicts: Vec<_> = snapshot.tails().iter().map(Tail::verdict).collect();
+    let verdicts: Vec<_> = snapshot.tails().iter().map(|tail| tail.verdict).collect();
     assert_eq!(verdicts, [Verdict::TooFewCalls, Verdict::Explained]);
     assert_has(&words(&snapshot), "extra 40ms in cache");
 }
@@ -164,7 +168,7 @@ fn the_blame_is_followed_down_the_tree() {
             info_span!("serve").in_scope(|| request(scene, if call < 2 { 40 } else { 0 }));
         }
     });
-    assert_causes(snapshot.tails()[0].inner().unwrap(), &[("cache", 100)]);
+    assert_causes(snapshot.tails()[0].inner.as_ref().unwrap(), &[("cache", 100)]);
     assert_has(&words(&snapshot), "request > cache > (own time)");
 }
 
@@ -182,8 +186,8 @@ fn recursion_is_named_and_does_not_end_the_trail() {
             info_span!("request").in_scope(|| resolve(scene, 2, if call < 2 { 31 } else { 1 }));
         }
     });
-    let field = snapshot.tails()[0].inner().unwrap().clone();
-    assert_eq!((field.calls(), field.slow_calls()), (600, 2));
+    let field = snapshot.tails()[0].inner.clone().unwrap();
+    assert_eq!((field.calls, field.slow_calls), (600, 2));
     assert_causes(&field, &[("OtherChildren", 67), ("load", 33)]);
     assert_has(&words(&snapshot), "field 600");
     assert_has(&words(&snapshot), "field > load > (own time)");
@@ -204,25 +208,25 @@ fn a_stall_is_not_drowned_in_a_child_that_runs_many_times_per_call() {
             }
         }
     });
-    assert_causes(snapshot.tails()[0].inner().unwrap(), &[("reload", 100)]);
+    assert_causes(snapshot.tails()[0].inner.as_ref().unwrap(), &[("reload", 100)]);
 }
 
 #[test]
 fn too_few_samples_are_said_to_be() {
     let snapshot = play(|scene| stalling(scene, 99, 50));
     let tail = &snapshot.tails()[0];
-    assert_eq!((tail.verdict(), tail.slow(), tail.causes()), (Verdict::TooFewCalls, None, &[][..]));
+    assert_eq!((tail.verdict, tail.slow_ns, tail.causes.len()), (Verdict::TooFewCalls, 0, 0));
     for format in [Format::Text, Format::Markdown] {
         assert_has(&report(&snapshot, format), "oo few samples to explain the tail of request");
         assert_lacks(&report(&snapshot, format), "extra");
     }
-    assert_eq!(play(|scene| stalling(scene, 100, 50)).tails()[0].verdict(), Verdict::Explained);
+    assert_eq!(play(|scene| stalling(scene, 100, 50)).tails()[0].verdict, Verdict::Explained);
 }
 
 #[test]
 fn steady_calls_have_nobody_to_blame() {
     let snapshot = play(|scene| stalling(scene, 500, u64::MAX));
-    assert_eq!(snapshot.tails()[0].verdict(), Verdict::Even);
+    assert_eq!(snapshot.tails()[0].verdict, Verdict::Even);
     assert_has(&words(&snapshot), "no tail to explain");
 }
 
@@ -242,4 +246,15 @@ fn the_tail_survives_json_merging_and_subtraction() {
         let interval = scene.recorder.snapshot().subtract(&before).unwrap();
         assert_causes(&interval.tails()[0], &[("cache", 100)]);
     });
+}
+
+#[test]
+fn shares_stay_fractions_when_counts_saturate() {
+    let mut snapshot = fixture();
+    for _ in 0..130 {
+        snapshot.merge(&snapshot.clone());
+        for cause in snapshot.tails().iter().flat_map(|tail| &tail.causes) {
+            assert!((0.0..=1.0).contains(&cause.share), "{cause:?}");
+        }
+    }
 }

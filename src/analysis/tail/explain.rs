@@ -1,202 +1,22 @@
-//! Why the slowest calls are slow.
+//! Works out where one path's slowest calls spend their extra time.
 //!
 //! Recording keeps, for each band of a path's wall time, where the time of those calls went. The
 //! slowest and the typical calls are two ranges of ranks, and so two weighted sets of bands.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
 
+use super::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
 use crate::histogram::{Geometry, rank};
-use crate::snapshot::{Path, Place};
+use crate::snapshot::Path;
 use crate::{Distribution, Snapshot};
 
-/// The fewest calls among which one lies beyond p99.
-pub(crate) const FEWEST_CALLS: u64 = 100;
 /// Slow calls that take less than this fraction longer than typical ones are no tail.
 const LEAST_EXTRA: f64 = 0.01;
 
-/// The slowest 1% of one call path, compared with its calls around the median.
-///
-/// ```
-/// use std::time::Duration;
-/// use tracing::info_span;
-/// use tracing_latency::{Culprit, ManualClock, Recorder};
-/// use tracing_subscriber::prelude::*;
-///
-/// let clock = ManualClock::new();
-/// let recorder = Recorder::builder().clock(clock.clone()).build()?;
-/// let work = |ms| clock.advance(Duration::from_millis(ms));
-/// tracing::subscriber::with_default(tracing_subscriber::registry().with(recorder.layer()), || {
-///     for call in 0..200 {
-///         let _request = info_span!("request").entered();
-///         info_span!("render").in_scope(|| work(10));
-///         info_span!("cache").in_scope(|| work(if call % 100 == 0 { 50 } else { 1 }));
-///     }
-/// });
-///
-/// let tails = recorder.snapshot().tails();
-/// let cause = &tails[0].causes()[0];
-/// assert!(matches!(cause.culprit(), Culprit::Child { name, .. } if name == "cache"));
-/// assert!(cause.share() > 0.99);
-/// # Ok::<(), tracing_latency::Error>(())
-/// ```
-#[derive(Debug, Clone, PartialEq)]
-pub struct Tail {
-    /// Target and name of each span from the root down to this one.
-    pub(crate) path: Vec<(String, String)>,
-    calls: u64,
-    slow_calls: u64,
-    verdict: Verdict,
-    pub(crate) typical_ns: u64,
-    pub(crate) slow_ns: u64,
-    causes: Vec<Cause>,
-    inner: Option<Box<Tail>>,
-}
-
-/// What could be said about a [`Tail`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// There are fewer than 100 calls, so none lies beyond p99.
-    TooFewCalls,
-    /// The slowest calls are too close to typical ones to tell what made the difference.
-    Even,
-    /// [`Tail::causes`] says where the extra time went.
-    Explained,
-}
-
-/// One place where the slowest calls spend more time than typical ones.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Cause {
-    culprit: Culprit,
-    share: f64,
-    pub(crate) typical_ns: u64,
-    pub(crate) slow_ns: u64,
-}
-
-/// Where a call's time can go.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Culprit {
-    /// A direct child. Children that are open together share that time.
-    #[non_exhaustive]
-    Child {
-        /// The child's name.
-        name: String,
-        /// The child's target.
-        target: String,
-    },
-    /// The span was entered, and no child was open.
-    OwnTime,
-    /// The span was not entered, and no child was open.
-    Waiting,
-    /// Recursive calls, children whose path was past a cap, and those of a call with too many.
-    OtherChildren,
-}
-
-impl Snapshot {
-    /// The tail of each outermost span or scope that completed, most total time first.
-    ///
-    /// A span with no completed call, such as an accept loop, gives way to its children. One with
-    /// too few calls is listed, and so are its outermost descendants that have enough.
-    pub fn tails(&self) -> Vec<Tail> {
-        let paths = Paths { snapshot: self, children: self.children_by_path() };
-        let roots = (0..self.paths.len()).filter(|&index| self.paths[index].place == Place::Root);
-        let mut pending: Vec<_> = roots.map(|index| (index, true)).collect();
-        let mut tails = Vec::new();
-        while let Some((index, outermost)) = pending.pop() {
-            let wall = self.paths[index].total().wall();
-            let enough = wall.count() >= FEWEST_CALLS;
-            if enough || (outermost && !wall.is_empty()) {
-                tails.push((wall.sum_ns(), index, paths.tail(index, &wall, u64::MAX)));
-            }
-            if !enough {
-                let outermost = outermost && wall.is_empty();
-                pending.extend(paths.children[index].iter().map(|&child| (child, outermost)));
-            }
-        }
-        tails.sort_by_key(|&(time, index, _)| (std::cmp::Reverse(time), index));
-        tails.into_iter().map(|(.., tail)| tail).collect()
-    }
-}
-
-impl Tail {
-    /// The name of the span or scope.
-    pub fn name(&self) -> &str {
-        self.path.last().map_or("", |(_, name)| name)
-    }
-
-    /// The names from the root of the call tree down to this one.
-    pub fn path(&self) -> impl Iterator<Item = &str> {
-        self.path.iter().map(|(_, name)| name.as_str())
-    }
-
-    /// How many calls completed on this path.
-    pub fn calls(&self) -> u64 {
-        self.calls
-    }
-
-    /// How many of them count as slow: those beyond p99, or fewer in a [`Self::inner`] tail.
-    pub fn slow_calls(&self) -> u64 {
-        self.slow_calls
-    }
-
-    /// Whether there is a tail to explain.
-    pub fn verdict(&self) -> Verdict {
-        self.verdict
-    }
-
-    /// The mean wall time of the calls from p45 to p55. `None` with too few calls.
-    pub fn typical(&self) -> Option<Duration> {
-        (self.verdict != Verdict::TooFewCalls).then(|| Duration::from_nanos(self.typical_ns))
-    }
-
-    /// The mean wall time of the slow calls. `None` with too few calls.
-    pub fn slow(&self) -> Option<Duration> {
-        (self.verdict != Verdict::TooFewCalls).then(|| Duration::from_nanos(self.slow_ns))
-    }
-
-    /// Where the extra time went, largest share first. Empty unless [`Verdict::Explained`].
-    pub fn causes(&self) -> &[Cause] {
-        &self.causes
-    }
-
-    /// If a child took over half of the extra time, leaving aside [`Culprit::OtherChildren`], that
-    /// child's own tail, if it is explained.
-    ///
-    /// It covers the child's slowest calls, no more of them than this tail has. They are likely,
-    /// but not certain, to be the ones inside this span's slow calls.
-    pub fn inner(&self) -> Option<&Tail> {
-        self.inner.as_deref()
-    }
-}
-
-impl Cause {
-    /// Where the time went.
-    pub fn culprit(&self) -> &Culprit {
-        &self.culprit
-    }
-
-    /// Its fraction of the extra time. The shares of one tail add up to 1.
-    pub fn share(&self) -> f64 {
-        self.share
-    }
-
-    /// The mean time that a typical call spends here.
-    pub fn typical(&self) -> Duration {
-        Duration::from_nanos(self.typical_ns)
-    }
-
-    /// The mean time that one of the slowest calls spends here.
-    pub fn slow(&self) -> Duration {
-        Duration::from_nanos(self.slow_ns)
-    }
-}
-
-struct Paths<'a> {
-    snapshot: &'a Snapshot,
-    children: Vec<Vec<usize>>,
+pub(super) struct Paths<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) children: Vec<Vec<usize>>,
 }
 
 /// A [`Culprit`], with a child as the index of its path.
@@ -219,7 +39,7 @@ type ByBand = BTreeMap<u32, Calls>;
 
 impl Paths<'_> {
     /// Explains the calls beyond p99, or only the slowest `most` of them.
-    fn tail(&self, index: usize, wall: &Distribution, most: u64) -> Tail {
+    pub(super) fn tail(&self, index: usize, wall: &Distribution, most: u64) -> Tail {
         let calls = wall.count();
         let slow_calls = calls.saturating_sub(rank(99.0, calls)).min(most);
         let mut tail = Tail {
