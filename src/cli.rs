@@ -43,6 +43,10 @@ pub fn format_of(word: &str) -> Option<Format> {
     Format::from_word(word.trim())
 }
 
+pub fn shows_losses(format: Format) -> bool {
+    format.shows_losses()
+}
+
 pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     export::file::replace(path, |out| out.write_all(content))
 }

@@ -131,9 +131,7 @@ impl Sink {
         }
     }
 
-    /// The formats that others have fixed have no place for what was lost.
     fn shows_losses(&self) -> bool {
-        use Format::{Csv, Folded, Hlog, UnifiedRuntime};
-        !matches!(self.output, Output::Report(Csv | Folded | Hlog | UnifiedRuntime, _))
+        !matches!(self.output, Output::Report(format, _) if !format.shows_losses())
     }
 }

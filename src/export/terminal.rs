@@ -39,20 +39,26 @@ impl Stream {
         let stream = self.open()?;
         let colour = io::IsTerminal::is_terminal(&stream)
             && AutoStream::choice(&stream) != ColorChoice::Never;
-        self.write(|out| {
-            report::write(snapshot, format, &Options { colour, ..options.clone() }, out)
-        })
+        let options = Options { colour, ..options.clone() };
+        in_one_piece(stream, |out| report::write(snapshot, format, &options, out))
     }
 
-    /// In one piece, so that the program's own lines do not land in the middle.
     pub(super) fn write(
         self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        write(&mut bytes)?;
-        self.open()?.write_all(&bytes)
+        in_one_piece(self.open()?, write)
     }
+}
+
+/// So that the program's own lines do not land in the middle.
+fn in_one_piece(
+    mut stream: File,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    write(&mut bytes)?;
+    stream.write_all(&bytes)
 }
 
 /// Puts one line on stderr. If that fails there is nowhere left to say so.

@@ -1,6 +1,6 @@
 //! The CUDA contexts that one recorder times, and their devices.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::Sample;
@@ -8,6 +8,7 @@ use super::driver::{Fault, Stream};
 use super::pool::{Miss, Pair, Pool};
 use crate::instrument::Engine;
 use crate::snapshot::{Device, Gpus};
+use crate::sync::lock_std;
 
 /// How often a shutdown looks whether its pending samples have come.
 const POLL: Duration = Duration::from_millis(1);
@@ -36,7 +37,7 @@ pub(super) struct Timed {
 
 impl Contexts {
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock_std(&self.known)
     }
 
     /// Keeps the first reason why a sample failed, for the report.

@@ -1,10 +1,11 @@
 //! The event pairs of one CUDA context: lent to spans, queued by stream, read without waiting.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::{array, mem};
 
 use super::driver::{Context, Current, Event, Fault, Relaxed, Stream, StreamKey};
+use crate::sync::lock_std;
 
 /// The most pairs that a context has, and so the most samples that are open or pending at once.
 const MAX_PAIRS: usize = 4096;
@@ -69,7 +70,7 @@ impl<S> Pool<S> {
     }
 
     fn pairs(&self) -> MutexGuard<'_, Pairs<S>> {
-        self.pairs.lock().unwrap_or_else(PoisonError::into_inner)
+        lock_std(&self.pairs)
     }
 
     /// Remembers a fault that ends the context.

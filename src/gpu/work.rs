@@ -1,8 +1,9 @@
 //! The declared work of a GPU span, held until both its close and its stream time have come.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::record::{Declared, NodeId, Store, Times};
+use crate::sync::lock_std;
 
 /// Shared by a span and each of its pending samples. Whichever is released last records it.
 #[derive(Debug, Clone, Default)]
@@ -18,7 +19,7 @@ struct Parts {
 
 impl HeldWork {
     fn parts(&self) -> MutexGuard<'_, Parts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock_std(&self.0)
     }
 
     /// Notes an entry that ought to get a stream time.

@@ -1,5 +1,5 @@
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::threshold::Thresholds;
 use crate::Snapshot;
@@ -8,6 +8,7 @@ use crate::export::Reports;
 use crate::instrument::Engine;
 use crate::record::Reading;
 use crate::snapshot::{Process, SLOWEST_CALLS};
+use crate::sync::lock_std;
 
 /// Turns counts that only ever grow into totals and intervals, by subtracting baselines.
 #[derive(Debug)]
@@ -74,7 +75,7 @@ impl Ledger {
 
     /// Every reading starts here, so thresholds have learned all they can before a reset.
     fn baselines(&self) -> MutexGuard<'_, Baselines> {
-        let baselines = self.baselines.lock().unwrap_or_else(PoisonError::into_inner);
+        let baselines = lock_std(&self.baselines);
         self.thresholds.refresh(&self.engine.store, &baselines.reset);
         baselines
     }

@@ -1,6 +1,6 @@
 //! The thread that does all reporting, so that no thread of the program waits on I/O for long.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tracing_core::Dispatch;
@@ -10,6 +10,7 @@ use super::{current_logger, exit};
 use crate::Error;
 use crate::config::{Output, Settings};
 use crate::export::{Exporter, warn};
+use crate::sync::{lock_std, unpoisoned};
 
 /// In rising order: a request for one kind also serves those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,7 +110,7 @@ impl Worker {
         }
         let ticket = state.asked;
         let waited = changed.wait_timeout_while(state, settings.deadline, |s| s.answered < ticket);
-        let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+        let (state, wait) = unpoisoned(waited);
         match &state.failures[..] {
             _ if wait.timed_out() => all_failed("not known to be written by the deadline"),
             [] => Ok(()),
@@ -129,7 +130,7 @@ impl Drop for Worker {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock_std(&self.state)
     }
 
     fn run(&self) {
@@ -186,8 +187,7 @@ impl Shared {
             }
             let next = due.iter().copied().chain(refresh).min();
             let wait = next.map_or(Duration::from_secs(3600), |at| at - now);
-            state =
-                self.changed.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
+            state = unpoisoned(self.changed.wait_timeout(state, wait)).0;
         }
     }
 }

@@ -38,6 +38,11 @@ impl Format {
         ("ur", Self::UnifiedRuntime),
     ];
 
+    /// The formats that others have fixed have no place for what was lost.
+    pub(crate) fn shows_losses(self) -> bool {
+        !matches!(self, Self::Csv | Self::Folded | Self::Hlog | Self::UnifiedRuntime)
+    }
+
     pub(crate) fn from_word(word: &str) -> Option<Self> {
         let known = Self::WORDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(word));
         known.map(|&(_, format)| format)

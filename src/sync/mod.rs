@@ -12,17 +12,23 @@ pub(crate) use self::real::*;
 
 #[cfg(not(tracing_latency_loom))]
 mod real {
-    use std::sync::PoisonError;
     pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64};
     pub(crate) use std::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
     pub(crate) use std::thread_local as per_thread;
 
     pub(crate) use once_cell::race::OnceBox;
 
-    /// Locks, whatever happened to an earlier holder: we must not spread a panic to other threads.
-    pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-        mutex.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    pub(crate) use super::lock_std as lock;
+}
+
+/// Locks a mutex that loom does not model, whatever happened to an earlier holder.
+pub(crate) fn lock_std<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    unpoisoned(mutex.lock())
+}
+
+/// The guard, even if an earlier holder panicked: we must not spread a panic to other threads.
+pub(crate) fn unpoisoned<G>(locked: std::sync::LockResult<G>) -> G {
+    locked.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 macro_rules! relaxed {

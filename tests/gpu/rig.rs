@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use tracing::dispatcher::{self, DefaultGuard};
 use tracing_latency::cudarc::driver::{CudaContext, CudaGraph, CudaStream, sys};
-use tracing_latency::{
-    Builder, Distribution, Format, GpuTimer, Loss, ManualClock, Recorder, Snapshot,
-};
+use tracing_latency::{Builder, Distribution, GpuTimer, Loss, ManualClock, Recorder, Snapshot};
 
 use super::standin;
 use crate::kernels::Kernels;
+
+#[path = "../reports/written.rs"]
+mod written;
+pub use written::report;
 
 pub const MS: Duration = Duration::from_millis(1);
 pub const US: Duration = Duration::from_micros(1);
@@ -94,12 +96,6 @@ pub fn gpu(snapshot: &Snapshot, name: &str) -> (u64, Duration) {
 
 pub fn losses(snapshot: &Snapshot) -> Vec<(Loss, u64)> {
     snapshot.losses().iter().collect()
-}
-
-pub fn report(snapshot: &Snapshot, format: Format) -> String {
-    let mut out = Vec::new();
-    snapshot.write(format, &mut out).unwrap();
-    String::from_utf8(out).unwrap()
 }
 
 /// Text with its line breaks and padding taken out.

@@ -5,6 +5,11 @@ use std::time::Duration;
 use tracing_latency::{Builder, Format, ManualClock, Recorder, Snapshot};
 use tracing_subscriber::prelude::*;
 
+pub use self::written::*;
+
+#[path = "written.rs"]
+mod written;
+
 /// A snapshot in format version 1. It must never be rewritten.
 pub const VERSION_1: &str = include_str!("../fixtures/version-1.json");
 
@@ -52,27 +57,6 @@ pub fn named(name: &str) -> tracing::Span {
     tracing::info_span!("unnamed", otel.name = name)
 }
 
-pub fn report(snapshot: &Snapshot, format: Format) -> String {
-    let mut bytes = Vec::new();
-    snapshot.write(format, &mut bytes).unwrap();
-    String::from_utf8(bytes).unwrap()
-}
-
-/// The terminal report with each run of spaces and line breaks as one space.
-pub fn words(snapshot: &Snapshot) -> String {
-    report(snapshot, Format::Text).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 pub fn fixture() -> Snapshot {
     Snapshot::from_json(VERSION_1).unwrap()
-}
-
-#[track_caller]
-pub fn assert_has(report: &str, part: &str) {
-    assert!(report.contains(part), "{part:?} is not in:\n{report}");
-}
-
-#[track_caller]
-pub fn assert_lacks(report: &str, part: &str) {
-    assert!(!report.contains(part), "{part:?} is in:\n{report}");
 }

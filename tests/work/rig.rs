@@ -7,6 +7,11 @@ use tracing::Span;
 use tracing_latency::{Builder, Format, ManualClock, Peak, Recorder, Roof, Snapshot, Work};
 use tracing_subscriber::prelude::*;
 
+pub use self::written::*;
+
+#[path = "../reports/written.rs"]
+mod written;
+
 pub struct Rig {
     pub clock: ManualClock,
     pub recorder: Recorder,
@@ -95,17 +100,6 @@ impl Dice {
     }
 }
 
-pub fn report(snapshot: &Snapshot, format: Format) -> String {
-    let mut bytes = Vec::new();
-    snapshot.write(format, &mut bytes).unwrap();
-    String::from_utf8(bytes).unwrap()
-}
-
-/// The terminal report with each run of spaces and line breaks as one space.
-pub fn words(snapshot: &Snapshot) -> String {
-    report(snapshot, Format::Text).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 /// What `tracing-latency peak` saves.
 pub fn measured_peak(one_core: Roof, all_cores: Roof, cores: usize) -> Peak {
     let saved = json!({"one_core": one_core, "all_cores": all_cores, "cores": cores});
@@ -148,11 +142,6 @@ pub fn on_a_device(snapshot: &Snapshot, wall_factor: u64) -> Snapshot {
 pub fn cells(json: &mut Value) -> impl Iterator<Item = &mut Value> {
     let names = json["names"].as_array_mut().unwrap().iter_mut();
     names.filter_map(|name| name.pointer_mut("/work/cells")?.as_array_mut()).flatten()
-}
-
-#[track_caller]
-pub fn assert_has(report: &str, part: &str) {
-    assert!(report.contains(part), "{part:?} is not in:\n{report}");
 }
 
 #[track_caller]

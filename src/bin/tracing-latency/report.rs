@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tracing_latency::__cli::{
-    Hidden, Order, Pattern, Style, parse_peak, parse_percentiles, select, set_peak,
+    Hidden, Order, Pattern, Style, parse_peak, parse_percentiles, select, set_peak, shows_losses,
     status_if_notable,
 };
 use tracing_latency::{Format, Snapshot};
@@ -71,9 +71,7 @@ impl Report {
                 style.report(&snapshot, output.format, out)
             })?;
         }
-        // These formats are fixed by others, and have no place for what was lost.
-        let mute = [Format::Csv, Format::Folded, Format::Hlog, Format::UnifiedRuntime];
-        if outputs.iter().all(|output| mute.contains(&output.format)) {
+        if !outputs.iter().any(|output| shows_losses(output.format)) {
             status_if_notable(&snapshot).into_iter().for_each(output::say);
         }
         Ok(ExitCode::SUCCESS)

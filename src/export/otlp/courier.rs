@@ -1,9 +1,9 @@
 //! Takes turns between an export thread and those who wait for it.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use crate::sync::lock;
+use crate::sync::{lock_std, unpoisoned};
 
 /// The meeting point of one export thread. No I/O happens under its lock.
 #[derive(Debug, Default)]
@@ -64,7 +64,7 @@ impl Courier {
 
             let failure = send(&turn).err();
 
-            let mut state = lock(&self.state);
+            let mut state = lock_std(&self.state);
             (state.finished, state.failure, state.ended) = (state.started, failure, turn.last);
             self.changed.notify_all();
             if turn.last {
@@ -75,12 +75,12 @@ impl Courier {
 
     /// Asks for a turn that may take its time.
     pub(super) fn nudge(&self) -> Ticket {
-        self.request(&mut lock(&self.state))
+        self.request(&mut lock_std(&self.state))
     }
 
     /// Asks for a turn that is over by `deadline`. `None` if the last one has been and gone.
     pub(super) fn ask(&self, deadline: Instant, last: bool) -> Option<Ticket> {
-        let mut state = lock(&self.state);
+        let mut state = lock_std(&self.state);
         if state.ended || state.given_up {
             return None;
         }
@@ -91,7 +91,7 @@ impl Courier {
 
     /// Nobody will wait for the last turn again, even if it is still stuck.
     pub(super) fn give_up(&self) {
-        lock(&self.state).given_up = true;
+        lock_std(&self.state).given_up = true;
     }
 
     fn request(&self, state: &mut State) -> Ticket {
@@ -109,8 +109,9 @@ impl Courier {
 
     fn wait_for(&self, until: Instant, done: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
         let time = until.saturating_duration_since(Instant::now());
-        let waited = self.changed.wait_timeout_while(lock(&self.state), time, |state| !done(state));
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        let waited =
+            self.changed.wait_timeout_while(lock_std(&self.state), time, |state| !done(state));
+        unpoisoned(waited).0
     }
 }
 
@@ -130,6 +131,6 @@ impl Turn<'_> {
 
     /// Whether the final report has been asked for, which will name any failure itself.
     pub(super) fn is_closing(&self) -> bool {
-        lock(&self.courier.state).closing
+        lock_std(&self.courier.state).closing
     }
 }

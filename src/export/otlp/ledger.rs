@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Host;
 use crate::Loss;
-use crate::sync::lock;
+use crate::sync::lock_std;
 
 #[derive(Debug)]
 pub(super) struct Ledger {
@@ -44,7 +44,7 @@ impl Ledger {
 
     /// Counts as lost items that were taken on.
     pub(super) fn write_off(&self, items: u64, cause: &str) {
-        let mut unstated = lock(&self.unstated);
+        let mut unstated = lock_std(&self.unstated);
         let items = self.settle(items);
         if items > 0 {
             unstated.cause = Some(cause.to_owned());
@@ -60,7 +60,7 @@ impl Ledger {
 
     /// How many were lost since the last call, and the latest cause other than lack of room.
     pub(super) fn statement(&self) -> (u64, Option<String>) {
-        let mut unstated = lock(&self.unstated);
+        let mut unstated = lock_std(&self.unstated);
         let lost = self.lost_in_all();
         (lost - std::mem::replace(&mut unstated.since, lost), unstated.cause.take())
     }

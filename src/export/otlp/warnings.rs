@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use super::route::{Route, Trouble};
 use crate::config::Signal;
-use crate::sync::lock;
+use crate::sync::lock_std;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Topic {
@@ -21,11 +21,11 @@ pub(super) struct Warnings(Mutex<HashSet<(String, Topic)>>);
 
 impl Warnings {
     pub(super) fn is_first(&self, origin: String, topic: Topic) -> bool {
-        lock(&self.0).insert((origin, topic))
+        lock_std(&self.0).insert((origin, topic))
     }
 
     pub(super) fn has_told(&self, origin: String, topic: Topic) -> bool {
-        lock(&self.0).contains(&(origin, topic))
+        lock_std(&self.0).contains(&(origin, topic))
     }
 }
 

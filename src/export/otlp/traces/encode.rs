@@ -17,7 +17,7 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
 use crate::config::Receiver;
 use crate::export::otlp::resource::Resource;
 use crate::export::otlp::transport::Parcel;
-use crate::sync::lock;
+use crate::sync::lock_std;
 
 #[derive(Debug)]
 pub(super) struct Encoder {
@@ -31,7 +31,7 @@ struct HandBack(Arc<Mutex<Option<Request<Bytes>>>>);
 #[async_trait::async_trait]
 impl HttpClient for HandBack {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        *lock(&self.0) = Some(request);
+        *lock_std(&self.0) = Some(request);
         Ok(Response::default())
     }
 }
@@ -57,7 +57,8 @@ impl Encoder {
         let items = spans.len() as u64;
         futures_executor::block_on(self.exporter.export(spans))
             .map_err(|error| error.to_string())?;
-        let request = lock(&self.handed_back.0).take().ok_or("no request was made of the spans")?;
+        let request =
+            lock_std(&self.handed_back.0).take().ok_or("no request was made of the spans")?;
         let encoding = request.headers().get(CONTENT_ENCODING).cloned();
         Ok(Parcel { body: request.into_body(), encoding, items })
     }

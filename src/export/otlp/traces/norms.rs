@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::Distribution;
 use crate::histogram::Geometry;
-use crate::sync::lock;
+use crate::sync::lock_std;
 
 const SHARDS: usize = 8;
 /// Further names share one norm.
@@ -40,7 +40,7 @@ struct History {
 impl Norms {
     /// Adds a call, and returns the norm from before it. The first call is its own norm.
     pub(super) fn add(&self, name: &str, nanos: u64) -> Norm {
-        let mut names = lock(&self.shards[self.hasher.hash_one(name) as usize % SHARDS]);
+        let mut names = lock_std(&self.shards[self.hasher.hash_one(name) as usize % SHARDS]);
         if let Some(history) = names.get_mut(name) {
             return history.add(nanos);
         }
@@ -49,7 +49,7 @@ impl Norms {
     }
 
     pub(super) fn clear(&self) {
-        self.shards.iter().for_each(|shard| lock(shard).clear());
+        self.shards.iter().for_each(|shard| lock_std(shard).clear());
     }
 }
 

@@ -12,7 +12,7 @@ use super::size;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::route::Route;
 use crate::export::otlp::transport::MAX_REQUEST_BYTES;
-use crate::sync::lock;
+use crate::sync::lock_std;
 
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 
@@ -48,7 +48,7 @@ impl Queue {
 
     fn push(&self, span: SpanData) {
         let bytes = size::bytes(&span);
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = lock_std(&self.waiting);
         if waiting.closed {
             return;
         }
@@ -77,28 +77,28 @@ impl Queue {
 
     /// How many batches there are. After the `last` count, no span is let in.
     pub(super) fn count(&self, last: bool) -> usize {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = lock_std(&self.waiting);
         waiting.closed |= last;
         waiting.batches.len()
     }
 
     pub(super) fn pop(&self) -> Option<Vec<SpanData>> {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = lock_std(&self.waiting);
         let batch = waiting.batches.pop_front()?;
         waiting.bytes -= batch.bytes;
         Some(batch.spans)
     }
 
     pub(super) fn has_overflowed(&self) -> bool {
-        lock(&self.waiting).overflowed
+        lock_std(&self.waiting).overflowed
     }
 
     pub(super) fn add_exemplars(&self, exemplars: Exemplars) {
-        lock(&self.exemplars).merge(exemplars);
+        lock_std(&self.exemplars).merge(exemplars);
     }
 
     pub(in crate::export::otlp) fn take_exemplars(&self) -> Exemplars {
-        std::mem::take(&mut lock(&self.exemplars))
+        std::mem::take(&mut lock_std(&self.exemplars))
     }
 }
 

@@ -13,7 +13,7 @@ use super::held::{Held, SHARDS};
 use super::norms::Norms;
 use super::size;
 use crate::export::otlp::Host;
-use crate::sync::lock;
+use crate::sync::lock_std;
 use crate::{Loss, Spans};
 
 /// Passes to `next` the whole of each trace whose local root was slow or failed.
@@ -80,7 +80,7 @@ impl<P: SpanProcessor> SpanProcessor for Selector<P> {
             let parent = cx.span();
             let is_root = !parent.span_context().is_valid() || parent.span_context().is_remote();
             let id = span.span_context().trace_id();
-            let lost = lock(self.shard(id)).start(id, is_root);
+            let lost = lock_std(self.shard(id)).start(id, is_root);
             self.lose(lost);
         }
         self.next.on_start(span, cx);
@@ -96,7 +96,7 @@ impl<P: SpanProcessor> SpanProcessor for Selector<P> {
             return self.next.on_end(span);
         }
         let (shard, bytes) = (self.shard(span.span_context.trace_id()), size::bytes(&span));
-        let mut release = lock(shard).end(span, bytes, verdict);
+        let mut release = lock_std(shard).end(span, bytes, verdict);
         self.lose(release.lost);
         if let Some(root) = release.ship.last_mut().filter(|_| release.missing > 0) {
             root.attributes
