@@ -83,13 +83,17 @@ impl Ledger {
     fn read(&self, why: Reading) -> Snapshot {
         let clock = &self.engine.store.clock;
         let now = clock.moment();
+        let read = self.engine.read(why, now);
+        let is_unseen =
+            |field: &&String| !read.cells().any(|cell| cell.labels.contains_key(*field));
         Snapshot {
+            unseen_labels: self.engine.store.group_by.iter().filter(is_unseen).cloned().collect(),
             processes: vec![self.process.clone()],
             start_unix_us: self.start.unix_us,
             end_unix_us: now.unix_us.max(self.start.unix_us),
             elapsed_ns: clock.ns(now.ticks.saturating_sub(self.start.ticks)).into(),
             span_cost_ns: self.span_cost_ns,
-            ..self.engine.read(why, now)
+            ..read
         }
     }
 }

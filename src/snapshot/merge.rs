@@ -1,5 +1,5 @@
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Band, Cell, Losses, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
 
@@ -11,6 +11,10 @@ impl Snapshot {
         if self.processes.is_empty() {
             self.start_unix_us = other.start_unix_us;
             self.setup = other.setup.clone();
+            self.unseen_labels = other.unseen_labels.clone();
+        } else if !other.processes.is_empty() {
+            let theirs: HashSet<_> = other.unseen_labels.iter().collect();
+            self.unseen_labels.retain(|field| theirs.contains(field));
         }
         // Open calls are a level, not a total: of two intervals of one process, the later counts.
         let same_source = self.processes == other.processes;

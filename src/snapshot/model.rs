@@ -55,6 +55,8 @@ pub struct Snapshot {
     pub(crate) gpus: Gpus,
     /// The `PEAK` setting. After a merge, each different one.
     pub(crate) peaks: Vec<Peak>,
+    /// The `GROUP_BY` fields that no series has ever had. After a merge, those that all parts lack.
+    pub(crate) unseen_labels: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -195,6 +197,11 @@ impl Snapshot {
     /// What was lost, clamped or overflowed.
     pub fn losses(&self) -> &Losses {
         &self.losses
+    }
+
+    /// The samples of every path and label set.
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.paths.iter().flat_map(|path| &path.cells)
     }
 }
 

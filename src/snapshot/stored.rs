@@ -70,6 +70,8 @@ struct Stored {
     gpus: Gpus,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     peaks: Vec<Peak>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unseen_labels: Vec<String>,
 }
 
 impl Serialize for Snapshot {

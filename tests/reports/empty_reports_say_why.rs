@@ -3,7 +3,7 @@ use tracing_latency::{Format, Recorder, Snapshot};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::prelude::*;
 
-use crate::scene::{TEXT_FORMATS, assert_has, assert_lacks, play, report, words};
+use crate::scene::{TEXT_FORMATS, assert_has, assert_lacks, play, play_with, report, words};
 
 #[test]
 fn no_subscriber() {
@@ -60,4 +60,29 @@ fn every_format_keeps_its_heading() {
     assert_eq!([&csv, &folded, &unified_runtime].map(|text| text.lines().count()), [1, 0, 2]);
     assert!(markdown.starts_with("# Latency\n"));
     assert_has(&prometheus, "tracing_latency_uptime_seconds 0\n");
+}
+
+#[test]
+fn a_field_to_group_by_that_no_span_has() {
+    let run = |span: fn() -> tracing::Span| {
+        play_with(Recorder::builder().group_by(["route", "status"]), |_| drop(span()))
+    };
+    let mut snapshot = run(|| info_span!("request", route = "/a", Status = 200));
+    let stored = Snapshot::from_json(report(&snapshot, Format::Json)).unwrap();
+    assert_has(&words(&stored), "no series has the label \"status\": TRACING_LATENCY_GROUP_BY");
+    assert_has(&report(&stored, Format::Markdown), "no series has the label");
+    assert_lacks(&words(&run(tracing::Span::none)), "no series has");
+
+    snapshot.merge(&run(|| info_span!("request", status = 200)));
+    assert_lacks(&words(&snapshot), "no series has");
+}
+
+#[test]
+fn a_label_that_only_this_interval_lacks_is_no_news() {
+    play_with(Recorder::builder().group_by(["route"]), |scene| {
+        drop(info_span!("request", route = "/a"));
+        scene.recorder.reset();
+        drop(info_span!("tidy"));
+        assert_lacks(&words(&scene.recorder.snapshot()), "no series has");
+    });
 }

@@ -1,4 +1,4 @@
-//! Why a report has no samples.
+//! Why a report has no samples, or lacks a label.
 
 use crate::Snapshot;
 use crate::report::document::Block;
@@ -6,8 +6,7 @@ use crate::snapshot::Attached;
 
 /// The likely cause, if no call completed and no span was entered and left.
 pub(super) fn reason(snapshot: &Snapshot) -> Option<Block> {
-    let cells = snapshot.paths.iter().flat_map(|path| &path.cells);
-    if cells.into_iter().any(|cell| !cell.is_empty())
+    if snapshot.cells().any(|cell| !cell.is_empty())
         || snapshot.names.iter().any(|name| !name.entry.is_empty())
     {
         return None;
@@ -34,4 +33,15 @@ pub(super) fn reason(snapshot: &Snapshot) -> Option<Block> {
         Attached::Subscriber => format!("no instrumented code ran, or {level}"),
     };
     Some(Block::Warning(format!("nothing was timed. Likely cause: {cause}")))
+}
+
+/// Names the fields of `GROUP_BY` that gave no label, once some call could have had one.
+pub(super) fn unseen_labels(snapshot: &Snapshot) -> Option<Block> {
+    let fields = snapshot.unseen_labels.join("\" or \"");
+    (!fields.is_empty() && snapshot.cells().any(|cell| cell.completed() > 0)).then(|| {
+        Block::Warning(format!(
+            "no series has the label \"{fields}\": TRACING_LATENCY_GROUP_BY takes the fields of \
+             timed spans"
+        ))
+    })
 }
