@@ -126,7 +126,7 @@ pub fn loss_line(snapshot: &Snapshot) -> Option<String> {
 
 /// What was lost, is pending or is still open, in one line. `None` if nothing is.
 pub fn status_if_notable(snapshot: &Snapshot) -> Option<String> {
-    report::status_if_notable(snapshot)
+    report::status_if_notable(snapshot, &Options::default())
 }
 
 /// Text and numbers as the reports show them.

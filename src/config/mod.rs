@@ -76,6 +76,16 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    /// Whether metrics or spans have a receiver.
+    pub(crate) fn sends_otlp(&self) -> bool {
+        #[cfg(feature = "otlp")]
+        return self.otlp.otel.metrics.is_some() || self.otlp.otel.traces.is_some();
+        #[cfg(not(feature = "otlp"))]
+        false
+    }
+}
+
 /// The error for a value that `variable` does not accept.
 pub(crate) fn refuse(variable: &'static str, value: impl std::fmt::Debug, forms: &str) -> Error {
     Error::Setting { variable, problem: format!("{value:?} is not valid; use {forms}") }

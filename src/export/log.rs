@@ -46,7 +46,7 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, has_logger: bool) ->
             percentiles = others,
         );
     }
-    match report::status_if_notable(snapshot) {
+    match report::status_if_notable(snapshot, options) {
         Some(unfinished) if snapshot.losses.is_empty() => {
             tracing::event!(target: TARGET, parent: None, Level::INFO, "{unfinished}");
         }

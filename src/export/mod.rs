@@ -35,6 +35,8 @@ impl Reports {
 pub(crate) struct Exporter {
     sinks: Vec<Sink>,
     percentiles: Option<Vec<f64>>,
+    /// OTLP has threads of its own, and no output waits for them.
+    beside_otlp: bool,
     said_what_was_lost: bool,
 }
 
@@ -56,14 +58,23 @@ impl Exporter {
             Output::Report(..) => 1,
             _ => 2,
         });
-        Self { sinks, percentiles: settings.percentiles.clone(), said_what_was_lost: false }
+        Self {
+            sinks,
+            percentiles: settings.percentiles.clone(),
+            beside_otlp: settings.sends_otlp(),
+            said_what_was_lost: false,
+        }
     }
 
     /// Writes every output, and returns those that failed with the reason.
     ///
     /// `has_logger` says whether this thread's subscriber is one that may take log events.
     pub(crate) fn export(&mut self, reports: &Reports, has_logger: bool) -> Vec<(String, String)> {
-        let options = Options { percentiles: self.percentiles.clone(), ..Options::default() };
+        let options = Options {
+            percentiles: self.percentiles.clone(),
+            before_last_export: self.beside_otlp && reports.sums_up,
+            ..Options::default()
+        };
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         for sink in &mut self.sinks {
             // The log runs the program's code, whose panic must not end all later reports.
@@ -91,7 +102,7 @@ impl Exporter {
         } else if !self.sinks.iter().any(Sink::shows_losses)
             // Open spans and pending GPU samples are no news until the end.
             && (reports.sums_up || !(self.said_what_was_lost || reports.total.losses.is_empty()))
-            && let Some(lost) = report::status_if_notable(&reports.total)
+            && let Some(lost) = report::status_if_notable(&reports.total, &options)
         {
             self.said_what_was_lost = true;
             warn(lost);

@@ -30,7 +30,7 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
         let (tag, histogram) = (tag(&row), BASE64_STANDARD.encode(histogram));
         writeln!(log, "Tag={tag},{start},{length},{highest}.000,{histogram}")?;
     }
-    if let Some(status) = status_if_notable(snapshot) {
+    if let Some(status) = status_if_notable(snapshot, options) {
         writeln!(log, "#[{status}]")?;
     }
     out.write_all(&log)

@@ -23,5 +23,6 @@ pub(crate) fn log_lines(
         line.push('\n');
         out.write_all(line.as_bytes())?;
     }
-    status_if_notable(snapshot).map_or(Ok(()), |line| writeln!(out, "tracing_latency: {line}"))
+    status_if_notable(snapshot, options)
+        .map_or(Ok(()), |line| writeln!(out, "tracing_latency: {line}"))
 }

@@ -45,6 +45,8 @@ pub(crate) struct Options {
     pub(crate) colour: bool,
     /// Whether this report is added to a log that already has its heading.
     pub(crate) continued: bool,
+    /// Whether the last OTLP export is still under way, so that what it loses is not counted yet.
+    pub(crate) before_last_export: bool,
     /// What the command line's filter took out of the snapshot.
     pub(crate) hidden: Hidden,
     /// `None` leaves each format its own order.

@@ -95,6 +95,7 @@ fn a_dead_receiver_gets_one_warning_and_a_count() {
         let [only] = warnings(&stderr)[..] else { panic!("{stderr}") };
         assert!(only.contains("refused") && only.contains("3 spans"), "{only}");
         assert!(stderr.find("request") < stderr.find(only), "the table comes first: {stderr}");
+        assert!(stderr.contains("\nnothing lost before the last OTLP export\n"), "{stderr}");
 
         let stderr = run(child("flush", mock.variables()).envs(BOTH));
         let [warning, count] = warnings(&stderr)[..] else { panic!("{stderr}") };

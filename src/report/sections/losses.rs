@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::Source;
 use super::work::refusals;
+use crate::report::Options;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{age, counted, grouped};
 use crate::report::text::plain;
@@ -16,7 +17,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let losses = &snapshot.losses;
     if source.detail == Detail::Brief {
         return match line(losses) {
-            None => vec![Block::Note(status(snapshot, &source.titles))],
+            None => vec![Block::Note(status(snapshot, source.options, &source.titles))],
             Some(lost) => {
                 let unfinished = unfinished(snapshot, &source.titles).map(Block::Note);
                 let warnings = std::iter::once(lost).chain(refusals(snapshot)).map(Block::Warning);
@@ -28,7 +29,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
         losses.iter().map(|(loss, count)| Row::new(loss.to_string(), vec![Value::Faults(count)]));
     let mut blocks = source.table(["loss", "count"], rows);
     if losses.is_empty() {
-        blocks.push(Block::Note("Nothing was lost.".into()));
+        blocks.push(Block::Note(format!("Nothing was lost{}.", up_to(source.options))));
     }
     blocks.extend(refusals(snapshot).map(Block::Warning));
     blocks.extend(gpu_state(snapshot).map(Block::Warning));
@@ -56,14 +57,20 @@ pub(in crate::report) fn gpu_state(snapshot: &Snapshot) -> Option<String> {
 }
 
 /// What was lost, is pending or is still open, in one line, if anything is.
-pub(crate) fn status_if_notable(snapshot: &Snapshot) -> Option<String> {
+pub(crate) fn status_if_notable(snapshot: &Snapshot, options: &Options) -> Option<String> {
     let titles = Titles::new(snapshot);
     let notable = !snapshot.losses.is_empty() || unfinished(snapshot, &titles).is_some();
-    notable.then(|| plain(&status(snapshot, &titles)))
+    notable.then(|| plain(&status(snapshot, options, &titles)))
 }
 
-fn status(snapshot: &Snapshot, titles: &Titles<'_>) -> String {
-    let mut status = line(&snapshot.losses).unwrap_or_else(|| "nothing lost".into());
+/// How far "nothing lost" can be vouched for.
+fn up_to(options: &Options) -> &'static str {
+    if options.before_last_export { " before the last OTLP export" } else { "" }
+}
+
+fn status(snapshot: &Snapshot, options: &Options, titles: &Titles<'_>) -> String {
+    let nothing = || format!("nothing lost{}", up_to(options));
+    let mut status = line(&snapshot.losses).unwrap_or_else(nothing);
     status.extend(refusals(snapshot).map(|fields| format!("; {fields}")));
     status.extend(unfinished(snapshot, titles).map(|unfinished| format!("; {unfinished}")));
     status
