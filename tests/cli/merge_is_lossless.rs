@@ -50,3 +50,21 @@ fn samples_that_count_twice_get_a_warning_and_intervals_do_not() {
     assert_eq!(twice.status, Some(0));
     assert!(twice.err.contains("first.json and total.json cover the same process"), "{twice:?}");
 }
+
+#[test]
+fn a_merge_into_its_own_folder_is_not_added_to_its_parts() {
+    for runs in [1, 3] {
+        let stage = Stage::new();
+        for run in 0..runs {
+            stage.save(&format!("runs/run-{run}.json"), &run_of(&[("handle", 1000, 100)]));
+        }
+        stage.run("merge runs -o runs/all.json").exits(0);
+        let once = stage.read("runs/all.json");
+        let refusal = ["all.json: it already holds samples of", "run-0.json"];
+        stage.run("merge runs -o ./runs/all.json").is_refused(&refusal);
+        assert_eq!(stage.read("runs/all.json"), once);
+        if runs > 1 {
+            stage.run("report runs").is_refused(&refusal);
+        }
+    }
+}

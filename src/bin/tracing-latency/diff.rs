@@ -90,5 +90,5 @@ impl Diff {
 
 fn runs(files: &[PathBuf]) -> Result<Vec<Snapshot>, BadInput> {
     let mut runs = Vec::new();
-    input::read_each(files, |run| runs.push(run)).map(|()| runs)
+    input::read_each(files, None, |run| runs.push(run)).map(|()| runs)
 }

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use tracing_latency::__cli::Origin;
 use tracing_latency::Snapshot;
 
-use crate::{BadInput, output};
+use crate::BadInput;
+use crate::output::{self, Output};
 
 const MOST_MIB: u64 = 512;
 const DEEPEST_JSON: usize = 128;
@@ -83,13 +84,25 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, BadInput> {
     Ok(files)
 }
 
-/// Reads files whose samples will be added up, one at a time, and warns once if any count twice.
-pub fn read_each(files: &[PathBuf], mut take: impl FnMut(Snapshot)) -> Result<(), BadInput> {
+/// Reads files whose samples will be added up, one at a time.
+///
+/// A merge is refused beside one of its own parts, and so is `output` beside a file that it holds.
+/// Any other samples that count twice, as in copies of one file, get one warning.
+pub fn read_each(
+    files: &[PathBuf],
+    output: Option<&Output>,
+    mut take: impl FnMut(Snapshot),
+) -> Result<(), BadInput> {
     let mut seen = Seen::default();
     let mut repeat = None;
     for file in files {
         let snapshot = read(file)?;
-        repeat = repeat.or_else(|| Some((seen.add(file, Origin::of(&snapshot))?, file)));
+        let origin = Origin::of(&snapshot);
+        let this = Input { file, processes: origin.processes.len() };
+        if let Some(earlier) = seen.add(this, origin) {
+            refuse_a_part_beside_its_whole([earlier, this], output)?;
+            repeat.get_or_insert((earlier.file, this.file));
+        }
         take(snapshot);
     }
     if let Some((first, second)) = repeat {
@@ -102,29 +115,54 @@ pub fn read_each(files: &[PathBuf], mut take: impl FnMut(Snapshot)) -> Result<()
     Ok(())
 }
 
+fn refuse_a_part_beside_its_whole(
+    mut both: [Input<'_>; 2],
+    output: Option<&Output>,
+) -> Result<(), BadInput> {
+    let size = |input: &Input| (input.processes, output.is_some_and(|to| to.replaces(input.file)));
+    both.sort_by_key(size);
+    let [part, whole] = both;
+    if size(&part) == size(&whole) {
+        return Ok(());
+    }
+    let cause = format!(
+        "it already holds samples of {}, which would count twice; leave one of the two out",
+        part.file.display()
+    );
+    Err(BadInput::in_file(whole.file, cause))
+}
+
 /// All the files' samples, in no more memory than the result and one file take.
-pub fn merged(files: &[PathBuf]) -> Result<Snapshot, BadInput> {
+pub fn merged(files: &[PathBuf], output: Option<&Output>) -> Result<Snapshot, BadInput> {
     let mut all: Option<Snapshot> = None;
-    read_each(files, |snapshot| match &mut all {
+    read_each(files, output, |snapshot| match &mut all {
         Some(all) => all.merge(&snapshot),
         None => all = Some(snapshot),
     })?;
     Ok(all.unwrap_or_default())
 }
 
+#[derive(Clone, Copy)]
+struct Input<'a> {
+    file: &'a Path,
+    /// More than one after a merge.
+    processes: usize,
+}
+
 /// For each process, the stretches of time that have been read, and from which file.
 #[derive(Default)]
-struct Seen<'a>(HashMap<String, Vec<(Range<u64>, &'a Path)>>);
+struct Seen<'a>(HashMap<String, Vec<(Range<u64>, Input<'a>)>>);
 
 impl<'a> Seen<'a> {
     /// Returns an earlier file that overlaps this one, if there is any.
-    fn add(&mut self, file: &'a Path, Origin { processes, time }: Origin) -> Option<&'a Path> {
-        processes.into_iter().find_map(|process| {
+    fn add(&mut self, input: Input<'a>, Origin { processes, time }: Origin) -> Option<Input<'a>> {
+        let mut earlier = None;
+        for process in processes {
             let stretches = self.0.entry(process.id).or_default();
             let overlap = stretches.iter().find(|(t, _)| t.start < time.end && time.start < t.end);
-            let earlier = overlap.map(|&(_, file)| file);
-            stretches.push((time.clone(), file));
-            earlier
-        })
+            earlier = earlier.or(overlap.map(|&(_, input)| input));
+            stretches.push((time.clone(), input));
+        }
+        earlier
     }
 }

@@ -25,7 +25,7 @@ impl Merge {
             return Err(BadInput::in_file(&self.output, cause));
         }
         let output = Output::new(&self.output, Some(Format::Json), &[Format::Json])?;
-        let all = input::merged(&input::files(&self.files)?)?;
+        let all = input::merged(&input::files(&self.files)?, Some(&output))?;
         output.write(|_, out| all.write(Format::Json, out))?;
         Ok(ExitCode::SUCCESS)
     }

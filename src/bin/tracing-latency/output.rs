@@ -42,15 +42,19 @@ impl Output {
         self.file.is_none()
     }
 
+    /// Whether writing would replace `input`, under this name or another.
+    pub fn replaces(&self, input: &Path) -> bool {
+        let real = self.file.as_ref().and_then(|file| file.canonicalize().ok());
+        real.is_some_and(|real| real.is_file() && input.canonicalize().is_ok_and(|i| i == real))
+    }
+
     /// Refuses to put a report in the place of a snapshot that it is made from.
     pub fn spare(&self, inputs: &[PathBuf]) -> Result<(), BadInput> {
-        let Some((file, real)) = self.file.as_ref().and_then(|f| Some((f, f.canonicalize().ok()?)))
-        else {
-            return Ok(());
-        };
-        match real.is_file() && inputs.iter().any(|i| i.canonicalize().is_ok_and(|i| i == real)) {
-            true => Err(BadInput::in_file(file, "this is an input too; write to another file")),
-            false => Ok(()),
+        match self.file.as_ref().filter(|_| inputs.iter().any(|input| self.replaces(input))) {
+            Some(file) => {
+                Err(BadInput::in_file(file, "this is an input too; write to another file"))
+            }
+            None => Ok(()),
         }
     }
 

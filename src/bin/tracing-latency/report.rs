@@ -61,7 +61,7 @@ impl Report {
         let peak = peak.map_err(|why| BadInput(format!("--peak {why}")))?;
 
         let order = self.sort.or(self.top.map(|_| Order::Total));
-        let (mut snapshot, hidden) = self.narrow(input::merged(&files)?, order)?;
+        let (mut snapshot, hidden) = self.narrow(input::merged(&files, None)?, order)?;
         if let Some(peak) = peak {
             set_peak(&mut snapshot, peak);
         }
