@@ -105,3 +105,16 @@ pub use report::Format;
 pub use snapshot::{
     Call, Device, DeviceMemory, Direction, Loss, Losses, Peak, Roof, Series, Snapshot, Summary,
 };
+
+/// Has `cargo test` run the Rust snippets of the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/integration.md")]
+    struct Integration;
+    #[doc = include_str!("../docs/settings.md")]
+    struct Settings;
+    #[doc = include_str!("../docs/work.md")]
+    struct Work;
+}
