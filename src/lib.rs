@@ -113,6 +113,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/integration.md")]
     struct Integration;
+    #[doc = include_str!("../docs/measures.md")]
+    struct Measures;
     #[doc = include_str!("../docs/settings.md")]
     struct Settings;
     #[doc = include_str!("../docs/work.md")]
