@@ -194,6 +194,10 @@ fn certificates(
 
 /// A PEM file, without the byte order mark and the indentation that the parser would trip over.
 fn pem(name: &'static str, path: &str) -> Result<Pem, Fatal> {
+    // Opening a pipe could keep the program from starting.
+    if std::fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return Err((name, format!("{path:?} is not a regular file")));
+    }
     let mut bytes = Vec::new();
     let size = File::open(path)
         .and_then(|file| file.take(MAX_PEM_BYTES + 1).read_to_end(&mut bytes))

@@ -291,6 +291,16 @@ mod tests {
         }
     }
 
+    #[cfg(unix)]
+    #[test]
+    fn a_certificate_that_is_a_pipe_is_refused_without_waiting() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("roots.pem");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let (_, problems) = read(&[("CERTIFICATE", pipe.to_str().unwrap())]);
+        assert!(matches!(&problems[..], [only] if only.contains("regular file")), "{problems:?}");
+    }
+
     #[test]
     fn nothing_goes_to_the_default_endpoint_in_place_of_a_bad_one() {
         for (name, value) in [
