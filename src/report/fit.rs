@@ -6,15 +6,19 @@ use unicode_width::UnicodeWidthStr;
 
 use super::titles::Distinct;
 
+/// The most characters in one cut. Each further one has the whole cut measured again, and some
+/// characters have no width, so columns alone set no bound on that.
+const MOST_CHARS: usize = 400;
+
 /// The longest start of `text` that is at most `width` columns wide.
 fn head(text: &str, width: usize) -> &str {
-    let ends = text.char_indices().map(|(at, c)| at + c.len_utf8());
+    let ends = text.char_indices().map(|(at, c)| at + c.len_utf8()).take(MOST_CHARS);
     &text[..ends.take_while(|&end| text[..end].width() <= width).last().unwrap_or(0)]
 }
 
 /// The longest end of `text` that is at most `width` columns wide.
 fn tail(text: &str, width: usize) -> &str {
-    let starts = text.char_indices().rev().map(|(at, _)| at);
+    let starts = text.char_indices().rev().map(|(at, _)| at).take(MOST_CHARS);
     &text[starts.take_while(|&at| text[at..].width() <= width).last().unwrap_or(text.len())..]
 }
 

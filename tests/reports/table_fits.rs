@@ -5,13 +5,22 @@ use tracing::info_span;
 use tracing_latency::{Format, Recorder, Snapshot};
 use unicode_width::UnicodeWidthStr;
 
-use crate::scene::{assert_has, assert_lacks, named, play, play_with, report, words};
+use crate::scene::{VERSION_1, assert_has, assert_lacks, named, play, play_with, report, words};
 
 /// The terminal report, after checking its width.
 fn fitted(snapshot: &Snapshot) -> String {
     let table = report(snapshot, Format::Text);
     assert!(table.lines().all(|line| line.width() <= 100), "too wide:\n{table}");
     table
+}
+
+#[test]
+fn a_long_run_of_characters_without_width_is_cut_like_any_other() {
+    let marks = "\u{301}".repeat(3_000);
+    let name = format!("{marks}{}{marks}", "x".repeat(200));
+    let table = fitted(&Snapshot::from_json(VERSION_1.replace("db_lookup", &name)).unwrap());
+    assert_has(&table, "\u{301}…\u{301}");
+    assert!(table.lines().all(|line| line.chars().count() < 1_000));
 }
 
 #[test]
