@@ -45,6 +45,20 @@ fn markdown_leads_with_the_verdict_and_the_log_still_gets_the_table() {
 }
 
 #[test]
+fn the_noise_of_wildly_unlike_runs_is_still_a_figure() {
+    let stage = Stage::new();
+    stage.save("none.json", &run_of(&[("handle", 2000, 0)]));
+    stage.save("same.json", &run_of(&[("handle", 2000, 0)]));
+    stage.save("hour.json", &run_of(&[("handle", 1000, 3_600_000_000)]));
+    let line = "diff --before none.json --after same.json hour.json --fail-over p99=10%";
+    let table = stage.run(line).exits(0);
+    assert!(table.contains("±1e302%") && table.contains("within noise"), "{table}");
+    let json: Value =
+        serde_json::from_str(&stage.run(&format!("{line} -f json")).exits(0)).unwrap();
+    assert!(json["checks"][0]["noise"].is_f64(), "{json}");
+}
+
+#[test]
 fn json_has_the_figures() {
     let report = stage().run("diff a.json b.json --fail-over handle:mean=10% -f json").exits(1);
     let mut check = serde_json::from_str::<Value>(&report).unwrap()["checks"][0].take();

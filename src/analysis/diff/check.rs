@@ -4,6 +4,9 @@ use super::metric::Statistic;
 use super::noise::{Runs, noise};
 use super::{Bound, Metric};
 
+/// Stands for any larger noise. That of a few unlike runs overflows, and JSON has no infinity.
+const MOST_NOISE: f64 = 1e300;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Check {
     pub(crate) metric: Metric,
@@ -78,6 +81,7 @@ impl Check {
             }
         };
         let noise = noise.zip(change).map(|(noise, change)| noise.copysign(change).exp_m1().abs());
+        let noise = noise.map(|noise| noise.min(MOST_NOISE));
         Self { metric, bound, before: values.0, after: values.1, counts, change, noise, outcome }
     }
 
