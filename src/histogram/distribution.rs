@@ -246,11 +246,24 @@ impl Distribution {
             .collect::<Option<_>>()?;
         let sum = self.sum.checked_sub(earlier.sum)?;
         let mut added = Self::new(geometry, counts, sum, (self.min, self.max));
+        if !added.could_sum_to(sum) {
+            return None;
+        }
         if added.count == 1 {
             let only = sum.clamp(added.min.into(), added.max.into()) as u64;
             (added.min, added.max) = (only, only);
         }
         Some(added)
+    }
+
+    /// Whether samples in these buckets can add up to `sum`.
+    pub(super) fn could_sum_to(&self, sum: u128) -> bool {
+        let [least, most] = self.counts.iter().fold([0u128; 2], |[least, most], (index, count)| {
+            let (low, high) = self.geometry.bounds(index);
+            let times = |value| u128::from(value) * u128::from(count);
+            [least.saturating_add(times(low)), most.saturating_add(times(high))]
+        });
+        (least..=most).contains(&sum)
     }
 
     /// Walks both sets of buckets in step, as `(index, own count, other count)`.

@@ -58,12 +58,7 @@ impl Stored {
         if (read.min, read.max) != extremes || read.min > read.max {
             return Err("a histogram's minimum or maximum lies outside its buckets".into());
         }
-        let (least, most) = read.counts.iter().fold((0, 0), |(least, most), (index, count)| {
-            let (low, high) = geometry.bounds(index);
-            let count = u128::from(count);
-            (least + u128::from(low) * count, most + u128::from(high) * count)
-        });
-        if !(least..=most).contains(&self.sum_ns) {
+        if !read.could_sum_to(self.sum_ns) {
             return Err("a histogram's sum does not agree with its buckets".into());
         }
         Ok(read)

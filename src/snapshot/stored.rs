@@ -166,6 +166,13 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> String {
     match serde_json::from_slice(json).map(version) {
         Err(_) => "not a tracing-latency snapshot: this JSON lacks its format and version".into(),
         Ok(Some(Err(unknown_version))) => unknown_version,
-        Ok(_) => format!("the snapshot is damaged: {error}"),
+        Ok(_) => format!("the snapshot is damaged: {}", escaped(&error.to_string())),
     }
+}
+
+/// serde quotes an unknown word as the file has it, line breaks and terminal codes included.
+fn escaped(message: &str) -> String {
+    let escape =
+        |c: char| if c.is_ascii_graphic() { c.into() } else { c.escape_debug().to_string() };
+    message.chars().map(escape).collect()
 }

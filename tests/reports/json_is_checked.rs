@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing_latency::{Error, Format, Loss, Snapshot};
 
-use crate::scene::{VERSION_1, assert_has, fixture, report, words};
+use crate::scene::{VERSION_1, assert_has, fixture, play, report, words};
 
 fn refusal(json: impl AsRef<[u8]>) -> String {
     match Snapshot::from_json(json) {
@@ -68,6 +70,30 @@ fn numbers_that_do_not_add_up() {
         ),
     ] {
         assert_has(&refusal(edited(pointer, value)), cause);
+    }
+}
+
+#[test]
+fn another_run_is_not_subtracted_if_what_is_left_would_not_add_up() {
+    let run = |samples: &[u64]| {
+        play(|scene| {
+            samples.iter().for_each(|&ns| scene.recorder.record("call", Duration::from_nanos(ns)));
+        })
+    };
+    // The bucket that starts here is 1,024 ns wide.
+    let low = 1 << 20;
+    for (later, other) in [(&[low, 5_000][..], low + 400), (&[low + 400], low)] {
+        assert!(matches!(run(later).subtract(&run(&[other])), Err(Error::NotEarlier)));
+    }
+    let added = run(&[low, 5_000]).subtract(&run(&[low])).unwrap();
+    assert_eq!(Snapshot::from_json(report(&added, Format::Json)).unwrap(), added);
+}
+
+#[test]
+fn an_unknown_word_is_quoted_as_text() {
+    let word = "é\n\u{1b}[2J\u{202e}";
+    for place in [json!(word), json!({word: 1})] {
+        assert_has(&refusal(edited("/paths/1/place", place)), r"`é\n\u{1b}[2J\u{202e}`");
     }
 }
 
