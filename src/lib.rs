@@ -88,6 +88,9 @@ mod sync;
 
 pub use analysis::{CallTree, Node, work};
 pub use clock::{Clock, ManualClock};
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub use config::parse_only as __parse_settings;
 #[cfg(feature = "otlp")]
 pub use config::{OtlpMetrics, Spans};
 /// The version of cudarc whose streams a [`GpuTimer`] takes.

@@ -1,47 +1,97 @@
-//! The input is a line per variable, in the order of `VARIABLES`. No value may cause a panic.
+//! Any value of any setting is accepted, or refused in one line of plain text.
+//!
+//! The input is `NAME=value` lines. A name is a variable, a file for the variables to name, or
+//! `ARGUMENT` for the command line's own parsers. Settings are only parsed, never acted on.
 
 #![no_main]
+#![cfg_attr(not(fuzzing), allow(unused, reason = "the library's entry point is not there"))]
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::time::Duration;
+use std::{env, fs};
 
-use libfuzzer_sys::fuzz_target;
-use tracing_latency::{Builder, Error, ManualClock, Recorder};
+use libfuzzer_sys::{Corpus, fuzz_mutator, fuzz_target, fuzzer_mutate};
+use tracing_latency::__cli::{self as cli, Limit, Order};
+use tracing_latency::Recorder;
 
-/// `PEAK` is left out, since it may name any file to read.
-const VARIABLES: [&str; 12] = [
-    "",
-    "_OUTPUT",
-    "_FILTER",
-    "_INTERVAL",
-    "_PERCENTILES",
-    "_GROUP_BY",
-    "_MAX_SERIES",
-    "_MAX_MEMORY",
-    "_PRECISION",
-    "_SIGNALS",
-    "_CLOCK",
-    "_GPU",
-];
+const EXAMPLES: &str = include_str!("../settings.txt");
+const FILES: [&str; 3] = ["peak.json", "chain.pem", "key.pem"];
 
-fuzz_target!(|input: &[u8]| {
-    let mut values = input.split(|&byte| byte == b'\n' || byte == 0).map(OsStr::from_bytes);
-    for variable in VARIABLES {
-        let value = values.next().unwrap_or_default();
-        // SAFETY: the only other threads are those of recorders, which have written their reports.
-        unsafe { std::env::set_var(format!("TRACING_LATENCY{variable}"), value) };
-        if let Some(text) = value.to_str()
-            && let Err(error) = Recorder::builder().enabled(false).filter(text).output(text).build()
-        {
-            assert!(matches!(error, Error::Setting { .. }));
-            assert!(!error.to_string().contains(char::is_control), "{error:?}");
-        }
+fuzz_target!(|input: &[u8]| -> Corpus {
+    let values: HashMap<_, _> = input.split(|&byte| byte == b'\n').map(name_and_value).collect();
+    let get = |name: &str| values.get(name.as_bytes()).copied();
+    let strays = |(name, value): (&&[u8], &&[u8])| names_files(name) && leaves_its_folder(value);
+    if values.iter().any(strays) {
+        return Corpus::Reject;
     }
-    // The outputs that were parsed are replaced, so that nothing is written or sent anywhere.
-    let builder = Builder::from_env().enabled(true).output("txt:/dev/null");
-    let recorder = builder.clock(ManualClock::new()).build().unwrap();
-    recorder.record("call", Duration::from_millis(3));
-    assert_eq!(recorder.snapshot().get("call").unwrap().completed(), 1);
-    recorder.shutdown().unwrap();
+
+    let folder = values.keys().any(|name| names_files(name)).then(|| {
+        let (home, folder) = (env::current_dir().unwrap(), tempfile::tempdir().unwrap());
+        env::set_current_dir(&folder).unwrap();
+        for (name, content) in FILES.into_iter().filter_map(|name| Some((name, get(name)?))) {
+            // A carriage return ends a line in these files too.
+            fs::write(name, content).unwrap();
+        }
+        (home, folder)
+    });
+    #[cfg(fuzzing)]
+    for error in
+        tracing_latency::__parse_settings(&|name| Some(OsStr::from_bytes(get(name)?).into()))
+    {
+        assert_plain(&error.to_string());
+    }
+    if let Some((home, _)) = folder {
+        env::set_current_dir(home).unwrap();
+    }
+
+    if let Some(Ok(text)) = get("ARGUMENT").map(str::from_utf8) {
+        let _ = (text.parse::<Order>(), cli::format_of(text), Recorder::builder().otel(text, ""));
+        Limit::parse_list(text).err().inspect(|why| assert_plain(why));
+    }
+    Corpus::Keep
+});
+
+fn assert_plain(message: &str) {
+    assert!(!message.contains(char::is_control), "{message:?}");
+}
+
+fn name_and_value(line: &[u8]) -> (&[u8], &[u8]) {
+    let mut parts = line.splitn(2, |&byte| byte == b'=');
+    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// Whether parsing this variable reads files.
+fn names_files(name: &[u8]) -> bool {
+    ["_PEAK", "_CERTIFICATE", "_KEY"].iter().any(|ending| name.ends_with(ending.as_bytes()))
+}
+
+/// Whether any part of a value could be an absolute path, or climb. `GB/s` cannot.
+fn leaves_its_folder(value: &[u8]) -> bool {
+    let strays = |pair: &[u8]| pair == b".." || (pair[1] == b'/' && !pair[0].is_ascii_alphabetic());
+    value.starts_with(b"/") || value.windows(2).any(strays)
+}
+
+// Changes one value and leaves the names whole, or adds a paragraph of the examples.
+fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    let mut dice = fastrand::Rng::with_seed(seed.into());
+    let mut lines: Vec<_> = data[..size].split(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
+    lines.retain(|line| line.contains(&b'='));
+    let at = dice.usize(..lines.len().max(1));
+    if lines.is_empty() || dice.u8(..16) == 0 {
+        let paragraphs: Vec<_> = EXAMPLES.split("\n\n").collect();
+        lines.push(dice.choice(paragraphs).unwrap().replace("\\r", "\r").into());
+    } else if dice.u8(..8) == 0 {
+        lines.remove(at);
+    } else {
+        let (start, end) = (name_and_value(&lines[at]).0.len() + 1, lines[at].len());
+        let value = &mut lines[at].split_off(start);
+        value.resize(end - start + 64, 0);
+        let length = fuzzer_mutate(value, end - start, end - start + 64);
+        lines[at].extend(&value[..length]);
+    }
+    let changed = lines.join(&b'\n');
+    let size = changed.len().min(max_size);
+    data[..size].copy_from_slice(&changed[..size]);
+    size
 });

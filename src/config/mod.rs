@@ -86,6 +86,16 @@ impl Settings {
     }
 }
 
+/// What is wrong with these variables. For the fuzzer, whose settings must never be acted on.
+#[cfg(any(fuzzing, test))]
+pub fn parse_only(lookup: &dyn Fn(&str) -> Option<std::ffi::OsString>) -> Vec<Error> {
+    let mut errors = Vec::new();
+    #[cfg(feature = "otlp")]
+    Otel::read(&|name| Some(lookup(name)?.to_string_lossy().into()), (true, true), &mut errors);
+    errors.extend(env::read(lookup).1);
+    errors
+}
+
 /// The error for a value that `variable` does not accept.
 pub(crate) fn refuse(variable: &'static str, value: impl std::fmt::Debug, forms: &str) -> Error {
     Error::Setting { variable, problem: format!("{value:?} is not valid; use {forms}") }
