@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::hint::rarely;
+
 /// Which clock a recorder reads.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -51,8 +53,14 @@ impl ManualClock {
     }
 
     /// Moves time back, as a faulty counter does.
+    #[doc(hidden)]
     pub fn rewind(&self, by: Duration) {
         self.0.fetch_sub(by.as_nanos() as u64, Relaxed);
+    }
+
+    #[inline(always)]
+    fn ticks(&self) -> u64 {
+        ORIGIN.wrapping_add(self.0.load(Relaxed))
     }
 }
 
@@ -73,6 +81,7 @@ const FRACTION: u32 = 32;
 pub(crate) struct Ticker {
     source: Source,
     scale: u64,
+    most_short_ticks: u64,
 }
 
 #[derive(Debug)]
@@ -83,22 +92,6 @@ enum Source {
     Manual(ManualClock),
 }
 
-/// The CPU counter, or else a manual clock, so that tests take the same short cuts as programs.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct InlineClock<'a>(Option<&'a ManualClock>);
-
-impl InlineClock<'_> {
-    #[inline(always)]
-    pub(crate) fn now(self) -> u64 {
-        self.0.map_or_else(counter, |clock| ORIGIN.wrapping_add(clock.0.load(Relaxed)))
-    }
-}
-
-/// Tells the compiler that the branch that calls this is not the one to lay out first.
-#[cold]
-#[inline(always)]
-fn rarely() {}
-
 /// One instant, as ticks and as a time of day.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Moment {
@@ -107,10 +100,14 @@ pub(crate) struct Moment {
 }
 
 impl Ticker {
+    fn new(source: Source, scale: u64) -> Self {
+        Self { source, scale, most_short_ticks: u64::MAX / scale.max(2) }
+    }
+
     /// Starts the clock. The first use of the counter in a process calibrates it, in 1 ms.
     pub(crate) fn start(clock: &Clock) -> Self {
         static COUNTER_SCALE: OnceLock<Option<u64>> = OnceLock::new();
-        let nanoseconds = |source| Self { source, scale: 1 << FRACTION };
+        let nanoseconds = |source| Self::new(source, 1 << FRACTION);
         let counter = match clock {
             Clock::Manual(clock) => return nanoseconds(Source::Manual(clock.clone())),
             Clock::Auto => kernel_trusts_counter(std::fs::read_to_string(CLOCKSOURCE).ok()),
@@ -118,7 +115,7 @@ impl Ticker {
             Clock::Os => false,
         };
         match counter.then(|| *COUNTER_SCALE.get_or_init(calibrate)).flatten() {
-            Some(scale) => Self { source: Source::Counter, scale },
+            Some(scale) => Self::new(Source::Counter, scale),
             None => nanoseconds(Source::Os(Instant::now())),
         }
     }
@@ -131,20 +128,27 @@ impl Ticker {
         }
     }
 
-    /// The clock, if reading it takes no call.
+    /// [`Self::now`], if that takes no call. A manual clock is read so that tests take the same short
+    /// cuts as programs.
     #[inline(always)]
-    pub(crate) fn inline(&self) -> Option<InlineClock<'_>> {
+    pub(crate) fn now_inline(&self) -> Option<u64> {
         if let Source::Counter = self.source {
-            return Some(InlineClock(None));
+            return Some(counter());
         }
         rarely();
-        if let Source::Manual(clock) = &self.source { Some(InlineClock(Some(clock))) } else { None }
+        if let Source::Manual(clock) = &self.source { Some(clock.ticks()) } else { None }
     }
 
-    /// [`Self::ns`] for up to four seconds, which one narrow multiplication covers.
+    /// [`Self::ns`] for up to four seconds, which one narrow multiplication covers. A difference
+    /// that has wrapped below zero is far beyond that.
     #[inline(always)]
     pub(crate) fn short_ns(&self, ticks: u64) -> Option<u64> {
-        Some(ticks.checked_mul(self.scale)? >> FRACTION)
+        (ticks <= self.most_short_ticks).then(|| ticks.wrapping_mul(self.scale) >> FRACTION)
+    }
+
+    /// The fewest ticks that come to `ns`.
+    pub(crate) fn ticks(&self, ns: u32) -> u64 {
+        (u64::from(ns) << FRACTION).div_ceil(self.scale)
     }
 
     #[cold]
@@ -153,7 +157,7 @@ impl Ticker {
         match &self.source {
             Source::Counter => counter(),
             Source::Os(start) => ORIGIN + start.elapsed().as_nanos() as u64,
-            Source::Manual(clock) => InlineClock(Some(clock)).now(),
+            Source::Manual(clock) => clock.ticks(),
         }
     }
 
@@ -171,12 +175,12 @@ impl Ticker {
         Moment { ticks, unix_us }
     }
 
-    /// About how much of a span's wall time is spent on timing it. `None` for a manual clock.
+    /// About what timing a span adds to it and to the calls around it. `None` for a manual clock.
     ///
     /// That work scales with the machine as a reading of the clock does, and readings can be timed
     /// in microseconds without recording anything.
     pub(crate) fn span_cost_ns(&self) -> Option<u64> {
-        /// How many readings take as long as the wall time of an empty span.
+        /// About how many readings take as long as an empty span.
         const READINGS_PER_SPAN: u64 = if cfg!(debug_assertions) { 128 } else { 8 };
         if let Source::Manual(_) = self.source {
             return None;
@@ -239,7 +243,11 @@ fn calibrate() -> Option<u64> {
     }
     let (last_ticks, last_time) = read_both()?;
     let ticks = u128::from(last_ticks.checked_sub(first_ticks)?);
-    ((last_time - first_time).as_nanos() << FRACTION).checked_div(ticks)?.try_into().ok()
+    ((last_time - first_time).as_nanos() << FRACTION)
+        .checked_div(ticks)?
+        .try_into()
+        .ok()
+        .filter(|&scale| scale != 0)
 }
 
 #[cfg(test)]

@@ -78,6 +78,7 @@ mod error;
 mod export;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod hint;
 mod histogram;
 mod instrument;
 mod record;

@@ -30,7 +30,7 @@ impl Sample {
         match ns {
             Ok(ns) => {
                 if let Some(node) = store.node(self.node) {
-                    node.record(store, Kind::Gpu(device), ns, None);
+                    node.record(store, Kind::Gpu(device), ns);
                 }
                 if let Some(work) = self.work {
                     work.timed(store, device, ns);

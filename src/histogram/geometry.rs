@@ -37,12 +37,6 @@ impl Geometry {
         ((shift << self.bits) + step as u32, value - (step << shift))
     }
 
-    /// Whether `value` has a bucket to itself, whose index is the value.
-    #[inline(always)]
-    pub(crate) fn is_exact(self, value: u64) -> bool {
-        value >> self.bits < 2
-    }
-
     #[inline(always)]
     pub(crate) fn index(self, value: u64) -> u32 {
         self.locate(value).0

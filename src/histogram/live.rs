@@ -24,33 +24,15 @@ type Block = [OnceBox<Chunk>; CHUNKS_PER_BLOCK];
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct LiveHistogram {
-    /// The extremes, but for short values that have a bucket each and show there.
     min: Word,
     max: Word,
-    /// In place, which spares the shortest calls a load and a cache line.
-    first: Block,
-    later: [OnceBox<Block>; BLOCKS - 1],
-}
-
-/// A sample that is one store away from being recorded.
-#[must_use]
-pub(crate) struct Prepared<'a> {
-    bucket: &'a AtomicU64,
-    word: u64,
-}
-
-impl Prepared<'_> {
-    #[inline(always)]
-    pub(crate) fn commit(self) {
-        // Release: a reader that sees this sample sees extremes that cover it, and that it began.
-        self.bucket.store(self.word, Release);
-    }
+    blocks: [OnceBox<Block>; BLOCKS],
 }
 
 impl Default for LiveHistogram {
     fn default() -> Self {
-        let (first, later) = (Block::default(), std::array::from_fn(|_| OnceBox::new()));
-        Self { min: Word(AtomicU64::new(u64::MAX)), max: Word::default(), first, later }
+        let blocks = std::array::from_fn(|_| OnceBox::new());
+        Self { min: Word(AtomicU64::new(u64::MAX)), max: Word::default(), blocks }
     }
 }
 
@@ -58,40 +40,26 @@ impl LiveHistogram {
     /// Records `value`, unless its bucket is missing or full.
     #[inline(always)]
     pub(crate) fn try_record(&self, geometry: Geometry, value: u64) -> bool {
-        self.prepare(geometry, value).map(Prepared::commit).is_some()
-    }
-
-    /// All of [`Self::try_record`] but the store, for a value that will be recorded one way or another.
-    #[inline(always)]
-    pub(crate) fn prepare(&self, geometry: Geometry, value: u64) -> Option<Prepared<'_>> {
-        // Relaxed loads: only this thread writes the buckets.
-        let (bucket, word) = if value < BUCKETS_PER_BLOCK as u64 && geometry.is_exact(value) {
-            // The shortest calls, beside which our cost shows most, need no extremes and no sum.
-            let bucket = self.bucket(value as u32)?;
-            (bucket, bucket.load(Relaxed) + 1)
-        } else {
-            let (index, above) = geometry.locate(value);
-            let bucket = self.bucket(index).filter(|_| value >> VALUE_BITS == 0)?;
-            if value < self.min.get() {
-                self.min.set(value);
-            }
-            if value > self.max.get() {
-                self.max.set(value);
-            }
-            (bucket, bucket.load(Relaxed).checked_add((above << COUNT_BITS) | 1)?)
+        let (index, above) = geometry.locate(value);
+        let Some(bucket) = self.bucket(index).filter(|_| value >> VALUE_BITS == 0) else {
+            return false;
         };
-        (word & COUNT_MASK != 0).then_some(Prepared { bucket, word })
-    }
-
-    #[inline(always)]
-    fn block(&self, at: usize) -> Option<&Block> {
-        at.checked_sub(1).map_or(Some(&self.first), |later| self.later.get(later)?.get())
+        if value < self.min.get() {
+            self.min.set(value);
+        }
+        if value > self.max.get() {
+            self.max.set(value);
+        }
+        // Relaxed: only this thread writes the buckets.
+        let word = bucket.load(Relaxed).checked_add((above << COUNT_BITS) | 1);
+        // Release: a reader that sees this sample sees extremes that cover it, and that it began.
+        word.filter(|word| word & COUNT_MASK != 0).map(|word| bucket.store(word, Release)).is_some()
     }
 
     #[inline(always)]
     fn bucket(&self, index: u32) -> Option<&AtomicU64> {
         let index = index as usize;
-        let block = self.block(index / BUCKETS_PER_BLOCK)?;
+        let block = self.blocks.get(index / BUCKETS_PER_BLOCK)?.get()?;
         let chunk = block[index / BUCKETS_PER_CHUNK % CHUNKS_PER_BLOCK].get()?;
         Some(&chunk[index % BUCKETS_PER_CHUNK])
     }
@@ -103,10 +71,10 @@ impl LiveHistogram {
             return;
         }
         let index = index as usize;
-        let (at, block) = (index / BUCKETS_PER_BLOCK, self.block(index / BUCKETS_PER_BLOCK));
-        if afford(size_of::<Chunk>() + block.map_or(size_of::<Block>(), |_| 0)) {
-            let block = block.unwrap_or_else(|| self.later[at - 1].get_or_init(boxed));
-            block[index / BUCKETS_PER_CHUNK % CHUNKS_PER_BLOCK].get_or_init(boxed);
+        let block = &self.blocks[index / BUCKETS_PER_BLOCK];
+        if afford(size_of::<Chunk>() + block.get().map_or(size_of::<Block>(), |_| 0)) {
+            block.get_or_init(boxed)[index / BUCKETS_PER_CHUNK % CHUNKS_PER_BLOCK]
+                .get_or_init(boxed);
         }
     }
 
@@ -115,19 +83,17 @@ impl LiveHistogram {
         let index = geometry.index(value);
         if let Some(bucket) = self.bucket(index) {
             let (count, sum) = unpack(geometry, index, bucket.swap(0, Relaxed));
-            if count > 0 {
-                shared.add(index, count, sum, (self.min.get(), self.max.get()));
-            }
+            shared.add(index, count, sum, (self.min.get(), self.max.get()));
         }
     }
 
     pub(crate) fn read(&self, geometry: Geometry) -> Distribution {
         let (mut counts, mut total) = (Vec::new(), 0);
-        for (block_at, block) in (0..BLOCKS).filter_map(|at| Some((at, self.block(at)?))) {
+        for (block_at, block) in present(&self.blocks) {
             for (chunk_at, chunk) in present(block) {
                 let first = block_at * BUCKETS_PER_BLOCK + chunk_at * BUCKETS_PER_CHUNK;
                 for (index, bucket) in (first as u32..).zip(chunk) {
-                    // Acquire: pairs with `Prepared::commit`.
+                    // Acquire: pairs with `try_record`.
                     let word = bucket.load(Acquire);
                     if word != 0 {
                         let (count, sum) = unpack(geometry, index, word);

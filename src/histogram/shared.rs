@@ -21,6 +21,9 @@ impl SharedHistogram {
     }
 
     pub(super) fn add(&mut self, index: u32, count: u64, sum: u128, (min, max): (u64, u64)) {
+        if count == 0 {
+            return;
+        }
         let chunk = self.chunks.entry(index / BUCKETS_PER_CHUNK);
         let low = &mut chunk.or_insert_with(|| Box::new([0; BUCKETS_PER_CHUNK as usize]))
             [(index % BUCKETS_PER_CHUNK) as usize];

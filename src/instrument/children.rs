@@ -19,7 +19,7 @@ const CONDENSE_AT: usize = 256;
 const MAX_CHILDREN: u32 = 16_384;
 /// A call with no children that waited less than this, which is about what tracing itself takes,
 /// was all its own time and needs no entry.
-const MIN_WAIT_NS: u64 = 1000;
+pub(super) const MIN_WAIT_NS: u32 = 1000;
 
 /// When a child ran, in ticks.
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +69,7 @@ impl InlineChildren {
 impl Engine {
     #[inline(always)]
     pub(super) fn report_to_parent(&self, lease: &mut Lease, parent: Handle, child: Child) {
-        let Some(slot) = self.slab.get(parent) else { return };
+        let Some(slot) = self.slot(lease, parent) else { return };
         if !(slot.owner.get() == lease.number && slot.children.push(child)) {
             leave_in_extra(&mut lease.sharing, parent, slot, child);
         }
@@ -77,8 +77,7 @@ impl Engine {
 
     #[inline(always)]
     pub(super) fn has_breakdown(&self, slot: &Slot, call: Ended) -> bool {
-        let waited_ns = self.store.clock.short_ns(call.wall.saturating_sub(call.own));
-        waited_ns.is_none_or(|ns| ns >= MIN_WAIT_NS)
+        call.wall >= call.own.wrapping_add(self.min_wait)
             || slot.children.count.get() != 0
             || slot.has(flag::CHILDREN)
     }
@@ -98,21 +97,21 @@ impl Engine {
     /// The short cut for a few children in sequence, as in `warm`.
     #[inline(always)]
     fn record_breakdown_warm(&self, lease: &Lease, slot: &Slot, call: Ended) -> Option<()> {
-        let (clock, node, start) = (&self.store.clock, slot.node.get(), slot.created.get());
-        let band = Geometry::BANDS.index(clock.short_ns(call.wall)?);
-        let totals =
-            lease.shard.warm(node).filter(|_| !slot.has(flag::CHILDREN))?.breakdown(band)?;
+        let (store, node, start) = (&self.store, slot.node.get(), slot.created.get());
+        let band = Geometry::BANDS.index(store.clock.short_ns(call.wall)?);
+        let pen = lease.shard.warm(store, node).filter(|_| !slot.has(flag::CHILDREN))?;
         let (mut shares, mut so_far, mut uncovered) = ([None; INLINE], start, call.wall);
         for (share, child) in shares.iter_mut().zip(slot.children.iter()) {
             let ticks = child.end.checked_sub(child.start).filter(|_| so_far <= child.start)?;
             (so_far, uncovered) = (child.end, uncovered.checked_sub(ticks)?);
-            *share = Some((lease.shard.warm_child(child.node, node)?.share(band)?, ticks));
+            let pen = lease.shard.warm(store, child.node).filter(|pen| pen.is_under(node))?;
+            *share = Some((pen, ticks));
         }
         (so_far <= start + call.wall).then_some(())?;
 
-        shares.iter().flatten().for_each(|(share, ticks)| share.add([clock.ns(*ticks)]));
+        shares.iter().flatten().for_each(|(pen, ticks)| pen.share(band, store.clock.ns(*ticks)));
         let own = call.own.min(uncovered);
-        totals.add([1, clock.ns(own), clock.ns(uncovered - own), 0]);
+        pen.breakdown(band, store.clock.ns(own), store.clock.ns(uncovered - own), 0);
         Some(())
     }
 
@@ -130,10 +129,9 @@ impl Engine {
         let start = slot.created.get();
         for &(child, ticks) in sharing.share((start, start + call.wall)) {
             covered += ticks;
-            shard.write(store, child, |pen| {
-                if !pen.share(node, band, clock.ns(ticks)) {
-                    folded += ticks;
-                }
+            shard.write(store, child, |pen| match pen.is_under(node) {
+                true => pen.share(band, clock.ns(ticks)),
+                false => folded += ticks,
             });
         }
         let own = call.own.min(call.wall.saturating_sub(covered));
@@ -151,7 +149,7 @@ fn leave_in_extra(sharing: &mut Sharing, parent: Handle, slot: &Slot, child: Chi
         return;
     }
     let mut extra = slot.extra(parent);
-    if slot.handle.get() != parent.0.get() {
+    if !slot.is_of(parent) {
         return;
     }
     slot.raise(flag::CHILDREN);

@@ -5,8 +5,8 @@ use super::children::Child;
 use super::lease::Lease;
 use super::routes::Text;
 use super::slot::{Handle, Slot, flag};
-use super::warm::refused;
 use crate::Loss;
+use crate::hint::refused;
 use crate::record::{Filed, Kind};
 
 /// The times of a call that has ended, in ticks.
@@ -18,27 +18,44 @@ pub(super) struct Ended {
 
 impl Engine {
     #[inline(always)]
-    pub(super) fn close(&self, handle: Handle, slot: &Slot) {
-        self.close_warm::<false>(handle, slot)
-            .unwrap_or_else(|| refused(move || self.close_with_work(handle, slot)));
+    pub(super) fn close(&self, handle: Handle) {
+        (self.close_if(handle, |_| true))
+            .unwrap_or_else(|| refused(move || self.close_with_any_lease(handle)));
     }
 
-    #[inline(never)]
-    fn close_with_work(&self, handle: Handle, slot: &Slot) {
-        let warm = slot.has(flag::WORK).then(|| self.close_warm::<true>(handle, slot));
-        warm.flatten().unwrap_or_else(|| self.close_any(handle, slot));
-    }
-
-    #[inline(never)]
-    fn close_any(&self, handle: Handle, slot: &Slot) {
-        self.with_lease(
+    /// Closes a span whose slot passes `test`, if the thread's lease is warm.
+    #[inline(always)]
+    pub(super) fn close_if(&self, handle: Handle, test: impl FnOnce(&Slot) -> bool) -> Option<()> {
+        self.with_warm_lease(
             #[inline(always)]
             |lease| {
-                let [end, busy, own] = self.prepare_close(lease, handle, slot)?;
-                self.complete(lease, handle, slot, [end, own], Some(busy));
+                let slot = self.slot(lease, handle).filter(|slot| test(slot))?;
+                if self.close_warm::<false>(lease, handle, slot).is_none() {
+                    self.close_unusual(lease, handle, slot);
+                }
                 Some(())
             },
-        );
+        )
+    }
+
+    #[inline(never)]
+    fn close_unusual(&self, lease: &mut Lease, handle: Handle, slot: &Slot) {
+        (self.close_warm::<true>(lease, handle, slot))
+            .unwrap_or_else(|| self.close_any(lease, handle, slot));
+    }
+
+    #[inline(never)]
+    fn close_with_any_lease(&self, handle: Handle) {
+        self.with_lease(|lease| {
+            self.slab.get(handle).map(|slot| self.close_any(lease, handle, slot))
+        });
+    }
+
+    #[inline(never)]
+    fn close_any(&self, lease: &mut Lease, handle: Handle, slot: &Slot) {
+        if let Some([end, busy, own]) = self.prepare_close(lease, handle, slot) {
+            self.complete(lease, handle, slot, [end, own], Some(busy));
+        }
     }
 
     /// Settles all that is not the owner's plain enter and exit, and gives the span's visits.

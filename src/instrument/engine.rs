@@ -4,8 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tracing_core::Metadata;
 
+use super::children::MIN_WAIT_NS;
+use super::holdings::{FORKS, inside_recorder};
 use super::interest::Wanted;
-use super::lease::{FORKS, Lease, Pool, inside_recorder};
+use super::lease::{Lease, Pool};
 use super::routes::Route;
 use super::slab::Slab;
 use super::slot::flag;
@@ -27,6 +29,8 @@ pub(crate) struct Engine {
     pub(super) ticket: Word,
     pub(crate) store: Store,
     pub(super) slab: Slab,
+    /// [`MIN_WAIT_NS`] in ticks.
+    pub(super) min_wait: u64,
     /// Never reused within a process.
     pub(super) id: u64,
     forks: u32,
@@ -51,9 +55,11 @@ impl Engine {
         // Relaxed: only uniqueness matters.
         let id = LAST_ID.fetch_add(1, Relaxed) + 1;
         let filter = settings.filter.to_string();
+        let store = Store::new(settings);
         Self {
             ticket: Word(id.into()),
-            store: Store::new(settings),
+            min_wait: store.clock.ticks(MIN_WAIT_NS),
+            store,
             slab: Slab::new(),
             id,
             forks: FORKS.load(Relaxed),
@@ -109,7 +115,11 @@ impl Engine {
         site: &'static Metadata<'static>,
     ) -> Route {
         let address = std::ptr::from_ref(site).addr();
-        lease.routes.get(address, under).unwrap_or_else(|| self.find_route(lease, under, site))
+        lease
+            .routes
+            .get(address, under)
+            .copied()
+            .unwrap_or_else(|| self.find_route(lease, under, site))
     }
 
     #[cold]

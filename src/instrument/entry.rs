@@ -7,8 +7,8 @@ use super::Engine;
 use super::frames::{Frame, Frames};
 use super::lease::Lease;
 use super::slot::{Handle, Slot, flag};
-use super::warm::refused;
 use crate::Loss;
+use crate::hint::refused;
 use crate::record::Kind;
 
 impl Engine {

@@ -10,7 +10,7 @@ use tracing_core::span::Record;
 use super::Engine;
 use super::engine::name_key;
 use super::lease::Lease;
-use super::routes::Text;
+use super::routes::{Text, same};
 use super::slot::{Handle, Slot, flag};
 use crate::Loss;
 use crate::record::{Filed, LabelKey, Store, Under};
@@ -33,6 +33,8 @@ pub(super) struct Fields {
     status: LabelKey,
     #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     gpu: Option<bool>,
+    /// Whether a value was formatted, which can take any time.
+    pub(super) formatted: bool,
 }
 
 thread_local! {
@@ -56,7 +58,7 @@ impl Fields {
         fields.labels.clear();
         fields.name.clear();
         fields.status.clear();
-        fields.gpu = None;
+        (fields.gpu, fields.formatted) = (None, false);
         record(&mut Visitor { store, fields: &mut fields });
         fields.labels.sort();
         ReadFields(Some(fields))
@@ -73,6 +75,7 @@ impl Deref for ReadFields {
             name: LabelKey::new(),
             status: LabelKey::new(),
             gpu: None,
+            formatted: false,
         };
         self.0.as_deref().unwrap_or(&NONE)
     }
@@ -91,20 +94,23 @@ struct Visitor<'a> {
 }
 
 impl Visitor<'_> {
+    /// True if the field is one that we read.
     #[inline(always)]
-    fn keep(&mut self, field: &Field, push: impl Fn(&mut LabelKey, u8) -> bool) {
+    fn keep(&mut self, field: &Field, push: impl Fn(&mut LabelKey, u8) -> bool) -> bool {
         let field = field.name();
-        let mut whole = match field {
-            NAME => push(&mut self.fields.name, 0),
-            STATUS => push(&mut self.fields.status, 0),
-            _ => true,
+        let Fields { labels, name, status, .. } = self.fields;
+        let special = match field {
+            NAME => Some(push(name, 0)),
+            STATUS => Some(push(status, 0)),
+            _ => None,
         };
-        if let Some(position) = self.store.group_by.iter().position(|label| label == field) {
-            whole &= push(&mut self.fields.labels, position as u8);
-        }
-        if !whole {
+        let position =
+            self.store.group_by.iter().position(|label| same(label.as_bytes(), field.as_bytes()));
+        let label = position.map(|position| push(labels, position as u8));
+        if special == Some(false) || label == Some(false) {
             self.store.lose(Loss::TextCut);
         }
+        special.or(label).is_some()
     }
 }
 
@@ -122,7 +128,8 @@ impl Visit for Visitor<'_> {
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.keep(field, |key, position| key.push_fmt(position, format_args!("{value:?}")));
+        self.fields.formatted |=
+            self.keep(field, |key, position| key.push_fmt(position, format_args!("{value:?}")));
     }
 }
 

@@ -41,16 +41,18 @@ impl Frames {
         self.stack.len() != self.stack.capacity()
     }
 
-    /// The top frame, if it is the owner's one entry of `handle`.
     #[inline(always)]
-    pub(super) fn plain_top(&self, handle: Handle) -> Option<&Frame> {
-        self.stack.last().filter(|top| top.handle == handle && top.repeats == 0 && !top.guest)
+    pub(super) fn top(&self) -> Option<&Frame> {
+        self.stack.get(self.stack.len().wrapping_sub(1))
     }
 
-    /// The self time of the top frame, were it to leave now. `None` if the clock ran backwards.
+    /// The ticks inside the top frame and its self time, were it to leave now. `None` unless it is
+    /// the owner's one entry of `handle`, and the clock has not run backwards since the mark.
     #[inline(always)]
-    pub(super) fn own(&self, top: &Frame, now: u64) -> Option<u64> {
-        Some(top.own + now.checked_sub(self.mark)?)
+    pub(super) fn plain_times(&self, handle: Handle, now: u64) -> Option<(u64, u64)> {
+        let top =
+            self.top().filter(|top| top.handle == handle && top.repeats == 0 && !top.guest)?;
+        Some((now.wrapping_sub(top.entered), top.own + now.checked_sub(self.mark)?))
     }
 
     #[inline(always)]
@@ -65,6 +67,16 @@ impl Frames {
             self.credit_top(frame.entered);
         }
         self.stack.push(frame);
+    }
+
+    /// Pushes a [`Frame::plain`], for a caller that has checked for room.
+    #[inline(always)]
+    pub(super) fn push_plain(&mut self, handle: Handle, now: u64) {
+        self.credit_top(now);
+        // Always true. It shows the compiler that the push cannot allocate.
+        if self.has_room() {
+            self.stack.push(Frame::plain(handle, now));
+        }
     }
 
     /// Takes off the top frame if it is the one entry of `handle`, as it nearly always is.
@@ -98,7 +110,8 @@ impl Frames {
 
     #[inline(always)]
     fn credit_top(&mut self, now: u64) {
-        if let Some(top) = self.stack.last_mut() {
+        let below = self.stack.len().wrapping_sub(1);
+        if let Some(top) = self.stack.get_mut(below) {
             top.own += now.saturating_sub(self.mark);
         }
         self.mark = now;

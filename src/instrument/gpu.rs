@@ -2,11 +2,9 @@
 
 use super::Engine;
 use super::Scope;
-use super::routes::{Route, Text};
+use super::routes::Route;
 use super::slot::{Handle, Slot, flag};
-use crate::Loss;
 use crate::gpu::{self, HeldWork, Sample};
-use crate::record::{MAX_TEXT, NameKey, cut};
 
 impl Engine {
     #[cold]
@@ -46,14 +44,7 @@ impl Engine {
     /// A scope whose name is made at run time.
     pub(crate) fn named_scope(&self, name: &str) -> Option<Scope<'_>> {
         let handle = self.open_scope(|lease, under| {
-            let whole = name;
-            let name = cut(whole, MAX_TEXT);
-            if name.len() < whole.len() {
-                self.store.lose(Loss::TextCut);
-            }
-            let key = NameKey { target: "", name, site: None, made_at_run_time: true };
-            let file = || self.store.file(under, key);
-            let filed = lease.texts.get_or(Text::ScopeName(under), name.as_bytes(), file);
+            let filed = self.file_run_time_name(lease, under, name);
             Route { filed, flags: flag::TIMED, site: 0 }
         })?;
         Some(Scope::new(Some((self, handle))))

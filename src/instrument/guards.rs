@@ -1,18 +1,13 @@
-//! Timing without `tracing`: scopes, timers and durations measured elsewhere.
+//! What users hold to time without `tracing`: scopes, timers and durations measured elsewhere.
 
 use std::marker::PhantomData;
 use std::thread::panicking;
 use std::time::Duration;
 
 use super::Engine;
-use super::frames::Frame;
-use super::lease::Lease;
-use super::open::Parent;
-use super::routes::{Route, Text};
 use super::slot::{Handle, flag};
-use super::warm::refused;
-use crate::record::{Declared, MAX_TEXT, NameKey, NodeId, Under, cut};
-use crate::{Loss, Recorder, Work};
+use crate::record::{Declared, NameKey, NodeId};
+use crate::{Recorder, Work};
 
 /// Where a `scope!` or `timer!` stands. Only the macros use this.
 #[doc(hidden)]
@@ -38,7 +33,20 @@ impl Site {
     #[doc(hidden)]
     #[inline(always)]
     pub fn timer<'a>(&'static self, recorder: &'a Recorder) -> Timer<'a> {
-        Timer(recorder.engine().and_then(|engine| engine.start_timer(self)))
+        Timer(recorder.engine().and_then(|engine| {
+            let ((node, start), unwinding) = (engine.open_timer(self)?, panicking());
+            Some(Running { engine, start: start.get(), node, unwinding, failed: false, work: None })
+        }))
+    }
+
+    #[inline(always)]
+    pub(super) fn address(&'static self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    pub(super) fn key(&self) -> NameKey<'static> {
+        let Self { name, file, line } = *self;
+        NameKey { target: "", name, site: Some((file, line)), made_at_run_time: false }
     }
 }
 
@@ -163,174 +171,7 @@ impl<'a> Sample<'a> {
     #[inline]
     pub fn record(self) {
         if let Some(engine) = self.engine {
-            engine.record_sample(&self);
-        }
-    }
-}
-
-impl Engine {
-    #[inline(always)]
-    fn route_guard(&self, lease: &mut Lease, under: Under, site: &'static Site) -> Route {
-        let address = std::ptr::from_ref(site).addr();
-        lease
-            .routes
-            .get(address, under)
-            .unwrap_or_else(|| self.find_guard_route(lease, under, site))
-    }
-
-    #[cold]
-    fn find_guard_route(&self, lease: &mut Lease, under: Under, site: &'static Site) -> Route {
-        let Site { name, file, line } = *site;
-        let key = NameKey { target: "", name, site: Some((file, line)), made_at_run_time: false };
-        let route = Route { filed: self.store.file(under, key), flags: flag::TIMED, site: 0 };
-        lease.routes.insert(std::ptr::from_ref(site).addr(), under, route);
-        route
-    }
-
-    #[inline(never)]
-    fn open_scope_at(&self, site: &'static Site) -> Option<Handle> {
-        self.open_scope_warm(std::ptr::from_ref(site).addr())
-            .or_else(|| refused(move || self.open_any_scope(site)))
-    }
-
-    #[inline(never)]
-    fn open_any_scope(&self, site: &'static Site) -> Option<Handle> {
-        self.open_scope(
-            #[inline(always)]
-            move |lease, under| self.route_guard(lease, under, site),
-        )
-    }
-
-    /// A scope is a span that is created and entered at one tick, and exits and closes at another.
-    #[inline(always)]
-    pub(super) fn open_scope(
-        &self,
-        route: impl FnOnce(&mut Lease, Under) -> Route,
-    ) -> Option<Handle> {
-        self.with_lease(
-            #[inline(always)]
-            |lease| {
-                let ancestor = self.ancestor(lease, Parent::Current);
-                let route = route(lease, ancestor.under);
-                self.make_room(&mut lease.frames);
-                let (mut entered, unwinding) = (0, panicking());
-                let handle = self.open::<false>(lease, ancestor, route, |now| entered = now)?;
-                lease.frames.push(Frame { unwinding, ..Frame::plain(handle, entered) });
-                Some(handle)
-            },
-        )
-    }
-
-    #[inline(never)]
-    fn close_scope(&self, handle: Handle) {
-        self.close_scope_warm(handle)
-            .unwrap_or_else(|| refused(move || self.close_any_scope(handle)));
-    }
-
-    #[inline(never)]
-    fn close_any_scope(&self, handle: Handle) {
-        let now = self.store.clock.now();
-        self.with_lease(
-            #[inline(always)]
-            move |lease| {
-                let slot = self.slab.get(handle)?;
-                let frame = self.leave(&mut lease.frames, handle, slot, now)?;
-                if panicking() && !frame.unwinding {
-                    slot.raise(flag::FAILED);
-                }
-                if slot.has(flag::WORK) {
-                    self.finish_work(lease, slot, now);
-                }
-                self.complete(lease, handle, slot, [now, frame.own], None);
-                Some(())
-            },
-        );
-    }
-
-    #[inline(always)]
-    fn start_timer(&self, site: &'static Site) -> Option<Running<'_>> {
-        let (node, unwinding) = (self.open_timer(site)?, panicking());
-        Some(Running {
-            engine: self,
-            start: self.store.clock.now(),
-            node,
-            unwinding,
-            failed: false,
-            work: None,
-        })
-    }
-
-    #[inline(never)]
-    fn open_timer(&self, site: &'static Site) -> Option<NodeId> {
-        self.open_timer_warm(std::ptr::from_ref(site).addr())
-            .or_else(|| refused(move || self.open_any_timer(site)))
-    }
-
-    #[inline(never)]
-    fn open_any_timer(&self, site: &'static Site) -> Option<NodeId> {
-        self.with_lease(
-            #[inline(always)]
-            move |lease| {
-                let node = self.route_guard(lease, Under::DETACHED, site).filed.node;
-                lease.shard.write(&self.store, node, |pen| pen.opened());
-                Some(node)
-            },
-        )
-    }
-
-    #[inline(never)]
-    fn stop_timer(&self, node: NodeId, start: u64, failed: bool) -> u64 {
-        let warm = if failed { None } else { self.stop_timer_warm(node, start) };
-        warm.unwrap_or_else(|| refused(move || self.stop_any_timer(node, start, failed)))
-    }
-
-    #[inline(never)]
-    fn stop_any_timer(&self, node: NodeId, start: u64, failed: bool) -> u64 {
-        let end = self.store.clock.now();
-        let ticks = end.checked_sub(start).unwrap_or_else(|| {
-            self.store.lose(Loss::ClockFault);
-            0
-        });
-        let wall_ns = self.store.clock.ns(ticks);
-        self.with_lease(
-            #[inline(always)]
-            move |lease| {
-                lease.shard.write(
-                    &self.store,
-                    node,
-                    #[inline(always)]
-                    move |pen| pen.completed(wall_ns, end, failed),
-                );
-                Some(())
-            },
-        );
-        wall_ns
-    }
-
-    fn record_sample(&self, sample: &Sample<'_>) {
-        let store = &self.store;
-        let recorded = self.with_lease(|lease| {
-            let name = cut(sample.name, MAX_TEXT);
-            if name.len() < sample.name.len() {
-                store.lose(Loss::TextCut);
-            }
-            let wall_ns = u64::try_from(sample.duration.as_nanos()).unwrap_or_else(|_| {
-                store.lose(Loss::Clamped);
-                u64::MAX
-            });
-            let key = NameKey { target: "", name, site: None, made_at_run_time: true };
-            let file = || store.file(Under::DETACHED, key);
-            let filed = lease.texts.get_or(Text::RecordedName, name.as_bytes(), file);
-            store.count_overflow(filed);
-            let end = store.clock.now();
-            lease.shard.write(store, filed.node, |pen| {
-                pen.opened();
-                pen.completed(wall_ns, end, sample.failed);
-            });
-            Some((filed.node, wall_ns))
-        });
-        if let Some(((node, wall_ns), work)) = recorded.zip(sample.work) {
-            self.record_detached_work(node, work.failed_if(sample.failed), wall_ns);
+            engine.record_sample(self.name, self.duration, self.failed, self.work);
         }
     }
 }

@@ -151,12 +151,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         if let Some(filter) = self.filter() {
             filter.on_new_span(span, id, context.clone());
         }
-        let Some(timing @ Timing { engine, index }) = self.timing() else {
+        let Some(Timing { engine, index }) = self.timing() else {
             self.shipping().inspect(|shipping| shipping.on_new_span(span, id, context));
             return;
         };
-        let parent = timing.parent(span.is_contextual(), span.parent());
-        if let Some(handle) = engine.open_span::<false>(span, parent)
+        if let Some(handle) = engine.open_span::<false>(span, || index.get(span.parent()?))
             && !index.insert(id, handle)
         {
             engine.abandon(handle, Loss::TableFull);
@@ -214,9 +213,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         if let Some(Timing { engine, index }) = self.timing()
             && let Some(handle) = index.entry(&id).and_then(|entry| entry.remove())
-            && let Some(slot) = engine.slab.get(handle)
         {
-            engine.close(handle, slot);
+            engine.close(handle);
         } else if let Some(shipping) = self.shipping() {
             shipping.on_close(id, context);
         }

@@ -7,11 +7,14 @@ mod engine;
 mod entry;
 mod fields;
 mod frames;
+mod gate;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod guards;
+mod holdings;
 mod index;
 mod interest;
+mod latest;
 mod layer;
 mod lease;
 mod log_bridge;
@@ -20,25 +23,27 @@ mod macros;
 mod models;
 mod open;
 mod routes;
+mod scopes;
 #[cfg(feature = "otlp")]
 mod shipping;
 mod slab;
 mod slot;
 mod subscriber;
+mod timers;
 mod warm;
 mod work;
 mod work_fields;
 
 pub(crate) use engine::Engine;
 pub use guards::{Sample, Scope, Site, Timer};
-pub use layer::LatencyLayer;
 #[cfg(unix)]
-pub(crate) use lease::after_fork;
-pub(crate) use lease::inside_recorder;
+pub(crate) use holdings::after_fork;
+pub(crate) use holdings::inside_recorder;
+pub use layer::LatencyLayer;
 pub(crate) use subscriber::Standalone;
 pub use work::Work;
 #[cfg(feature = "otlp")]
 pub(crate) use {
-    lease::leave_thread_untimed,
+    holdings::leave_thread_untimed,
     shipping::{Dock, shipping_dispatch},
 };

@@ -9,11 +9,11 @@ use loom::thread::JoinHandle;
 use tracing_core::Subscriber;
 use tracing_core::span::Id;
 
+use super::holdings::HandBack;
 use super::index::Index;
-use super::lease::HandBack;
 use super::open::Parent;
 use super::routes::Route;
-use super::slab::Slab;
+use super::slab::{Free, Slab};
 use super::slot::{Handle, flag};
 use super::{Engine, Sample, Scope, Standalone};
 use crate::config::Settings;
@@ -53,10 +53,6 @@ fn open_span<const COUNTED: bool>(engine: &Engine, name: &str) -> Handle {
     opened.unwrap()
 }
 
-fn close_span(engine: &Engine, span: Handle) {
-    engine.close(span, engine.slab.get(span).unwrap());
-}
-
 fn read(engine: &Engine) -> Snapshot {
     engine.read(Reading::Look, engine.store.clock.moment())
 }
@@ -81,7 +77,7 @@ fn a_lease_changes_threads_with_its_counts() {
 }
 
 /// Takes a slot, and puts `mark` in both of the fields that a snapshot reads.
-fn occupy(slab: &Slab, free: &mut Vec<Handle>, mark: u32) -> Handle {
+fn occupy(slab: &Slab, free: &mut Free, mark: u32) -> Handle {
     let occupied = slab.occupy(free, |slot| {
         slot.flags.set(flag::TIMED);
         slot.node.set(mark);
@@ -93,7 +89,7 @@ fn occupy(slab: &Slab, free: &mut Vec<Handle>, mark: u32) -> Handle {
 #[test]
 fn a_snapshot_sees_nothing_of_a_slots_earlier_occupant() {
     explore(3, || {
-        let (slab, mut free) = (Arc::new(Slab::new()), Vec::new());
+        let (slab, mut free) = (Arc::new(Slab::new()), Free::default());
         let first = occupy(&slab, &mut free, 1);
         slab.vacate(&mut free, first, slab.get(first).unwrap());
         let writer = thread(&slab, move |slab| occupy(slab, &mut free, 2));
@@ -108,10 +104,10 @@ fn a_snapshot_sees_nothing_of_a_slots_earlier_occupant() {
 fn a_slot_that_changes_threads_has_one_occupant() {
     static CHANGED_THREADS: AtomicBool = AtomicBool::new(false);
     explore(3, || {
-        let (slab, mut free) = (Arc::new(Slab::new()), Vec::new());
+        let (slab, mut free) = (Arc::new(Slab::new()), Free::default());
         // One more than a thread keeps, so that closing them gives some back.
         let closing = [1; 5].map(|mark| occupy(&slab, &mut free, mark));
-        let opener = thread(&slab, |slab| occupy(slab, &mut Vec::new(), 2));
+        let opener = thread(&slab, |slab| occupy(slab, &mut Free::default(), 2));
         closing.into_iter().for_each(|old| slab.vacate(&mut free, old, slab.get(old).unwrap()));
         occupy(&slab, &mut free, 3);
         let taken = opener.join().unwrap();
@@ -150,7 +146,7 @@ fn a_child_that_races_its_scopes_end_leaves_the_next_occupant_its_labels() {
         let engine = engine(ManualClock::new());
         let scope = engine.open_scope(|_, under| route(&engine, under, "scope")).unwrap();
         let child = open_span::<false>(&engine, "child");
-        let closer = thread(&engine, move |engine| close_span(engine, child));
+        let closer = thread(&engine, move |engine| engine.close(child));
         drop(Scope::new(Some((&engine, scope))));
 
         let next = open_span::<false>(&engine, "next");

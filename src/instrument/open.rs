@@ -7,8 +7,8 @@ use super::fields::Fields;
 use super::lease::Lease;
 use super::routes::Route;
 use super::slot::{Handle, Slot, flag};
-use super::warm::refused;
 use crate::Loss;
+use crate::hint::rarely;
 use crate::record::Under;
 
 /// The parent that a span or an event names.
@@ -27,6 +27,15 @@ pub(super) struct Ancestor {
     pub(super) under: Under,
 }
 
+/// What the short cut had found out about a span by the time that it refused it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Seen {
+    /// Those of its route.
+    pub(super) flags: u32,
+    /// The tick that it read, or 0. That serves as the start unless the user's code runs after it.
+    pub(super) now: u64,
+}
+
 #[inline(always)]
 pub(super) fn address(span: &Attributes<'_>) -> usize {
     std::ptr::from_ref(span.metadata()).addr()
@@ -34,30 +43,36 @@ pub(super) fn address(span: &Attributes<'_>) -> usize {
 
 impl Engine {
     /// Opens a span. `COUNTED` is for our own subscriber, which keeps the parent open for it.
+    /// `given` finds the parent that the span names, if it names one.
     #[inline(always)]
     pub(super) fn open_span<const COUNTED: bool>(
         &self,
         span: &Attributes<'_>,
-        parent: Parent,
+        given: impl FnOnce() -> Option<Handle>,
     ) -> Option<Handle> {
-        let mut seen = 0;
-        if let Parent::Current = parent
-            && let Some((handle, _)) = self.with_warm_lease(
+        let mut seen = Seen::default();
+        let warm = span.is_contextual().then(|| {
+            self.with_warm_lease(
                 #[inline(always)]
                 |lease| {
-                    self.open_warm::<COUNTED>(lease, address(span), |flags| {
-                        seen = flags;
+                    let now = self.store.clock.now_inline()?;
+                    self.open_warm::<COUNTED>(lease, now, address(span), |flags| {
+                        seen = Seen { flags, now };
                         flags == flag::TIMED
                     })
                 },
             )
-        {
+        });
+        if let Some(Some((handle, _))) = warm {
             return Some(handle);
         }
-        refused(move || match seen & flag::WORK {
-            0 => self.open_any_span::<COUNTED>(span, parent),
-            _ => self.open_with_work::<COUNTED>(span, parent, seen),
-        })
+        rarely();
+        match seen.flags & (flag::WORK | flag::FIELDS) {
+            0 if span.is_contextual() => self.open_any_span::<COUNTED>(span, Parent::Current),
+            0 => self.open_any_span::<COUNTED>(span, Parent::Given(given())),
+            flag::FIELDS => self.open_with_fields::<COUNTED>(span, Parent::Current, seen.now),
+            _ => self.open_with_work::<COUNTED>(span, Parent::Current, seen),
+        }
     }
 
     #[inline(never)]
@@ -85,8 +100,10 @@ impl Engine {
         );
         match unusual {
             0 => opened,
-            _ if unusual & flag::WORK != 0 => self.open_with_work::<COUNTED>(span, parent, unusual),
-            _ => self.open_with_fields::<COUNTED>(span, parent),
+            _ if unusual & flag::WORK != 0 => {
+                self.open_with_work::<COUNTED>(span, parent, Seen { flags: unusual, now: 0 })
+            }
+            _ => self.open_with_fields::<COUNTED>(span, parent, 0),
         }
     }
 
@@ -95,12 +112,14 @@ impl Engine {
         &self,
         span: &Attributes<'_>,
         parent: Parent,
+        now: u64,
     ) -> Option<Handle> {
         let fields = Fields::read(&self.store, |visitor| span.record(visitor));
         self.with_lease(|lease| {
             if let (Parent::Current, false) = (parent, fields.renames())
+                && let Some(now) = self.start_tick(now, fields.formatted)
                 && let Some((handle, slot)) =
-                    self.open_warm::<COUNTED>(lease, address(span), |_| true)
+                    self.open_warm::<COUNTED>(lease, now, address(span), |_| true)
             {
                 self.apply_at_start(lease, &fields, handle, slot);
                 return Some(handle);
@@ -114,6 +133,12 @@ impl Engine {
             self.apply_at_start(lease, &fields, handle, self.slab.get(handle)?);
             Some(handle)
         })
+    }
+
+    /// When a span starts, given [`Seen::now`] and whether any of its values was formatted since.
+    #[inline(always)]
+    pub(super) fn start_tick(&self, seen: u64, formatted: bool) -> Option<u64> {
+        if seen == 0 || formatted { self.store.clock.now_inline() } else { Some(seen) }
     }
 
     /// Takes a slot for a timed call. `opened` gets the tick at which it starts.

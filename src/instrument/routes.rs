@@ -52,12 +52,12 @@ impl Routes {
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, address: usize, under: Under) -> Option<Route> {
+    pub(super) fn get(&self, address: usize, under: Under) -> Option<&Route> {
         let mut at = Self::home(address, under.0);
         loop {
             let entry = self.entries.get(at & self.entries.len().wrapping_sub(1))?;
             if entry.address == address && entry.under == under.0 {
-                return Some(entry.route);
+                return Some(&entry.route);
             }
             if entry.address == 0 {
                 return None;
@@ -87,6 +87,21 @@ impl Routes {
     }
 }
 
+/// `a == b`, with no call to `memcmp` for up to 16 bytes.
+#[inline(always)]
+pub(super) fn same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(text: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
+        text.first_chunk().zip(text.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..8 => ends::<4>(a) == ends::<4>(b),
+            8..=16 => ends::<8>(a) == ends::<8>(b),
+            _ => a == b,
+        }
+}
+
 /// What a text is looked up as.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Text {
@@ -94,10 +109,8 @@ pub(super) enum Text {
     Labels(u32),
     /// An `otel.name` of this call site, under this parent.
     SpanName(u32, Under),
-    RecordedName,
-    /// The name of a GPU scope under this parent.
-    #[cfg(feature = "cuda")]
-    ScopeName(Under),
+    /// The name of a recorded duration or a GPU scope, under this parent.
+    Name(Under),
 }
 
 impl Text {
@@ -106,9 +119,7 @@ impl Text {
         let (high, low) = match self {
             Self::Labels(path) => (u32::MAX, path),
             Self::SpanName(site, under) => (site, under.0),
-            Self::RecordedName => (u32::MAX - 1, 0),
-            #[cfg(feature = "cuda")]
-            Self::ScopeName(under) => (u32::MAX - 8, under.0),
+            Self::Name(under) => (u32::MAX - 1, under.0),
         };
         u64::from(high) << 32 | u64::from(low)
     }
@@ -125,8 +136,8 @@ impl Texts {
     #[inline]
     pub(super) fn get(&self, kind: Text, text: &[u8]) -> Option<Filed> {
         let kind = kind.bits();
-        let same = |entry: &(u64, Box<[u8]>, Filed)| entry.0 == kind && *entry.1 == *text;
-        self.table.find(self.hasher.hash_one((kind, text)), same).map(|entry| entry.2)
+        let is_it = |entry: &(u64, Box<[u8]>, Filed)| entry.0 == kind && same(&entry.1, text);
+        self.table.find(self.hasher.hash_one((kind, text)), is_it).map(|entry| entry.2)
     }
 
     /// Texts that overflow are not kept: there is no end to them.
@@ -154,5 +165,23 @@ impl Texts {
         let hash = |entry: &(u64, Box<[u8]>, Filed)| self.hasher.hash_one((entry.0, &*entry.1));
         let entry = (kind, text.into(), filed);
         self.table.insert_unique(hash(&entry), entry, hash);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::same;
+
+    #[test]
+    fn texts_that_differ_in_any_byte_or_in_length_are_not_the_same() {
+        for length in 0..20 {
+            let text = vec![b'a'; length];
+            assert!(same(&text, &text.clone()) && !same(&text, &[&text[..], b"a"].concat()));
+            for at in 0..length {
+                let mut other = text.clone();
+                other[at] = b'b';
+                assert!(!same(&text, &other), "byte {at} of {length}");
+            }
+        }
     }
 }

@@ -22,13 +22,53 @@ struct Spare {
     pages_used: usize,
 }
 
+/// The handles of the free slots that one lease keeps.
+#[derive(Debug)]
+pub(super) struct Free {
+    count: usize,
+    handles: [Handle; 2 * SLOTS_PER_PAGE],
+}
+
+impl Default for Free {
+    fn default() -> Self {
+        Self { count: 0, handles: [Handle::NONE; 2 * SLOTS_PER_PAGE] }
+    }
+}
+
+impl Free {
+    #[inline(always)]
+    pub(super) fn last(&self) -> Option<Handle> {
+        self.handles.get(self.count.wrapping_sub(1)).copied()
+    }
+
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<Handle> {
+        self.last().inspect(|_| self.count -= 1)
+    }
+
+    /// Empties a slot and keeps it, unless there is no room.
+    #[inline(always)]
+    pub(super) fn take_in(&mut self, handle: Handle, slot: &Slot) -> bool {
+        self.push(handle.next()).then(|| slot.handle.set(0)).is_some()
+    }
+
+    /// False if there is no room.
+    #[inline(always)]
+    fn push(&mut self, handle: Handle) -> bool {
+        let Some(place) = self.handles.get_mut(self.count) else { return false };
+        *place = handle;
+        self.count += 1;
+        true
+    }
+}
+
 impl Slab {
     pub(super) fn new() -> Self {
         Self { pages: boxed(), spare: Box::default() }
     }
 
     #[inline(always)]
-    fn at(&self, handle: Handle) -> Option<&Slot> {
+    pub(super) fn at(&self, handle: Handle) -> Option<&Slot> {
         let index = handle.index();
         Some(&self.pages[index / SLOTS_PER_PAGE % PAGES].get()?[index % SLOTS_PER_PAGE])
     }
@@ -36,16 +76,12 @@ impl Slab {
     /// The slot of a span, unless that span has closed.
     #[inline(always)]
     pub(super) fn get(&self, handle: Handle) -> Option<&Slot> {
-        self.at(handle).filter(|slot| slot.handle.get() == handle.0.get())
+        self.at(handle).filter(|slot| slot.is_of(handle))
     }
 
     /// Takes a free slot, has `fill` set it up, and only then shows it to readers.
     #[inline(always)]
-    pub(super) fn occupy(
-        &self,
-        free: &mut Vec<Handle>,
-        fill: impl FnOnce(&Slot),
-    ) -> Option<Handle> {
+    pub(super) fn occupy(&self, free: &mut Free, fill: impl FnOnce(&Slot)) -> Option<Handle> {
         let handle = free.pop().or_else(|| self.refill(free))?;
         let slot = self.at(handle)?;
         fill(slot);
@@ -54,51 +90,31 @@ impl Slab {
     }
 
     #[inline(always)]
-    pub(super) fn vacate(&self, free: &mut Vec<Handle>, handle: Handle, slot: &Slot) {
-        slot.handle.set(0);
-        free.push(handle.next());
-        if free.len() > 2 * SLOTS_PER_PAGE {
+    pub(super) fn vacate(&self, free: &mut Free, handle: Handle, slot: &Slot) {
+        if !free.take_in(handle, slot) {
             self.give_back(free);
+            free.take_in(handle, slot);
         }
-    }
-
-    /// The slot that [`Self::occupy`] would take, if it is at hand.
-    #[inline(always)]
-    pub(super) fn next_free(&self, free: &[Handle]) -> Option<(Handle, &Slot)> {
-        let &handle = free.last()?;
-        Some((handle, self.at(handle)?))
-    }
-
-    /// [`Self::vacate`], if that needs neither an allocation nor a lock.
-    #[inline(always)]
-    pub(super) fn try_vacate(&self, free: &mut Vec<Handle>, handle: Handle, slot: &Slot) -> bool {
-        let has_room = free.len() != free.capacity() && free.len() < 2 * SLOTS_PER_PAGE;
-        if has_room {
-            free.push(handle.next());
-            slot.handle.set(0);
-        }
-        has_room
     }
 
     #[cold]
-    fn refill(&self, free: &mut Vec<Handle>) -> Option<Handle> {
+    fn refill(&self, free: &mut Free) -> Option<Handle> {
         let mut spare = lock(&self.spare);
         if spare.free.is_empty() {
             let first = spare.pages_used * SLOTS_PER_PAGE;
             self.pages.get(spare.pages_used)?.get_or_init(boxed);
             spare.pages_used += 1;
             let indexes = (first..first + SLOTS_PER_PAGE).rev();
-            free.extend(indexes.filter_map(|index| Handle::from_bits(index as u64)));
-        } else {
-            let keep = spare.free.len().saturating_sub(SLOTS_PER_PAGE);
-            free.extend(spare.free.drain(keep..));
+            spare.free.extend(indexes.filter_map(|index| Handle::from_bits(index as u64)));
         }
+        let keep = spare.free.len().saturating_sub(SLOTS_PER_PAGE);
+        spare.free.drain(keep..).for_each(|handle| _ = free.push(handle));
         free.pop()
     }
 
     #[cold]
-    fn give_back(&self, free: &mut Vec<Handle>) {
-        lock(&self.spare).free.extend(free.drain(..SLOTS_PER_PAGE));
+    fn give_back(&self, free: &mut Free) {
+        lock(&self.spare).free.extend(std::iter::from_fn(|| free.pop()).take(SLOTS_PER_PAGE));
     }
 
     /// The node and the first tick of every timed call that is open.

@@ -13,6 +13,9 @@ use crate::sync::{HalfWord, Mutex, MutexGuard, OnceBox, Word, lock};
 pub(super) struct Handle(pub(super) NonZeroU64);
 
 impl Handle {
+    /// Names no span, since index 0 is never used.
+    pub(super) const NONE: Self = Self(NonZeroU64::new(1 << 32).unwrap());
+
     #[inline(always)]
     pub(super) fn from_bits(bits: u64) -> Option<Self> {
         NonZeroU64::new(bits).map(Self)
@@ -182,6 +185,11 @@ impl Slot {
         self.has(flag::GUESTS) && self.guests_inside.0.swap(0, Relaxed) != 0
     }
 
+    #[inline(always)]
+    pub(super) fn is_of(&self, occupant: Handle) -> bool {
+        self.handle.get() == occupant.0.get()
+    }
+
     /// Whether it has all of the first flags and none of the second.
     #[inline(always)]
     pub(super) fn is(&self, all: u32, none: u32) -> bool {
@@ -217,7 +225,7 @@ impl Slot {
     pub(super) fn extra(&self, occupant: Handle) -> MutexGuard<'_, Extra> {
         let mut extra = lock(&self.extra.get_or_init(Box::default).1);
         // A child whose scope has just ended must not wipe what the next occupant keeps here.
-        if extra.occupant != Some(occupant) && self.handle.get() == occupant.0.get() {
+        if extra.occupant != Some(occupant) && self.is_of(occupant) {
             extra.occupant = Some(occupant);
             extra.labels.clear();
             extra.children.clear();

@@ -8,10 +8,7 @@ use super::Engine;
 use super::interest::is_failure;
 use super::log_bridge::LogBridge;
 use super::open::Parent;
-use super::slot::{Handle, Slot};
-
-/// The id of a span that has no slot. No handle has index 0, so it matches none.
-const UNTIMED: u64 = 1 << 32;
+use super::slot::{Handle, Slot, flag};
 
 /// The subscriber that `init()` sets. It needs no registry: a span's id is its handle.
 #[derive(Debug)]
@@ -26,19 +23,17 @@ impl Standalone {
         Self { engine, log: LogBridge::detect() }
     }
 
+    /// Drops a reference to a span. True if that closed it, which releases its parent in turn.
     #[inline(never)]
-    fn release_ancestors(&self, mut next: Option<Handle>) {
+    fn release(&self, span: Handle) -> bool {
+        let (mut next, mut closed) = (Some(span), false);
         while let Some((handle, slot)) = next.and_then(|handle| self.engine.counted(handle))
             && was_last_reference(slot)
         {
-            next = Handle::from_bits(slot.holds.get());
-            self.close(handle, slot);
+            (next, closed) = (Handle::from_bits(slot.holds.get()), true);
+            self.engine.close(handle);
         }
-    }
-
-    #[inline(never)]
-    fn close(&self, handle: Handle, slot: &Slot) {
-        self.engine.close(handle, slot);
+        closed
     }
 }
 
@@ -52,11 +47,18 @@ fn parent(contextual: bool, given: Option<&Id>) -> Parent {
     if contextual { Parent::Current } else { Parent::Given(given.map(handle)) }
 }
 
-/// Drops a reference. As in `Arc`, the last one to go sees what all the others wrote.
+/// Its holder needs no atomic write to drop it: nobody else can make another.
+#[inline(always)]
+fn is_only_reference(slot: &Slot) -> bool {
+    // Acquire: as in `Arc`, the last reference to go sees what all the others wrote.
+    slot.refs.0.load(Acquire) == 1
+}
+
+/// Drops a reference.
 #[inline(always)]
 fn was_last_reference(slot: &Slot) -> bool {
-    // The holder of the only reference needs no atomic write: nobody else can make another.
-    slot.refs.0.load(Acquire) == 1 || slot.refs.0.fetch_sub(1, AcqRel) == 1
+    // AcqRel: as above, and this may be one of those others.
+    is_only_reference(slot) || slot.refs.0.fetch_sub(1, AcqRel) == 1
 }
 
 impl Subscriber for Standalone {
@@ -79,9 +81,8 @@ impl Subscriber for Standalone {
     }
 
     fn new_span(&self, span: &Attributes<'_>) -> Id {
-        let opened =
-            self.engine.open_span::<true>(span, parent(span.is_contextual(), span.parent()));
-        Id::from_u64(opened.map_or(UNTIMED, |handle| handle.0.get()))
+        let opened = self.engine.open_span::<true>(span, || span.parent().map(handle));
+        Id::from_non_zero_u64(opened.unwrap_or(Handle::NONE).0)
     }
 
     fn record(&self, id: &Id, values: &Record<'_>) {
@@ -114,16 +115,18 @@ impl Subscriber for Standalone {
     }
 
     fn try_close(&self, id: Id) -> bool {
-        let Some((handle, slot)) = self.engine.counted(handle(&id)) else { return false };
-        if !was_last_reference(slot) {
-            return false;
+        let mut held = None;
+        let closed = self.engine.close_if(handle(&id), |slot| {
+            held = Handle::from_bits(slot.holds.get());
+            slot.has(flag::COUNTED) && is_only_reference(slot)
+        });
+        match (closed, held) {
+            (None, _) => self.release(handle(&id)),
+            (Some(()), parent) => {
+                parent.inspect(|&parent| _ = self.release(parent));
+                true
+            }
         }
-        let held = Handle::from_bits(slot.holds.get());
-        self.engine.close(handle, slot);
-        if held.is_some() {
-            self.release_ancestors(held);
-        }
-        true
     }
 
     fn current_span(&self) -> Current {

@@ -1,59 +1,53 @@
-//! Short cuts for the usual call: one whose thread has met its call site before, opens, enters and
-//! closes it itself, and finds every bucket in place.
+//! Short cuts for the usual call: one whose thread has met its call site before, and opens, enters
+//! and closes it itself.
 //!
 //! Each checks all that it needs and only then writes, so on `None` nothing has happened and the
-//! general code in `open`, `entry`, `close` and `guards` starts from scratch. They have no slow
-//! branch to come back from, which is what makes them cheap.
+//! general code in `open`, `entry`, `close` and `guards` starts from scratch.
+//!
+//! Each reads the clock first. A read of the counter waits for what comes before it, while what
+//! comes after it runs in its shadow.
 
 use std::thread::panicking;
 
 use super::Engine;
 use super::close::Ended;
-use super::frames::Frame;
 use super::lease::Lease;
 use super::open::Ancestor;
 use super::slot::{Handle, Slot, flag};
 use crate::record::{NodeId, Under};
 
-/// Runs the general code after a short cut has refused. Being cold, this has the compiler lay each
-/// short cut out as one straight line, while the general code itself stays compiled for speed.
-#[cold]
-#[inline(never)]
-pub(super) fn refused<R>(general: impl FnOnce() -> R) -> R {
-    general()
-}
-
 impl Engine {
-    /// Opens a call under the thread's current one, if `accept` takes the flags of its route.
+    /// Opens a call at `now`, under the thread's current one, if `accept` takes the flags of its route.
     #[inline(always)]
     pub(super) fn open_warm<const COUNTED: bool>(
         &self,
         lease: &mut Lease,
+        now: u64,
         site_address: usize,
         accept: impl FnOnce(u32) -> bool,
     ) -> Option<(Handle, &Slot)> {
-        let (ancestor, parent) = match lease.frames.stack.last() {
+        let (ancestor, parent) = match lease.frames.top() {
             None => (Ancestor { handle: None, under: Under::ROOT }, None),
             Some(top) => {
                 let needed = flag::TIMED | if COUNTED { flag::COUNTED } else { 0 };
                 let parent =
-                    self.slab.get(top.handle).filter(|slot| slot.is(needed, flag::STRAYS))?;
+                    self.slot(lease, top.handle).filter(|slot| slot.is(needed, flag::STRAYS))?;
                 let under = Under(parent.node.get());
                 (Ancestor { handle: Some(top.handle), under }, Some((top.handle, parent)))
             }
         };
-        let route = lease.routes.get(site_address, ancestor.under)?;
+        let &route = lease.routes.get(site_address, ancestor.under)?;
         if !accept(route.flags) || route.filed.overflow.is_some() {
             return None;
         }
-        let pen = lease.shard.warm(route.filed.node)?;
-        let (handle, slot) = self.slab.next_free(&lease.free)?;
-        let clock = self.store.clock.inline()?;
+        let pen = lease.shard.warm(&self.store, route.filed.node)?;
+        let handle = lease.free.last()?;
+        let slot = self.slot_at(lease, handle)?;
 
         lease.free.pop();
         pen.opened();
         slot.begin::<COUNTED>(lease.number, ancestor, route, parent);
-        slot.created.set(clock.now());
+        slot.created.set(now);
         slot.publish(handle);
         Some((handle, slot))
     }
@@ -63,9 +57,10 @@ impl Engine {
         self.while_calm(
             #[inline(always)]
             |lease| {
+                let now = self.store.clock.now_inline()?;
                 lease.frames.has_room().then_some(())?;
-                let (handle, slot) = self.open_warm::<false>(lease, site_address, |_| true)?;
-                lease.frames.push(Frame::plain(handle, slot.created.get()));
+                let (handle, _) = self.open_warm::<false>(lease, now, site_address, |_| true)?;
+                lease.frames.push_plain(handle, now);
                 Some(handle)
             },
         )
@@ -76,15 +71,16 @@ impl Engine {
         self.while_calm(
             #[inline(always)]
             |lease| {
-                let slot = self.slab.get(handle)?;
+                let now = self.store.clock.now_inline()?;
+                let slot = self.slot(lease, handle)?;
                 let usual = slot.is(flag::TIMED, flag::GPU | flag::STRAYS)
                     && slot.owner.get() == lease.number
                     && slot.inside.get() == 0
                     && lease.frames.has_room();
-                let clock = usual.then(|| self.store.clock.inline())??;
+                usual.then_some(())?;
 
+                lease.frames.push_plain(handle, now);
                 slot.inside.set(1);
-                lease.frames.push(Frame::plain(handle, clock.now()));
                 Some(())
             },
         )
@@ -95,49 +91,47 @@ impl Engine {
         self.while_calm(
             #[inline(always)]
             |lease| {
-                let top = lease.frames.plain_top(handle)?;
-                let now = self.store.clock.inline()?.now();
-                let slot = self.slab.get(handle)?;
+                let now = self.store.clock.now_inline()?;
+                let (busy, own) = lease.frames.plain_times(handle, now)?;
+                let slot = self.slot(lease, handle)?;
                 slot.is(flag::TIMED, flag::GPU | flag::GUESTS).then_some(())?;
-                let (busy, own) = (now.checked_sub(top.entered)?, lease.frames.own(top, now)?);
-                let pen = lease.shard.warm(slot.node.get())?;
-                pen.entry(self.store.geometry, self.store.clock.short_ns(busy)?)?;
+                let busy_ns = self.store.clock.short_ns(busy)?;
+                let pen = lease.shard.warm(&self.store, slot.node.get())?;
 
-                pen.self_time(own);
+                lease.frames.drop_top(now);
                 if slot.visits.last_exit.get() != 0 {
                     pen.reentered();
                 }
                 slot.exited_by_owner(now, busy, own);
-                lease.frames.drop_top(now);
+                pen.self_time(own);
+                pen.entry(busy_ns);
                 Some(())
             },
         )
     }
 
     #[inline(always)]
-    pub(super) fn close_warm<const WORK: bool>(&self, handle: Handle, slot: &Slot) -> Option<()> {
-        self.with_warm_lease(
-            #[inline(always)]
-            |lease| {
-                let work = if WORK { flag::WORK } else { 0 };
-                let usual = slot.is(flag::TIMED | work, flag::UNUSUAL_END & !work)
-                    && slot.inside.get() == 0;
-                let (start, end) = (slot.created.get(), slot.visits.last_exit.get());
-                // A span that was never entered has no last exit, and fails here.
-                let wall = end.checked_sub(start).filter(|_| usual)?;
-                let clock = &self.store.clock;
-                let (wall_ns, busy_ns) =
-                    (clock.short_ns(wall)?, clock.short_ns(slot.visits.busy.get())?);
-                let pen = lease.shard.warm(slot.cell.get())?;
-                pen.succeeded(self.store.geometry, wall_ns, end, Some(busy_ns))?;
+    pub(super) fn close_warm<const WORK: bool>(
+        &self,
+        lease: &mut Lease,
+        handle: Handle,
+        slot: &Slot,
+    ) -> Option<()> {
+        let work = if WORK { flag::WORK } else { 0 };
+        let usual =
+            slot.is(flag::TIMED | work, flag::UNUSUAL_END & !work) && slot.inside.get() == 0;
+        let (clock, end) = (&self.store.clock, usual.then(|| slot.visits.last_exit.get())?);
+        // A span that was never entered has no last exit, so this wraps.
+        let wall = end.wrapping_sub(slot.created.get());
+        let (wall_ns, busy_ns) = (clock.short_ns(wall)?, clock.short_ns(slot.visits.busy.get())?);
+        let pen = lease.shard.warm(&self.store, slot.cell.get())?;
 
-                if WORK {
-                    self.finish_work(lease, slot, end);
-                }
-                self.retire_warm(lease, handle, slot, wall, slot.visits.own.get());
-                Some(())
-            },
-        )
+        pen.succeeded(wall_ns, end, Some(busy_ns));
+        if WORK {
+            self.finish_work(lease, slot, end);
+        }
+        self.retire_warm(lease, handle, slot, wall, slot.visits.own.get());
+        Some(())
     }
 
     #[inline(always)]
@@ -145,16 +139,16 @@ impl Engine {
         self.while_calm(
             #[inline(always)]
             |lease| {
-                let top = lease.frames.plain_top(handle)?;
-                let now = self.store.clock.inline()?.now();
-                let slot = self.slab.get(handle)?;
+                let now = self.store.clock.now_inline()?;
+                let (wall, own) = lease.frames.plain_times(handle, now)?;
+                let slot = self.slot(lease, handle)?;
                 slot.is(flag::TIMED, flag::UNUSUAL_END).then_some(())?;
-                let (wall, own) = (now.checked_sub(top.entered)?, lease.frames.own(top, now)?);
-                let pen = lease.shard.warm(slot.node.get())?;
-                pen.succeeded(self.store.geometry, self.store.clock.short_ns(wall)?, now, None)?;
+                let wall_ns = self.store.clock.short_ns(wall)?;
+                let pen = lease.shard.warm(&self.store, slot.node.get())?;
 
-                pen.self_time(own);
                 lease.frames.drop_top(now);
+                pen.self_time(own);
+                pen.succeeded(wall_ns, now, None);
                 self.retire_warm(lease, handle, slot, wall, own);
                 Some(())
             },
@@ -166,19 +160,21 @@ impl Engine {
     fn retire_warm(&self, lease: &mut Lease, handle: Handle, slot: &Slot, wall: u64, own: u64) {
         let call = Ended { wall, own };
         let alone = slot.parent.get() == 0 && !self.has_breakdown(slot, call);
-        if !(alone && self.slab.try_vacate(&mut lease.free, handle, slot)) {
+        if !(alone && lease.free.take_in(handle, slot)) {
             self.retire(lease, handle, slot, call);
         }
     }
 
+    /// Gives the timer's node and its first tick.
     #[inline(always)]
-    pub(super) fn open_timer_warm(&self, site_address: usize) -> Option<NodeId> {
+    pub(super) fn open_timer_warm(&self, site_address: usize) -> Option<(NodeId, u64)> {
         self.with_warm_lease(
             #[inline(always)]
             |lease| {
+                let now = self.store.clock.now_inline()?;
                 let node = lease.routes.get(site_address, Under::DETACHED)?.filed.node;
-                lease.shard.warm(node)?.opened();
-                Some(node)
+                lease.shard.warm(&self.store, node)?.opened();
+                Some((node, now))
             },
         )
     }
@@ -189,9 +185,9 @@ impl Engine {
         self.with_warm_lease(
             #[inline(always)]
             |lease| {
-                let end = self.store.clock.inline()?.now();
-                let wall_ns = self.store.clock.short_ns(end.checked_sub(start)?)?;
-                lease.shard.warm(node)?.succeeded(self.store.geometry, wall_ns, end, None)?;
+                let end = self.store.clock.now_inline()?;
+                let wall_ns = self.store.clock.short_ns(end.wrapping_sub(start))?;
+                lease.shard.warm(&self.store, node)?.succeeded(wall_ns, end, None);
                 Some(wall_ns)
             },
         )

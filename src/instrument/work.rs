@@ -6,7 +6,7 @@ use tracing_core::span::{Attributes, Record};
 
 use super::Engine;
 use super::lease::Lease;
-use super::open::{Parent, address};
+use super::open::{Parent, Seen, address};
 use super::slot::{Handle, Slot, flag};
 use super::work_fields::WorkFields;
 use crate::Direction;
@@ -28,7 +28,7 @@ use crate::sync::{HalfWord, Word};
 /// }
 /// # assert_eq!(sum(&[1.0, 2.0]), 3.0);
 /// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default)]
 #[must_use = "pass it to the `work` method of a scope, a timer or a sample"]
 pub struct Work<'a> {
     declared: Declared,
@@ -121,25 +121,28 @@ impl SlotWork {
 }
 
 impl Engine {
-    /// Opens a span whose call site has work fields, and maybe others among its route's `flags`.
+    /// Opens a span whose call site has work fields, and maybe others that we read.
     #[inline(never)]
     pub(super) fn open_with_work<const COUNTED: bool>(
         &self,
         span: &Attributes<'_>,
         parent: Parent,
-        flags: u32,
+        seen: Seen,
     ) -> Option<Handle> {
         let mut fields = WorkFields::new(&self.store);
         span.record(&mut fields);
-        let warm = match (parent, flags & flag::FIELDS) {
+        let warm = match (parent, seen.flags & flag::FIELDS) {
             (Parent::Current, 0) => self.with_warm_lease(
                 #[inline(always)]
-                |lease| self.open_warm::<COUNTED>(lease, address(span), |_| true),
+                |lease| {
+                    let now = self.start_tick(seen.now, fields.formatted)?;
+                    self.open_warm::<COUNTED>(lease, now, address(span), |_| true)
+                },
             ),
             _ => None,
         };
         let (handle, slot) = warm.or_else(|| {
-            let handle = self.open_with_fields::<COUNTED>(span, parent)?;
+            let handle = self.open_with_fields::<COUNTED>(span, parent, 0)?;
             Some((handle, self.slab.get(handle)?))
         })?;
         slot.work().set(fields.work);

@@ -40,6 +40,8 @@ pub(super) fn is_work(field: &str) -> bool {
 pub(super) struct WorkFields<'a> {
     store: &'a Store,
     pub(super) work: Declared,
+    /// Whether a value was formatted, which can take any time.
+    pub(super) formatted: bool,
     /// Fields with a bad value, and what is wrong with it.
     refused: Vec<(&'static str, String)>,
 }
@@ -47,7 +49,7 @@ pub(super) struct WorkFields<'a> {
 impl<'a> WorkFields<'a> {
     #[inline(always)]
     pub(super) fn new(store: &'a Store) -> Self {
-        Self { store, work: Declared::default(), refused: Vec::new() }
+        Self { store, work: Declared::default(), formatted: false, refused: Vec::new() }
     }
 
     /// Counts the bad values against the span's name.
@@ -92,6 +94,7 @@ impl<'a> WorkFields<'a> {
 
     #[inline(never)]
     fn take_formatted(&mut self, field: WorkField, value: &dyn fmt::Debug) {
+        self.formatted = true;
         let mut text = ShortText { bytes: [0; MAX_TEXT], len: 0, whole: true };
         // An error is ours, or the value's own: either way what was written so far stands.
         let _ = write!(text, "{value:?}");

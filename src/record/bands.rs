@@ -13,11 +13,11 @@ pub(super) struct Bands<const N: usize>(OnceBox<[OnceBox<Group<N>>; GROUPS]>);
 
 /// The bits of `f64`s. They are exact for 104 days, and where a `u64` would wrap they only round.
 #[derive(Debug)]
-pub(crate) struct Totals<const N: usize>([Word; N]);
+struct Totals<const N: usize>([Word; N]);
 
 impl<const N: usize> Totals<N> {
     #[inline(always)]
-    pub(crate) fn add(&self, amounts: [u64; N]) {
+    fn add(&self, amounts: [u64; N]) {
         for (total, amount) in self.0.iter().zip(amounts).filter(|&(_, amount)| amount != 0) {
             // Through `i64`, which converts in one instruction. No call takes 292 years.
             total.set((f64::from_bits(total.get()) + (amount as i64).max(0) as f64).to_bits());
@@ -33,7 +33,7 @@ impl<const N: usize> Default for Totals<N> {
 
 impl<const N: usize> Bands<N> {
     #[inline(always)]
-    pub(super) fn get(&self, band: u32) -> Option<&Totals<N>> {
+    fn get(&self, band: u32) -> Option<&Totals<N>> {
         let group = self.0.get()?.get(band as usize / BANDS_PER_GROUP)?.get()?;
         Some(&group[band as usize % BANDS_PER_GROUP])
     }

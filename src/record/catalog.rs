@@ -1,13 +1,13 @@
 //! Gives each name, call path and label set its node, within the caps.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use super::node::{NameRecord, Node};
 use super::{LabelKey, Store};
 use crate::Loss;
 use crate::snapshot::{MAX_DEPTH, Place};
-use crate::sync::lock;
+use crate::sync::{lock, unpoisoned};
 
 pub(crate) type NodeId = u32;
 
@@ -108,7 +108,7 @@ impl Store {
         if let Ok(filed) = find(&self.catalog(), spent) {
             return filed;
         }
-        let mut catalog = self.shared.catalog.write().unwrap_or_else(PoisonError::into_inner);
+        let mut catalog = unpoisoned(self.shared.catalog.write());
         loop {
             match find(&catalog, spent) {
                 Ok(filed) => return filed,

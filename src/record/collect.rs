@@ -8,7 +8,7 @@ use super::node::NameRecord;
 use super::tally::Tally;
 use super::{Kind, Node, NodeId, Store};
 use crate::clock::Moment;
-use crate::snapshot::{Band, Call, Cell, Name, Path, Place, RECENT_CALLS};
+use crate::snapshot::{Band, Call, Cell, Name, Path, Place};
 use crate::sync::lock;
 use crate::{Distribution, Loss, Snapshot};
 
@@ -35,7 +35,6 @@ impl Store {
             ..Snapshot::default()
         };
         snapshot.set_peak(self.shared.peak.clone());
-        let mut recent = vec![Vec::new(); records.len()];
         let mut path_of = Vec::with_capacity(nodes.len());
         for node in &nodes {
             if node.path == node.id {
@@ -51,16 +50,16 @@ impl Store {
             for tally in self.read_histograms(node, name, path) {
                 path.self_ns += u128::from(self.clock.ns(tally.self_ticks.get()));
                 read_totals(&tally, name, path);
-                keep_latest(&mut recent[node.name.id], tally.recent());
+                name.add_recent(tally.recent());
                 if why != Reading::Look {
                     tally.slow_from_ns.set(0);
                 }
             }
         }
         snapshot.paths.iter_mut().for_each(Path::sort_cells);
-        for (name, recent) in snapshot.names.iter_mut().zip(recent) {
-            let dated = |(end, wall)| (self.clock.unix_us(end, now), wall);
-            name.recent = recent.into_iter().map(dated).collect();
+        // Only now, since ticks put the calls of one microsecond in order.
+        for (end, _) in snapshot.names.iter_mut().flat_map(|name| &mut name.recent) {
+            *end = self.clock.unix_us(*end, now);
         }
         self.read_open_calls(&mut snapshot, &nodes, open, now);
         let counts = self.shared.losses.iter().map(|count| count.load(Relaxed));
@@ -101,8 +100,8 @@ impl Store {
         let mut all: BTreeMap<Kind, Distribution> =
             samples.shared.iter().map(|(&kind, each)| (kind, each.read(self.geometry))).collect();
         for kind in [Kind::Succeeded, Kind::Failed, Kind::Busy, Kind::Entry] {
-            for live in samples.tallies.iter().filter_map(|tally| tally.histogram(kind)) {
-                all.entry(kind).or_default().merge(&live.read(self.geometry));
+            for part in samples.tallies.iter().flat_map(|tally| tally.read(self.geometry, kind)) {
+                all.entry(kind).or_default().merge(&part);
             }
         }
         let tallies = samples.tallies.clone();
@@ -173,10 +172,4 @@ fn read_totals(tally: &Tally, name: &mut Name, path: &mut Path) {
     for (band, [share]) in tally.share.read() {
         *path.share_ns.entry(band).or_default() += share;
     }
-}
-
-fn keep_latest(calls: &mut Vec<(u64, u64)>, more: impl Iterator<Item = (u64, u64)>) {
-    calls.extend(more);
-    calls.sort_by_key(|&(end, _)| end);
-    calls.drain(..calls.len().saturating_sub(RECENT_CALLS));
 }

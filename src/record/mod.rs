@@ -9,14 +9,15 @@ mod labels;
 #[cfg(tracing_latency_loom)]
 mod models;
 mod node;
+mod pen;
 mod shard;
 mod slowest;
 mod tally;
 mod work;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError};
 
 use self::budget::Budget;
 use self::catalog::Catalog;
@@ -32,7 +33,7 @@ pub(crate) use self::work::{Declared, Shape, WorkShard};
 use crate::clock::Ticker;
 use crate::config::Settings;
 use crate::histogram::Geometry;
-use crate::sync::{RwLock, RwLockReadGuard};
+use crate::sync::{RwLock, RwLockReadGuard, unpoisoned};
 use crate::{Loss, Peak};
 
 /// All that one recorder has measured.
@@ -86,6 +87,6 @@ impl Store {
     }
 
     fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
-        self.shared.catalog.read().unwrap_or_else(PoisonError::into_inner)
+        unpoisoned(self.shared.catalog.read())
     }
 }

@@ -1,6 +1,7 @@
 //! loom models of a snapshot that is taken while shards are written.
 //!
-//! At one digit, 32 and 33 share a bucket, 35 is in their chunk, and 41 is in another.
+//! At one digit, 32 and 33 share a bucket, 35 is in their chunk, and 41 is in another. Values
+//! below 4 are short, and one sample fills a count.
 
 use std::sync::Arc;
 
@@ -89,6 +90,23 @@ fn a_bucket_that_spills_is_counted_once() {
         });
         assert_one_of(&seen, &[&[33], &[33, 32], &[33, 32, 33]]);
         assert_one_of(&series.read().1, &[&[33, 32, 33]]);
+    });
+}
+
+#[test]
+fn a_short_count_that_spills_is_counted_once_and_leaves_its_neighbour_alone() {
+    explore(2, || {
+        let (series, mut shard) = (Series::new(usize::MAX), Shard::default());
+        series.call(&mut shard, 1);
+        shard.write(&series.0, series.1, |pen| pen.entry(1));
+        let (_, seen) = series.read_during(|series| {
+            series.call(&mut shard, 1);
+            series.call(&mut shard, 3);
+        });
+        assert_one_of(&seen, &[&[1], &[1, 1], &[1, 1, 3]]);
+        assert_one_of(&series.read().1, &[&[1, 1, 3]]);
+        let snapshot = series.0.read(Reading::Look, &[], series.0.clock.moment());
+        assert_one_of(&snapshot.names[0].entry, &[&[1]]);
     });
 }
 

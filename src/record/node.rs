@@ -5,7 +5,7 @@ use super::slowest::Slowest;
 use super::tally::Tally;
 use super::work::WorkRecord;
 use super::{LabelKey, NodeId, Store};
-use crate::histogram::{LiveHistogram, SharedHistogram};
+use crate::histogram::SharedHistogram;
 use crate::snapshot::{Labels, Place, overflow_labels};
 use crate::sync::{Mutex, lock};
 
@@ -79,18 +79,24 @@ impl Node {
     }
 
     pub(super) fn new_tally(&self) -> Arc<Tally> {
-        let tally = Arc::<Tally>::default();
+        let tally = Arc::new(Tally::new(self.id, self.place.parent().map(|id| id as NodeId)));
         lock(&self.samples).tallies.push(tally.clone());
         tally
     }
 
+    /// Records a sample from any thread, under the lock.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn record(&self, store: &Store, kind: Kind, ns: u64) {
+        self.record_after(store, kind, ns, None);
+    }
+
     /// Records a sample under the lock. The bucket of `full` that had no room for it moves along.
-    pub(crate) fn record(&self, store: &Store, kind: Kind, ns: u64, full: Option<&LiveHistogram>) {
+    pub(super) fn record_after(&self, store: &Store, kind: Kind, ns: u64, full: Option<&Tally>) {
         let mut samples = lock(&self.samples);
         let shared = samples.shared.entry(kind).or_default();
         let before = shared.bytes();
-        if let Some(live) = full {
-            live.spill(store.geometry, ns, shared);
+        if let Some(tally) = full {
+            tally.spill(store.geometry, kind, ns, shared);
         }
         shared.record(store.geometry, ns);
         store.shared.budget.charge(shared.bytes() - before);

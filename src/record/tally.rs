@@ -1,14 +1,15 @@
 use std::sync::atomic::Ordering::Acquire;
 
-use super::Kind;
-use super::bands::{Bands, Totals};
-use crate::histogram::{Geometry, LiveHistogram};
+use super::bands::Bands;
+use super::{Kind, NodeId};
+use crate::Distribution;
+use crate::histogram::{Geometry, Lane, LiveHistogram, Room, SharedHistogram, ShortCounts};
 use crate::snapshot::RECENT_CALLS;
 use crate::sync::{OnceBox, Word};
 
 /// What one thread has recorded for one node. That thread is its only writer.
 ///
-/// Aligned, so that no two threads' tallies share a cache line.
+/// Aligned, so that no two threads' tallies share a cache line. What every call writes comes first.
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
 pub(super) struct Tally {
@@ -18,19 +19,24 @@ pub(super) struct Tally {
     /// when an interval ends: the one write that it makes.
     pub(super) slow_from_ns: Word,
     /// Calls that completed here. It also gives the next place in `recent`.
-    pub(super) ended: Word,
-    pub(super) succeeded: LiveHistogram,
-    pub(super) busy: LiveHistogram,
-    pub(super) entry: LiveHistogram,
-    pub(super) failed: OnceBox<LiveHistogram>,
+    ended: Word,
+    /// The short samples of the next three.
+    short: ShortCounts,
+    succeeded: LiveHistogram,
+    busy: LiveHistogram,
+    entry: LiveHistogram,
+    failed: OnceBox<LiveHistogram>,
     /// Calls that were opened here and will not complete here: renamed or abandoned.
     pub(super) withdrawn: Word,
     pub(super) reentries: Word,
+    pub(super) node: NodeId,
+    /// The node that its path hangs under.
+    pub(super) parent: Option<NodeId>,
     /// Calls, own time, waiting and folded children, by the band of the call.
     pub(super) bands: Bands<4>,
     /// This node's part of its parent's time, by the band of the parent's call.
     pub(super) share: Bands<1>,
-    pub(super) recent: Recent,
+    recent: Recent,
 }
 
 /// A power of two, so that finding the next place takes no division.
@@ -38,7 +44,7 @@ const RING: usize = if cfg!(tracing_latency_loom) { 2 } else { RECENT_CALLS.next
 
 /// A ring of `(end in ticks, wall in nanoseconds)`. An end of 0 marks an unused place.
 #[derive(Debug)]
-pub(super) struct Recent(pub(super) [(Word, Word); RING]);
+struct Recent([(Word, Word); RING]);
 
 impl Default for Recent {
     fn default() -> Self {
@@ -46,9 +52,29 @@ impl Default for Recent {
     }
 }
 
+#[inline(always)]
+fn lane(kind: Kind) -> Option<Lane> {
+    match kind {
+        Kind::Succeeded => Some(Lane::Low),
+        Kind::Busy => Some(Lane::Middle),
+        Kind::Entry => Some(Lane::High),
+        Kind::Failed | Kind::Gpu(_) => None,
+    }
+}
+
+/// The lane of a sample that belongs in the short counts.
+#[inline(always)]
+fn short_lane(kind: Kind, ns: u64) -> Option<Lane> {
+    lane(kind).filter(|_| ShortCounts::covers(ns))
+}
+
 impl Tally {
+    pub(super) fn new(node: NodeId, parent: Option<NodeId>) -> Self {
+        Self { node, parent, ..Self::default() }
+    }
+
     #[inline(always)]
-    pub(super) fn histogram(&self, kind: Kind) -> Option<&LiveHistogram> {
+    fn long(&self, kind: Kind) -> Option<&LiveHistogram> {
         match kind {
             Kind::Succeeded => Some(&self.succeeded),
             Kind::Failed => self.failed.get(),
@@ -56,6 +82,64 @@ impl Tally {
             Kind::Entry => Some(&self.entry),
             Kind::Gpu(_) => None,
         }
+    }
+
+    /// Where a short sample would go, if that is ready for it.
+    #[inline(always)]
+    pub(super) fn short_room(&self, kind: Kind, ns: u64) -> Option<Room<'_>> {
+        self.short.room(lane(kind)?, ns)
+    }
+
+    /// Records a sample, unless its bucket is missing or full.
+    #[inline(always)]
+    pub(super) fn try_record(&self, geometry: Geometry, kind: Kind, ns: u64) -> bool {
+        match short_lane(kind, ns) {
+            Some(lane) => self.short.room(lane, ns).map(Room::fill).is_some(),
+            None => self.long(kind).is_some_and(|long| long.try_record(geometry, ns)),
+        }
+    }
+
+    /// Allocates the bucket of a sample, if it is missing and `afford` grants the bytes.
+    pub(super) fn grow(
+        &self,
+        geometry: Geometry,
+        kind: Kind,
+        ns: u64,
+        afford: impl Fn(usize) -> bool,
+    ) {
+        if kind == Kind::Failed && self.failed.get().is_none() && afford(size_of_val(&self.busy)) {
+            self.failed.get_or_init(Box::default);
+        }
+        match (short_lane(kind, ns), self.long(kind)) {
+            (Some(_), _) => self.short.grow(ns, afford),
+            (None, Some(long)) => long.grow(geometry, ns, afford),
+            (None, None) => {}
+        }
+    }
+
+    /// Empties the bucket of a sample into `shared`.
+    pub(super) fn spill(
+        &self,
+        geometry: Geometry,
+        kind: Kind,
+        ns: u64,
+        shared: &mut SharedHistogram,
+    ) {
+        match (short_lane(kind, ns), self.long(kind)) {
+            (Some(lane), _) => self.short.spill(geometry, lane, ns, shared),
+            (None, Some(long)) => long.spill(geometry, ns, shared),
+            (None, None) => {}
+        }
+    }
+
+    /// The parts that its samples of one kind are in.
+    pub(super) fn read(
+        &self,
+        geometry: Geometry,
+        kind: Kind,
+    ) -> impl Iterator<Item = Distribution> {
+        let short = lane(kind).map(|lane| self.short.read(geometry, lane));
+        short.into_iter().chain(self.long(kind).map(|long| long.read(geometry)))
     }
 
     #[inline(always)]
@@ -87,63 +171,5 @@ impl Tally {
         let (newer, older) = self.recent.0.split_at(self.ended.get() as usize % RING);
         let calls = older.iter().chain(newer).map(|(end, wall)| (end.get(), wall.get()));
         calls.filter(|&(end, _)| end != 0)
-    }
-}
-
-/// Writes a thread's own tally where that takes no allocation and no lock. What gives `None` has
-/// recorded nothing, and is left to a [`Pen`](super::shard::Pen).
-#[derive(Clone, Copy)]
-pub(crate) struct WarmPen<'a>(pub(super) &'a Tally);
-
-impl<'a> WarmPen<'a> {
-    #[inline(always)]
-    pub(crate) fn opened(self) {
-        self.0.opened.add(1);
-    }
-
-    #[inline(always)]
-    pub(crate) fn reentered(self) {
-        self.0.reentries.add(1);
-    }
-
-    #[inline(always)]
-    pub(crate) fn self_time(self, ticks: u64) {
-        self.0.self_ticks.add(ticks);
-    }
-
-    #[inline(always)]
-    pub(crate) fn entry(self, geometry: Geometry, ns: u64) -> Option<()> {
-        self.0.entry.try_record(geometry, ns).then_some(())
-    }
-
-    /// A call that ended at the tick `end` and is not among the slowest.
-    #[inline(always)]
-    pub(crate) fn succeeded(
-        self,
-        geometry: Geometry,
-        wall_ns: u64,
-        end: u64,
-        busy_ns: Option<u64>,
-    ) -> Option<()> {
-        (wall_ns < self.0.slow_from_ns.get()).then_some(())?;
-        let wall = self.0.succeeded.prepare(geometry, wall_ns)?;
-        if let Some(busy_ns) = busy_ns {
-            self.0.busy.prepare(geometry, busy_ns)?.commit();
-        }
-        self.0.remember(end, wall_ns);
-        wall.commit();
-        Some(())
-    }
-
-    /// The calls, own time, waiting and folded children of a band.
-    #[inline(always)]
-    pub(crate) fn breakdown(self, band: u32) -> Option<&'a Totals<4>> {
-        self.0.bands.get(band)
-    }
-
-    /// This node's share of its parent's calls in a band.
-    #[inline(always)]
-    pub(crate) fn share(self, band: u32) -> Option<&'a Totals<1>> {
-        self.0.share.get(band)
     }
 }

@@ -92,6 +92,13 @@ impl Snapshot {
 }
 
 impl Name {
+    /// Keeps the latest of its recent calls and these.
+    pub(crate) fn add_recent(&mut self, calls: impl Iterator<Item = (u64, u64)>) {
+        self.recent.extend(calls);
+        self.recent.sort_by_key(|&(end, _)| end);
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_CALLS));
+    }
+
     /// Adds all that is a total, and keeps the latest and the slowest calls of both.
     pub(crate) fn merge(&mut self, other: &Self) {
         self.sites.extend(other.sites.iter().cloned());
@@ -100,9 +107,7 @@ impl Name {
         self.entry.merge(&other.entry);
         self.work.merge(&other.work);
 
-        self.recent.extend(&other.recent);
-        self.recent.sort_by_key(|&(end, _)| end);
-        self.recent.drain(..self.recent.len().saturating_sub(RECENT_CALLS));
+        self.add_recent(other.recent.iter().copied());
 
         self.slowest.extend(other.slowest.iter().cloned());
         self.slowest.sort_by_key(|call| Reverse(call.wall_ns));

@@ -19,6 +19,7 @@ mod open_calls;
 mod random_programs;
 mod real_input;
 mod separate_recorders;
+mod short_calls;
 #[cfg(target_os = "linux")]
 mod thread_keys;
 mod threads;

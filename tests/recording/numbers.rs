@@ -97,7 +97,8 @@ fn small_sets_where_rounding_moves_a_rank_give_the_reference_figures() {
 
 #[test]
 fn one_sample_is_every_figure() {
-    let edges = [0, 1, 2047, 2048, 1_080_123, (1 << 44) - 1, 1 << 44, 30 * DAY + 1, u64::MAX];
+    let edges =
+        [0, 1, 1023, 1024, 2047, 2048, 1_080_123, (1 << 44) - 1, 1 << 44, 30 * DAY + 1, u64::MAX];
     for (digits, sample) in (1..=3).flat_map(|digits| edges.map(|sample| (digits, sample))) {
         let wall = wall(&snapshot_of(digits, &[sample]));
         assert_eq!([wall.min(), wall.max(), wall.mean(), Some(wall.sum())].map(ns), [sample; 4]);

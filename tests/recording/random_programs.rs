@@ -221,13 +221,16 @@ fn recorded(snapshot: &Snapshot) -> serde_json::Value {
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(seeded(128))]
 
     #[test]
     fn both_ways_in_agree_with_the_model_and_with_each_other(
         choices in vec((0..THREADS, 0..19u8, 0..1000usize, 0..5000u64), 0..80),
+        // Calls of under a microsecond are recorded by code of their own.
+        speed in prop_oneof![Just(1u64), Just(100)],
     ) {
-        let model = Model::new(&choices);
+        let faster = |(thread, kind, pick, ns)| (thread, kind, pick, ns / speed);
+        let model = Model::new(&Vec::from_iter(choices.into_iter().map(faster)));
         let [layer, subscriber] = WAYS.map(|way| {
             let snapshots = run(&Rig::new(way, builder().group_by(["label"])), &model.program);
             check_against_model(snapshots.last().unwrap(), &model);

@@ -21,8 +21,8 @@ use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use self::probe::{Found, Probe};
 pub(crate) use self::subscriber::shipping_dispatch;
+use super::holdings::is_thread_untimed;
 use super::interest::is_failure;
-use super::lease::is_thread_untimed;
 use super::{Engine, LatencyLayer};
 use crate::Loss;
 use crate::export::warn;

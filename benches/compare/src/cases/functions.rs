@@ -17,6 +17,14 @@ pub fn span() {
     black_box(());
 }
 
+/// Over a microsecond of work, which takes the buckets for long calls. Each step waits for the
+/// last, so other load on the core hardly slows it.
+#[inline(never)]
+#[instrument(skip_all)]
+pub fn long() {
+    black_box((0..1000).fold(black_box(3), |x: u64, _| x.wrapping_mul(x) ^ 1));
+}
+
 #[inline(never)]
 #[instrument(skip_all, fields(route = route))]
 fn with_route(route: &str) {

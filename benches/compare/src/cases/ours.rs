@@ -3,7 +3,7 @@ use std::hint::black_box;
 use tracing_latency::{Builder, Recorder, scope, timer};
 use tracing_subscriber::prelude::*;
 
-use super::functions::{labelled, names_in_turn, span, ten_polls, tree};
+use super::functions::{labelled, long, names_in_turn, span, ten_polls, tree};
 use super::{Case, Subject, calls, case};
 
 pub fn cases() -> Vec<Case> {
@@ -26,6 +26,8 @@ pub fn cases() -> Vec<Case> {
         }),
         case("scope-off", "switched off", || Subject::new(calls!(scoped))),
         case("timer-off", "switched off", || Subject::new(calls!(timed))),
+        case("init-long", "a microsecond of work", || init(calls!(long), 1)),
+        case("layer-long", "a microsecond of work", || layer(calls!(long), 1)),
         case("init-tree", "three nested spans", || init(calls!(tree), 3)),
         case("layer-tree", "three nested spans", || layer(calls!(tree), 3)),
         case("init-label", "one string label", || by_route(tracing_latency::init)),

@@ -14,7 +14,7 @@ use tracing::span::{Attributes, Id};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
-use super::functions::{empty, names_in_turn, span, ten_polls, tree};
+use super::functions::{empty, long, names_in_turn, span, ten_polls, tree};
 use super::{Case, Subject, calls, case};
 
 /// The spans that reached a peer's reporter.
@@ -32,6 +32,9 @@ pub fn cases() -> Vec<Case> {
             tracing_subscriber::registry().with(ThreeReads).init();
             Subject::new(calls!(span))
         }),
+        case("registry-x2", "on two threads", || bare(calls!(span))).on_two_threads(),
+        case("long", "a microsecond of work, with no subscriber", || Subject::new(calls!(long))),
+        case("registry-long", "a microsecond of work", || bare(calls!(long))),
         case("registry-tree", "three nested spans", || bare(calls!(tree))),
         case("registry-async", "a future of ten polls", || bare(calls!(ten_polls))),
         case("registry-1", "one name, from a table", || bare(names_in_turn::<1>)),
