@@ -70,7 +70,7 @@ impl Engine {
     #[inline(always)]
     pub(super) fn report_to_parent(&self, lease: &mut Lease, parent: Handle, child: Child) {
         let Some(slot) = self.slot(lease, parent) else { return };
-        if !(slot.owner.get() == lease.number && slot.children.push(child)) {
+        if !(slot.owner.is(lease.number) && slot.children.push(child)) {
             leave_in_extra(&mut lease.sharing, parent, slot, child);
         }
     }

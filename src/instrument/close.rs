@@ -73,7 +73,7 @@ impl Engine {
         let ([end, busy, own], [guest_end, guest_busy, guest_own]) =
             (slot.visits.get(), slot.guests.get());
         let guest_inside = slot.dismiss_guests();
-        let never_exited = (slot.inside.get() != 0 || guest_inside) && slot.strays() == 0;
+        let never_exited = (slot.owner.is_inside() || guest_inside) && slot.strays() == 0;
         if never_exited {
             self.store.lose(Loss::NeverExited);
         }

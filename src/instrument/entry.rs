@@ -23,12 +23,12 @@ impl Engine {
             #[inline(always)]
             |lease| {
                 let slot = self.slab.get(handle)?;
-                let guest = slot.owner.get() != lease.number;
-                if (guest || slot.inside.get() != 0) && repeats(&mut lease.frames, handle, slot) {
+                let guest = !slot.owner.is(lease.number);
+                if (guest || slot.owner.is_inside()) && repeats(&mut lease.frames, handle, slot) {
                     return None;
                 }
                 if !guest {
-                    slot.inside.set(1);
+                    slot.owner.set_inside(lease.number);
                 } else if slot.has(flag::TIMED) {
                     slot.guests_inside.0.fetch_add(1, Relaxed);
                     slot.raise(flag::GUESTS);

@@ -47,11 +47,10 @@ impl Frames {
     }
 
     /// The ticks inside the top frame and its self time, were it to leave now. `None` unless it is
-    /// the owner's one entry of `handle`, and the clock has not run backwards since the mark.
+    /// the one entry of `handle`, and the clock has not run backwards since the mark.
     #[inline(always)]
     pub(super) fn plain_times(&self, handle: Handle, now: u64) -> Option<(u64, u64)> {
-        let top =
-            self.top().filter(|top| top.handle == handle && top.repeats == 0 && !top.guest)?;
+        let top = self.top().filter(|top| top.handle == handle && top.repeats == 0)?;
         Some((now.wrapping_sub(top.entered), top.own + now.checked_sub(self.mark)?))
     }
 

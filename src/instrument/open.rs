@@ -180,10 +180,9 @@ impl Engine {
         let parent = ancestor.handle?;
         self.slab.occupy(&mut lease.free, |slot| {
             slot.flags.set(0);
-            slot.owner.set(lease.number);
+            slot.owner.set_outside(lease.number);
             slot.node.set(ancestor.under.0);
             slot.parent.set(parent.0.get());
-            slot.inside.set(0);
         })
     }
 

@@ -87,8 +87,7 @@ pub(super) struct Slot {
     /// Of the present occupant, or 0.
     pub(super) handle: Word,
     pub(super) flags: HalfWord,
-    /// The lease that opened it, which alone writes `visits`, `inside` and `children`.
-    pub(super) owner: HalfWord,
+    pub(super) owner: Owner,
     /// Its path. For a span that we only follow, that of its nearest timed ancestor.
     pub(super) node: HalfWord,
     /// Its path with its labels, once that is known.
@@ -98,8 +97,6 @@ pub(super) struct Slot {
     pub(super) created: Word,
     pub(super) visits: Visits,
 
-    /// 1 while the owner may have it entered.
-    pub(super) inside: HalfWord,
     /// Its call site and what it was opened under, for a late `otel.name`.
     pub(super) site: HalfWord,
     pub(super) under: HalfWord,
@@ -114,10 +111,49 @@ pub(super) struct Slot {
     pub(super) guests_inside: HalfWord,
 }
 
+/// The number of the lease that opened a slot, which alone writes this, `visits` and `children`.
+/// The top bit is set while that lease may have the span entered.
+#[derive(Debug, Default)]
+pub(super) struct Owner(HalfWord);
+
+impl Owner {
+    const INSIDE: u32 = 1 << 31;
+
+    #[inline(always)]
+    pub(super) fn is(&self, lease: u32) -> bool {
+        self.0.get() & !Self::INSIDE == lease
+    }
+
+    #[inline(always)]
+    pub(super) fn is_outside(&self, lease: u32) -> bool {
+        self.0.get() == lease
+    }
+
+    #[inline(always)]
+    pub(super) fn is_inside(&self) -> bool {
+        self.0.get() & Self::INSIDE != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn set_outside(&self, lease: u32) {
+        self.0.set(lease);
+    }
+
+    #[inline(always)]
+    pub(super) fn set_inside(&self, lease: u32) {
+        self.0.set(lease | Self::INSIDE);
+    }
+
+    #[inline(always)]
+    fn leave(&self) {
+        self.0.set(self.0.get() & !Self::INSIDE);
+    }
+}
+
 /// What entries add up to, in ticks.
 #[derive(Debug, Default)]
 pub(super) struct Visits {
-    /// 0 before the first exit.
+    /// 0 before the first exit, and until then the other two mean nothing.
     pub(super) last_exit: Word,
     pub(super) busy: Word,
     pub(super) own: Word,
@@ -146,12 +182,11 @@ impl Slot {
         held: Option<(Handle, &Self)>,
     ) {
         self.flags.set(route.flags | if COUNTED { flag::COUNTED } else { 0 });
-        self.owner.set(owner);
+        self.owner.set_outside(owner);
         self.node.set(route.filed.node);
         self.cell.set(route.filed.node);
         self.parent.set(Handle::bits(ancestor.handle));
-        self.visits.clear();
-        self.inside.set(0);
+        self.visits.last_exit.set(0);
         self.site.set(route.site);
         self.under.set(ancestor.under.0);
         self.children.clear();
@@ -170,12 +205,19 @@ impl Slot {
         self.handle.0.store(handle.0.get(), Release);
     }
 
+    /// True if the owner had entered it before.
     #[inline(always)]
-    pub(super) fn exited_by_owner(&self, now: u64, busy: u64, own: u64) {
-        self.inside.set(0);
+    pub(super) fn exited_by_owner(&self, now: u64, mut busy: u64, mut own: u64) -> bool {
+        let again = self.visits.last_exit.get() != 0;
+        if again {
+            busy = busy.wrapping_add(self.visits.busy.get());
+            own = own.wrapping_add(self.visits.own.get());
+        }
+        self.owner.leave();
         self.visits.last_exit.set(now);
-        self.visits.busy.add(busy);
-        self.visits.own.add(own);
+        self.visits.busy.set(busy);
+        self.visits.own.set(own);
+        again
     }
 
     /// Clears what other threads added, and says whether one of them is still inside.
@@ -241,7 +283,10 @@ impl Visits {
     /// Last exit, busy time and own time.
     #[inline(always)]
     pub(super) fn get(&self) -> [u64; 3] {
-        [self.last_exit.get(), self.busy.get(), self.own.get()]
+        match self.last_exit.get() {
+            0 => [0; 3],
+            last_exit => [last_exit, self.busy.get(), self.own.get()],
+        }
     }
 
     #[inline(always)]

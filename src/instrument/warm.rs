@@ -74,13 +74,12 @@ impl Engine {
                 let now = self.store.clock.now_inline()?;
                 let slot = self.slot(lease, handle)?;
                 let usual = slot.is(flag::TIMED, flag::GPU | flag::STRAYS)
-                    && slot.owner.get() == lease.number
-                    && slot.inside.get() == 0
+                    && slot.owner.is_outside(lease.number)
                     && lease.frames.has_room();
                 usual.then_some(())?;
 
                 lease.frames.push_plain(handle, now);
-                slot.inside.set(1);
+                slot.owner.set_inside(lease.number);
                 Some(())
             },
         )
@@ -94,15 +93,15 @@ impl Engine {
                 let now = self.store.clock.now_inline()?;
                 let (busy, own) = lease.frames.plain_times(handle, now)?;
                 let slot = self.slot(lease, handle)?;
+                // With no guests, the frame is the owner's.
                 slot.is(flag::TIMED, flag::GPU | flag::GUESTS).then_some(())?;
                 let busy_ns = self.store.clock.short_ns(busy)?;
                 let pen = lease.shard.warm(&self.store, slot.node.get())?;
 
                 lease.frames.drop_top(now);
-                if slot.visits.last_exit.get() != 0 {
+                if slot.exited_by_owner(now, busy, own) {
                     pen.reentered();
                 }
-                slot.exited_by_owner(now, busy, own);
                 pen.self_time(own);
                 pen.entry(busy_ns);
                 Some(())
@@ -119,7 +118,7 @@ impl Engine {
     ) -> Option<()> {
         let work = if WORK { flag::WORK } else { 0 };
         let usual =
-            slot.is(flag::TIMED | work, flag::UNUSUAL_END & !work) && slot.inside.get() == 0;
+            slot.is(flag::TIMED | work, flag::UNUSUAL_END & !work) && !slot.owner.is_inside();
         let (clock, end) = (&self.store.clock, usual.then(|| slot.visits.last_exit.get())?);
         // A span that was never entered has no last exit, so this wraps.
         let wall = end.wrapping_sub(slot.created.get());

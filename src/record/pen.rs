@@ -2,7 +2,7 @@ use super::slowest::SlowCall;
 use super::tally::Tally;
 use super::{Kind, NodeId, Shard, Store};
 use crate::hint::rarely;
-use crate::histogram::Room;
+use crate::histogram::{Room, ShortCounts};
 use crate::sync::lock;
 
 /// The right to write one node's tally.
@@ -78,6 +78,7 @@ impl Pen<'_> {
 
     #[inline(always)]
     fn succeeded_shortly(self, wall_ns: u64, end: u64, busy_ns: Option<u64>) -> Option<()> {
+        ShortCounts::covers(wall_ns | busy_ns.unwrap_or(0)).then_some(())?;
         let wall = self.tally.short_room(Kind::Succeeded, wall_ns)?;
         (wall_ns < self.tally.slow_from_ns.get()).then_some(())?;
         if let Some(busy_ns) = busy_ns {
