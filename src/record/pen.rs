@@ -2,7 +2,7 @@ use super::slowest::SlowCall;
 use super::tally::Tally;
 use super::{Kind, NodeId, Shard, Store};
 use crate::hint::rarely;
-use crate::histogram::{Room, ShortCounts};
+use crate::histogram::ShortCounts;
 use crate::sync::lock;
 
 /// The right to write one node's tally.
@@ -57,19 +57,17 @@ impl Pen<'_> {
     /// [`Self::sample`] of an entry, with only the code for short ones inlined.
     #[inline(always)]
     pub(crate) fn entry(self, ns: u64) {
-        self.tally.short_room(Kind::Entry, ns).map_or_else(
-            || {
-                rarely();
-                any_entry(self.store, self.shard, self.tally, ns);
-            },
-            Room::fill,
-        );
+        let Some(room) = self.tally.short_room(Kind::Entry, ns) else {
+            rarely();
+            return any_entry(self.store, self.shard, self.tally, ns);
+        };
+        room.fill();
     }
 
     /// The same for [`Self::completed`] of a call that succeeded, and its busy time if it has one.
     #[inline(always)]
     pub(crate) fn succeeded(self, wall_ns: u64, end: u64, busy_ns: Option<u64>) {
-        if self.succeeded_shortly(wall_ns, end, busy_ns).is_none() {
+        if self.try_short_success(wall_ns, end, busy_ns).is_none() {
             rarely();
             let busy_ns = busy_ns.unwrap_or(NOT_BUSY);
             any_success(self.store, self.shard, self.tally, wall_ns, end, busy_ns);
@@ -77,7 +75,8 @@ impl Pen<'_> {
     }
 
     #[inline(always)]
-    fn succeeded_shortly(self, wall_ns: u64, end: u64, busy_ns: Option<u64>) -> Option<()> {
+    fn try_short_success(self, wall_ns: u64, end: u64, busy_ns: Option<u64>) -> Option<()> {
+        // One test for both, which spares each look-up its own.
         ShortCounts::covers(wall_ns | busy_ns.unwrap_or(0)).then_some(())?;
         let wall = self.tally.short_room(Kind::Succeeded, wall_ns)?;
         (wall_ns < self.tally.slow_from_ns.get()).then_some(())?;

@@ -1,81 +1,15 @@
-use std::num::NonZeroU64;
+pub(super) mod flag;
+mod handle;
+
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+pub(super) use self::handle::Handle;
 use super::children::{Child, InlineChildren};
 use super::open::Ancestor;
 use super::routes::Route;
 use super::work::SlotWork;
 use crate::record::LabelKey;
 use crate::sync::{HalfWord, Mutex, MutexGuard, OnceBox, Word, lock};
-
-/// Names an open span or scope: its slot's index below, and which use of that slot it is above.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Handle(pub(super) NonZeroU64);
-
-impl Handle {
-    /// Names no span, since index 0 is never used.
-    pub(super) const NONE: Self = Self(NonZeroU64::new(1 << 32).unwrap());
-
-    #[inline(always)]
-    pub(super) fn from_bits(bits: u64) -> Option<Self> {
-        NonZeroU64::new(bits).map(Self)
-    }
-
-    /// 0 for `None`.
-    #[inline(always)]
-    pub(super) fn bits(handle: Option<Self>) -> u64 {
-        handle.map_or(0, |handle| handle.0.get())
-    }
-
-    #[inline(always)]
-    pub(super) fn index(self) -> usize {
-        self.0.get() as u32 as usize
-    }
-
-    /// The handle for the slot's next use. Index 0 is never used, so wrapping cannot make it 0.
-    #[inline(always)]
-    pub(super) fn next(self) -> Self {
-        Self::from_bits(self.0.get().wrapping_add(1 << 32)).unwrap_or(self)
-    }
-}
-
-/// Bits of [`Slot::flags`].
-pub(super) mod flag {
-    /// We time this span. Any other is only followed, to find its descendants' timed ancestor.
-    pub const TIMED: u32 = 1 << 0;
-    /// Its call site declares a field that we read.
-    pub const FIELDS: u32 = 1 << 1;
-    /// It belongs to our own subscriber, which counts its references.
-    pub const COUNTED: u32 = 1 << 2;
-    /// An ERROR event fell in it, a panic unwound through it, or its guard was marked.
-    pub const FAILED: u32 = 1 << 3;
-    /// Its `otel.status_code` is `error`. Unlike `FAILED`, a later value can take this back.
-    pub const STATUS_ERROR: u32 = 1 << 4;
-    /// A thread other than its owner has entered or exited it.
-    pub const GUESTS: u32 = 1 << 5;
-    /// Its labels are in its [`Extra`](super::Extra).
-    pub const LABELS: u32 = 1 << 6;
-    /// Some of its children are in its [`Extra`](super::Extra).
-    pub const CHILDREN: u32 = 1 << 7;
-    /// It has had too many children to keep track of more.
-    pub const CROWDED: u32 = 1 << 8;
-    /// A clock fault has been counted for it.
-    pub const CLOCK_FAULT: u32 = 1 << 9;
-    /// Its call site has a work field, or its guard declared work.
-    pub const WORK: u32 = 1 << 14;
-    /// A transfer took place inside it.
-    pub const COPIES: u32 = 1 << 15;
-    /// Its entries get CUDA events. Without the feature it is no bit, so a test of it folds away.
-    pub const GPU: u32 = (cfg!(feature = "cuda") as u32) << 13;
-    /// Its work waits for its stream time, in its [`Extra`](super::Extra).
-    #[cfg(feature = "cuda")]
-    pub const HELD_WORK: u32 = 1 << 12;
-    /// The bits from here up count exits that had no enter on their thread.
-    pub const STRAY: u32 = 1 << 16;
-    pub const STRAYS: u32 = !(STRAY - 1);
-    /// What the short cut for a call's end does not deal with.
-    pub const UNUSUAL_END: u32 = FAILED | STATUS_ERROR | GUESTS | LABELS | WORK;
-}
 
 /// The state of one open span or scope.
 ///
