@@ -1,5 +1,7 @@
 use std::collections::HashMap;
 
+use crate::rounds::Cost;
+
 /// A case, the case that it is compared with, and the most that their ratio should be.
 const RATIOS: &[(&str, &str, Option<f64>)] = &[
     ("init", "registry", Some(0.85)),
@@ -47,14 +49,13 @@ const RATIOS: &[(&str, &str, Option<f64>)] = &[
 ];
 
 /// Prints the ratios whose two cases were both measured.
-pub fn print(costs: &HashMap<&str, f64>) {
-    println!("\n| ratio | measured | limit | |\n|---|--:|--:|---|");
+pub fn print(costs: &HashMap<&str, Cost>) {
+    println!("\n| ratio | measured | fastest | limit | |\n|---|--:|--:|--:|---|");
     for &(case, base, limit) in RATIOS {
-        let Some(ratio) = costs.get(case).zip(costs.get(base)).map(|(a, b)| a / b) else {
-            continue;
-        };
+        let Some((a, b)) = costs.get(case).zip(costs.get(base)) else { continue };
+        let (ratio, fastest) = (a.median / b.median, a.fastest / b.fastest);
         let verdict = limit.map_or("", |limit| if ratio <= limit { "met" } else { "missed" });
         let limit = limit.map(|limit| limit.to_string()).unwrap_or_default();
-        println!("| {case} / {base} | {ratio:.2} | {limit} | {verdict} |");
+        println!("| {case} / {base} | {ratio:.2} | {fastest:.2} | {limit} | {verdict} |");
     }
 }

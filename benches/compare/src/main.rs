@@ -13,6 +13,7 @@ mod studies;
 use std::process::{Command, ExitCode};
 
 use cases::Case;
+use rounds::Cost;
 use studies::STUDIES;
 
 fn main() -> ExitCode {
@@ -40,9 +41,10 @@ fn run(cases: &[Case], names: &[&str]) -> ExitCode {
     let cases: Vec<_> = cases.iter().filter(|case| chosen(case.name)).collect();
     if !cases.is_empty() {
         let costs = rounds::measure(&cases);
-        println!("| case | what is called | ns per call |\n|---|---|--:|");
+        println!("| case | what is called | ns per call | fastest |\n|---|---|--:|--:|");
         for case in cases {
-            println!("| {} | {} | {:.1} |", case.name, case.about, costs[case.name]);
+            let Cost { median, fastest } = costs[case.name];
+            println!("| {} | {} | {median:.1} | {fastest:.1} |", case.name, case.about);
         }
         limits::print(&costs);
     }

@@ -14,8 +14,16 @@ const CALLS: u64 = 200_000;
 const ROUNDS: usize = 15;
 const PROCESSES: usize = 3;
 
-/// Nanoseconds per call by case: the median round of the best process.
-pub fn measure(cases: &[&Case]) -> HashMap<&'static str, f64> {
+/// Nanoseconds per call.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    /// The median round of the best process. Limits are judged by this.
+    pub median: f64,
+    /// The fastest round of all, which other load on the machine disturbs least.
+    pub fastest: f64,
+}
+
+pub fn measure(cases: &[&Case]) -> HashMap<&'static str, Cost> {
     let mut best = HashMap::new();
     for _ in 0..PROCESSES {
         let mut runners: Vec<_> = cases.iter().map(|case| Runner::start(case)).collect();
@@ -26,8 +34,11 @@ pub fn measure(cases: &[&Case]) -> HashMap<&'static str, f64> {
         for ((case, runner), times) in cases.iter().zip(runners).zip(times) {
             runner.finish(case);
             // The first round only warms up.
-            let cost = median(times[1..].to_vec());
-            best.entry(case.name).and_modify(|best| *best = cost.min(*best)).or_insert(cost);
+            let times = &times[1..];
+            let best =
+                best.entry(case.name).or_insert(Cost { median: f64::MAX, fastest: f64::MAX });
+            best.median = best.median.min(median(times.to_vec()));
+            best.fastest = times.iter().copied().fold(best.fastest, f64::min);
         }
     }
     best
