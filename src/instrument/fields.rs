@@ -82,7 +82,7 @@ impl Deref for ReadFields {
 }
 
 impl Drop for ReadFields {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let _ = SPARE.try_with(|spare| spare.set(self.0.take()));
     }
@@ -150,7 +150,7 @@ impl Engine {
     }
 
     /// A label set is admitted only at the close, so values that get replaced use up no series.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply_at_start(
         &self,
         lease: &mut Lease,
@@ -193,6 +193,7 @@ impl Engine {
         });
     }
 
+    #[inline(never)]
     fn update_labels(&self, newer: &LabelKey, handle: Handle, slot: &Slot) {
         let mut extra = slot.extra(handle);
         if !slot.has(flag::LABELS)
@@ -207,7 +208,7 @@ impl Engine {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn apply_flags(fields: &Fields, slot: &Slot) {
     // A `&str` recorded with `?` comes in quotes.
     let is_error = |code: &[u8]| {

@@ -115,22 +115,36 @@ impl Engine {
         now: u64,
     ) -> Option<Handle> {
         let fields = Fields::read(&self.store, |visitor| span.record(visitor));
+        let warm = (matches!(parent, Parent::Current) && !fields.renames()).then(|| {
+            self.with_warm_lease(
+                #[inline(always)]
+                |lease| {
+                    let now = self.start_tick(now, fields.formatted)?;
+                    let (handle, slot) =
+                        self.open_warm::<COUNTED>(lease, now, address(span), |_| true)?;
+                    self.apply_at_start(lease, &fields, handle, slot);
+                    Some(handle)
+                },
+            )
+        });
+        warm.flatten().or_else(|| self.open_any_with_fields::<COUNTED>(span, parent, &fields))
+    }
+
+    #[inline(never)]
+    fn open_any_with_fields<const COUNTED: bool>(
+        &self,
+        span: &Attributes<'_>,
+        parent: Parent,
+        fields: &Fields,
+    ) -> Option<Handle> {
         self.with_lease(|lease| {
-            if let (Parent::Current, false) = (parent, fields.renames())
-                && let Some(now) = self.start_tick(now, fields.formatted)
-                && let Some((handle, slot)) =
-                    self.open_warm::<COUNTED>(lease, now, address(span), |_| true)
-            {
-                self.apply_at_start(lease, &fields, handle, slot);
-                return Some(handle);
-            }
             let ancestor = self.ancestor(lease, parent);
             let mut route = self.route(lease, ancestor.under, span.metadata());
-            if let Some(filed) = self.renamed(lease, &fields, route.site, ancestor.under) {
+            if let Some(filed) = self.renamed(lease, fields, route.site, ancestor.under) {
                 route.filed = filed;
             }
             let handle = self.open::<COUNTED>(lease, ancestor, route, |_| ())?;
-            self.apply_at_start(lease, &fields, handle, self.slab.get(handle)?);
+            self.apply_at_start(lease, fields, handle, self.slab.get(handle)?);
             Some(handle)
         })
     }

@@ -133,7 +133,7 @@ pub(super) struct Texts {
 }
 
 impl Texts {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, kind: Text, text: &[u8]) -> Option<Filed> {
         let kind = kind.bits();
         let is_it = |entry: &(u64, Box<[u8]>, Filed)| entry.0 == kind && same(&entry.1, text);
