@@ -41,16 +41,11 @@ impl Frames {
         self.stack.len() != self.stack.capacity()
     }
 
-    #[inline(always)]
-    pub(super) fn top(&self) -> Option<&Frame> {
-        self.stack.get(self.stack.len().wrapping_sub(1))
-    }
-
     /// The ticks inside the top frame and its self time, were it to leave now. `None` unless it is
     /// the one entry of `handle`, and the clock has not run backwards since the mark.
     #[inline(always)]
     pub(super) fn plain_times(&self, handle: Handle, now: u64) -> Option<(u64, u64)> {
-        let top = self.top().filter(|top| top.handle == handle && top.repeats == 0)?;
+        let top = self.stack.last().filter(|top| top.handle == handle && top.repeats == 0)?;
         Some((now.wrapping_sub(top.entered), top.own + now.checked_sub(self.mark)?))
     }
 
@@ -109,8 +104,7 @@ impl Frames {
 
     #[inline(always)]
     fn credit_top(&mut self, now: u64) {
-        let below = self.stack.len().wrapping_sub(1);
-        if let Some(top) = self.stack.get_mut(below) {
+        if let Some(top) = self.stack.last_mut() {
             top.own += now.saturating_sub(self.mark);
         }
         self.mark = now;

@@ -2,20 +2,20 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, compiler_fence};
 
 use super::Engine;
-use super::gate::Gate;
 use super::lease::Lease;
 use crate::Loss;
 use crate::sync::{lock, per_thread};
 
-pub(super) struct Holdings {
+struct Holdings {
     /// The lease that was used last.
-    pub(super) current: Option<Box<Lease>>,
+    current: Option<Box<Lease>>,
     #[expect(clippy::vec_box, reason = "a thread swaps leases by pointer")]
     others: Vec<Box<Lease>>,
     /// A number for the thread, once its destructors run. It then holds a lease only for one call
@@ -28,7 +28,7 @@ pub(super) struct HandBack;
 
 per_thread! {
     /// With no destructor, this costs no check to reach, and outlives every other thread-local.
-    static HOLDINGS: Gate = const { Gate::new() };
+    static HOLDINGS: ManuallyDrop<RefCell<Holdings>> = const { Holdings::none() };
     static HAND_BACK: HandBack = const { HandBack };
     static UNTIMED: Cell<bool> = const { Cell::new(false) };
 }
@@ -46,8 +46,8 @@ pub(super) fn is_thread_untimed() -> bool {
 /// Runs code that allocates while it holds the store's locks. Whatever an allocator times meanwhile
 /// is re-entrant, and so is counted as a loss instead of waiting for those locks.
 pub(crate) fn inside_recorder<R>(work: impl FnOnce() -> R) -> R {
-    HOLDINGS.with(|gate| {
-        let _held = gate.hold();
+    HOLDINGS.with(|holdings| {
+        let _held = holdings.try_borrow_mut();
         work()
     })
 }
@@ -59,11 +59,25 @@ pub(super) static FORKS: AtomicU32 = AtomicU32::new(0);
 #[cfg(unix)]
 pub(crate) fn after_fork() {
     FORKS.fetch_add(1, Relaxed);
-    let _ = HOLDINGS.try_with(|gate| {
-        if let Some(mut holdings) = gate.hold() {
-            std::mem::forget((holdings.current.take(), std::mem::take(&mut holdings.others)));
-        }
+    with_holdings(|holdings| {
+        std::mem::forget((holdings.current.take(), std::mem::take(&mut holdings.others)));
     });
+}
+
+/// `None` if they are in use. Only an instrumented allocator or a signal handler can find them so.
+#[inline(always)]
+fn with_holdings<R>(work: impl FnOnce(&mut Holdings) -> R) -> Option<R> {
+    // The address is taken apart from `work`, whose size would keep `try_with` from inlining.
+    let holdings = HOLDINGS.try_with(std::ptr::from_ref).ok()?;
+    // SAFETY: a thread-local that could be reached stays valid until this call returns. It goes
+    // only when its thread ends, and then not from under code that the thread is running.
+    let mut holdings = unsafe { &*holdings }.try_borrow_mut().ok()?;
+    // SeqCst, twice, at no instruction: a signal handler on this thread may swap the current lease,
+    // so the compiler must move no use of it out of the borrow.
+    compiler_fence(SeqCst);
+    let result = work(&mut holdings);
+    compiler_fence(SeqCst);
+    Some(result)
 }
 
 impl Engine {
@@ -73,37 +87,34 @@ impl Engine {
         &self,
         work: impl FnOnce(&mut Lease) -> Option<R>,
     ) -> Option<R> {
-        // The address is taken apart from `work`, whose size would keep `try_with` from inlining.
-        let gate = HOLDINGS.try_with(std::ptr::from_ref).ok()?;
-        // SAFETY: a thread-local that could be reached stays valid until this call returns. It goes
-        // only when its thread ends, and then not from under code that the thread is running.
-        work(unsafe { &*gate }.hold_current(self.ticket.get())?.lease())
+        with_holdings(
+            #[inline(always)]
+            |holdings| {
+                work(holdings.current.as_mut().filter(|lease| lease.engine == self.ticket.get())?)
+            },
+        )?
     }
 
     /// Runs `work` with this thread's lease, unless the engine has stopped.
     #[inline(always)]
     pub(super) fn with_lease<R>(&self, work: impl FnOnce(&mut Lease) -> Option<R>) -> Option<R> {
-        let leased = HOLDINGS.try_with(
+        let leased = with_holdings(
             #[inline(always)]
-            |gate| {
-                // Only an instrumented allocator or a signal handler can get here twice over.
-                let Some(mut holdings) = gate.hold() else {
-                    self.store.lose(Loss::Reentrant);
-                    return None;
-                };
-                match &mut holdings.current {
-                    Some(lease) if lease.engine == self.ticket.get() => work(lease),
-                    _ => holdings.with_other(self, work),
-                }
+            |holdings| match &mut holdings.current {
+                Some(lease) if lease.engine == self.ticket.get() => work(lease),
+                _ => holdings.with_other(self, work),
             },
         );
-        leased.ok().flatten()
+        leased.unwrap_or_else(|| {
+            self.store.lose(Loss::Reentrant);
+            None
+        })
     }
 }
 
 impl Holdings {
-    pub(super) const fn none() -> Self {
-        Self { current: None, others: Vec::new(), ending: None }
+    const fn none() -> ManuallyDrop<RefCell<Self>> {
+        ManuallyDrop::new(RefCell::new(Self { current: None, others: Vec::new(), ending: None }))
     }
 
     #[cold]
@@ -164,11 +175,7 @@ impl Holdings {
 
 impl Drop for HandBack {
     fn drop(&mut self) {
-        let _ = HOLDINGS.try_with(|gate| {
-            if let Some(mut holdings) = gate.hold() {
-                holdings.hand_back();
-            }
-        });
+        with_holdings(Holdings::hand_back);
     }
 }
 

@@ -7,7 +7,6 @@ mod engine;
 mod entry;
 mod fields;
 mod frames;
-mod gate;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod guards;

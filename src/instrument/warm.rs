@@ -2,9 +2,9 @@
 //! and closes it itself.
 //!
 //! Each checks all that it needs and only then writes, so on `None` nothing has happened and the
-//! general code in `open`, `entry`, `close` and `guards` starts from scratch.
+//! general code in `open`, `entry`, `close`, `scopes` and `timers` starts from scratch.
 //!
-//! Each reads the clock first. A read of the counter waits for what comes before it, while what
+//! One that needs the time reads the clock first. A read of the counter waits for what comes before it, while what
 //! comes after it runs in its shadow.
 
 use std::thread::panicking;
@@ -26,7 +26,7 @@ impl Engine {
         site_address: usize,
         accept: impl FnOnce(u32) -> bool,
     ) -> Option<(Handle, &Slot)> {
-        let (ancestor, parent) = match lease.frames.top() {
+        let (ancestor, parent) = match lease.frames.stack.last() {
             None => (Ancestor { handle: None, under: Under::ROOT }, None),
             Some(top) => {
                 let needed = flag::TIMED | if COUNTED { flag::COUNTED } else { 0 };

@@ -9,7 +9,7 @@ use crate::sync::{OnceBox, Word};
 
 /// What one thread has recorded for one node. That thread is its only writer.
 ///
-/// Aligned, so that no two threads' tallies share a cache line. What every call writes comes first.
+/// Aligned, so that no two threads' tallies share a cache line. The counters come first, on one.
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
 pub(super) struct Tally {

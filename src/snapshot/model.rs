@@ -46,7 +46,7 @@ pub struct Snapshot {
     /// How long was spent recording, added up over everything that was merged.
     pub(crate) elapsed_ns: u128,
     pub(crate) setup: Setup,
-    /// About how much of a span's wall time is spent on timing it. After a merge, the largest.
+    /// About what timing a span adds to it and to the calls around it. After a merge, the largest.
     pub(crate) span_cost_ns: Option<u64>,
     pub(crate) names: Vec<Name>,
     /// A parent always comes before its children.

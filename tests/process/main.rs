@@ -36,6 +36,7 @@ suite! {
         blocked_outputs_keep_the_deadline,
         every_exit_reports,
         forks_neither_hang_nor_report,
+        handlers_may_time_things,
         intervals_add_up,
         logs_get_each_line_once,
         neighbours_are_unchanged,

@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{null, null_mut};
+use std::time::Duration;
 
 use libc::{SIGINT, SIGTERM, c_int, sighandler_t};
 
@@ -39,6 +40,21 @@ pub fn kill(pid: u32, signal: c_int) {
 pub fn raise(signal: c_int) {
     // SAFETY: this takes no pointer.
     unsafe { libc::raise(signal) };
+}
+
+/// Runs `work` while a timer has `handler` interrupt it. No other thread may take signals.
+pub fn interrupt_every(period: Duration, handler: extern "C" fn(c_int), work: impl FnOnce()) {
+    let set_timer = |period: Duration| {
+        let time = libc::timeval { tv_sec: 0, tv_usec: period.subsec_micros().into() };
+        let timer = libc::itimerval { it_interval: time, it_value: time };
+        // SAFETY: the pointer is to a local.
+        assert_eq!(unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, null_mut()) }, 0);
+    };
+    // SAFETY: the handler is the thing under test.
+    unsafe { libc::signal(libc::SIGALRM, handler as sighandler_t) };
+    set_timer(period);
+    work();
+    set_timer(Duration::ZERO);
 }
 
 /// Blocks SIGTERM, runs `then`, and waits for the signal.

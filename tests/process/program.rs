@@ -87,6 +87,7 @@ pub fn run(steps: &str) -> ExitCode {
             "handled" => println!("handled: {}", HANDLED.load(SeqCst)),
             "tokio" => held.push(Box::new(TokioSignal::listen())),
             "tokio_wait" => held.pop().unwrap().downcast::<TokioSignal>().unwrap().wait(),
+            "interrupt_timers" => crate::handlers_may_time_things::interrupt_timers(),
             "sigwait" => os::sigwait(|| println!("ready")),
             "fork" => {
                 let status = os::fork(|| {
