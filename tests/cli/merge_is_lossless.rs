@@ -60,7 +60,7 @@ fn a_merge_into_its_own_folder_is_not_added_to_its_parts() {
         }
         stage.run("merge runs -o runs/all.json").exits(0);
         let once = stage.read("runs/all.json");
-        let refusal = ["all.json: it already holds samples of", "run-0.json"];
+        let refusal = ["all.json: it covers the process and the time of", "run-0.json"];
         stage.run("merge runs -o ./runs/all.json").is_refused(&refusal);
         assert_eq!(stage.read("runs/all.json"), once);
         if runs > 1 {

@@ -126,7 +126,8 @@ fn refuse_a_part_beside_its_whole(
         return Ok(());
     }
     let cause = format!(
-        "it already holds samples of {}, which would count twice; leave one of the two out",
+        "it covers the process and the time of {}, whose samples may count twice; leave one of the \
+         two out, or merge the original files",
         part.file.display()
     );
     Err(BadInput::in_file(whole.file, cause))
