@@ -116,6 +116,19 @@ fn the_current_span_is_never_a_scope() {
 }
 
 #[test]
+fn a_span_that_closes_inside_its_second_entry_is_flagged_too() {
+    each_way(|rig| {
+        let span = info_span!("leaky");
+        span.in_scope(|| rig.pass(2));
+        std::mem::forget(span.enter());
+        rig.pass(9);
+        drop(span);
+        assert_eq!(rig.totals("leaky"), (1, ms(11), ms(2)));
+        assert_eq!(rig.losses(), [(Loss::NeverExited, 1)]);
+    });
+}
+
+#[test]
 fn a_span_that_closes_while_entered_is_counted_and_flagged() {
     each_way(|rig| {
         let span = info_span!("leaky");

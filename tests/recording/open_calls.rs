@@ -29,6 +29,19 @@ fn open_spans_are_listed_with_the_age_of_the_oldest() {
 }
 
 #[test]
+fn none_of_many_spans_that_close_at_once_still_counts_as_the_oldest() {
+    each_way(|rig| {
+        let open = || info_span!("request");
+        let many: Vec<_> = (0..500).map(|_| open()).collect();
+        rig.pass(30);
+        let _last = open();
+        drop(many);
+        rig.pass(5);
+        assert_eq!(rig.get("request").oldest_open(), Some(ms(5)));
+    });
+}
+
+#[test]
 fn scopes_and_timers_are_in_flight_too_but_timers_have_no_age() {
     each_way(|rig| {
         scope!(rig.recorder, "scope");
