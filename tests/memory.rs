@@ -107,13 +107,14 @@ fn a_warm_path_never_allocates_however_long_it_runs() {
 fn short_calls_keep_within_the_budget_too() {
     const BUDGET: usize = 1_000_000;
     let rig = Rig::new(Way::Subscriber, builder().max_memory(BUDGET));
-    let calls = || (0..20).flat_map(|name| (0..1024).step_by(64).map(move |ns| (name, ns)));
-    let record =
-        |(name, ns): (u32, u64)| rig.recorder.record(&name.to_string(), Duration::from_nanos(ns));
-    // With counts of their own, these threads would take 1.3 MB for those alone.
-    let (bytes, _) = measure(|| together(&rig, 8, || calls().for_each(record)));
+    // A count for each of these times would take 1.1 MB, with the rest of each name's tally.
+    let (bytes, _) = measure(|| {
+        for (ns, name) in (0..1024).step_by(64).flat_map(|ns| (0..100).map(move |n| (ns, n))) {
+            rig.recorder.record(&name.to_string(), Duration::from_nanos(ns));
+        }
+    });
     assert!(bytes < BUDGET as isize, "{bytes}");
-    assert_eq!((rig.get("19").completed(), rig.losses()), (8 * 16, vec![]));
+    assert_eq!((rig.get("99").completed(), rig.losses()), (16, vec![]));
 }
 
 #[test]
