@@ -128,8 +128,8 @@ impl Ticker {
         }
     }
 
-    /// [`Self::now`], if that takes no call. A manual clock is read so that tests take the same short
-    /// cuts as programs.
+    /// [`Self::now`], if that takes no call. A manual clock is read so that tests take the same
+    /// short cuts as programs.
     #[inline(always)]
     pub(crate) fn now_inline(&self) -> Option<u64> {
         if let Source::Counter = self.source {

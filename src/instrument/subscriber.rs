@@ -120,13 +120,13 @@ impl Subscriber for Standalone {
             held = Handle::from_bits(slot.holds.get());
             slot.has(flag::COUNTED) && is_only_reference(slot)
         });
-        match (closed, held) {
-            (None, _) => self.release(handle(&id)),
-            (Some(()), parent) => {
-                parent.inspect(|&parent| _ = self.release(parent));
-                true
-            }
+        if closed.is_none() {
+            return self.release(handle(&id));
         }
+        if let Some(parent) = held {
+            self.release(parent);
+        }
+        true
     }
 
     fn current_span(&self) -> Current {

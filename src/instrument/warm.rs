@@ -4,8 +4,8 @@
 //! Each checks all that it needs and only then writes, so on `None` nothing has happened and the
 //! general code in `open`, `entry`, `close`, `scopes` and `timers` starts from scratch.
 //!
-//! One that needs the time reads the clock first. A read of the counter waits for what comes before it, while what
-//! comes after it runs in its shadow.
+//! One that needs the time reads the clock first. A read of the counter waits for what comes
+//! before it, while what comes after it runs in its shadow.
 
 use std::thread::panicking;
 
@@ -17,7 +17,7 @@ use super::slot::{Handle, Slot, flag};
 use crate::record::{NodeId, Under};
 
 impl Engine {
-    /// Opens a call at `now`, under the thread's current one, if `accept` takes the flags of its route.
+    /// Opens a call at `now`, under the thread's current one, if `accept` takes its route's flags.
     #[inline(always)]
     pub(super) fn open_warm<const COUNTED: bool>(
         &self,
