@@ -4,9 +4,9 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+pub use crate::analysis::Hidden;
 pub use crate::analysis::diff::{Diff, Limit};
 pub use crate::analysis::select::{Order, Pattern, select};
-pub use crate::report::Hidden;
 use crate::report::{self, Options, number};
 use crate::{Error, Format, Peak, Roof, Snapshot, config, export};
 
@@ -75,7 +75,8 @@ pub fn check_setting(variable: &str, value: &str) -> Result<(), String> {
     let value = match variable.trim_start_matches("TRACING_LATENCY_") {
         "SPANS" | "OTLP_METRICS" | "GPU" => return Ok(()),
         "OUTPUT" => {
-            let others = config::list(value).filter(|entry| !entry.eq_ignore_ascii_case("otlp"));
+            let others =
+                config::text::list(value).filter(|entry| !entry.eq_ignore_ascii_case("otlp"));
             others.collect::<Vec<_>>().join(",")
         }
         _ => value.to_owned(),

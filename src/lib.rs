@@ -110,6 +110,9 @@ pub use snapshot::{
     Call, Device, DeviceMemory, Direction, Loss, Losses, Peak, Roof, Series, Snapshot, Summary,
 };
 
+// The settings must accept no more labels than a series can hold.
+const _: () = assert!(config::values::MAX_LABELS <= record::MAX_LABELS);
+
 /// Has `cargo test` run the Rust snippets of the manual.
 #[cfg(doctest)]
 mod manual {

@@ -3,6 +3,7 @@
 pub(crate) mod blocking;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
+mod hidden;
 pub(crate) mod own_cost;
 #[cfg(feature = "cli")]
 pub(crate) mod select;
@@ -10,4 +11,5 @@ pub(crate) mod tail;
 mod tree;
 pub mod work;
 
+pub use hidden::Hidden;
 pub use tree::{CallTree, Node};

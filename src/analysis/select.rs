@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use wildmatch::WildMatch;
 
-use crate::report::Hidden;
+use super::Hidden;
 use crate::{Series, Snapshot, Summary};
 
 /// A span's name or its `target::name`, in which `*` stands for any text and `?` for a character.

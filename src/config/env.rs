@@ -1,27 +1,16 @@
+//! Reads the settings from the environment.
+
 use std::ffi::OsString;
 
 use super::switch::parse_switch;
-use super::{Settings, list, parse_outputs, refuse, values};
+use super::text::{bare, list, refuse};
+#[cfg(feature = "otlp")]
+use super::{
+    Otel, Output, Spans,
+    otlp::{self, OtlpSettings},
+};
+use super::{Settings, parse_outputs, values, variable};
 use crate::Error;
-
-pub(crate) mod variable {
-    pub(crate) const SWITCH: &str = "TRACING_LATENCY";
-    pub(crate) const OUTPUT: &str = "TRACING_LATENCY_OUTPUT";
-    pub(crate) const FILTER: &str = "TRACING_LATENCY_FILTER";
-    pub(crate) const INTERVAL: &str = "TRACING_LATENCY_INTERVAL";
-    pub(crate) const PERCENTILES: &str = "TRACING_LATENCY_PERCENTILES";
-    pub(crate) const GROUP_BY: &str = "TRACING_LATENCY_GROUP_BY";
-    pub(crate) const MAX_SERIES: &str = "TRACING_LATENCY_MAX_SERIES";
-    pub(crate) const MAX_MEMORY: &str = "TRACING_LATENCY_MAX_MEMORY";
-    pub(crate) const PRECISION: &str = "TRACING_LATENCY_PRECISION";
-    pub(crate) const PEAK: &str = "TRACING_LATENCY_PEAK";
-    pub(crate) const SIGNALS: &str = "TRACING_LATENCY_SIGNALS";
-    pub(crate) const CLOCK: &str = "TRACING_LATENCY_CLOCK";
-    pub(crate) const GPU: &str = "TRACING_LATENCY_GPU";
-    #[cfg(feature = "otlp")]
-    pub(crate) const OTLP_METRICS: &str = "TRACING_LATENCY_OTLP_METRICS";
-    pub(crate) const SPANS: &str = "TRACING_LATENCY_SPANS";
-}
 
 /// The settings in the environment. A bad value leaves its default, and gives one error.
 pub(crate) fn from_env() -> (Settings, Vec<Error>) {
@@ -55,28 +44,57 @@ pub(crate) fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<
     env.set(variable::CLOCK, &mut settings.clock, values::parse_clock);
     env.set(variable::GPU, &mut settings.gpu, values::parse_gpu);
     #[cfg(feature = "otlp")]
-    super::otlp::read(&mut env, &mut settings.otlp);
+    {
+        env.set(variable::OTLP_METRICS, &mut settings.otlp.metrics, otlp::parse_metrics);
+        env.set(variable::SPANS, &mut settings.otlp.spans, otlp::parse_spans);
+        settings.otlp.from_env = true;
+    }
     #[cfg(not(feature = "otlp"))]
     env.parse(variable::SPANS, values::parse_spans_off);
 
     (settings, env.errors)
 }
 
+/// Reads the `OTEL_*` variables, once it is known which signals are wanted.
+///
+/// A bad one is the error if the builder was given it, and otherwise one of the warnings.
+#[cfg(feature = "otlp")]
+pub(crate) fn resolve(settings: &mut Settings, warnings: &mut Vec<Error>) -> Option<Error> {
+    let OtlpSettings { given, from_env, spans, otel, .. } = &mut settings.otlp;
+    let lookup = |name: &str| {
+        let inherited = || Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        given.get(name).cloned().or_else(|| from_env.then(inherited)?)
+    };
+    let metrics = settings.enabled && settings.outputs.contains(&Output::Otlp);
+    let mut problems = Vec::new();
+    *otel = Otel::read(&lookup, (metrics, settings.enabled && *spans != Spans::Off), &mut problems);
+
+    // As for any other bad output, the report still comes.
+    let unusable = metrics && otel.metrics.is_none() && !problems.is_empty();
+    if unusable && !settings.outputs.contains(&Output::default()) {
+        settings.outputs.push(Output::default());
+    }
+    let was_given = |problem: &Error| matches!(problem, Error::Setting { variable, .. } if given.contains_key(*variable));
+    let error = problems.iter().find(|problem| was_given(problem)).cloned();
+    warnings.extend(problems);
+    error
+}
+
 /// The environment, and what was wrong in it so far.
-pub(super) struct Variables<'a> {
+struct Variables<'a> {
     lookup: &'a dyn Fn(&str) -> Option<OsString>,
-    pub(super) errors: Vec<Error>,
+    errors: Vec<Error>,
 }
 
 impl Variables<'_> {
     /// The parsed value, unless the variable is unset, blank or bad.
-    pub(super) fn parse<T>(
+    fn parse<T>(
         &mut self,
         name: &'static str,
         parse: impl FnOnce(&str) -> Result<T, Error>,
     ) -> Option<T> {
         let value = (self.lookup)(name)?;
-        let parsed = match value.to_str().map(super::bare) {
+        let parsed = match value.to_str().map(bare) {
             Some("") => return None,
             Some(text) => parse(text),
             None => Err(refuse(name, &value, "UTF-8 text")),
@@ -84,7 +102,7 @@ impl Variables<'_> {
         parsed.map_err(|error| self.errors.push(error)).ok()
     }
 
-    pub(super) fn set<T>(
+    fn set<T>(
         &mut self,
         name: &'static str,
         setting: &mut T,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::env::Variables;
-use super::{Otel, Output, Settings, refuse, values, variable};
+use super::text::refuse;
+use super::{Otel, values, variable};
 use crate::Error;
 
 /// Which spans are shipped over OTLP, as `TRACING_LATENCY_SPANS` sets it.
@@ -42,12 +42,12 @@ pub enum OtlpMetrics {
 pub(crate) struct OtlpSettings {
     pub(crate) metrics: OtlpMetrics,
     pub(crate) spans: Spans,
-    /// Filled in by [`resolve`].
+    /// Filled in by [`resolve`](super::resolve).
     pub(crate) otel: Otel,
     /// The `OTEL_*` variables that were given to the builder. They outrank the environment.
     pub(crate) given: BTreeMap<String, String>,
     /// Whether the others are looked up in the environment.
-    from_env: bool,
+    pub(super) from_env: bool,
 }
 
 /// Leaves out the variables, which may hold credentials.
@@ -58,37 +58,7 @@ impl fmt::Debug for OtlpSettings {
     }
 }
 
-pub(super) fn read(env: &mut Variables<'_>, settings: &mut OtlpSettings) {
-    env.set(variable::OTLP_METRICS, &mut settings.metrics, parse_metrics);
-    env.set(variable::SPANS, &mut settings.spans, parse_spans);
-    settings.from_env = true;
-}
-
-/// Reads the `OTEL_*` variables, once it is known which signals are wanted.
-///
-/// A bad one is the error if the builder was given it, and otherwise one of the warnings.
-pub(crate) fn resolve(settings: &mut Settings, warnings: &mut Vec<Error>) -> Option<Error> {
-    let OtlpSettings { given, from_env, spans, otel, .. } = &mut settings.otlp;
-    let lookup = |name: &str| {
-        let inherited = || Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-        given.get(name).cloned().or_else(|| from_env.then(inherited)?)
-    };
-    let metrics = settings.enabled && settings.outputs.contains(&Output::Otlp);
-    let mut problems = Vec::new();
-    *otel = Otel::read(&lookup, (metrics, settings.enabled && *spans != Spans::Off), &mut problems);
-
-    // As for any other bad output, the report still comes.
-    let unusable = metrics && otel.metrics.is_none() && !problems.is_empty();
-    if unusable && !settings.outputs.contains(&Output::default()) {
-        settings.outputs.push(Output::default());
-    }
-    let was_given = |problem: &Error| matches!(problem, Error::Setting { variable, .. } if given.contains_key(*variable));
-    let error = problems.iter().find(|problem| was_given(problem)).cloned();
-    warnings.extend(problems);
-    error
-}
-
-fn parse_metrics(text: &str) -> Result<OtlpMetrics, Error> {
+pub(super) fn parse_metrics(text: &str) -> Result<OtlpMetrics, Error> {
     match text.to_ascii_lowercase().as_str() {
         "histograms" => Ok(OtlpMetrics::Histograms),
         "summaries" => Ok(OtlpMetrics::Summaries),
@@ -97,7 +67,7 @@ fn parse_metrics(text: &str) -> Result<OtlpMetrics, Error> {
     }
 }
 
-fn parse_spans(text: &str) -> Result<Spans, Error> {
+pub(super) fn parse_spans(text: &str) -> Result<Spans, Error> {
     let word = text.to_lowercase();
     let spans = match word.split_once(':').map(|(word, limit)| (word.trim(), limit.trim())) {
         Some(("slow", limit)) => humantime::parse_duration(limit).ok().map(Spans::SlowerThan),

@@ -12,7 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-use super::otlp_variables::{Variables, boolean, headers, milliseconds, one_of};
+use super::otlp_reader::{Variables, boolean, headers, milliseconds, one_of};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// What a timeout of zero stands for. Far away, yet safe to add to an `Instant`.

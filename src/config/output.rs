@@ -1,7 +1,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::{list, variable};
+use super::text::{bare, list};
+use super::variable;
 use crate::{Error, Format};
 
 /// Where reports go, and in what form.
@@ -89,10 +90,7 @@ fn parse_output(entry: &str) -> Result<Output, String> {
     let missing =
         |feature| Err(format!("needs the crate's `{feature}` feature, which is not built in"));
     let is_html = |word: &str| word.eq_ignore_ascii_case("html");
-    let (word, target) = match entry
-        .split_once(':')
-        .map(|(word, rest)| (word.trim(), super::bare(rest)))
-    {
+    let (word, target) = match entry.split_once(':').map(|(word, rest)| (word.trim(), bare(rest))) {
         Some((word, target)) if is_html(word) || Format::from_word(word).is_some() => {
             (word, target)
         }

@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{refuse, variable};
+use super::text::refuse;
+use super::variable;
 use crate::{Error, Peak, Roof};
 
 const FORMS: &str = "FLOP/s and bytes/s, such as 100GFLOP/s,20GB/s or gpu:10TFLOP/s,900GB/s, or a \

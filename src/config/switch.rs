@@ -1,7 +1,8 @@
 //! `TRACING_LATENCY` itself: a plain on or off, or Unified Runtime's `key:value;...` form.
 
+use super::text::{list, refuse};
 use super::values::parse_boolean;
-use super::{Destination, Output, list, refuse, variable};
+use super::{Destination, Output, variable};
 use crate::{Error, Format};
 
 const FORMS: &str = "1, true, on or yes; 0, false, off or no; or Unified Runtime's form, such as \

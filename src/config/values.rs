@@ -5,11 +5,13 @@ use std::time::Duration;
 use tracing_core::LevelFilter;
 use tracing_subscriber::filter::Targets;
 
-use super::{list, refuse, variable};
+use super::text::{list, refuse};
+use super::variable;
 use crate::histogram::Geometry;
-use crate::record::MAX_LABELS;
 use crate::{Clock, Error};
 
+/// The most fields that can be labels.
+pub(crate) const MAX_LABELS: usize = 16;
 const MAX_PERCENTILES: usize = 16;
 
 const FILTER_FORMS: &str = "a comma list of a level and of target=level, such as info,h2=trace; \

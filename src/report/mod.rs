@@ -14,6 +14,7 @@ mod html;
 mod log;
 mod markdown;
 pub(crate) mod number;
+mod options;
 mod prometheus;
 mod rows;
 mod sections;
@@ -26,65 +27,13 @@ use std::io::{self, Write};
 
 pub use format::Format;
 pub(crate) use log::log_lines;
+pub(crate) use options::{FILE_PERCENTILES, Options};
 #[cfg(feature = "otlp")]
 pub(crate) use prometheus::bounds_ns;
 pub(crate) use rows::rows;
 pub(crate) use sections::losses::status_if_notable;
 
 use crate::Snapshot;
-
-/// The percentiles in files, unless others are asked for.
-pub(crate) const FILE_PERCENTILES: &[f64] = &[50.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999];
-
-/// The choices that shape a report.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Options {
-    /// `None` leaves each format its own default.
-    pub(crate) percentiles: Option<Vec<f64>>,
-    /// Whether the table may use ANSI colours.
-    pub(crate) colour: bool,
-    /// Whether this report is added to a log that already has its heading.
-    pub(crate) continued: bool,
-    /// Whether the last OTLP export is still under way, so that what it loses is not counted yet.
-    pub(crate) before_last_export: bool,
-    /// What the command line's filter took out of the snapshot.
-    pub(crate) hidden: Hidden,
-    /// `None` leaves each format its own order.
-    #[cfg(feature = "cli")]
-    pub(crate) order: Option<crate::analysis::select::Order>,
-}
-
-/// Names that a report does not show, though its shares are of the whole.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Hidden {
-    pub(crate) names: u64,
-    pub(crate) self_ns: f64,
-}
-
-impl Options {
-    /// The call tree, in the order that was asked for.
-    fn tree(&self, snapshot: &Snapshot) -> crate::CallTree {
-        #[cfg(feature = "cli")]
-        if let Some(order) = self.order {
-            return snapshot.tree().sorted(order);
-        }
-        snapshot.tree()
-    }
-
-    /// The series, in the order that was asked for.
-    fn series(&self, snapshot: &Snapshot) -> Vec<crate::Series> {
-        #[cfg(feature = "cli")]
-        if let Some(order) = self.order {
-            return order.series(snapshot);
-        }
-        snapshot.series()
-    }
-
-    /// The percentiles that a file has.
-    pub(crate) fn file_percentiles(&self) -> &[f64] {
-        self.percentiles.as_deref().unwrap_or(FILE_PERCENTILES)
-    }
-}
 
 pub(crate) fn write(
     snapshot: &Snapshot,

@@ -60,7 +60,7 @@ fn of_a_thousand_pairs_the_equal_pass_and_the_fifth_slower_fail_by_name() {
         let [before, same, slower] = [1.0, 1.0, 1.2].map(|scale| [dice.run(1, 10_000, scale)]);
         false_alarms += u32::from(!gate(&before, &same, "p99=10%").passed());
         let diff = gate(&before, &slower, "p99=10%");
-        let named = crate::report::diff::verdict(&diff).ends_with("failed, in handle");
+        let named = crate::report::diff::wording::verdict(&diff).ends_with("failed, in handle");
         caught += u32::from(!diff.passed() && named);
     }
     println!("{false_alarms} false alarms, {caught} caught");

@@ -1,44 +1,9 @@
-use serde::{Deserialize, Serialize};
+//! Chooses the advice for a finding.
 
-use super::{Bound, Comparison, Crossover, Finding, Line, is_cpu};
+use super::{Advice, Bound, Comparison, Crossover, Finding, Line, is_cpu};
 
 /// A launch takes some microseconds on every GPU, so a call shorter than this is mostly launch.
 const SHORT_FOR_A_GPU_NS: f64 = 10_000.0;
-
-/// What a [`Finding`]'s own figures suggest.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Advice {
-    /// It is too small to pay for its launch: half its time or more is fixed cost. Batch it.
-    #[non_exhaustive]
-    TooSmall {
-        /// The fitted fixed cost. `None` if the sign is only that a GPU call takes under 10 µs.
-        fixed_ns: Option<f64>,
-    },
-    /// The CPU does this size faster.
-    #[non_exhaustive]
-    BelowCrossover {
-        /// The size from which the GPU wins.
-        crossover: f64,
-    },
-    /// Bandwidth is its limit, and it is short of that. Arithmetic is not the place to look.
-    MemoryBound,
-    /// Arithmetic is its limit, and it is short of that.
-    ComputeBound,
-    /// Copies to or from pageable host memory go through a staging buffer. Pin the memory.
-    #[non_exhaustive]
-    PageableCopies {
-        /// What pinned copies of this direction and size class reached, if there were any.
-        pinned_bytes_per_second: Option<f64>,
-    },
-    /// Its time includes copies, which count against its efficiency.
-    CopiesInside,
-    /// Its time per unit of work varies so much that its other figures are rough.
-    Unstable,
-    /// It beat its roof, so that roof is not its limit, or its work is overstated.
-    AbovePeak,
-}
 
 /// What is known of a finding besides its own figures.
 pub(super) struct Evidence<'a> {

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 use tracing_latency::__cli::{self as library, DIFF_FORMATS, Limit, Style};
 use tracing_latency::{Format, Snapshot};
 
+use crate::bad_input::BadInput;
+use crate::input;
 use crate::output::{self, Output};
-use crate::{BadInput, input};
 
 const LIMITS: &str = "\
 Limits:

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use tracing_latency::__cli::Origin;
 use tracing_latency::Snapshot;
 
-use crate::BadInput;
+use crate::bad_input::BadInput;
 use crate::output::{self, Output};
 
 const MOST_MIB: u64 = 512;

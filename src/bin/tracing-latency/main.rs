@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod bad_input;
 mod diff;
 mod input;
 mod merge;
@@ -14,6 +15,8 @@ mod top;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use crate::bad_input::BadInput;
 
 /// Run programs with latency recording on, and read, merge, watch and compare their snapshots.
 ///
@@ -28,17 +31,6 @@ enum Command {
     Diff(diff::Diff),
     Top(top::Top),
     Peak(peak::Peak),
-}
-
-/// Why a command could not do its job, in one line.
-struct BadInput(String);
-
-impl BadInput {
-    const STATUS: u8 = 2;
-
-    fn in_file(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
-        Self(format!("{}: {cause}", path.display()))
-    }
 }
 
 fn main() -> ExitCode {

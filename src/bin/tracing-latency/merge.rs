@@ -3,8 +3,9 @@ use std::process::ExitCode;
 
 use tracing_latency::Format;
 
+use crate::bad_input::BadInput;
+use crate::input;
 use crate::output::{self, Output};
-use crate::{BadInput, input};
 
 /// Add up snapshots of several runs, processes or hosts, losing nothing
 #[derive(clap::Args)]

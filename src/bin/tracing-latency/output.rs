@@ -8,7 +8,7 @@ use anstream::{AutoStream, ColorChoice};
 use tracing_latency::__cli::{FORMAT_WORDS, format_of, replace_file, show};
 use tracing_latency::Format;
 
-use crate::BadInput;
+use crate::bad_input::BadInput;
 
 /// A file or standard output, and the format that it gets.
 pub struct Output {

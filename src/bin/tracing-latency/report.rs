@@ -8,8 +8,9 @@ use tracing_latency::__cli::{
 };
 use tracing_latency::{Format, Snapshot};
 
+use crate::bad_input::BadInput;
+use crate::input;
 use crate::output::{self, Output};
-use crate::{BadInput, input};
 
 /// Show snapshots, added up, as a table, a page or any other report
 #[derive(clap::Args)]

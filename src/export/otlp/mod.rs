@@ -2,32 +2,33 @@
 //! neither the program, nor the other outputs, nor the other signal.
 
 mod courier;
+mod deliveries;
 mod exemplars;
-mod ledger;
+mod host;
 mod metrics;
 mod resource;
-mod route;
+mod state;
 mod traces;
 mod transport;
 mod warnings;
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use opentelemetry_sdk::trace::SdkTracer;
 
 use self::courier::{Ticket, Turn};
+pub(crate) use self::host::Host;
 use self::metrics::{Metrics, Shape};
 use self::resource::Resource;
-use self::route::Route;
+use self::state::{ExportState, closing_line};
 pub(crate) use self::traces::Selector;
 use self::traces::{Pipeline, Queue, Traces};
 use super::warn;
+use crate::OtlpMetrics;
 use crate::config::{Otel, Settings};
 use crate::report::FILE_PERCENTILES;
 use crate::snapshot::Process;
-use crate::{Loss, OtlpMetrics, Snapshot};
 
 /// The specification's defaults.
 const METRIC_INTERVAL: Duration = Duration::from_secs(60);
@@ -35,29 +36,12 @@ const SPAN_DELAY: Duration = Duration::from_secs(5);
 /// Stands for any longer time, which might not be safe to add to an `Instant`.
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
-/// What export needs of its recorder.
-pub(crate) trait Host: Debug + Send + Sync {
-    /// The totals since the start or the last reset.
-    fn snapshot(&self) -> Snapshot;
-
-    /// Gives pending GPU samples this long to arrive.
-    fn wait_for_gpus(&self, patience: Duration);
-
-    fn lose(&self, loss: Loss, count: u64);
-
-    /// Whether this is a forked child, which has our locks but not our threads.
-    fn is_forked(&self) -> bool;
-
-    /// Whether nothing is left that could record.
-    fn is_orphaned(&self) -> bool;
-}
-
 /// Starts a thread with this name, on which spans are neither timed nor shipped.
 pub(crate) type Spawn = fn(&str, Box<dyn FnOnce() + Send>) -> std::io::Result<()>;
 
 #[derive(Debug)]
 pub(crate) struct Otlp {
-    routes: Vec<Arc<Route>>,
+    states: Vec<Arc<ExportState>>,
     pipeline: Option<Pipeline>,
     deadline: Duration,
 }
@@ -65,7 +49,7 @@ pub(crate) struct Otlp {
 /// A flush that has been asked for.
 #[derive(Debug)]
 pub(crate) struct Flush<'a> {
-    turns: Vec<(&'a Route, Ticket)>,
+    turns: Vec<(&'a ExportState, Ticket)>,
     deadline: Instant,
     last: bool,
 }
@@ -81,31 +65,32 @@ impl Otlp {
         let otel @ Otel { metrics, traces, .. } = &settings.otlp.otel;
         let resource = Resource::new(process, &otel.resource);
         let warnings = Arc::default();
-        let route = |receiver| Arc::new(Route::new(receiver, host.clone(), Arc::clone(&warnings)));
+        let state =
+            |receiver| Arc::new(ExportState::new(receiver, host.clone(), Arc::clone(&warnings)));
         let shape = shape(settings);
 
         let queue = traces.clone().and_then(|receiver| {
-            let queue = Arc::new(Queue::new(route(receiver)));
+            let queue = Arc::new(Queue::new(state(receiver)));
             let group_by =
                 (metrics.is_some() && shape.histograms).then(|| settings.group_by.clone());
             let (ours, resource) = (queue.clone(), resource.clone());
             let work = move || Traces::new(ours, &resource, group_by);
             let period = otel.span_delay.unwrap_or(SPAN_DELAY);
-            serve(spawn, "latency-spans", &queue.route, period, work, Traces::take_turn)?;
+            serve(spawn, "latency-spans", &queue.state, period, work, Traces::take_turn)?;
             Some(queue)
         });
-        let metrics = metrics.clone().map(route).and_then(|route| {
-            let (ours, queue) = (route.clone(), queue.clone());
+        let metrics = metrics.clone().map(state).and_then(|state| {
+            let (ours, queue) = (state.clone(), queue.clone());
             let work = move || Metrics::new(ours, queue, shape, &resource);
             let period = otel.metric_interval.or(settings.interval).unwrap_or(METRIC_INTERVAL);
-            serve(spawn, "latency-metrics", &route, period, work, Metrics::take_turn)?;
-            Some(route)
+            serve(spawn, "latency-metrics", &state, period, work, Metrics::take_turn)?;
+            Some(state)
         });
 
-        let routes: Vec<_> = queue.iter().map(|queue| queue.route.clone()).chain(metrics).collect();
+        let states: Vec<_> = queue.iter().map(|queue| queue.state.clone()).chain(metrics).collect();
         let pipeline = queue.map(|queue| Pipeline::new(queue, settings.otlp.spans.clone(), host));
         let deadline = settings.deadline.min(YEAR);
-        (!routes.is_empty()).then_some(Self { routes, pipeline, deadline })
+        (!states.is_empty()).then_some(Self { states, pipeline, deadline })
     }
 
     /// Where spans go in, if they are shipped.
@@ -122,9 +107,9 @@ impl Otlp {
     pub(crate) fn flush(&self, last: bool) -> Flush<'_> {
         let deadline = Instant::now() + self.deadline;
         let turns = self
-            .routes
+            .states
             .iter()
-            .filter_map(|route| Some((&**route, route.courier.ask(deadline, last)?)));
+            .filter_map(|state| Some((&**state, state.courier.ask(deadline, last)?)));
         Flush { turns: turns.collect(), deadline, last }
     }
 }
@@ -135,11 +120,11 @@ impl Flush<'_> {
     /// The last flush may also have a closing line for `warn`.
     pub(crate) fn wait(self, warn: impl FnOnce(String)) -> Result<(), String> {
         let conclude =
-            |&(route, ticket): &(&Route, _)| route.conclude(ticket, self.deadline, self.last);
+            |&(state, ticket): &(&ExportState, _)| state.conclude(ticket, self.deadline, self.last);
         let troubles: Vec<_> = self.turns.iter().map(conclude).collect();
-        let routes = self.turns.iter().map(|&(route, _)| route);
+        let states = self.turns.iter().map(|&(state, _)| state);
         if self.last
-            && let Some(line) = warnings::closing(routes.zip(&troubles))
+            && let Some(line) = closing_line(states.zip(&troubles))
         {
             warn(line);
         }
@@ -163,18 +148,18 @@ fn shape(settings: &Settings) -> Shape {
 fn serve<W: 'static>(
     spawn: Spawn,
     name: &str,
-    route: &Arc<Route>,
+    state: &Arc<ExportState>,
     period: Duration,
     work: impl FnOnce() -> W + Send + 'static,
     take_turn: fn(&mut W, &Turn) -> Result<(), String>,
 ) -> Option<()> {
-    let route = route.clone();
+    let state = state.clone();
     let run = move || {
         // For the sake of an OpenTelemetry pipeline that the program has besides ours.
         let _unseen = opentelemetry::Context::enter_telemetry_suppressed_scope();
         let mut work = work();
-        let orphaned = || route.host.is_orphaned();
-        route.courier.serve(period.min(YEAR), orphaned, |turn| take_turn(&mut work, turn));
+        let orphaned = || state.host.is_orphaned();
+        state.courier.serve(period.min(YEAR), orphaned, |turn| take_turn(&mut work, turn));
     };
     let started = spawn(name, Box::new(run));
     started.map_err(|error| warn(format!("otlp: cannot start a thread: {error}"))).ok()

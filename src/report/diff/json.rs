@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::wording::{checks, verdict};
 use crate::Losses;
 use crate::analysis::diff::{Bound, Check, Comparison, Diff, Metric, Outcome, Side};
 
@@ -48,11 +49,11 @@ pub(super) fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         format: "tracing-latency-diff",
         version: 1,
         passed: diff.passed(),
-        verdict: super::verdict(diff),
+        verdict: verdict(diff),
         limits: &diff.limits,
         before: runs(&diff.before),
         after: runs(&diff.after),
-        checks: super::checks(diff).map(line).collect(),
+        checks: checks(diff).map(line).collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)

@@ -10,7 +10,7 @@ use super::blocks;
 use super::page::{Chapter, Page};
 use super::shape::{CURVE_PERCENTILES, Curve};
 use crate::analysis::diff::{Check, Comparison, Diff, Metric, Statistic};
-use crate::report::diff as words;
+use crate::report::diff::wording;
 use crate::report::document::{Block, Detail};
 use crate::report::text::plain;
 use crate::snapshot::Measure;
@@ -36,7 +36,7 @@ struct Pair {
 }
 
 pub(in crate::report) fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    let mut findings = words::section(diff, Detail::Full).blocks;
+    let mut findings = wording::section(diff, Detail::Full).blocks;
     let table = findings.iter().position(|block| matches!(block, Block::Table(_)));
     let checks = findings.split_off(table.unwrap_or(findings.len()));
     let pairs: Vec<_> = diff.spans.iter().flat_map(pairs).collect();
@@ -62,7 +62,7 @@ pub(in crate::report) fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<(
 /// The first of `findings` is the result in one line.
 fn verdict(diff: &Diff, findings: &[Block]) -> Markup {
     // A pass that judged nothing is no reason for green.
-    let held = words::verdict(diff).starts_with("PASS:");
+    let held = wording::verdict(diff).starts_with("PASS:");
     html! {
         .card.verdict.passed[held].failed[!diff.passed()] {
             (blocks::all(findings))

@@ -1,6 +1,6 @@
 //! Spans that may have blocked an async runtime's thread.
 
-use super::{Source, left_out};
+use super::source::{Source, left_out};
 use crate::analysis::blocking::{self, Blocking, THRESHOLD_NS};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::time;

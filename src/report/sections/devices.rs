@@ -1,6 +1,6 @@
 //! The GPUs that were timed: what they are, their peaks, and their memory.
 
-use super::Source;
+use super::source::Source;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{counted, grouped};
 use crate::snapshot::Device;

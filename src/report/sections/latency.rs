@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::{Source, empty, left_out};
+use super::empty;
+use super::source::{Source, left_out};
 use crate::analysis::own_cost::OwnCost;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::{number, text};

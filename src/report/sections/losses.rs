@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::Source;
+use super::source::Source;
 use super::work::refusals;
 use crate::report::Options;
 use crate::report::document::{Block, Detail, Row, Value};

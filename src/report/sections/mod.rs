@@ -8,22 +8,15 @@ pub(super) mod losses;
 mod outcomes;
 mod sites;
 mod slowest;
+mod source;
 mod tail;
 pub(super) mod work;
 
+use self::source::Source;
 use super::Options;
-use super::document::{Block, Detail, Row, Section, Table};
-use super::number::counted;
+use super::document::{Block, Detail, Section};
 use super::titles::Titles;
 use crate::Snapshot;
-
-/// What every section is made from.
-struct Source<'a> {
-    snapshot: &'a Snapshot,
-    options: &'a Options,
-    detail: Detail,
-    titles: Titles<'a>,
-}
 
 /// Makes a section's blocks: none if it has nothing to say at this level of detail.
 type Build = fn(&Source<'_>) -> Vec<Block>;
@@ -58,38 +51,4 @@ pub(super) fn with_titles(
     let source = Source { snapshot, options, detail, titles };
     let sections = ORDER.iter().map(|&(title, build)| Section { title, blocks: build(&source) });
     sections.filter(|section| !section.blocks.is_empty()).collect()
-}
-
-impl Source<'_> {
-    /// The most rows in one table.
-    fn most_rows(&self) -> usize {
-        match self.detail {
-            Detail::Brief => 60,
-            Detail::Full => 500,
-        }
-    }
-
-    /// A table of as many of `rows` as there is room for, with its small print. None without rows.
-    fn table<S: ToString>(
-        &self,
-        headings: impl IntoIterator<Item = S>,
-        rows: impl IntoIterator<Item = Row>,
-    ) -> Vec<Block> {
-        let mut rows = rows.into_iter();
-        let table = Table::new(headings, rows.by_ref().take(self.most_rows()).collect());
-        if table.rows.is_empty() {
-            return Vec::new();
-        }
-        let key = table.key();
-        [Some(Block::Table(table)), key, left_out(rows.count(), "row")]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-}
-
-/// Says how many of something there was no room for, if any.
-fn left_out(count: usize, noun: &str) -> Option<Block> {
-    let text = format!("{} left out; the JSON report has everything", counted(count as u64, noun));
-    (count > 0).then_some(Block::Footnote(text))
 }

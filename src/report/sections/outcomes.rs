@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::Source;
+use super::source::Source;
 use crate::Summary;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number;

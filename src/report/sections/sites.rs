@@ -1,6 +1,6 @@
 //! Names that stand for more than one place in the source, as `A::get` and `B::get` do.
 
-use super::{Source, left_out};
+use super::source::{Source, left_out};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::snapshot::Name;
 

@@ -1,6 +1,6 @@
 //! Where the slowest calls spend their extra time.
 
-use super::{Source, left_out};
+use super::source::{Source, left_out};
 use crate::analysis::tail::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{counted, grouped, time};

@@ -12,7 +12,7 @@ use tracing_latency::__cli::{cpu_peak, show};
 use tracing_latency::{Format, Roof};
 
 use self::kernels::{Block, Vectors};
-use crate::BadInput;
+use crate::bad_input::BadInput;
 use crate::output::{self, Output};
 
 /// Several times the last-level cache of a machine with this many threads.

@@ -8,7 +8,8 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use tracing_latency::__cli::check_setting;
 
-use crate::{BadInput, output};
+use crate::bad_input::BadInput;
+use crate::output;
 
 const OUTPUT: &str = "TRACING_LATENCY_OUTPUT";
 

@@ -8,7 +8,8 @@ use tracing_latency::__cli::Origin;
 use tracing_latency::Snapshot;
 
 use super::rows::{self, Figures, Key};
-use crate::{BadInput, input};
+use crate::bad_input::BadInput;
+use crate::input;
 
 /// How many intervals are remembered.
 pub const HISTORY: usize = 120;

@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::feed::Feed;
 use self::screen::Screen;
-use crate::BadInput;
+use crate::bad_input::BadInput;
 
 /// How often the file is looked at.
 const TICK: Duration = Duration::from_millis(100);

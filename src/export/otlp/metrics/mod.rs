@@ -20,7 +20,7 @@ use stream::Stream;
 use super::courier::Turn;
 use super::exemplars::Exemplars;
 use super::resource::Resource;
-use super::route::Route;
+use super::state::ExportState;
 use super::traces::Queue;
 use super::transport::{Outcome, Parcel, Sender};
 
@@ -29,7 +29,7 @@ const SPAN_WAIT: Duration = Duration::from_secs(1);
 
 /// The work of the metrics thread.
 pub(super) struct Metrics {
-    route: Arc<Route>,
+    state: Arc<ExportState>,
     spans: Option<Arc<Queue>>,
     sender: Sender,
     stream: Stream,
@@ -42,15 +42,15 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub(super) fn new(
-        route: Arc<Route>,
+        state: Arc<ExportState>,
         spans: Option<Arc<Queue>>,
         shape: Shape,
         resource: &Resource,
     ) -> Self {
-        let stream = Stream::new(shape, resource.to_proto(), route.receiver.gzip);
-        let sender = Sender::new(route.clone());
+        let stream = Stream::new(shape, resource.to_proto(), state.receiver.gzip);
+        let sender = Sender::new(state.clone());
         let (backlog, exemplars) = Default::default();
-        Self { route, spans, sender, stream, backlog, exemplars }
+        Self { state, spans, sender, stream, backlog, exemplars }
     }
 
     pub(super) fn take_turn(&mut self, turn: &Turn) -> Result<(), String> {
@@ -59,16 +59,16 @@ impl Metrics {
             return caught_up;
         }
         if let Some(left) = turn.time_left().filter(|_| turn.last) {
-            self.route.host.wait_for_gpus(left / 2);
+            self.state.host.wait_for_gpus(left / 2);
         }
         self.collect_exemplars(turn);
-        let totals = self.route.host.snapshot();
+        let totals = self.state.host.snapshot();
         self.exemplars.forget_before(totals.start_unix_us);
         let restart = self.stream.restart(&totals);
         let current = self.stream.advance(totals, &self.exemplars);
         let repeatable = if self.stream.is_cumulative() && !turn.last { current.len() } else { 0 };
         for parcel in restart.into_iter().chain(current) {
-            self.route.ledger.take_on(parcel.items);
+            self.state.deliveries.add_pending(parcel.items);
             self.backlog.push_back(parcel);
         }
 
@@ -77,7 +77,7 @@ impl Metrics {
             self.exemplars = Exemplars::default();
         }
         for superseded in self.backlog.drain(self.backlog.len().saturating_sub(repeatable)..) {
-            self.route.ledger.settle(superseded.items);
+            self.state.deliveries.remove_pending(superseded.items);
         }
         sent
     }
@@ -85,7 +85,7 @@ impl Metrics {
     fn collect_exemplars(&mut self, turn: &Turn) {
         let Some(spans) = &self.spans else { return };
         let patience = turn.time_left().map_or(SPAN_WAIT, |left| SPAN_WAIT.min(left / 2));
-        let courier = &spans.route.courier;
+        let courier = &spans.state.courier;
         courier.wait(courier.nudge(), Instant::now() + patience);
         self.exemplars.merge(spans.take_exemplars());
     }

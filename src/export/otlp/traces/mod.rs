@@ -97,8 +97,8 @@ impl Traces {
         resource: &Resource,
         group_by: Option<Vec<String>>,
     ) -> Self {
-        let encoder = Encoder::new(&queue.route.receiver, resource);
-        let sender = Sender::new(queue.route.clone());
+        let encoder = Encoder::new(&queue.state.receiver, resource);
+        let sender = Sender::new(queue.state.clone());
         Self { queue, encoder, sender, group_by, deferred: None }
     }
 
@@ -115,13 +115,13 @@ impl Traces {
             match self.encoder.as_ref().map_err(String::clone).and_then(|e| e.encode(spans)) {
                 Ok(parcel) => self.send(parcel, exemplars.unwrap_or_default(), turn)?,
                 Err(cause) => {
-                    self.queue.route.warn(Topic::Failure, &cause, turn);
-                    self.queue.route.ledger.write_off(count, &cause);
+                    self.queue.state.warn(Topic::Failure, &cause, turn);
+                    self.queue.state.deliveries.lose_pending(count, &cause);
                 }
             }
         }
         if self.queue.has_overflowed() {
-            self.queue.route.warn(Topic::Failure, &self.queue.route.too_slow(), turn);
+            self.queue.state.warn(Topic::Failure, &self.queue.state.too_slow(), turn);
         }
         Ok(())
     }

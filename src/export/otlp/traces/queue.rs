@@ -10,7 +10,7 @@ use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
 
 use super::size;
 use crate::export::otlp::exemplars::Exemplars;
-use crate::export::otlp::route::Route;
+use crate::export::otlp::state::ExportState;
 use crate::export::otlp::transport::MAX_REQUEST_BYTES;
 use crate::sync::lock_std;
 
@@ -20,7 +20,7 @@ const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// tells nobody how many spans it dropped.
 #[derive(Debug)]
 pub(in crate::export::otlp) struct Queue {
-    pub(in crate::export::otlp) route: Arc<Route>,
+    pub(in crate::export::otlp) state: Arc<ExportState>,
     waiting: Mutex<Waiting>,
     /// From the spans that the receiver has taken.
     exemplars: Mutex<Exemplars>,
@@ -42,8 +42,8 @@ struct Batch {
 }
 
 impl Queue {
-    pub(in crate::export::otlp) fn new(route: Arc<Route>) -> Self {
-        Self { route, waiting: Mutex::default(), exemplars: Mutex::default() }
+    pub(in crate::export::otlp) fn new(state: Arc<ExportState>) -> Self {
+        Self { state, waiting: Mutex::default(), exemplars: Mutex::default() }
     }
 
     fn push(&self, span: SpanData) {
@@ -55,9 +55,9 @@ impl Queue {
         if waiting.bytes + bytes > MAX_QUEUED_BYTES {
             waiting.overflowed = true;
             drop(waiting);
-            return self.route.ledger.turn_away(1);
+            return self.state.deliveries.count_lost(1);
         }
-        self.route.ledger.take_on(1);
+        self.state.deliveries.add_pending(1);
         waiting.bytes += bytes;
         match waiting.batches.back_mut() {
             Some(batch) if batch.bytes + bytes <= MAX_REQUEST_BYTES => {
@@ -69,7 +69,7 @@ impl Queue {
                 waiting.batches.push_back(Batch { spans: vec![span], bytes });
                 drop(waiting);
                 if one_is_full {
-                    self.route.courier.nudge();
+                    self.state.courier.nudge();
                 }
             }
         }

@@ -16,8 +16,9 @@ use tonic::Code;
 use tonic::client::GrpcService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
+use super::Parcel;
 use super::answer::{Failure, Kind, Status};
-use super::{Link, MAX_RESPONSE_BYTES, Parcel, USER_AGENT};
+use super::link::{Link, MAX_RESPONSE_BYTES, USER_AGENT};
 use crate::config::Receiver;
 
 /// A message starts with a flag for compression and four bytes of length.

@@ -10,8 +10,9 @@ use prost::Message;
 use ureq::Agent;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 
+use super::Parcel;
 use super::answer::{Failure, Kind, Status};
-use super::{Link, MAX_RESPONSE_BYTES, Parcel, USER_AGENT};
+use super::link::{Link, MAX_RESPONSE_BYTES, USER_AGENT};
 use crate::config::{Pem, Receiver, cryptography};
 
 const PROTOBUF: &str = "application/x-protobuf";

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 
+use super::Parcel;
 use super::answer::{Failure, Kind, Response};
-use super::{Link, Parcel, connect};
-use crate::config::Signal;
+use super::link::Link;
+use crate::config::{Receiver, Signal};
 use crate::export::otlp::courier::Turn;
-use crate::export::otlp::route::Route;
+use crate::export::otlp::state::ExportState;
 use crate::export::otlp::warnings::Topic;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -33,15 +34,15 @@ pub(in crate::export::otlp) enum Outcome {
 }
 
 pub(in crate::export::otlp) struct Sender {
-    route: Arc<Route>,
+    state: Arc<ExportState>,
     link: Option<Box<dyn Link>>,
     /// No attempt is made before this time, because of this failure.
     resting: Option<(Instant, Failure)>,
 }
 
 impl Sender {
-    pub(in crate::export::otlp) fn new(route: Arc<Route>) -> Self {
-        Self { route, link: None, resting: None }
+    pub(in crate::export::otlp) fn new(state: Arc<ExportState>) -> Self {
+        Self { state, link: None, resting: None }
     }
 
     pub(in crate::export::otlp) fn send(&mut self, parcel: &Parcel, turn: &Turn) -> Outcome {
@@ -52,18 +53,18 @@ impl Sender {
         let (topic, cause) = self.explain(&failure);
         // A turn that gave way to a flush has not failed yet.
         if turn.pause_until(Instant::now()) || failure.kind == Kind::NoRoute {
-            self.route.warn(topic, &cause, turn);
+            self.state.warn(topic, &cause, turn);
         }
         if matches!(failure.kind, Kind::Unreachable | Kind::Busy(_)) {
             return Outcome::Deferred(cause);
         }
-        self.route.ledger.write_off(parcel.items, &cause);
+        self.state.deliveries.lose_pending(parcel.items, &cause);
         if failure.kind == Kind::TimedOut { Outcome::Unanswered(cause) } else { Outcome::Refused }
     }
 
     /// Retries with exponential backoff and jitter, or after the time that the receiver names.
     fn persist(&mut self, parcel: &Parcel, turn: &Turn) -> Result<bytes::Bytes, Failure> {
-        let timeout = Instant::now() + self.route.receiver.timeout;
+        let timeout = Instant::now() + self.state.receiver.timeout;
         let last_start = turn.deadline.map_or(timeout, |deadline| deadline.min(timeout));
         let mut attempts = 0;
         loop {
@@ -76,7 +77,7 @@ impl Sender {
             }
             self.resting = None;
             let end =
-                if turn.last { last_start } else { Instant::now() + self.route.receiver.timeout };
+                if turn.last { last_start } else { Instant::now() + self.state.receiver.timeout };
             let failure = match self.attempt(parcel, end) {
                 Ok(response) => return Ok(response),
                 Err(failure) => failure,
@@ -94,7 +95,7 @@ impl Sender {
     fn attempt(&mut self, parcel: &Parcel, end: Instant) -> Result<bytes::Bytes, Failure> {
         let link = match &mut self.link {
             Some(link) => link,
-            None => self.link.insert(connect(&self.route.receiver)?),
+            None => self.link.insert(connect(&self.state.receiver)?),
         };
         link.post(
             parcel,
@@ -107,7 +108,7 @@ impl Sender {
         let partial = Response::decode(response).unwrap_or_default().partial_success;
         let partial = partial.unwrap_or_default();
         let rejected = u64::try_from(partial.rejected).unwrap_or(0).min(parcel.items);
-        self.route.ledger.settle(parcel.items - rejected);
+        self.state.deliveries.remove_pending(parcel.items - rejected);
         if rejected == 0 && partial.message.is_empty() {
             return Outcome::Delivered;
         }
@@ -117,14 +118,14 @@ impl Sender {
         };
         let failure = Failure { reply: partial.message, ..Failure::new(Kind::Refused, cause) };
         let (_, cause) = self.explain(&failure);
-        self.route.warn(topic, &cause, turn);
-        self.route.ledger.write_off(rejected, &cause);
+        self.state.warn(topic, &cause, turn);
+        self.state.deliveries.lose_pending(rejected, &cause);
         if rejected == 0 { Outcome::Delivered } else { Outcome::Refused }
     }
 
     fn explain(&self, failure: &Failure) -> (Topic, String) {
-        let receiver = &self.route.receiver;
-        let address = self.route.address();
+        let receiver = &self.state.receiver;
+        let address = self.state.address();
         if (failure.kind, receiver.signal) != (Kind::NoRoute, Signal::Metrics) {
             return (Topic::Failure, format!("{address}: {}", failure.describe(receiver)));
         }
@@ -143,4 +144,12 @@ fn backoff(attempts: u32) -> Duration {
     let full = FIRST_BACKOFF.saturating_mul(1 << attempts.min(16)).min(MAX_BACKOFF);
     let random = RandomState::new().hash_one(attempts) as f64 / u64::MAX as f64;
     full.mul_f64(0.5 + random / 2.0)
+}
+
+fn connect(receiver: &Receiver) -> Result<Box<dyn Link>, Failure> {
+    #[cfg(feature = "grpc")]
+    if receiver.grpc {
+        return Ok(Box::new(super::grpc::Grpc::new(receiver)?));
+    }
+    Ok(Box::new(super::http::Http::new(receiver)?))
 }

@@ -8,7 +8,7 @@ use super::advice::words;
 use super::figures::{digits, figure, percent, place, place_of, rate, size_class};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::counted;
-use crate::report::sections::{Source, left_out};
+use crate::report::sections::source::{Source, left_out};
 use crate::work::{Advice, BottleneckSummary, Bound, Finding, RoofSource, SizeClass, Unit, is_cpu};
 use crate::{Direction, Snapshot};
 

@@ -4,7 +4,7 @@ use super::MOST_LINES;
 use super::figures::{digits, figure, nanos, rate, total, whole};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::grouped;
-use crate::report::sections::{Source, left_out};
+use crate::report::sections::source::{Source, left_out};
 use crate::work::{Comparison, Crossing, Crossover, Side, Unit};
 
 /// The most names that one sentence lists.

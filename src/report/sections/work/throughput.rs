@@ -2,7 +2,7 @@
 
 use super::figures::{figure, nanos, percent, place, rate, total};
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::sections::Source;
+use crate::report::sections::source::Source;
 use crate::work::{Finding, Throughput, Unit};
 
 const RATES: [&str; 3] = ["elements/s", "bytes/s", "FLOP/s"];

@@ -3,7 +3,7 @@
 use super::figures::{figure, rate, scaled};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::grouped;
-use crate::report::sections::Source;
+use crate::report::sections::source::Source;
 use crate::work::{Rates, Unit};
 
 pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {

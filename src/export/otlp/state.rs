@@ -6,17 +6,17 @@ use std::time::Instant;
 
 use super::Host;
 use super::courier::{Courier, Ticket, Turn};
-use super::ledger::Ledger;
+use super::deliveries::Deliveries;
 use super::warnings::{Topic, Warnings};
 use crate::Loss;
 use crate::config::{Receiver, Signal};
 use crate::export::warn;
 
 #[derive(Debug)]
-pub(super) struct Route {
+pub(super) struct ExportState {
     pub(super) receiver: Receiver,
     pub(super) courier: Courier,
-    pub(super) ledger: Ledger,
+    pub(super) deliveries: Deliveries,
     pub(super) host: Arc<dyn Host>,
     warnings: Arc<Warnings>,
 }
@@ -24,7 +24,7 @@ pub(super) struct Route {
 /// What went wrong with one signal up to a flush.
 #[derive(Debug)]
 pub(super) struct Trouble {
-    pub(super) cause: String,
+    cause: String,
     /// Such as "3 spans", if any were lost.
     lost: Option<String>,
 }
@@ -36,14 +36,14 @@ impl fmt::Display for Trouble {
     }
 }
 
-impl Route {
+impl ExportState {
     pub(super) fn new(receiver: Receiver, host: Arc<dyn Host>, warnings: Arc<Warnings>) -> Self {
         let loss = match receiver.signal {
             Signal::Metrics => Loss::PointNotSent,
             Signal::Traces => Loss::SpanNotSent,
         };
-        let ledger = Ledger::new(host.clone(), loss);
-        Self { receiver, courier: Courier::default(), ledger, host, warnings }
+        let deliveries = Deliveries::new(host.clone(), loss);
+        Self { receiver, courier: Courier::default(), deliveries, host, warnings }
     }
 
     /// The URL without its password and query, which may be credentials.
@@ -75,30 +75,49 @@ impl Route {
         let silence = || Err(format!("{}: no answer in time", self.address()));
         let failure = self.courier.wait(ticket, deadline).unwrap_or_else(silence).err();
         if let Some(cause) = failure.as_ref().filter(|_| last) {
-            self.ledger.write_off(u64::MAX, cause);
+            self.deliveries.lose_pending(u64::MAX, cause);
         }
         if last {
             self.courier.give_up();
         }
-        let (lost, cause) = self.ledger.statement();
+        let (lost, cause) = self.deliveries.take_recent_losses();
         let cause = failure.or(cause).or_else(|| (lost > 0).then(|| self.too_slow()))?;
         Some(Trouble { cause, lost: self.in_words(lost) })
     }
 
     /// Such as "3 spans". `None` for none.
-    pub(super) fn in_words(&self, items: u64) -> Option<String> {
+    fn in_words(&self, items: u64) -> Option<String> {
         let noun = if self.receiver.signal == Signal::Traces { "span" } else { "metric point" };
         (items > 0).then(|| format!("{items} {noun}{}", if items == 1 { "" } else { "s" }))
     }
 
     /// True once for each receiver and topic.
-    pub(super) fn is_news(&self, topic: Topic) -> bool {
+    fn is_news(&self, topic: Topic) -> bool {
         self.warnings.is_first(self.receiver.origin(), topic)
     }
 
     /// Whether a warning has said that these metrics have nowhere to go.
-    pub(super) fn is_known_dead_end(&self) -> bool {
+    fn is_known_dead_end(&self) -> bool {
         self.receiver.signal == Signal::Metrics
             && self.warnings.has_told(self.receiver.origin(), Topic::OnlyTraces)
     }
+}
+
+/// The last word on a run: all that was lost, and any cause that no warning has named yet.
+pub(super) fn closing_line<'a>(
+    states: impl Iterator<Item = (&'a ExportState, &'a Option<Trouble>)>,
+) -> Option<String> {
+    let (mut parts, mut lost) = (Vec::new(), Vec::new());
+    for (state, trouble) in states.filter(|(state, _)| !state.is_known_dead_end()) {
+        let news = trouble.as_ref().filter(|_| state.is_news(Topic::Failure));
+        parts.extend(news.map(|trouble| trouble.cause.clone()));
+        // A thread that is still stuck in an earlier request never made the last points.
+        let unmade = trouble.is_some() && state.receiver.signal == Signal::Metrics;
+        let count = state.in_words(state.deliveries.lost_in_all());
+        lost.extend(count.or_else(|| unmade.then(|| "the last metrics".to_owned())));
+    }
+    if !lost.is_empty() {
+        parts.push(format!("not delivered: {}", lost.join(" and ")));
+    }
+    (!parts.is_empty()).then(|| format!("otlp: {}", parts.join("; ")))
 }

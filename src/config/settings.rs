@@ -1,0 +1,66 @@
+//! Every setting, and its default.
+
+use std::time::Duration;
+
+use tracing_core::LevelFilter;
+use tracing_subscriber::filter::Targets;
+
+use super::Output;
+use crate::histogram::Geometry;
+use crate::{Clock, Peak};
+
+/// Everything that can be set, by a variable or through the builder.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub(crate) enabled: bool,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) filter: Targets,
+    /// The spans that get CUDA events without a `gpu` field. They are timed whatever `filter` says.
+    pub(crate) gpu: Targets,
+    pub(crate) interval: Option<Duration>,
+    pub(crate) percentiles: Option<Vec<f64>>,
+    pub(crate) group_by: Vec<String>,
+    pub(crate) max_series: usize,
+    pub(crate) max_memory: usize,
+    pub(crate) geometry: Geometry,
+    pub(crate) signals: bool,
+    pub(crate) clock: Clock,
+    pub(crate) peak: Peak,
+    /// How long a flush or the final report may keep its caller waiting.
+    pub(crate) deadline: Duration,
+    #[cfg(feature = "otlp")]
+    pub(crate) otlp: super::otlp::OtlpSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            outputs: vec![Output::default()],
+            filter: Targets::new().with_default(LevelFilter::INFO),
+            gpu: Targets::new(),
+            interval: None,
+            percentiles: None,
+            group_by: Vec::new(),
+            max_series: 10_000,
+            max_memory: 64 << 20,
+            geometry: Geometry::default(),
+            signals: true,
+            clock: Clock::Auto,
+            peak: Peak::default(),
+            deadline: Duration::from_secs(5),
+            #[cfg(feature = "otlp")]
+            otlp: Default::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Whether metrics or spans have a receiver.
+    pub(crate) fn sends_otlp(&self) -> bool {
+        #[cfg(feature = "otlp")]
+        return self.otlp.otel.metrics.is_some() || self.otlp.otel.traces.is_some();
+        #[cfg(not(feature = "otlp"))]
+        false
+    }
+}

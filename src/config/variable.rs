@@ -1,0 +1,18 @@
+//! The names of our environment variables.
+
+pub(crate) const SWITCH: &str = "TRACING_LATENCY";
+pub(crate) const OUTPUT: &str = "TRACING_LATENCY_OUTPUT";
+pub(crate) const FILTER: &str = "TRACING_LATENCY_FILTER";
+pub(crate) const INTERVAL: &str = "TRACING_LATENCY_INTERVAL";
+pub(crate) const PERCENTILES: &str = "TRACING_LATENCY_PERCENTILES";
+pub(crate) const GROUP_BY: &str = "TRACING_LATENCY_GROUP_BY";
+pub(crate) const MAX_SERIES: &str = "TRACING_LATENCY_MAX_SERIES";
+pub(crate) const MAX_MEMORY: &str = "TRACING_LATENCY_MAX_MEMORY";
+pub(crate) const PRECISION: &str = "TRACING_LATENCY_PRECISION";
+pub(crate) const PEAK: &str = "TRACING_LATENCY_PEAK";
+pub(crate) const SIGNALS: &str = "TRACING_LATENCY_SIGNALS";
+pub(crate) const CLOCK: &str = "TRACING_LATENCY_CLOCK";
+pub(crate) const GPU: &str = "TRACING_LATENCY_GPU";
+#[cfg(feature = "otlp")]
+pub(crate) const OTLP_METRICS: &str = "TRACING_LATENCY_OTLP_METRICS";
+pub(crate) const SPANS: &str = "TRACING_LATENCY_SPANS";

@@ -1,0 +1,21 @@
+use std::fmt::Debug;
+use std::time::Duration;
+
+use crate::{Loss, Snapshot};
+
+/// What export needs of its recorder.
+pub(crate) trait Host: Debug + Send + Sync {
+    /// The totals since the start or the last reset.
+    fn snapshot(&self) -> Snapshot;
+
+    /// Gives pending GPU samples this long to arrive.
+    fn wait_for_gpus(&self, patience: Duration);
+
+    fn lose(&self, loss: Loss, count: u64);
+
+    /// Whether this is a forked child, which has our locks but not our threads.
+    fn is_forked(&self) -> bool;
+
+    /// Whether nothing is left that could record.
+    fn is_orphaned(&self) -> bool;
+}

@@ -1,0 +1,187 @@
+//! What a diff says, in any format: the verdict, what failed, and a table of every check.
+
+use crate::analysis::diff::{Bound, Check, Comparison, Diff, Metric, Outcome, Side};
+use crate::report::document::{Block, Detail, Row, Section, Table, Value};
+use crate::report::loss_line;
+use crate::report::number::{self, counted, grouped};
+use crate::report::sections::work::figures;
+
+/// The most checks in a table: few enough for a terminal, and for a comment on a pull request.
+const MOST_ROWS: usize = 200;
+/// The most failures that get a sentence of their own.
+const MOST_SENTENCES: usize = 10;
+
+/// A page leads with the verdict. A terminal ends with it, since the end is what stays in view.
+pub(in crate::report) fn section(diff: &Diff, detail: Detail) -> Section {
+    let mut blocks = table(diff);
+    let at = if detail == Detail::Full { 0 } else { blocks.len() };
+    blocks.splice(at..at, findings(diff, detail));
+    Section { title: "Latency diff", blocks }
+}
+
+pub(super) fn checks(diff: &Diff) -> impl Iterator<Item = (&Comparison, &Check)> {
+    diff.spans.iter().flat_map(|span| span.checks.iter().map(move |check| (span, check)))
+}
+
+fn table(diff: &Diff) -> Vec<Block> {
+    let gated = !diff.limits.is_empty();
+    let row = |(span, check): (&Comparison, &Check)| {
+        let figure = |text: Option<String>| text.map_or(Value::Blank, Value::Figure);
+        let mut values = vec![
+            Value::Text(check.metric.to_string()),
+            figure(check.before.map(|before| amount(check.metric, before))),
+            figure(check.after.map(|after| amount(check.metric, after))),
+            figure(check.change.map(signed)),
+            figure(check.noise.map(|noise| format!("±{}", percent(noise)))),
+        ];
+        values.extend(gated.then(|| figure(check.bound.map(|b| bound(check.metric, b)))));
+        values.push(Value::Text(result(check)));
+        Row::new(span.title.clone(), values)
+    };
+    let mut headings = vec!["span", "metric", "before", "after", "change", "noise"];
+    headings.extend(gated.then_some("limit").into_iter().chain(["result"]));
+    let rows: Vec<_> = checks(diff).take(MOST_ROWS).map(row).collect();
+    let left_out = (checks(diff).count() - rows.len()) as u64;
+    let mut blocks = Vec::new();
+    blocks.extend((!rows.is_empty()).then(|| Block::Table(Table::new(headings, rows))));
+    blocks.extend((left_out > 0).then(|| {
+        Block::Footnote(format!("{} left out; JSON has everything", counted(left_out, "row")))
+    }));
+    let side = |side: &Side| counted(side.runs as u64, "run");
+    let noise = match (diff.before.runs, diff.after.runs) {
+        (1, 1) => "sampling alone; with more runs, their scatter counts too",
+        _ => "sampling or the scatter between runs, whichever is larger",
+    };
+    let (before, after) = (side(&diff.before), side(&diff.after));
+    blocks.push(Block::Footnote(format!("{before} before, {after} after. Noise is from {noise}.")));
+    blocks
+}
+
+fn findings(diff: &Diff, detail: Detail) -> Vec<Block> {
+    let failures = checks(diff).filter(|(_, check)| diff.overlap && check.fails());
+    let mut blocks: Vec<_> = failures.take(MOST_SENTENCES).map(failure).collect();
+    blocks.extend(too_few(diff));
+    for (when, side) in [("Before", &diff.before), ("After", &diff.after)] {
+        blocks.extend(loss_line(&side.all).map(|lost| Block::Warning(format!("{when}, {lost}"))));
+    }
+    let verdict = if diff.passed() { Block::Note } else { Block::Warning }(verdict(diff));
+    blocks.insert(if detail == Detail::Full { 0 } else { blocks.len() }, verdict);
+    blocks
+}
+
+/// The result in one line.
+pub(crate) fn verdict(diff: &Diff) -> String {
+    let gated = || checks(diff).filter(|(_, check)| check.bound.is_some());
+    let with = |outcome| gated().filter(|(_, check)| check.outcome == outcome).count() as u64;
+    let (all, unjudged) =
+        (gated().count() as u64, with(Outcome::TooFewSamples) + with(Outcome::New));
+    let failed = gated().filter(|(_, check)| check.fails()).count() as u64;
+    let mut verdict = match diff.spans.first() {
+        _ if !diff.overlap => return "FAIL: before and after have no span in common".into(),
+        _ if diff.limits.is_empty() => {
+            return "No limit was set. --fail-over p99=10% would make this a gate.".into();
+        }
+        Some(first) if failed > 0 => {
+            let others = diff.spans.iter().filter(|span| span.fails()).count() as u64 - 1;
+            let others = (others > 0).then(|| format!(" and {}", counted(others, "other span")));
+            let (failed, all) = (grouped(failed, ','), counted(all, "check"));
+            format!(
+                "FAIL: {failed} of {all} failed, in {}{}",
+                first.title,
+                others.unwrap_or_default()
+            )
+        }
+        _ if all == unjudged => return "PASS, but nothing could be judged".into(),
+        _ => format!("PASS: {} held", counted(all - unjudged, "check")),
+    };
+    for (count, what) in
+        [(with(Outcome::WithinNoise), "past the limit but within noise"), (unjudged, "not judged")]
+    {
+        verdict.extend((count > 0).then(|| format!("; {} {what}", grouped(count, ','))));
+    }
+    verdict
+}
+
+fn failure((span, check): (&Comparison, &Check)) -> Block {
+    let (title, metric) = (&span.title, check.metric);
+    let show = |value: Option<f64>| value.map(|value| amount(metric, value)).unwrap_or_default();
+    let limit = check.bound.map(|limit| bound(metric, limit)).unwrap_or_default();
+    let (before, after) = (show(check.before), show(check.after));
+    Block::Warning(match check.outcome {
+        Outcome::Vanished => format!(
+            "The {metric} of {title} has vanished: {} before, none after.",
+            counted(check.counts[0], "sample")
+        ),
+        Outcome::OverBudget => {
+            format!("The {metric} of {title} is {after}; its budget is {limit}.")
+        }
+        _ => format!(
+            "The {metric} of {title} went from {before} to {after} ({}); its limit is {limit}.",
+            check.change.map(signed).unwrap_or_default()
+        ),
+    })
+}
+
+/// For each metric that some span has too few samples for, how many it takes.
+fn too_few(diff: &Diff) -> Option<Block> {
+    let mut needs = Vec::new();
+    for (_, check) in checks(diff).filter(|(_, check)| check.outcome == Outcome::TooFewSamples) {
+        let need =
+            format!("{} needs {}", check.metric, grouped(check.metric.samples_needed(), ','));
+        if !needs.contains(&need) {
+            needs.push(need);
+        }
+    }
+    let note = format!("Too few samples are not judged: {} a side.", needs.join(", "));
+    (!needs.is_empty()).then_some(Block::Note(note))
+}
+
+fn result(check: &Check) -> String {
+    let fewest = match check.bound {
+        Some(Bound::Budget(_)) => check.counts[1],
+        _ => check.counts[0].min(check.counts[1]),
+    };
+    let words = match (check.outcome, check.bound.is_some()) {
+        (Outcome::Regressed, _) => "FAIL: regressed",
+        (Outcome::OverBudget, _) => "FAIL: budget",
+        (Outcome::Vanished, true) => "FAIL: vanished",
+        (Outcome::Vanished, false) => "vanished",
+        (Outcome::WithinNoise, _) => "ok: within noise",
+        (Outcome::TooFewSamples, _) => return format!("too few ({})", grouped(fewest, ',')),
+        (Outcome::Worse, true) => "ok: slower",
+        (Outcome::Worse, false) => "slower",
+        (Outcome::Better, true) => "ok: faster",
+        (Outcome::Better, false) => "faster",
+        (Outcome::New, _) => "new",
+        (Outcome::WithinBudget | Outcome::Unchanged, true) => "ok",
+        (Outcome::WithinBudget | Outcome::Unchanged, false) => "no change",
+    };
+    words.to_owned()
+}
+
+/// To three digits, so that a change of a few percent shows in the figures themselves.
+fn amount(metric: Metric, value: f64) -> String {
+    match metric {
+        Metric::Time(..) => number::precise_time(value as u64),
+        Metric::Throughput(unit) => figures::rate(value, unit),
+    }
+}
+
+fn bound(metric: Metric, bound: Bound) -> String {
+    match bound {
+        Bound::Change(fraction) => format!("{}%", (fraction * 1e8).round() / 1e6),
+        Bound::Budget(budget) => amount(metric, budget),
+    }
+}
+
+fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        small if small < 99.95 => format!("{small:.1}%"),
+        large if large < 1e6 => format!("{}%", grouped(large.round() as u64, ',')),
+        huge => format!("{huge:.0e}%"),
+    }
+}
+
+fn signed(fraction: f64) -> String {
+    format!("{}{}", if fraction < 0.0 { '-' } else { '+' }, percent(fraction.abs()))
+}
