@@ -1,9 +1,10 @@
 use libc::{SIGINT, SIGTERM};
 
-use crate::child::{completed, program, program_under};
+use crate::child::{completed, counts, program, program_under};
 
 tests! {
     with_the_programs_own_status,
+    with_no_free_descriptor,
     a_panic_fails_the_span_that_it_unwinds,
     threads_that_are_alive_are_included,
     threads_that_are_recording_do_not_hold_it_up,
@@ -33,6 +34,18 @@ fn with_the_programs_own_status() {
             assert_eq!((ended.status.code(), ended.tables()), (Some(code), vec![10]), "{way_out}");
         }
     }
+}
+
+fn with_no_free_descriptor() {
+    let start = |way_out: &str| program(&format!("init work:10 use_up_descriptors {way_out}"));
+    for way_out in ["", "lock_streams exit:0", &format!("raise:{SIGTERM} park")] {
+        assert_eq!(start(way_out).start().end().tables(), [10], "{way_out}");
+    }
+    assert_eq!(counts(&start("").set("OUTPUT", "stdout").run().stdout, "work"), [10]);
+
+    let to_a_file = start("").set("OUTPUT", "a.json").run();
+    assert!(to_a_file.only_warning().contains("Too many open files"), "{to_a_file:#?}");
+    assert_eq!(to_a_file.tables(), [10]);
 }
 
 fn a_panic_fails_the_span_that_it_unwinds() {

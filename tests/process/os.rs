@@ -135,6 +135,20 @@ pub fn limit_files_to(bytes: u64) {
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
 }
 
+/// Leaves the process unable to open or duplicate anything. What is open stays so.
+pub fn use_up_descriptors() {
+    let limit = libc::rlimit { rlim_cur: 64, rlim_max: 64 };
+    // SAFETY: the pointer is to a local.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+    let refusal = loop {
+        match File::open("/dev/null") {
+            Ok(file) => std::mem::forget(file),
+            Err(error) => break error,
+        }
+    };
+    assert_eq!(refusal.raw_os_error(), Some(libc::EMFILE));
+}
+
 /// Makes reading the CPU counter fatal to this thread. False where that cannot be done.
 pub fn forbid_the_counter() -> bool {
     // SAFETY: this takes no pointer.

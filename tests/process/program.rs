@@ -72,6 +72,7 @@ pub fn run(steps: &str) -> ExitCode {
             "die_on_broken_pipes" => os::die_on_broken_pipes(),
             "give_up_root" => os::give_up_root(),
             "fill_disk_after" => os::limit_files_to(std::fs::metadata(word).unwrap().len() + 10),
+            "use_up_descriptors" => os::use_up_descriptors(),
             "forbid_counter" => println!("forbidden: {}", os::forbid_the_counter()),
 
             "return" => return ExitCode::from(number() as u8),
