@@ -6,6 +6,7 @@ use std::path::Path;
 
 pub use crate::analysis::Hidden;
 pub use crate::analysis::diff::{Diff, Limit};
+pub use crate::analysis::merger::Merger;
 pub use crate::analysis::select::{Order, Pattern, select};
 use crate::report::{self, Options, number};
 use crate::{Error, Format, Peak, Roof, Snapshot, config, export};

@@ -4,6 +4,8 @@ pub(crate) mod blocking;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
 mod hidden;
+#[cfg(feature = "cli")]
+pub(crate) mod merger;
 pub(crate) mod own_cost;
 #[cfg(feature = "cli")]
 pub(crate) mod select;

@@ -1,4 +1,6 @@
-use tracing_latency::Snapshot;
+use std::time::Duration;
+
+use tracing_latency::{Recorder, Snapshot};
 
 use crate::stage::{Stage, recorder, run_of, spread};
 
@@ -24,6 +26,23 @@ fn merged_runs_report_as_one_run_of_all_their_samples() {
         assert_eq!(stage.run(&format!("report {files} -f csv")).exits(0), expected, "{files}");
     }
     assert!(stage.run("report all.json -f md").exits(0).contains("Recorded by 3 processes"));
+}
+
+#[test]
+fn files_with_new_names_and_labels_merge_as_they_would_in_turn() {
+    let (stage, mut in_turn) = (Stage::new(), Snapshot::default());
+    for file in 0..200 {
+        let recorder = Recorder::builder().group_by(["route"]).build().unwrap();
+        let (route, time) = (format!("/{}", file * 7 % 150), Duration::from_micros(file));
+        let _default = tracing::dispatcher::set_default(&recorder.dispatch());
+        drop(tracing::info_span!("request", route));
+        recorder.record(&format!("job {}", file * 11 % 90), time);
+        let _open = tracing_latency::timer!(recorder, "open");
+        let snapshot = recorder.snapshot();
+        stage.save(&format!("runs/{file:03}.json"), &snapshot);
+        in_turn.merge(&snapshot);
+    }
+    assert_eq!(Snapshot::from_json(stage.run("merge runs -o -").exits(0)).unwrap(), in_turn);
 }
 
 #[test]

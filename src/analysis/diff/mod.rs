@@ -17,6 +17,7 @@ pub use limit::Limit;
 pub(crate) use metric::{Metric, Statistic};
 use noise::Runs;
 
+use crate::analysis::merger::Merger;
 use crate::snapshot::{Measure, Unit};
 use crate::{Snapshot, Summary};
 
@@ -105,9 +106,9 @@ impl Diff {
 
 impl Side {
     fn new(runs: &[Snapshot]) -> Self {
-        let mut all = Snapshot::default();
-        runs.iter().for_each(|run| all.merge(run));
-        Self { runs: runs.len(), all }
+        let mut merger = Merger::default();
+        runs.iter().for_each(|run| merger.add(run.clone()));
+        Self { runs: runs.len(), all: merger.finish() }
     }
 }
 

@@ -1,12 +1,12 @@
 //! Snapshot files, read within stated limits.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tracing_latency::__cli::Origin;
+use tracing_latency::__cli::{Merger, Origin};
 use tracing_latency::Snapshot;
 
 use crate::bad_input::BadInput;
@@ -133,14 +133,11 @@ fn refuse_a_part_beside_its_whole(
     Err(BadInput::in_file(whole.file, cause))
 }
 
-/// All the files' samples, in no more memory than the result and one file take.
+/// All the files' samples. Memory follows the size of the result, not the number of files.
 pub fn merged(files: &[PathBuf], output: Option<&Output>) -> Result<Snapshot, BadInput> {
-    let mut all: Option<Snapshot> = None;
-    read_each(files, output, |snapshot| match &mut all {
-        Some(all) => all.merge(&snapshot),
-        None => all = Some(snapshot),
-    })?;
-    Ok(all.unwrap_or_default())
+    let mut merger = Merger::default();
+    read_each(files, output, |snapshot| merger.add(snapshot))?;
+    Ok(merger.finish())
 }
 
 #[derive(Clone, Copy)]
@@ -150,20 +147,68 @@ struct Input<'a> {
     processes: usize,
 }
 
-/// For each process, the stretches of time that have been read, and from which file.
+/// What has been read of each process, by its id.
 #[derive(Default)]
-struct Seen<'a>(HashMap<String, Vec<(Range<u64>, Input<'a>)>>);
+struct Seen<'a>(HashMap<String, Stretches<'a>>);
 
 impl<'a> Seen<'a> {
     /// Returns an earlier file that overlaps this one, if there is any.
     fn add(&mut self, input: Input<'a>, Origin { processes, time }: Origin) -> Option<Input<'a>> {
         let mut earlier = None;
         for process in processes {
-            let stretches = self.0.entry(process.id).or_default();
-            let overlap = stretches.iter().find(|(t, _)| t.start < time.end && time.start < t.end);
-            earlier = earlier.or(overlap.map(|&(_, input)| input));
-            stretches.push((time.clone(), input));
+            earlier = earlier.or(self.0.entry(process.id).or_default().add(input, &time));
         }
         earlier
+    }
+}
+
+/// The stretches of one process's time that have been read.
+#[derive(Default)]
+struct Stretches<'a> {
+    /// Each with its file, in the order of reading.
+    read: Vec<(Range<u64>, Input<'a>)>,
+    /// Their starts and ends, with those that overlap joined. It spares a search of `read` for
+    /// each of thousands of intervals that overlap nothing.
+    covered: BTreeSet<(u64, u64)>,
+}
+
+impl<'a> Stretches<'a> {
+    /// Returns the first file that overlaps `time`, if there is any.
+    fn add(&mut self, input: Input<'a>, time: &Range<u64>) -> Option<Input<'a>> {
+        let (mut start, mut end) = (time.start, time.end.max(time.start));
+        let mut may_overlap = false;
+        while let Some(&before) = self.covered.range(..(end, 0)).next_back()
+            && start < before.1
+        {
+            self.covered.remove(&before);
+            (start, end, may_overlap) = (start.min(before.0), end.max(before.1), true);
+        }
+        self.covered.insert((start, end));
+
+        let search = || self.read.iter().find(|(t, _)| t.start < time.end && time.start < t.end);
+        let earlier = may_overlap.then(search).flatten().map(|&(_, input)| input);
+        self.read.push((time.clone(), input));
+        earlier
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_overlap_is_found_among_any_four_stretches() {
+        // Empty and backward ones too, which a step of the time of day can leave in a file.
+        let all: Vec<_> = (0..16).map(|n| n / 4..n % 4).collect();
+        for choice in 0..all.len().pow(4) {
+            let times = [0, 1, 2, 3].map(|at| &all[choice / all.len().pow(at) % all.len()]);
+            let mut stretches = Stretches::default();
+            for (at, time) in times.iter().enumerate() {
+                let found = stretches.add(Input { file: Path::new(""), processes: at }, time);
+                let first =
+                    times[..at].iter().position(|t| t.start < time.end && time.start < t.end);
+                assert_eq!(found.map(|input| input.processes), first, "{times:?}");
+            }
+        }
     }
 }
