@@ -5,9 +5,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant, SystemTime};
-
-use crate::hint::rarely;
+use std::time::{Duration, SystemTime};
 
 /// Which clock a recorder reads.
 #[derive(Debug, Clone, Default)]
@@ -39,7 +37,14 @@ pub enum Clock {
 /// # Ok::<(), tracing_latency::Error>(())
 /// ```
 #[derive(Debug, Clone, Default)]
-pub struct ManualClock(Arc<AtomicU64>);
+pub struct ManualClock(Arc<ManualTime>);
+
+/// Relaxed: a test that moves its clock on one thread and reads it on another orders the two.
+#[derive(Debug, Default)]
+struct ManualTime {
+    advanced_ns: AtomicU64,
+    rewound_ns: AtomicU64,
+}
 
 impl ManualClock {
     /// A clock that stands still.
@@ -49,18 +54,21 @@ impl ManualClock {
 
     /// Moves time forward.
     pub fn advance(&self, by: Duration) {
-        self.0.fetch_add(by.as_nanos() as u64, Relaxed);
+        self.0.advanced_ns.fetch_add(by.as_nanos() as u64, Relaxed);
     }
 
-    /// Moves time back, as a faulty counter does.
+    /// Moves the readings back, as a faulty counter does. Uptime and the time of day stay.
     #[doc(hidden)]
     pub fn rewind(&self, by: Duration) {
-        self.0.fetch_sub(by.as_nanos() as u64, Relaxed);
+        self.0.rewound_ns.fetch_add(by.as_nanos() as u64, Relaxed);
     }
 
-    #[inline(always)]
+    fn true_ns(&self) -> u64 {
+        self.0.advanced_ns.load(Relaxed)
+    }
+
     fn ticks(&self) -> u64 {
-        ORIGIN.wrapping_add(self.0.load(Relaxed))
+        ORIGIN.wrapping_add(self.true_ns()).wrapping_sub(self.0.rewound_ns.load(Relaxed))
     }
 }
 
@@ -76,88 +84,71 @@ const ORIGIN: u64 = 1 << 56;
 /// Nanoseconds per tick are a fixed-point number with this many bits of fraction.
 const FRACTION: u32 = 32;
 
-/// A running clock. It reads ticks, which become nanoseconds only as differences.
+/// A recorder's clock. It reads ticks, which become nanoseconds only as differences.
 #[derive(Debug)]
-pub(crate) struct Ticker {
-    source: Source,
+pub(crate) struct TickClock {
+    source: TickSource,
     scale: u64,
-    most_short_ticks: u64,
 }
 
 #[derive(Debug)]
 #[repr(u8)]
-enum Source {
+enum TickSource {
     Counter,
-    Os(Instant),
+    Os,
     Manual(ManualClock),
 }
 
-/// One instant, as ticks and as a time of day.
+/// One instant, by three clocks.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Moment {
     pub(crate) ticks: u64,
-    pub(crate) unix_us: u64,
+    /// By the OS's monotonic clock, which goes on when a suspend sets the counter back.
+    steady_ns: u64,
+    unix_ns: u64,
 }
 
-impl Ticker {
-    fn new(source: Source, scale: u64) -> Self {
-        Self { source, scale, most_short_ticks: u64::MAX / scale.max(2) }
+impl Moment {
+    pub(crate) fn ns_since(self, earlier: Self) -> u64 {
+        self.steady_ns.saturating_sub(earlier.steady_ns)
     }
 
+    pub(crate) fn unix_us(self) -> u64 {
+        self.unix_ns / 1000
+    }
+}
+
+impl TickClock {
     /// Starts the clock. The first use of the counter in a process calibrates it, in 1 ms.
     pub(crate) fn start(clock: &Clock) -> Self {
         static COUNTER_SCALE: OnceLock<Option<u64>> = OnceLock::new();
-        let nanoseconds = |source| Self::new(source, 1 << FRACTION);
-        let counter = match clock {
-            Clock::Manual(clock) => return nanoseconds(Source::Manual(clock.clone())),
+        let nanoseconds = |source| Self { source, scale: 1 << FRACTION };
+        let use_counter = match clock {
+            Clock::Manual(clock) => return nanoseconds(TickSource::Manual(clock.clone())),
             Clock::Auto => kernel_trusts_counter(std::fs::read_to_string(CLOCKSOURCE).ok()),
             Clock::Counter => true,
             Clock::Os => false,
         };
-        match counter.then(|| *COUNTER_SCALE.get_or_init(calibrate)).flatten() {
-            Some(scale) => Self::new(Source::Counter, scale),
-            None => nanoseconds(Source::Os(Instant::now())),
+        let scale = || *COUNTER_SCALE.get_or_init(|| calibrate(counter, os::unadjusted_ns));
+        match use_counter.then(scale).flatten() {
+            Some(scale) => Self { source: TickSource::Counter, scale },
+            None => nanoseconds(TickSource::Os),
         }
     }
 
     #[inline(always)]
     pub(crate) fn now(&self) -> u64 {
         match self.source {
-            Source::Counter => counter(),
+            TickSource::Counter => counter(),
             _ => self.now_without_counter(),
         }
     }
 
-    /// [`Self::now`], if that takes no call. A manual clock is read so that tests take the same
-    /// short cuts as programs.
-    #[inline(always)]
-    pub(crate) fn now_inline(&self) -> Option<u64> {
-        if let Source::Counter = self.source {
-            return Some(counter());
-        }
-        rarely();
-        if let Source::Manual(clock) = &self.source { Some(clock.ticks()) } else { None }
-    }
-
-    /// [`Self::ns`] for up to four seconds, which one narrow multiplication covers. A difference
-    /// that has wrapped below zero is far beyond that.
-    #[inline(always)]
-    pub(crate) fn short_ns(&self, ticks: u64) -> Option<u64> {
-        (ticks <= self.most_short_ticks).then(|| ticks.wrapping_mul(self.scale) >> FRACTION)
-    }
-
-    /// The fewest ticks that come to `ns`.
-    pub(crate) fn ticks(&self, ns: u32) -> u64 {
-        (u64::from(ns) << FRACTION).div_ceil(self.scale)
-    }
-
-    #[cold]
     #[inline(never)]
     fn now_without_counter(&self) -> u64 {
         match &self.source {
-            Source::Counter => counter(),
-            Source::Os(start) => ORIGIN + start.elapsed().as_nanos() as u64,
-            Source::Manual(clock) => clock.ticks(),
+            TickSource::Manual(clock) => clock.ticks(),
+            _ => ORIGIN + os::steady_ns(),
         }
     }
 
@@ -168,11 +159,21 @@ impl Ticker {
 
     pub(crate) fn moment(&self) -> Moment {
         let ticks = self.now();
-        let unix_us = match self.source {
-            Source::Manual(_) => ticks.saturating_sub(ORIGIN) / 1000,
-            _ => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
+        let (steady_ns, unix_ns) = match &self.source {
+            TickSource::Manual(clock) => (clock.true_ns(), clock.true_ns()),
+            _ => {
+                let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+                (os::steady_ns(), since_1970.as_nanos() as u64)
+            }
         };
-        Moment { ticks, unix_us }
+        Moment { ticks, steady_ns, unix_ns }
+    }
+
+    /// Whether the ticks have gone back since `earlier`, even if they have passed it again.
+    pub(crate) fn fell_behind(&self, earlier: Moment) -> bool {
+        // The ticks are read first in a moment and last here, so being preempted only adds to them.
+        let truth = self.moment().ns_since(earlier);
+        self.now().checked_sub(earlier.ticks).is_none_or(|ticks| self.ns(ticks) + 1000 < truth / 2)
     }
 
     /// About what timing a span adds to it and to the calls around it. `None` for a manual clock.
@@ -182,7 +183,7 @@ impl Ticker {
     pub(crate) fn span_cost_ns(&self) -> Option<u64> {
         /// About how many readings take as long as an empty span.
         const READINGS_PER_SPAN: u64 = if cfg!(debug_assertions) { 128 } else { 8 };
-        if let Source::Manual(_) = self.source {
+        if let TickSource::Manual(_) = self.source {
             return None;
         }
         let one_try = |_| {
@@ -195,7 +196,45 @@ impl Ticker {
 
     /// The time of day of an earlier reading.
     pub(crate) fn unix_us(&self, ticks: u64, now: Moment) -> u64 {
-        now.unix_us.saturating_sub(self.ns(now.ticks.saturating_sub(ticks)) / 1000)
+        now.unix_ns.saturating_sub(self.ns(now.ticks.saturating_sub(ticks))) / 1000
+    }
+}
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod os {
+    /// What `Instant` reads, without the arithmetic that makes it a `Duration`.
+    #[inline(always)]
+    pub(super) fn steady_ns() -> u64 {
+        read(libc::CLOCK_MONOTONIC)
+    }
+
+    /// The same before NTP's corrections, which can speed it up by 8% for a while.
+    pub(super) fn unadjusted_ns() -> u64 {
+        read(libc::CLOCK_MONOTONIC_RAW)
+    }
+
+    #[inline(always)]
+    fn read(clock: libc::clockid_t) -> u64 {
+        // SAFETY: a zeroed `timespec` is valid, and the pointer is to a local.
+        let time = unsafe {
+            let mut time = std::mem::zeroed();
+            libc::clock_gettime(clock, &mut time);
+            time
+        };
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+mod os {
+    use std::sync::LazyLock;
+    use std::time::Instant;
+
+    pub(super) use self::steady_ns as unadjusted_ns;
+
+    pub(super) fn steady_ns() -> u64 {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        START.elapsed().as_nanos() as u64 + 1
     }
 }
 
@@ -226,28 +265,26 @@ fn counter() -> u64 {
     0
 }
 
-/// Nanoseconds per tick against the OS clock, or `None` if the counter does not run.
-fn calibrate() -> Option<u64> {
+/// Nanoseconds per tick of `counter`, or `None` if it does not run.
+fn calibrate(counter: impl Fn() -> u64, reference_ns: impl Fn() -> u64) -> Option<u64> {
     /// Long enough to tell the rate to about one part in 50,000, and to see a 24 MHz counter well.
-    const SPAN: Duration = Duration::from_millis(1);
+    const SPAN_NS: u64 = 1_000_000;
 
     // Of several tries the tightest is kept, so that being preempted in one does no harm.
     let read_both = || {
-        let tries = (0..16).map(|_| (counter(), Instant::now(), counter()));
-        let (before, time, after) = tries.min_by_key(|(a, _, b)| b.wrapping_sub(*a))?;
-        Some((before.midpoint(after), time))
+        let tries = (0..16).map(|_| (counter(), reference_ns(), counter()));
+        let (before, ns, after) = tries.min_by_key(|(a, _, b)| b.wrapping_sub(*a))?;
+        // A sandbox that refuses the clock leaves it at 0, and the wait below would never end.
+        (ns != 0).then_some((before.midpoint(after), ns))
     };
-    let (first_ticks, first_time) = read_both()?;
-    while first_time.elapsed() < SPAN {
+    let (first_ticks, first_ns) = read_both()?;
+    while reference_ns() - first_ns < SPAN_NS {
         std::hint::spin_loop();
     }
-    let (last_ticks, last_time) = read_both()?;
+    let (last_ticks, last_ns) = read_both()?;
     let ticks = u128::from(last_ticks.checked_sub(first_ticks)?);
-    ((last_time - first_time).as_nanos() << FRACTION)
-        .checked_div(ticks)?
-        .try_into()
-        .ok()
-        .filter(|&scale| scale != 0)
+    let scale = (u128::from(last_ns - first_ns) << FRACTION).checked_div(ticks)?;
+    scale.try_into().ok().filter(|&scale| scale != 0)
 }
 
 #[cfg(test)]
@@ -263,13 +300,22 @@ mod tests {
     }
 
     #[test]
-    fn the_counter_agrees_with_the_os_clock() {
-        let clock = Ticker::start(&Clock::Auto);
+    fn the_counter_agrees_with_the_clock_that_ntp_leaves_alone() {
+        let clock = TickClock::start(&Clock::Counter);
         // The OS readings bracket ours from both sides, so a slow machine only widens the bounds.
-        let (outer, start, inner) = (Instant::now(), clock.now(), Instant::now());
+        let (outer, start, inner) = (os::unadjusted_ns(), clock.now(), os::unadjusted_ns());
         std::thread::sleep(Duration::from_millis(20));
-        let (least, end, most) = (inner.elapsed(), clock.now(), outer.elapsed());
-        let measured = Duration::from_nanos(clock.ns(end - start));
-        assert!(least.mul_f64(0.999) <= measured && measured <= most.mul_f64(1.001));
+        let (least, end, most) =
+            (os::unadjusted_ns() - inner, clock.now(), os::unadjusted_ns() - outer);
+        assert!((least - least / 1000..=most + most / 1000).contains(&clock.ns(end - start)));
+    }
+
+    #[test]
+    fn calibration_takes_the_rate_of_its_reference_and_needs_both_clocks_to_run() {
+        let time = std::cell::Cell::new(0);
+        let reference_ns = || time.replace(time.get() + 25) + 25;
+        assert_eq!(calibrate(|| 4 * time.get(), reference_ns), Some(1 << (FRACTION - 2)));
+        assert_eq!(calibrate(|| 7, reference_ns), None);
+        assert_eq!(calibrate(reference_ns, || 0), None);
     }
 }

@@ -78,7 +78,6 @@ mod error;
 mod export;
 #[cfg(feature = "cuda")]
 mod gpu;
-mod hint;
 mod histogram;
 mod instrument;
 mod record;
@@ -86,6 +85,7 @@ mod recorder;
 mod report;
 mod snapshot;
 mod sync;
+mod track;
 
 pub use analysis::{CallTree, Node, work};
 pub use clock::{Clock, ManualClock};
@@ -101,17 +101,15 @@ pub use error::Error;
 #[cfg(feature = "cuda")]
 pub use gpu::{GpuBinding, GpuScope, GpuTimer};
 pub use histogram::Distribution;
+pub use instrument::{LatencyLayer, Sample, Scope, Timer};
+pub use record::Work;
 #[doc(hidden)]
-pub use instrument::Site as __Site;
-pub use instrument::{LatencyLayer, Sample, Scope, Timer, Work};
+pub use recorder::Site as __Site;
 pub use recorder::{Builder, GpuThreshold, Recorder, init, layer};
 pub use report::Format;
 pub use snapshot::{
     Call, Device, DeviceMemory, Direction, Loss, Losses, Peak, Roof, Series, Snapshot, Summary,
 };
-
-// The settings must accept no more labels than a series can hold.
-const _: () = assert!(config::values::MAX_LABELS <= record::MAX_LABELS);
 
 /// Has `cargo test` run the Rust snippets of the manual.
 #[cfg(doctest)]

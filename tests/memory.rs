@@ -107,7 +107,6 @@ fn a_warm_path_never_allocates_however_long_it_runs() {
 fn short_calls_keep_within_the_budget_too() {
     const BUDGET: usize = 1_000_000;
     let rig = Rig::new(Way::Subscriber, builder().max_memory(BUDGET));
-    // A count for each of these times would take 1.1 MB, with the rest of each name's tally.
     let (bytes, _) = measure(|| {
         for (ns, name) in (0..1024).step_by(64).flat_map(|ns| (0..100).map(move |n| (ns, n))) {
             rig.recorder.record(&name.to_string(), Duration::from_nanos(ns));
@@ -123,12 +122,13 @@ fn memory_follows_the_threads_alive_at_once() {
         let work = || {
             scope!(rig.recorder, "work");
         };
-        let (first_four, _) = measure(|| together(rig, 4, work));
+        // Enough for the series to have its full list of recent calls.
+        let (first_400, _) = measure(|| (0..100).for_each(|_| together(rig, 4, work)));
         let (next_400, _) = measure(|| (0..100).for_each(|_| together(rig, 4, work)));
         // Starting a thread frees a little before that thread has its account.
         let (unseen, _) = measure(|| (0..100).for_each(|_| together(rig, 4, || ())));
-        assert!(next_400 - unseen < first_four / 20, "{first_four}, {next_400} less {unseen}");
-        assert_eq!(rig.get("work").completed(), 404);
+        assert!(next_400 - unseen < 400, "{first_400}, {next_400} less {unseen}");
+        assert_eq!(rig.get("work").completed(), 800);
     });
 }
 
@@ -151,9 +151,10 @@ fn values_and_names_past_their_caps_take_no_memory() {
             drop(info_span!("get", user));
             rig.recorder.record(&user.to_string(), rig::ms(1));
         };
-        (100_000..100_200).for_each(call);
-        assert_eq!(measure(|| (100_200..110_000).for_each(call)).0, 0);
-        assert_eq!(rig.get("get").completed(), 10_000);
+        // Enough for the overflow series to become hot.
+        (100_000..105_000).for_each(call);
+        assert_eq!(measure(|| (105_000..115_000).for_each(call)).0, 0);
+        assert_eq!(rig.get("get").completed(), 15_000);
     });
 }
 

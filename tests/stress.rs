@@ -129,12 +129,3 @@ fn a_hundred_million_spans_are_each_counted_once() {
         resets_leave_later_counts_exact(way, 2_000_000);
     }
 }
-
-#[test]
-#[cfg_attr(debug_assertions, ignore = "needs a release build")]
-fn a_bucket_whose_count_fills_stays_exact() {
-    let (rig, count) = (Rig::new(Way::Subscriber, builder()), (1 << 24) + 10);
-    let sample = Duration::from_nanos(1_000_001);
-    (0..count).for_each(|_| rig.recorder.record("same", sample));
-    assert_eq!(rig.totals("same"), (count.into(), sample * count, ms(0)));
-}

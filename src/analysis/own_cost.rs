@@ -1,7 +1,7 @@
 //! Which times are too short to trust, because timing them took a good part of them.
 
 use crate::histogram::Geometry;
-use crate::snapshot::{Name, Path};
+use crate::snapshot::{Name, descendants};
 use crate::{Distribution, Snapshot};
 
 /// A time is trusted from this many times our cost.
@@ -46,7 +46,7 @@ impl Snapshot {
             let calls: f64 = path.cells.iter().map(|cell| cell.completed() as f64).sum();
             // Children cost a typical call no more than the time that it spent in them. They may
             // be in a few large calls, in one that is still open, or have outlived their parent.
-            let most = self.typical_time_in(&children[index], path).unwrap_or(0.0);
+            let most = self.typical_time_below(&children, index).unwrap_or(0.0);
             let nested = f64::min(below[index] / calls.max(1.0), most);
             let call_ns = self.call_cost_ns(&self.names[path.name]);
             costs[index] = OwnCost { call_ns, nested_ns: nested as u64 };
@@ -57,14 +57,14 @@ impl Snapshot {
         costs
     }
 
-    /// How long a call of `path` in the band of its median spends in `children`.
-    fn typical_time_in(&self, children: &[usize], path: &Path) -> Option<f64> {
-        children.first()?;
-        let band = Geometry::BANDS.index(path.total().wall().percentile_ns(50.0)?);
-        let times = path.bands.get(&band)?;
-        let shares = children.iter().filter_map(|&child| self.paths[child].share_ns.get(&band));
-        let inside: f64 = shares.chain([&times.folded_ns]).map(|&ns| ns as f64).sum();
-        Some(inside / times.calls.max(1) as f64)
+    /// How long a call of a path in the band of its median spends in other calls.
+    fn typical_time_below(&self, children: &[Vec<usize>], path: usize) -> Option<f64> {
+        children[path].first()?;
+        let band = Geometry::BANDS.index(self.paths[path].wall().percentile_ns(50.0)?);
+        let own = self.paths[path].part(0, band);
+        let below = descendants(children, path).into_iter().skip(1);
+        let below = below.map(|(at, level)| self.paths[at].part(level, band).total_ns() as f64);
+        Some((below.sum::<f64>() + own.untracked_ns as f64) / own.calls.max(1) as f64)
     }
 
     fn call_cost_ns(&self, name: &Name) -> u64 {

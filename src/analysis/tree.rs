@@ -79,17 +79,6 @@ impl Snapshot {
         tree
     }
 
-    /// For each path, the indexes of its children.
-    pub(crate) fn children_by_path(&self) -> Vec<Vec<usize>> {
-        let mut children = vec![Vec::new(); self.paths.len()];
-        for (index, path) in self.paths.iter().enumerate() {
-            if let Some(parent) = path.place.parent() {
-                children[parent].push(index);
-            }
-        }
-        children
-    }
-
     /// The paths with samples, one path of each name that is only open, and their ancestors.
     fn paths_to_show(&self) -> Vec<bool> {
         let mut shown = vec![false; self.paths.len()];

@@ -4,11 +4,14 @@ pub(crate) mod file;
 mod log;
 #[cfg(feature = "otlp")]
 pub(crate) mod otlp;
+mod pacing;
 mod terminal;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 
+use self::pacing::Pacing;
 use self::terminal::Stream;
 pub(crate) use self::terminal::warn;
 use crate::config::{Destination, Output, Settings};
@@ -18,8 +21,8 @@ use crate::{Format, Snapshot};
 /// What there is to report at the end of an interval.
 #[derive(Debug)]
 pub(crate) struct Reports {
-    /// Since the start or the last reset.
-    pub(crate) total: Snapshot,
+    /// Since the start or the last reset. `None` if no output needs it this time.
+    pub(crate) total: Option<Snapshot>,
     pub(crate) interval: Snapshot,
     /// Whether this may be the last report, so that the terminal and the log show the total too.
     pub(crate) sums_up: bool,
@@ -27,7 +30,7 @@ pub(crate) struct Reports {
 
 impl Reports {
     fn for_a_stream(&self) -> &Snapshot {
-        if self.sums_up { &self.total } else { &self.interval }
+        self.total.as_ref().filter(|_| self.sums_up).unwrap_or(&self.interval)
     }
 }
 
@@ -38,18 +41,26 @@ pub(crate) struct Exporter {
     /// OTLP has threads of its own, and no output waits for them.
     beside_otlp: bool,
     said_what_was_lost: bool,
+    pacing: Pacing,
 }
 
 #[derive(Debug)]
 struct Sink {
     output: Output,
     written: bool,
+    /// Whether the last try failed.
+    failed: bool,
     warned: bool,
 }
 
 impl Exporter {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let sink = |output: &Output| Sink { output: output.clone(), written: false, warned: false };
+        let sink = |output: &Output| Sink {
+            output: output.clone(),
+            written: false,
+            failed: false,
+            warned: false,
+        };
         let mut sinks: Vec<_> = settings.outputs.iter().map(sink).collect();
         // What blocks for ever takes the rest with it. A stream can, and the log needs only a lock
         // that the exiting thread holds.
@@ -63,7 +74,17 @@ impl Exporter {
             percentiles: settings.percentiles.clone(),
             beside_otlp: settings.sends_otlp(),
             said_what_was_lost: false,
+            pacing: Pacing::default(),
         }
+    }
+
+    /// Gives a test of whether the next interval's outputs need the totals too. A flush always
+    /// rewrites its files.
+    pub(crate) fn needs_total(&self, is_flush: bool) -> impl Fn(&Snapshot) -> bool {
+        let files = || self.sinks.iter().filter_map(|sink| Some((sink, sink.file_of_totals()?)));
+        let is_owed = is_flush || files().any(|(sink, path)| sink.failed || !path.exists());
+        let has_files = files().next().is_some();
+        move |interval| has_files && (is_owed || self.pacing.is_due(interval))
     }
 
     /// Writes every output, and returns those that failed with the reason.
@@ -80,6 +101,7 @@ impl Exporter {
             // The log runs the program's code, whose panic must not end all later reports.
             let write = AssertUnwindSafe(|| sink.write(reports, &options, has_logger));
             let written = catch_unwind(write).unwrap_or(Err(io::Error::other("it panicked")));
+            sink.failed = written.is_err();
             let Err(error) = written else {
                 sink.written = true;
                 continue;
@@ -94,6 +116,8 @@ impl Exporter {
             failures.push((sink.output.to_string(), error.to_string()));
         }
         warnings.iter().for_each(warn);
+        self.pacing.note(&reports.interval, reports.total.as_ref());
+        let fullest = reports.total.as_ref().unwrap_or(&reports.interval);
 
         let has = |output: &Output| self.sinks.iter().any(|sink| sink.output == *output);
         if !failures.is_empty() && !has(&Output::default()) {
@@ -101,8 +125,8 @@ impl Exporter {
             let _ = Stream::Stderr.report(reports.for_a_stream(), Format::Text, &options);
         } else if !self.sinks.iter().any(Sink::shows_losses)
             // Open spans and pending GPU samples are no news until the end.
-            && (reports.sums_up || !(self.said_what_was_lost || reports.total.losses.is_empty()))
-            && let Some(lost) = report::status_if_notable(&reports.total, &options)
+            && (reports.sums_up || !(self.said_what_was_lost || fullest.losses.is_empty()))
+            && let Some(lost) = report::status_if_notable(fullest, &options)
         {
             self.said_what_was_lost = true;
             warn(lost);
@@ -122,9 +146,10 @@ impl Sink {
         let rotated_away = || matches!(destination, Destination::File(path) if !path.exists());
         let continued = appends && self.written && !rotated_away();
         let options = Options { continued, ..options.clone() };
-        let snapshot = match destination {
+        let snapshot = match (destination, &reports.total) {
             _ if appends => &reports.interval,
-            Destination::File(_) => &reports.total,
+            (Destination::File(_), Some(total)) => total,
+            (Destination::File(_), None) => return Ok(()),
             _ => reports.for_a_stream(),
         };
         match destination {
@@ -139,6 +164,15 @@ impl Sink {
                     file::replace(path, write)
                 }
             }
+        }
+    }
+
+    fn file_of_totals(&self) -> Option<&Path> {
+        match &self.output {
+            Output::Report(format, Destination::File(path)) if *format != Format::Hlog => {
+                Some(path)
+            }
+            _ => None,
         }
     }
 

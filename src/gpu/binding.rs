@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use super::Sample;
 use super::pool::Pair;
-use super::timer::Lane;
+use super::sample::PendingSample;
+use super::stream::TimedStream;
 use crate::Loss;
-use crate::instrument::Engine;
+use crate::track::{Handle, Tracker};
 
 /// The guard of [`GpuTimer::bind`](crate::GpuTimer::bind). It stays on its thread.
 ///
@@ -26,9 +26,9 @@ pub struct GpuBinding {
 
 #[derive(Debug)]
 struct Bound {
-    lane: Arc<Lane>,
-    /// The spans whose start is marked, each by a number that its engine never reuses.
-    entered: RefCell<Vec<(u64, Pair)>>,
+    stream: Arc<TimedStream>,
+    /// The spans whose start is marked.
+    entered: RefCell<Vec<(Handle, Pair)>>,
 }
 
 thread_local! {
@@ -37,8 +37,8 @@ thread_local! {
 }
 
 impl GpuBinding {
-    pub(super) fn new(lane: Option<Arc<Lane>>) -> Self {
-        let bound = lane.map(|lane| Rc::new(Bound { lane, entered: RefCell::default() }));
+    pub(super) fn new(stream: Option<Arc<TimedStream>>) -> Self {
+        let bound = stream.map(|stream| Rc::new(Bound { stream, entered: RefCell::default() }));
         if let Some(bound) = &bound {
             // On a thread that is ending, its spans are counted as unbound.
             let _ = BOUND.try_with(|all| {
@@ -53,43 +53,41 @@ impl GpuBinding {
 
 impl Drop for Bound {
     fn drop(&mut self) {
-        self.entered.take().into_iter().for_each(|(_, pair)| self.lane.abandon(pair));
+        self.entered.take().into_iter().for_each(|(_, pair)| self.stream.abandon(pair));
     }
 }
 
-/// Offers this thread's bindings for `engine` to `take`, newest first, until it takes one.
-fn find<T>(engine: &Engine, mut take: impl FnMut(Rc<Bound>) -> Option<T>) -> Option<T> {
+/// Offers this thread's bindings for `tracker` to `take`, newest first, until it takes one.
+fn find<T>(tracker: &Tracker, mut take: impl FnMut(Rc<Bound>) -> Option<T>) -> Option<T> {
     let found = BOUND.try_with(|all| {
         let all = all.try_borrow().ok()?;
         let live = all.iter().rev().filter_map(Weak::upgrade);
-        live.filter(|bound| bound.lane.records_into(engine)).find_map(&mut take)
+        live.filter(|bound| std::ptr::eq(bound.stream.tracker(), tracker)).find_map(&mut take)
     });
     found.ok().flatten()
 }
 
-/// Marks the start of an outermost entry. `is_open` says whether a span has yet to close.
-///
-/// False if no timer is bound, so that host time is all that the entry is meant to have.
-pub(crate) fn span_entered(engine: &Engine, span: u64, is_open: impl Fn(u64) -> bool) -> bool {
-    let Some(bound) = find(engine, Some) else {
-        engine.store.lose(Loss::GpuUnbound);
-        return false;
+/// Marks the start of an outermost entry.
+#[cold]
+pub(crate) fn span_entered(tracker: &Tracker, span: Handle) {
+    let Some(bound) = find(tracker, Some) else {
+        return tracker.store.lose(Loss::GpuUnbound);
     };
+    tracker.expect_device_time(span);
     // Only an instrumented allocator or a driver callback can get here twice over.
     let Ok(mut entered) = bound.entered.try_borrow_mut() else {
-        engine.store.lose(Loss::Reentrant);
-        return true;
+        return tracker.store.lose(Loss::Reentrant);
     };
     // These were exited on another thread, where the same handle may be another stream.
-    let stale = entered.extract_if(.., |&mut (other, _)| other == span || !is_open(other));
-    stale.for_each(|(_, pair)| bound.lane.abandon(pair));
-    entered.extend(bound.lane.begin().map(|pair| (span, pair)));
-    true
+    let stale = entered.extract_if(.., |&mut (other, _)| other == span || !tracker.is_open(other));
+    stale.for_each(|(_, pair)| bound.stream.abandon(pair));
+    entered.extend(bound.stream.begin().map(|pair| (span, pair)));
 }
 
 /// Marks the end of an outermost entry, on the stream that has its start.
-pub(crate) fn span_exited(engine: &Engine, span: u64, sample: impl FnOnce() -> Option<Sample>) {
-    let marked = find(engine, |bound| {
+#[cold]
+pub(crate) fn span_exited(tracker: &Tracker, span: Handle) {
+    let marked = find(tracker, |bound| {
         let mut entered = bound.entered.try_borrow_mut().ok()?;
         let at = entered.iter().rposition(|&(other, _)| other == span)?;
         let (_, pair) = entered.remove(at);
@@ -97,6 +95,6 @@ pub(crate) fn span_exited(engine: &Engine, span: u64, sample: impl FnOnce() -> O
         Some((bound, pair))
     });
     if let Some((bound, pair)) = marked {
-        bound.lane.end(pair, sample());
+        bound.stream.end(pair, PendingSample::of(tracker, span));
     }
 }

@@ -3,18 +3,20 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::Sample;
 use super::driver::{Fault, Stream};
 use super::pool::{Miss, Pair, Pool};
-use crate::instrument::Engine;
+use super::sample::PendingSample;
+use crate::Loss;
 use crate::snapshot::{Device, Gpus};
 use crate::sync::lock_std;
+use crate::track::Tracker;
 
 /// How often a shutdown looks whether its pending samples have come.
 const POLL: Duration = Duration::from_millis(1);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Contexts {
+    pub(super) tracker: Arc<Tracker>,
     /// Snapshots and the making and dropping of timers take this, and spans never do. It is held
     /// across driver calls, so that a raw timer's drop returns only once its context is unused.
     known: Mutex<Known>,
@@ -24,29 +26,40 @@ pub(crate) struct Contexts {
 #[derive(Debug, Default)]
 struct Known {
     /// Each timer holds one more reference, taken and given up under the lock.
-    timed: Vec<Arc<Timed>>,
+    timed: Vec<Arc<TimedContext>>,
     devices: Vec<Device>,
 }
 
 /// A context that has timers, or samples that are pending.
 #[derive(Debug)]
-pub(super) struct Timed {
+pub(super) struct TimedContext {
     device: u32,
-    pool: Pool<Sample>,
+    pool: Pool<PendingSample>,
 }
 
 impl Contexts {
+    pub(crate) fn new(tracker: Arc<Tracker>) -> Self {
+        Self { tracker, known: Mutex::default(), problem: OnceLock::new() }
+    }
+
     fn known(&self) -> MutexGuard<'_, Known> {
         lock_std(&self.known)
     }
 
-    /// Keeps the first reason why a sample failed, for the report.
-    pub(super) fn blame(&self, fault: Fault) {
-        self.problem.get_or_init(|| fault);
+    /// Counts a sample that was lost, and keeps the first reason why one failed for the report.
+    pub(super) fn count(&self, miss: Miss) {
+        self.tracker.store.lose(match miss {
+            Miss::Dropped => Loss::GpuDropped,
+            Miss::Driver(Fault::CAPTURING) => Loss::GpuSkipped,
+            Miss::Driver(fault) => {
+                self.problem.get_or_init(|| fault);
+                Loss::GpuFailed
+            }
+        });
     }
 
     /// The context of a new timer's stream.
-    pub(super) fn attach(&self, stream: &Stream) -> Result<Arc<Timed>, Fault> {
+    pub(super) fn attach(&self, stream: &Stream) -> Result<Arc<TimedContext>, Fault> {
         let mut known = self.known();
         if let Some(timed) = known.timed.iter().find(|timed| stream.is_in(timed.pool.context())) {
             return Ok(Arc::clone(timed));
@@ -55,23 +68,23 @@ impl Contexts {
         if known.devices.is_empty() {
             known.devices = pool.ask(|driver| driver.devices())?;
         }
-        let timed = Arc::new(Timed { device: pool.ask(|driver| driver.ordinal())?, pool });
+        let timed = Arc::new(TimedContext { device: pool.ask(|driver| driver.ordinal())?, pool });
         timed.read_memory(&mut known.devices);
         known.timed.push(Arc::clone(&timed));
         Ok(timed)
     }
 
     /// Takes back the reference of a timer that is being dropped. It does not wait for the GPU.
-    pub(super) fn detach(&self, engine: &Engine, context: Arc<Timed>) {
+    pub(super) fn detach(&self, context: Arc<TimedContext>) {
         let Known { timed, devices } = &mut *self.known();
         drop(context);
-        timed.retain(|timed| Arc::strong_count(timed) > 1 || timed.update(engine, devices));
+        timed.retain(|timed| Arc::strong_count(timed) > 1 || timed.update(self, devices));
     }
 
     /// Records every sample that is done, without waiting, and reads each device's memory.
-    pub(crate) fn read(&self, engine: &Engine) -> Gpus {
+    pub(crate) fn read(&self) -> Gpus {
         let Known { timed, devices } = &mut *self.known();
-        timed.retain(|timed| timed.update(engine, devices));
+        timed.retain(|timed| timed.update(self, devices));
         Gpus {
             devices: devices.clone(),
             pending: timed.iter().map(|timed| timed.pool.pending()).sum(),
@@ -80,9 +93,9 @@ impl Contexts {
     }
 
     /// Polls until no sample is pending, or for `patience`. To synchronize could take for ever.
-    pub(crate) fn wait(&self, engine: &Engine, patience: Duration) {
+    pub(crate) fn wait(&self, patience: Duration) {
         let start = Instant::now();
-        let pending = || self.known().timed.iter().map(|timed| timed.harvest(engine)).sum::<u64>();
+        let pending = || self.known().timed.iter().map(|timed| timed.harvest(self)).sum::<u64>();
         while pending() > 0 && start.elapsed() < patience {
             std::thread::sleep(POLL);
         }
@@ -96,17 +109,21 @@ impl Drop for Contexts {
     }
 }
 
-impl Timed {
-    fn deliver<'a>(&'a self, engine: &'a Engine) -> impl Fn(Sample, Result<f32, Miss>) + 'a {
-        |sample, elapsed_ms| sample.deliver(engine, self.device, elapsed_ms)
+impl TimedContext {
+    fn deliver<'a>(&'a self, all: &'a Contexts) -> impl Fn(PendingSample, Result<f32, Miss>) + 'a {
+        |sample, elapsed_ms| {
+            let delivered =
+                elapsed_ms.and_then(|ms| sample.deliver(&all.tracker.store, self.device, ms));
+            delivered.unwrap_or_else(|miss| all.count(miss));
+        }
     }
 
-    pub(super) fn begin(&self, engine: &Engine, stream: &Stream) -> Result<Pair, Miss> {
-        self.pool.begin(stream, &self.deliver(engine))
+    pub(super) fn begin(&self, all: &Contexts, stream: &Stream) -> Result<Pair, Miss> {
+        self.pool.begin(stream, &self.deliver(all))
     }
 
-    pub(super) fn end(&self, engine: &Engine, stream: &Stream, pair: Pair, sample: Sample) {
-        self.pool.end(stream, pair, sample, &self.deliver(engine));
+    pub(super) fn end(&self, all: &Contexts, stream: &Stream, pair: Pair, sample: PendingSample) {
+        self.pool.end(stream, pair, sample, &self.deliver(all));
     }
 
     pub(super) fn give_back(&self, pair: Pair) {
@@ -118,19 +135,19 @@ impl Timed {
     }
 
     /// Returns how many samples are still pending.
-    fn harvest(&self, engine: &Engine) -> u64 {
-        self.pool.harvest(&self.deliver(engine));
+    fn harvest(&self, all: &Contexts) -> u64 {
+        self.pool.harvest(&self.deliver(all));
         self.pool.pending()
     }
 
     /// Reads samples and memory. Says whether the context is still needed, and closes it if not.
-    fn update(self: &Arc<Self>, engine: &Engine, devices: &mut [Device]) -> bool {
-        let pending = self.harvest(engine);
+    fn update(self: &Arc<Self>, all: &Contexts, devices: &mut [Device]) -> bool {
+        let pending = self.harvest(all);
         self.read_memory(devices);
         // The context of a raw stream may be destroyed as soon as its last timer is gone.
         let needed = Arc::strong_count(self) > 1 || (pending > 0 && self.pool.context().is_held());
         if !needed {
-            self.pool.close(&self.deliver(engine));
+            self.pool.close(&self.deliver(all));
         }
         needed
     }

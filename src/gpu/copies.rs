@@ -87,7 +87,7 @@ impl GpuTimer {
         copy(stream, &address).inspect_err(|_| scope.fail())?;
         // Only now: a copy that was refused takes no time, and its bytes would inflate throughput.
         scope.work(Work::new().bytes(bytes as u64));
-        scope.set_pinned(|lane| lane.is_pinned(address.get()?));
+        scope.set_pinned(|stream| stream.is_pinned(address.get()?));
         Ok(())
     }
 }

@@ -6,12 +6,10 @@ mod copies;
 mod driver;
 mod pool;
 mod sample;
+mod stream;
 mod timer;
-mod work;
 
 pub use binding::GpuBinding;
 pub(crate) use binding::{span_entered, span_exited};
 pub(crate) use contexts::Contexts;
-pub(crate) use sample::Sample;
 pub use timer::{GpuScope, GpuTimer};
-pub(crate) use work::HeldWork;

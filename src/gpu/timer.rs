@@ -1,16 +1,19 @@
 //! The timer that users hold, and its scopes.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 
-use super::contexts::Timed;
-use super::driver::{Fault, Stream};
-use super::pool::{Miss, Pair};
-use super::{GpuBinding, Sample};
-use crate::instrument::Engine;
-use crate::{Recorder, Scope, Work};
+use super::binding::GpuBinding;
+use super::contexts::Contexts;
+use super::driver::Stream;
+use super::pool::Pair;
+use super::sample::PendingSample;
+use super::stream::TimedStream;
+use crate::Work;
+use crate::track::{Handle, Naming, Parent};
 
 /// Times work on one CUDA stream with pairs of events, and never waits for the GPU.
 ///
@@ -44,55 +47,50 @@ use crate::{Recorder, Scope, Work};
 /// ```
 #[derive(Debug, Clone)]
 pub struct GpuTimer {
-    /// For copies, which are made even if the recorder is off. Dropped before `lane`, so that the
+    /// For copies, which are made even if the recorder is off. Dropped before `timed`, so that the
     /// last drop of the stream is the one that restores the current context.
     pub(super) stream: Option<Arc<CudaStream>>,
     /// `None` if the recorder is off.
-    lane: Option<Arc<Lane>>,
-}
-
-/// A stream, and the recorder that its samples go to.
-#[derive(Debug)]
-pub(super) struct Lane {
-    recorder: Recorder,
-    /// Or why there is no GPU timing.
-    attached: Result<(Stream, Arc<Timed>), Fault>,
+    timed: Option<Arc<TimedStream>>,
 }
 
 impl GpuTimer {
-    /// A timer for the [global](Recorder::global) recorder.
-    pub fn new(stream: &Arc<CudaStream>) -> Self {
-        Self::with_recorder(Recorder::global(), stream)
+    /// `contexts` is `None` if the recorder is off.
+    pub(crate) fn of_stream(contexts: Option<&Arc<Contexts>>, stream: &Arc<CudaStream>) -> Self {
+        let timed = contexts.map(|contexts| TimedStream::new(contexts, Stream::new(stream)));
+        Self { stream: Some(Arc::clone(stream)), timed }
     }
 
-    /// A timer for any recorder.
-    pub fn with_recorder(recorder: &Recorder, stream: &Arc<CudaStream>) -> Self {
-        Self { stream: Some(Arc::clone(stream)), lane: Lane::new(recorder, || Stream::new(stream)) }
-    }
-
-    /// A timer for a `CUstream` or `cudaStream_t` from another library, or another cudarc version.
-    ///
-    /// The null, legacy and per-thread handles mean those of the context that is current now.
-    /// Samples that are still pending when the context's last raw timer goes are counted as
-    /// dropped, so synchronize the stream first.
-    ///
     /// # Safety
     ///
-    /// The stream and its context must stay valid until this timer, its clones and their bindings
-    /// are dropped. On Linux, a process that has no working driver may pass null: it gets host
-    /// time only.
+    /// As for [`Self::from_raw`].
     #[allow(unsafe_code)]
-    pub unsafe fn from_raw(recorder: &Recorder, stream: *mut c_void) -> Self {
-        // SAFETY: the caller's promise covers the lane, which the timer and its bindings share.
-        Self { stream: None, lane: Lane::new(recorder, || unsafe { Stream::from_raw(stream) }) }
+    pub(crate) unsafe fn of_raw_stream(
+        contexts: Option<&Arc<Contexts>>,
+        stream: *mut c_void,
+    ) -> Self {
+        // SAFETY: the caller's promise covers the stream, which the timer and its bindings share.
+        let open = || unsafe { Stream::from_raw(stream) };
+        Self { stream: None, timed: contexts.map(|contexts| TimedStream::new(contexts, open())) }
+    }
+
+    /// Whether the driver has started, and takes our events.
+    pub(crate) fn has_driver(&self) -> bool {
+        self.timed.as_ref().is_some_and(|timed| timed.is_attached())
     }
 
     /// Times what is queued on the stream until the guard is dropped. It is a
     /// [`scope!`](crate::scope) too: it sits in the call tree, and has its host time beside it.
     pub fn scope(&self, name: &str) -> GpuScope<'_> {
-        GpuScope(self.lane.as_deref().and_then(|lane| {
-            let host = lane.engine()?.named_scope(name)?;
-            Some(Open { lane, pair: lane.begin(), host, pinned: None })
+        GpuScope(self.timed.as_deref().and_then(|stream| {
+            let call = stream.tracker().open_scope(Naming::AtRunTime(name))?;
+            Some(Open {
+                stream,
+                pair: stream.begin(),
+                call,
+                pinned: None,
+                on_one_thread: PhantomData,
+            })
         }))
     }
 
@@ -101,71 +99,7 @@ impl GpuTimer {
     /// Meanwhile each outermost entry of a span with `gpu = true`, or of one that matches
     /// `TRACING_LATENCY_GPU`, is timed on this stream.
     pub fn bind(&self) -> GpuBinding {
-        GpuBinding::new(self.lane.clone())
-    }
-}
-
-impl Lane {
-    fn new(recorder: &Recorder, open: impl FnOnce() -> Result<Stream, Fault>) -> Option<Arc<Self>> {
-        let engine = recorder.engine().filter(|engine| engine.is_recording())?;
-        let attached = open().and_then(|stream| {
-            let context = engine.gpus.attach(&stream)?;
-            Ok((stream, context))
-        });
-        if attached.is_ok() {
-            recorder.report_before_driver_teardown();
-        }
-        Some(Arc::new(Self { recorder: recorder.clone(), attached }))
-    }
-
-    /// `None` in a forked child, where our locks may be held for ever and the driver is unusable.
-    fn engine(&self) -> Option<&Engine> {
-        self.recorder.engine().filter(|engine| !engine.is_inherited())
-    }
-
-    pub(super) fn records_into(&self, engine: &Engine) -> bool {
-        self.recorder.engine().is_some_and(|own| std::ptr::eq(own, engine))
-    }
-
-    /// Marks a start on the stream, or counts why not.
-    pub(super) fn begin(&self) -> Option<Pair> {
-        let engine = self.engine()?;
-        let pair = match &self.attached {
-            Ok((stream, context)) => context.begin(engine, stream),
-            Err(fault) => Err(Miss::Driver(*fault)),
-        };
-        pair.map_err(|miss| miss.count(engine)).ok()
-    }
-
-    pub(super) fn end(&self, pair: Pair, sample: Option<Sample>) {
-        match (self.engine().filter(|engine| engine.is_recording()), &self.attached, sample) {
-            (Some(engine), Ok((stream, context)), Some(sample)) => {
-                context.end(engine, stream, pair, sample)
-            }
-            _ => self.abandon(pair),
-        }
-    }
-
-    pub(super) fn is_pinned(&self, address: usize) -> Option<bool> {
-        self.engine().and(self.attached.as_ref().ok())?.1.is_pinned(address)
-    }
-
-    /// Counts a start whose end will never be marked.
-    pub(super) fn abandon(&self, pair: Pair) {
-        if let (Some(engine), Ok((_, context))) = (self.engine(), &self.attached) {
-            context.give_back(pair);
-            Miss::Dropped.count(engine);
-        }
-    }
-}
-
-impl Drop for Lane {
-    fn drop(&mut self) {
-        let attached = std::mem::replace(&mut self.attached, Err(Fault::NotLoaded));
-        match (self.engine(), attached) {
-            (Some(engine), Ok((_stream, context))) => engine.gpus.detach(engine, context),
-            (_, inherited) => std::mem::forget(inherited),
-        }
+        GpuBinding::new(self.timed.clone())
     }
 }
 
@@ -184,42 +118,49 @@ pub struct GpuScope<'a>(Option<Open<'a>>);
 
 #[derive(Debug)]
 struct Open<'a> {
-    lane: &'a Lane,
-    host: Scope<'a>,
+    stream: &'a TimedStream,
+    call: Handle,
     pair: Option<Pair>,
     pinned: Option<bool>,
+    on_one_thread: PhantomData<*const ()>,
 }
 
 impl GpuScope<'_> {
     /// Counts this call as failed.
     pub fn fail(&self) {
-        self.0.iter().for_each(|open| open.host.fail());
+        if let Some(Open { stream, call, .. }) = self.0 {
+            stream.tracker().fail(Parent::Given(Some(call)));
+        }
     }
 
     /// Declares what this call gets done. Its throughput is taken over its stream time.
     pub fn work(&self, work: Work<'_>) {
-        self.0.iter().for_each(|open| open.host.work(work));
+        if let Some(Open { stream, call, .. }) = self.0 {
+            stream.tracker().declare_work(call, work.declare(&stream.tracker().store));
+        }
     }
 
     /// Asks only if the scope is being timed on the stream.
-    pub(super) fn set_pinned(&mut self, ask: impl FnOnce(&Lane) -> Option<bool>) {
+    pub(super) fn set_pinned(&mut self, ask: impl FnOnce(&TimedStream) -> Option<bool>) {
         if let Some(open @ Open { pair: Some(_), .. }) = &mut self.0 {
-            open.pinned = ask(open.lane);
+            open.pinned = ask(open.stream);
         }
     }
 }
 
 impl Drop for GpuScope<'_> {
     fn drop(&mut self) {
-        let Some(Open { lane, host, pair, pinned }) = self.0.take() else { return };
-        let sample = lane.engine().and_then(|_| host.gpu_sample());
+        let Some(Open { stream, call, pair, pinned, .. }) = self.0.take() else { return };
+        // Only now has all its work been declared.
+        stream.tracker().expect_device_time(call);
+        let sample = PendingSample::of(stream.tracker(), call);
         if let Some(work) = sample.as_ref().and_then(|sample| sample.work.as_ref()) {
             work.set_pinned(pinned);
         }
         // Host time ends first, as a span's does, so that it leaves out our reading of others.
-        drop(host);
+        stream.tracker().close_scope(call);
         if let Some(pair) = pair {
-            lane.end(pair, sample);
+            stream.end(pair, sample);
         }
     }
 }

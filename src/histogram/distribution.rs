@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::Geometry;
-use super::packed::Packed;
+use super::packed::{Packed, interleave};
 
 /// The samples of one measure: exact count, sum, minimum and maximum, and HDR buckets.
 ///
@@ -116,8 +118,8 @@ impl Distribution {
 impl Distribution {
     /// From `(index, count)` pairs in rising order.
     ///
-    /// `min` and `max` are pulled into the first and the last bucket, since a live reader can see
-    /// the extremes of a sample whose bucket it missed.
+    /// `min` and `max` are pulled into the first and the last bucket, since the extremes of a
+    /// difference are known no better than that.
     pub(crate) fn new(
         geometry: Geometry,
         counts: impl IntoIterator<Item = (u32, u64)>,
@@ -151,6 +153,10 @@ impl Distribution {
 
     pub(crate) fn geometry(&self) -> Geometry {
         self.geometry
+    }
+
+    pub(crate) fn packed_bytes(&self) -> usize {
+        self.counts.bytes().len()
     }
 
     pub(crate) fn sum_ns(&self) -> u128 {
@@ -205,7 +211,23 @@ impl Distribution {
         })
     }
 
-    /// The same with their full bounds, which do not move as samples are added.
+    /// The count and about the sum of the samples at these positions, counted from 0 for the
+    /// shortest, for each of [`Geometry::BANDS`] that has any.
+    pub(crate) fn by_band(&self, positions: Range<u64>) -> BTreeMap<u32, (u64, f64)> {
+        let (mut bands, mut start) = (BTreeMap::<_, (u64, f64)>::new(), 0u64);
+        for bucket in self.buckets() {
+            let end = start.saturating_add(bucket.count);
+            let taken = end.min(positions.end).saturating_sub(start.max(positions.start));
+            if taken > 0 {
+                let (count, sum) = bands.entry(Geometry::BANDS.index(bucket.low)).or_default();
+                (*count, *sum) = (*count + taken, *sum + taken as f64 * bucket.middle());
+            }
+            start = end;
+        }
+        bands
+    }
+
+    /// The same as [`Self::buckets`] with their full bounds, which do not move as samples are added.
     #[cfg(feature = "otlp")]
     pub(crate) fn whole_buckets(&self) -> impl Iterator<Item = Bucket> + '_ {
         self.counts.iter().map(|(index, count)| {
@@ -216,34 +238,51 @@ impl Distribution {
 
     /// Adds the samples of `other`. The result has the coarser of the two precisions.
     pub(crate) fn merge(&mut self, other: &Self) {
-        if self.is_empty() {
-            self.clone_from(other);
-        } else if !other.is_empty() {
-            let geometry = self.geometry.min(other.geometry);
-            let counts = self.pair(other, geometry).map(|(at, a, b)| (at, a.saturating_add(b)));
-            let extremes = (self.min.min(other.min), self.max.max(other.max));
-            *self = Self::new(geometry, counts, self.sum.saturating_add(other.sum), extremes);
+        *self = Self::merged([&*self, other]);
+    }
+
+    /// The samples of all `parts`, at the coarsest of their precisions.
+    pub(crate) fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        let geometry = parts.iter().map(|part| part.geometry).min().unwrap_or_default();
+        let sum = parts.iter().fold(0, |sum, part| part.sum.saturating_add(sum));
+        let min = parts.iter().map(|part| part.min).min().unwrap_or(0);
+        let max = parts.iter().map(|part| part.max).max().unwrap_or(0);
+        match parts[..] {
+            [] => Self::default(),
+            [only] => only.clone(),
+            [a, b] => {
+                let counts = interleave(a.counts_in(geometry), b.counts_in(geometry));
+                Self::new(geometry, counts, sum, (min, max))
+            }
+            // Two at a time would walk the ever larger total once for each of 10,000 label sets.
+            _ => {
+                let first = geometry.index(min);
+                let mut counts = vec![0u64; (geometry.index(max) - first) as usize + 1];
+                for (index, count) in parts.iter().flat_map(|part| part.counts_in(geometry)) {
+                    let total = &mut counts[(index - first) as usize];
+                    *total = total.saturating_add(count);
+                }
+                Self::new(geometry, (first..).zip(counts), sum, (min, max))
+            }
         }
     }
 
-    pub(crate) fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut all = Self::default();
-        parts.into_iter().for_each(|part| all.merge(part));
-        all
-    }
-
     /// The samples added since `earlier`, or `None` if it holds samples that `self` lacks.
+    /// Precision may have fallen since then, but it cannot have risen.
     pub(crate) fn since(&self, earlier: &Self) -> Option<Self> {
         if earlier.is_empty() {
             return Some(self.clone());
         }
-        let geometry = self.geometry;
-        if geometry != earlier.geometry {
-            return None;
+        let geometry = Some(self.geometry).filter(|own| *own <= earlier.geometry)?;
+        let mut before = earlier.counts_in(geometry).peekable();
+        let mut counts: Vec<_> = self.counts.iter().collect();
+        for (index, count) in &mut counts {
+            while let Some((_, fewer)) = before.next_if(|next| next.0 == *index) {
+                *count = count.checked_sub(fewer)?;
+            }
         }
-        let counts: Vec<_> = (self.pair(earlier, geometry))
-            .map(|(index, now, before)| Some((index, now.checked_sub(before)?)))
-            .collect::<Option<_>>()?;
+        before.next().is_none().then_some(())?;
         let sum = self.sum.checked_sub(earlier.sum)?;
         let mut added = Self::new(geometry, counts, sum, (self.min, self.max));
         if !added.could_sum_to(sum) {
@@ -266,25 +305,18 @@ impl Distribution {
         (least..=most).contains(&sum)
     }
 
-    /// Walks both sets of buckets in step, as `(index, own count, other count)`.
-    fn pair<'a>(
-        &'a self,
-        other: &'a Self,
-        geometry: Geometry,
-    ) -> impl Iterator<Item = (u32, u64, u64)> + 'a {
-        let counts = move |of: &'a Self| {
-            let recut = move |index| match of.geometry == geometry {
-                true => index,
-                false => geometry.index(of.geometry.bounds(index).0),
-            };
-            of.counts.iter().map(move |(index, count)| (recut(index), count)).peekable()
-        };
-        let (mut own, mut others) = (counts(self), counts(other));
-        std::iter::from_fn(move || {
-            let index = own.peek().into_iter().chain(others.peek()).map(|next| next.0).min()?;
-            let here = |next: &(u32, u64)| next.0 == index;
-            let count = |next: Option<(u32, u64)>| next.map_or(0, |(_, count)| count);
-            Some((index, count(own.next_if(here)), count(others.next_if(here))))
-        })
+    fn counts_in(&self, geometry: Geometry) -> impl Iterator<Item = (u32, u64)> + '_ {
+        self.geometry.convert(self.counts.iter(), geometry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_of_positions_takes_part_of_a_bucket() {
+        let bands = Distribution::of([100, 100, 100, 101, 900, 900]).by_band(2..5);
+        assert_eq!(Vec::from_iter(bands.into_values()), [(2, 201.0), (1, 900.0)]);
     }
 }

@@ -48,6 +48,16 @@ impl Geometry {
         let low = u64::from(index - (shift << self.bits)) << shift;
         (low, low + ((1 << shift) - 1))
     }
+
+    /// These `(index, count)` pairs as buckets of a geometry that is as coarse or coarser.
+    pub(super) fn convert(
+        self,
+        buckets: impl Iterator<Item = (u32, u64)>,
+        to: Self,
+    ) -> impl Iterator<Item = (u32, u64)> {
+        let index = move |own| if self == to { own } else { to.index(self.bounds(own).0) };
+        buckets.map(move |(own, count)| (index(own), count))
+    }
 }
 
 #[cfg(test)]

@@ -1,35 +1,64 @@
-/// Bucket counts in rising order, as variable-length pairs of index gap and count.
+use std::sync::Arc;
+
+/// Bucket counts in rising order, in one to three bytes for most buckets. Clones share the bytes.
 ///
-/// A typical bucket takes two bytes, so the snapshots and baselines that we hold stay far smaller
-/// than the live histograms that they were read from.
+/// A bucket is a variable-length number: twice its distance from the bucket before, plus one if a
+/// count follows. Without a count it holds one sample, as most buckets of a quiet series do.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Packed(Box<[u8]>);
+pub(super) struct Packed(Option<Arc<[u8]>>);
 
 impl Packed {
     /// Packs `(index, count)` pairs whose indexes never fall. Repeats add up; zeros are left out.
     pub(super) fn new(buckets: impl IntoIterator<Item = (u32, u64)>) -> Self {
-        let mut buckets = buckets.into_iter().filter(|&(_, count)| count > 0).peekable();
-        let mut bytes = Vec::new();
-        let mut previous = 0;
-        while let Some((index, mut count)) = buckets.next() {
-            while let Some((_, more)) = buckets.next_if(|&(next, _)| next == index) {
-                count = count.saturating_add(more);
+        let (mut bytes, mut written) = (Vec::new(), 0);
+        let mut write = |(index, count): (u32, u64)| {
+            if count > 0 {
+                push(&mut bytes, u64::from(index - written) << 1 | u64::from(count > 1));
+                written = index;
             }
-            push(&mut bytes, u64::from(index - previous));
-            push(&mut bytes, count);
-            previous = index;
-        }
-        Self(bytes.into())
+            if count > 1 {
+                push(&mut bytes, count);
+            }
+        };
+        let last = buckets.into_iter().fold((0, 0u64), |bucket, (index, count)| {
+            if index == bucket.0 {
+                return (index, bucket.1.saturating_add(count));
+            }
+            write(bucket);
+            (index, count)
+        });
+        write(last);
+        Self((!bytes.is_empty()).then(|| bytes.into()))
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.0.as_deref().unwrap_or_default()
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (u32, u64)> + '_ {
-        let mut bytes = self.0.iter().copied();
+        let mut bytes = self.bytes().iter().copied();
         let mut index = 0;
         std::iter::from_fn(move || {
-            index += pull(&mut bytes)? as u32;
-            Some((index, pull(&mut bytes)?))
+            let head = pull(&mut bytes)?;
+            index += (head >> 1) as u32;
+            Some((index, if head & 1 == 0 { 1 } else { pull(&mut bytes)? }))
         })
     }
+}
+
+/// Two rising lists of buckets as one.
+pub(super) fn interleave(
+    mut a: impl Iterator<Item = (u32, u64)>,
+    mut b: impl Iterator<Item = (u32, u64)>,
+) -> impl Iterator<Item = (u32, u64)> {
+    let mut next = (a.next(), b.next());
+    std::iter::from_fn(move || match next {
+        (Some(first), Some(second)) if second.0 < first.0 => {
+            std::mem::replace(&mut next.1, b.next())
+        }
+        (Some(_), _) => std::mem::replace(&mut next.0, a.next()),
+        (None, _) => std::mem::replace(&mut next.1, b.next()),
+    })
 }
 
 fn push(bytes: &mut Vec<u8>, mut value: u64) {

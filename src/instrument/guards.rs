@@ -1,82 +1,41 @@
 //! What users hold to time without `tracing`: scopes, timers and durations measured elsewhere.
 
 use std::marker::PhantomData;
+use std::num::NonZeroU64;
 use std::thread::panicking;
 use std::time::Duration;
 
-use super::Engine;
-use super::slot::{Handle, flag};
-use crate::record::{Declared, NameKey, NodeId};
-use crate::{Recorder, Work};
-
-/// Where a `scope!` or `timer!` stands. Only the macros use this.
-#[doc(hidden)]
-#[derive(Debug)]
-pub struct Site {
-    name: &'static str,
-    file: &'static str,
-    line: u32,
-}
-
-impl Site {
-    #[doc(hidden)]
-    pub const fn new(name: &'static str, file: &'static str, line: u32) -> Self {
-        Self { name, file, line }
-    }
-
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn scope<'a>(&'static self, recorder: &'a Recorder) -> Scope<'a> {
-        Scope::new(recorder.engine().and_then(|engine| Some((engine, engine.open_scope_at(self)?))))
-    }
-
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn timer<'a>(&'static self, recorder: &'a Recorder) -> Timer<'a> {
-        Timer(recorder.engine().and_then(|engine| {
-            let ((node, start), unwinding) = (engine.open_timer(self)?, panicking());
-            Some(Running { engine, start: start.get(), node, unwinding, failed: false, work: None })
-        }))
-    }
-
-    #[inline(always)]
-    pub(super) fn address(&'static self) -> usize {
-        std::ptr::from_ref(self).addr()
-    }
-
-    pub(super) fn key(&self) -> NameKey<'static> {
-        let Self { name, file, line } = *self;
-        NameKey { target: "", name, site: Some((file, line)), made_at_run_time: false }
-    }
-}
+use crate::Work;
+use crate::record::{Declared, SeriesId};
+use crate::track::{Handle, Parent, Tracker};
 
 /// The guard of a [`scope!`](crate::scope), which records when it is dropped.
 #[derive(Debug)]
 #[must_use = "the scope ends when this is dropped"]
 pub struct Scope<'a> {
-    pub(super) open: Option<(&'a Engine, Handle)>,
+    open: Option<(&'a Tracker, Handle)>,
     on_one_thread: PhantomData<*const ()>,
 }
 
 impl<'a> Scope<'a> {
     #[inline(always)]
-    pub(super) fn new(open: Option<(&'a Engine, Handle)>) -> Self {
+    pub(crate) fn new(open: Option<(&'a Tracker, Handle)>) -> Self {
         Self { open, on_one_thread: PhantomData }
     }
 
     /// Counts this call as failed.
     #[inline]
     pub fn fail(&self) {
-        if let Some(slot) = self.open.and_then(|(engine, handle)| engine.slab.get(handle)) {
-            slot.raise(flag::FAILED);
+        if let Some((tracker, call)) = self.open {
+            tracker.fail(Parent::Given(Some(call)));
         }
     }
 
     /// Declares what this call gets done. Of each part that is declared again, the last counts.
     #[inline]
     pub fn work(&self, work: Work<'_>) {
-        if let Some((engine, handle)) = self.open {
-            engine.declare_for_scope(handle, work);
+        if let Some((tracker, call)) = self.open {
+            tracker.declare_work(call, work.declare(&tracker.store));
         }
     }
 }
@@ -84,8 +43,8 @@ impl<'a> Scope<'a> {
 impl Drop for Scope<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some((engine, handle)) = self.open.filter(|_| !cfg!(tracing_latency_off)) {
-            engine.close_scope(handle);
+        if let Some((tracker, call)) = self.open.filter(|_| !cfg!(tracing_latency_off)) {
+            tracker.close_scope(call);
         }
     }
 }
@@ -97,15 +56,23 @@ pub struct Timer<'a>(Option<Running<'a>>);
 
 #[derive(Debug, Clone, Copy)]
 struct Running<'a> {
-    engine: &'a Engine,
+    tracker: &'a Tracker,
     start: u64,
-    node: NodeId,
+    path: SeriesId,
     unwinding: bool,
     failed: bool,
     work: Option<Declared>,
 }
 
-impl Timer<'_> {
+impl<'a> Timer<'a> {
+    #[inline(always)]
+    pub(crate) fn new(started: Option<(&'a Tracker, (SeriesId, NonZeroU64))>) -> Self {
+        Self(started.map(|(tracker, (path, start))| {
+            let (start, unwinding) = (start.get(), panicking());
+            Running { tracker, start, path, unwinding, failed: false, work: None }
+        }))
+    }
+
     /// Counts this call as failed.
     #[inline]
     pub fn fail(&mut self) {
@@ -118,7 +85,7 @@ impl Timer<'_> {
     #[inline]
     pub fn work(&mut self, work: Work<'_>) {
         if let Some(running) = &mut self.0 {
-            let later = work.declare(&running.engine.store);
+            let later = work.declare(&running.tracker.store);
             running.work = Some(running.work.unwrap_or_default().updated(later));
         }
     }
@@ -129,19 +96,16 @@ impl Drop for Timer<'_> {
     fn drop(&mut self) {
         if let Some(timer) = self.0.as_ref().filter(|_| !cfg!(tracing_latency_off)) {
             let failed = timer.failed || (panicking() && !timer.unwinding);
-            let wall_ns = timer.engine.stop_timer(timer.node, timer.start, failed);
-            if let Some(work) = timer.work {
-                timer.engine.record_detached_work(timer.node, work.failed_if(failed), wall_ns);
-            }
+            timer.tracker.stop_timer(timer.path, timer.start, failed, timer.work.as_ref());
         }
     }
 }
 
-/// A duration measured elsewhere, on its way to a recorder. See [`Recorder::sample`].
+/// A duration measured elsewhere, on its way to a recorder. See [`Recorder::sample`](crate::Recorder::sample).
 #[derive(Debug)]
 #[must_use = "nothing is recorded until `record` is called"]
 pub struct Sample<'a> {
-    engine: Option<&'a Engine>,
+    tracker: Option<&'a Tracker>,
     name: &'a str,
     duration: Duration,
     failed: bool,
@@ -150,8 +114,8 @@ pub struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     #[inline]
-    pub(crate) fn new(engine: Option<&'a Engine>, name: &'a str, duration: Duration) -> Self {
-        Self { engine, name, duration, failed: false, work: None }
+    pub(crate) fn new(tracker: Option<&'a Tracker>, name: &'a str, duration: Duration) -> Self {
+        Self { tracker, name, duration, failed: false, work: None }
     }
 
     /// Counts this call as failed.
@@ -163,15 +127,15 @@ impl<'a> Sample<'a> {
     /// Declares what this call got done. Of each part that is declared again, the last counts.
     #[inline]
     pub fn work(self, work: Work<'_>) -> Self {
-        let later = self.engine.map(|engine| work.declare(&engine.store));
+        let later = self.tracker.map(|tracker| work.declare(&tracker.store));
         Self { work: later.map(|later| self.work.unwrap_or_default().updated(later)), ..self }
     }
 
     /// Records it.
     #[inline]
     pub fn record(self) {
-        if let Some(engine) = self.engine {
-            engine.record_sample(self.name, self.duration, self.failed, self.work);
+        if let Some(tracker) = self.tracker {
+            tracker.record_duration(self.name, self.duration, self.failed, self.work.as_ref());
         }
     }
 }

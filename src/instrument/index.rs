@@ -1,135 +1,116 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use hashbrown::HashMap;
 use tracing_core::span::Id;
 
-use super::slot::Handle;
-use crate::sync::{OnceBox, Word, boxed};
+use crate::sync::{Mutex, MutexGuard, RelaxedU64, lock};
+use crate::track::{Handle, Tracker};
 
-const ROOT_BITS: u32 = if cfg!(tracing_latency_loom) { 1 } else { 10 };
-const BRANCH_BITS: u32 = if cfg!(tracing_latency_loom) { 1 } else { 3 };
+const BUCKET_BITS: u32 = if cfg!(tracing_latency_loom) { 1 } else { 10 };
 const WAYS: usize = if cfg!(tracing_latency_loom) { 1 } else { 3 };
-/// Deep enough for far more spans than the slab holds.
-const LEVELS: usize = 7;
+const MAPS: usize = if cfg!(tracing_latency_loom) { 2 } else { 64 };
 
-/// Finds our handle for a registry's span id, with no lock: a hash trie that grows where it fills.
+/// Finds our handle for a registry's span id. Each layer has its own, because two registries issue
+/// the same ids.
 ///
-/// Each layer has its own, because two registries issue the same ids.
+/// The first few thousand open spans are in a fixed table that takes no lock, which is several
+/// times quicker than a map or the registry's extensions. The rest are in maps that can shrink.
 #[derive(Debug)]
-pub(super) struct Index {
-    root: Box<[Bucket; 1 << ROOT_BITS]>,
+pub(super) struct SpanIndex {
+    buckets: Box<[Bucket]>,
+    maps: Box<[Mutex<HashMap<u64, Handle>>]>,
 }
 
 #[derive(Debug, Default)]
 #[repr(align(64))]
 struct Bucket {
     entries: [Entry; WAYS],
-    more: OnceBox<[Bucket; 1 << BRANCH_BITS]>,
+    /// How many of its ids are in a map.
+    in_map: RelaxedU64,
 }
 
+/// Nobody looks an id up before its insertion has returned, which orders all but a claim.
 #[derive(Debug, Default)]
-pub(super) struct Entry {
+struct Entry {
     /// 0 if free.
-    id: Word,
-    /// Nobody looks an id up before its insertion has returned, which orders this field.
-    handle: Word,
+    id: RelaxedU64,
+    handle: RelaxedU64,
 }
 
 /// Ids are opaque and compared whole. But today's registry counts a slot's reuses in the top 13
 /// bits, so leaving those out sends a thread's successive spans to one warm cache line.
 #[inline(always)]
-fn hash(id: u64) -> u64 {
-    (id << 13).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+fn bucket_of(id: u64) -> usize {
+    ((id << 13).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - BUCKET_BITS)) as usize
 }
 
-impl Index {
+impl SpanIndex {
     pub(super) fn new() -> Self {
-        Self { root: boxed() }
+        let buckets = (0..1 << BUCKET_BITS).map(|_| Bucket::default()).collect();
+        Self { buckets, maps: (0..MAPS).map(|_| Mutex::default()).collect() }
     }
 
-    /// Walks the buckets of `id` until `visit` has an answer or `descend` has no next level.
     #[inline(always)]
-    fn walk<'a>(
-        &'a self,
-        id: u64,
-        visit: impl Fn(&Entry) -> bool,
-        descend: impl Fn(&'a Bucket) -> Option<&'a [Bucket; 1 << BRANCH_BITS]>,
-    ) -> Option<&'a Entry> {
-        let mut bits = hash(id);
-        let mut bucket = &self.root[(bits >> (64 - ROOT_BITS)) as usize];
-        bits <<= ROOT_BITS;
-        for _ in 1..LEVELS {
-            if let Some(entry) = bucket.entries.iter().find(|entry| visit(entry)) {
-                return Some(entry);
+    pub(super) fn insert(&self, id: &Id, handle: Handle, tracker: &Tracker) {
+        let (id, bucket) = (id.into_u64(), &self.buckets[bucket_of(id.into_u64())]);
+        // Acquire: pairs with `remove`, so the last user has read its handle.
+        let claim = |entry: &&Entry| {
+            entry.id.get() == 0 && entry.id.0.compare_exchange(0, id, Acquire, Relaxed).is_ok()
+        };
+        match bucket.entries.iter().find(claim) {
+            Some(entry) => entry.handle.set(handle.bits()),
+            None => {
+                bucket.in_map.add(1);
+                self.map(id, tracker).map(|mut map| map.insert(id, handle));
             }
-            bucket = &descend(bucket)?[(bits >> (64 - BRANCH_BITS)) as usize];
-            bits <<= BRANCH_BITS;
         }
-        bucket.entries.iter().find(|entry| visit(entry))
-    }
-
-    /// The place that nearly every id is in.
-    #[inline(always)]
-    fn first_choice(&self, id: &Id) -> &Entry {
-        &self.root[(hash(id.into_u64()) >> (64 - ROOT_BITS)) as usize].entries[0]
-    }
-
-    /// False if there is no room.
-    #[inline(always)]
-    pub(super) fn insert(&self, id: &Id, handle: Handle) -> bool {
-        self.first_choice(id).claim(id, handle) || self.insert_anywhere(id, handle)
-    }
-
-    #[inline(never)]
-    fn insert_anywhere(&self, id: &Id, handle: Handle) -> bool {
-        let claim = |entry: &Entry| entry.claim(id, handle);
-        self.walk(id.into_u64(), claim, |bucket| Some(bucket.more.get_or_init(boxed))).is_some()
     }
 
     #[inline(always)]
-    pub(super) fn entry(&self, id: &Id) -> Option<&Entry> {
-        let first = self.first_choice(id);
-        if first.id.get() == id.into_u64() { Some(first) } else { self.search(id.into_u64()) }
+    pub(super) fn get(&self, id: &Id, tracker: &Tracker) -> Option<Handle> {
+        let (id, bucket) = (id.into_u64(), &self.buckets[bucket_of(id.into_u64())]);
+        match bucket.entries.iter().find(|entry| entry.id.get() == id) {
+            Some(entry) => Handle::from_bits(entry.handle.get()),
+            None => self.map(id, tracker)?.get(&id).copied(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn remove(&self, id: &Id, tracker: &Tracker) -> Option<Handle> {
+        let (id, bucket) = (id.into_u64(), &self.buckets[bucket_of(id.into_u64())]);
+        let Some(entry) = bucket.entries.iter().find(|entry| entry.id.get() == id) else {
+            return self.remove_from_map(id, tracker);
+        };
+        let handle = Handle::from_bits(entry.handle.get());
+        // Release: pairs with `insert`.
+        entry.id.0.store(0, Release);
+        handle
     }
 
     #[cold]
-    fn search(&self, id: u64) -> Option<&Entry> {
-        self.walk(id, |entry| entry.id.get() == id, |bucket| bucket.more.get())
-    }
-
-    #[inline(always)]
-    pub(super) fn get(&self, id: &Id) -> Option<Handle> {
-        Handle::from_bits(self.entry(id)?.handle.get())
-    }
-
-    /// Removes every entry.
-    pub(super) fn drain(&mut self) -> Vec<Handle> {
-        let (mut buckets, mut handles) = (Vec::from_iter(self.root.iter()), Vec::new());
-        while let Some(bucket) = buckets.pop() {
-            let used = bucket.entries.iter().filter(|entry| entry.id.get() != 0);
-            handles.extend(used.filter_map(Entry::remove));
-            buckets.extend(bucket.more.get().into_iter().flatten());
+    fn remove_from_map(&self, id: u64, tracker: &Tracker) -> Option<Handle> {
+        let mut map = self.map(id, tracker)?;
+        let handle = map.remove(&id)?;
+        self.buckets[bucket_of(id)].in_map.add(u64::MAX);
+        if map.capacity() > 64.max(8 * map.len()) {
+            map.shrink_to_fit();
         }
-        handles
-    }
-}
-
-impl Entry {
-    #[inline(always)]
-    fn claim(&self, id: &Id, handle: Handle) -> bool {
-        // Acquire: pairs with `remove`, so the last user has read its handle.
-        let claimed = self.id.get() == 0
-            && self.id.0.compare_exchange(0, id.into_u64(), Acquire, Relaxed).is_ok();
-        if claimed {
-            self.handle.set(handle.0.get());
-        }
-        claimed
+        Some(handle)
     }
 
-    #[inline(always)]
-    pub(super) fn remove(&self) -> Option<Handle> {
-        let handle = Handle::from_bits(self.handle.get());
-        // Release: pairs with `claim`.
-        self.id.0.store(0, Release);
-        handle
+    /// The map that an id may be in. A forked child must not take its parent's locks.
+    #[cold]
+    fn map(&self, id: u64, tracker: &Tracker) -> Option<MutexGuard<'_, HashMap<u64, Handle>>> {
+        let may_have_it = self.buckets[bucket_of(id)].in_map.get() > 0 && !tracker.is_inherited();
+        may_have_it.then(|| lock(&self.maps[bucket_of(id) % MAPS]))
+    }
+
+    /// Every handle in it.
+    pub(super) fn handles(&mut self) -> Vec<Handle> {
+        let entries = self.buckets.iter().flat_map(|bucket| &bucket.entries);
+        let used = entries.filter(|entry| entry.id.get() != 0);
+        let maps = self.maps.iter_mut().filter_map(|map| map.get_mut().ok());
+        let in_maps = maps.flat_map(|map| map.values().copied());
+        used.filter_map(|entry| Handle::from_bits(entry.handle.get())).chain(in_maps).collect()
     }
 }

@@ -1,48 +1,22 @@
-//! The ways in. The layer, the subscriber and the macros all drive one [`Engine`], which knows
-//! what a span is and writes its samples to `record`.
+//! The ways in: the layer, our own subscriber, and the guards. Each drives a `Tracker`.
 
-mod children;
-mod close;
-mod engine;
-mod entry;
+mod compat;
 mod fields;
-mod frames;
-#[cfg(feature = "cuda")]
-mod gpu;
 mod guards;
-mod holdings;
 mod index;
-mod interest;
-mod latest;
 mod layer;
-mod lease;
 mod log_bridge;
-mod macros;
 #[cfg(tracing_latency_loom)]
 mod models;
-mod open;
-mod routes;
-mod scopes;
 #[cfg(feature = "otlp")]
 mod shipping;
-mod slab;
-mod slot;
+mod spans;
 mod subscriber;
-mod timers;
-mod warm;
-mod work;
-mod work_fields;
+mod timing;
 
-pub(crate) use engine::Engine;
-pub use guards::{Sample, Scope, Site, Timer};
-#[cfg(unix)]
-pub(crate) use holdings::after_fork;
-pub(crate) use holdings::inside_recorder;
-pub use layer::LatencyLayer;
-pub(crate) use subscriber::Standalone;
-pub use work::Work;
+pub use self::guards::{Sample, Scope, Timer};
+pub use self::layer::LatencyLayer;
 #[cfg(feature = "otlp")]
-pub(crate) use {
-    holdings::leave_thread_untimed,
-    shipping::{Dock, shipping_dispatch},
-};
+pub(crate) use self::shipping::shipping_dispatch;
+pub(crate) use self::subscriber::Standalone;
+pub(crate) use self::timing::Timing;

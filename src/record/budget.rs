@@ -1,34 +1,90 @@
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+//! Shares out `MAX_MEMORY`.
 
-/// The memory that histograms may take. Nothing is ever given back, so decisions are final.
-///
-/// Relaxed throughout: the total guards no other data.
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
+
+/// What memory is used for. All but `Series` can be done without.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Use {
+    /// The store's series, with their histograms and work.
+    Series,
+    /// The store's recent calls and tail totals.
+    Detail,
+    /// The series that threads keep for themselves.
+    HotSeries,
+    /// What threads remember of the catalog.
+    Caches,
+    /// Closed calls that wait for their parent to close.
+    Timelines,
+}
+
+/// Relaxed throughout: the totals guard no other data, and may lag a little.
 #[derive(Debug)]
-pub(super) struct Budget {
+pub(crate) struct Budget {
     limit: usize,
-    used: AtomicUsize,
+    /// Signed, since one thread may give back what another has not yet charged.
+    used: [AtomicIsize; 5],
+    reserved: AtomicUsize,
 }
 
 impl Budget {
     pub(super) fn new(limit: usize) -> Self {
-        Self { limit, used: AtomicUsize::new(0) }
+        Self { limit, used: Default::default(), reserved: 0.into() }
     }
 
-    /// Takes memory for one thread's own use, which may fill only the first half of the budget.
-    pub(super) fn afford_own(&self, bytes: usize) -> bool {
-        let within_half = |used| Some(used + bytes).filter(|&used| used <= self.limit / 2);
-        self.used.fetch_update(Relaxed, Relaxed, within_half).is_ok()
+    fn sixteenths(&self, count: usize) -> usize {
+        self.limit / 16 * count
     }
 
-    /// Takes memory that cannot be refused without losing a sample.
-    pub(super) fn charge(&self, bytes: usize) {
-        if bytes > 0 {
-            self.used.fetch_add(bytes, Relaxed);
+    fn used(&self, what: Use) -> usize {
+        self.used[what as usize].load(Relaxed).max(0) as usize
+    }
+
+    fn total(&self) -> usize {
+        self.used.iter().map(|used| used.load(Relaxed)).sum::<isize>().max(0) as usize
+    }
+
+    /// Records that memory was taken, or with a negative number, given back.
+    pub(crate) fn charge(&self, what: Use, bytes: isize) {
+        self.used[what as usize].fetch_add(bytes, Relaxed);
+    }
+
+    /// Records that something which was `charged` so many bytes has `now` this many.
+    #[inline]
+    pub(crate) fn recharge(&self, what: Use, charged: &mut usize, now: usize) {
+        if now != *charged {
+            self.charge(what, now as isize - std::mem::replace(charged, now) as isize);
         }
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.used.load(Relaxed) >= self.limit
+    /// What each use may keep however short memory is, so that none of them stops working.
+    pub(super) fn floor(&self) -> usize {
+        self.sixteenths(1)
+    }
+
+    /// Whether a use that can be done without may take this much more.
+    pub(crate) fn allows(&self, what: Use, more: usize) -> bool {
+        let ceiling = self.sixteenths(if let Use::HotSeries = what { 8 } else { 2 });
+        let wanted = self.used(what) + more;
+        wanted <= self.floor() || (wanted <= ceiling && self.total() + more <= self.sixteenths(12))
+    }
+
+    pub(super) fn is_above_floor(&self, what: Use) -> bool {
+        self.used(what) > self.floor()
+    }
+
+    /// Whether something must shrink. The rest is for the allocator, and for growth meanwhile.
+    pub(super) fn is_short(&self) -> bool {
+        self.total() > self.sixteenths(14)
+    }
+
+    /// Whether a new series can be promised what it will take at the lowest precision. Admitting by
+    /// that, and not by what is in use, makes the order in which series arrive irrelevant.
+    pub(super) fn can_reserve(&self, bytes: usize) -> bool {
+        self.reserved.load(Relaxed) + bytes <= self.sixteenths(10)
+    }
+
+    pub(super) fn reserve(&self, bytes: usize) {
+        self.reserved.fetch_add(bytes, Relaxed);
     }
 }

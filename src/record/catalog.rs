@@ -1,20 +1,29 @@
-//! Gives each name, call path and label set its node, within the caps.
+//! Gives each name, call path and label set its series, within the caps.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Mutex, RwLock};
 
-use super::node::{NameRecord, Node};
-use super::{LabelKey, Store};
+use hashbrown::HashMap;
+
+use super::budget::{Budget, Use};
+use super::series::{SeriesKey, StoredSeries};
+use super::work::StoredWork;
+use super::{LabelKey, SeriesId};
 use crate::Loss;
+use crate::config::Settings;
+use crate::histogram::Geometry;
 use crate::snapshot::{MAX_DEPTH, Place};
-use crate::sync::{lock, unpoisoned};
-
-pub(crate) type NodeId = u32;
+use crate::sync::{lock_std, unpoisoned};
 
 /// The name of the series that takes every run-time name past the cap.
 const OVERFLOW_NAME: &str = "(other names)";
+/// What a series takes at one digit, with durations that spread over four powers of ten.
+const LABEL_SET_BYTES: usize = 2500;
+const PATH_BYTES: usize = 3500;
+/// About what a name or a series takes in the index, beside its text.
+const INDEX_BYTES: usize = 128;
 
-/// What a call is made under: a path's node, or one of two places that have none.
+/// What a call is made under: the series of a path, or one of two places that have none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Under(pub(crate) u32);
 
@@ -29,30 +38,48 @@ pub(crate) struct NameKey<'a> {
     pub(crate) target: &'a str,
     pub(crate) name: &'a str,
     /// Where in the source the call is made.
-    pub(crate) site: Option<(&'a str, u32)>,
+    pub(crate) site: Option<(&'static str, u32)>,
     /// Names in the source are bounded by the program's size. Only the others are capped.
     pub(crate) made_at_run_time: bool,
 }
 
-/// The node that a call is filed under.
+/// The series that a call is counted in.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Filed {
-    pub(crate) node: NodeId,
+pub(crate) struct Placement {
+    pub(crate) series: SeriesId,
     /// Which cap made it an overflow series, if one did.
     pub(crate) overflow: Option<Loss>,
     pub(crate) for_lack_of_memory: bool,
 }
 
-#[derive(Debug, Default)]
+/// What all the series of one target and name share.
+#[derive(Debug)]
+pub(super) struct StoredName {
+    pub(super) target: String,
+    pub(super) name: String,
+    pub(super) sites: Mutex<BTreeSet<(&'static str, u32)>>,
+    pub(super) work: Mutex<StoredWork>,
+}
+
+/// Names and series are only ever added, and reaching one by its number takes no lock.
+#[derive(Debug)]
 pub(super) struct Catalog {
-    pub(super) names: Vec<Arc<NameRecord>>,
-    /// A node comes after its parent, and a labelled node after its path.
-    pub(super) nodes: Vec<Arc<Node>>,
+    pub(super) names: boxcar::Vec<StoredName>,
+    /// A path comes after its parent, and a label set after its path.
+    pub(super) series: boxcar::Vec<Box<StoredSeries>>,
+    pub(super) geometry: Geometry,
+    copies: usize,
+    /// On a cache line of its own, since even its readers write to it.
+    index: Box<RwLock<Index>>,
+}
+
+#[derive(Debug, Default)]
+struct Index {
     /// By target, then name, so that a look-up needs no allocation.
-    name_ids: HashMap<Box<str>, HashMap<Box<str>, usize>>,
-    paths: HashMap<(Place, usize), NodeId>,
+    names: HashMap<Box<str>, HashMap<Box<str>, usize>>,
+    paths: HashMap<(Place, usize), SeriesId>,
     /// `None` for a path's overflow series.
-    label_sets: HashMap<(NodeId, Option<LabelKey>), NodeId>,
+    label_sets: HashMap<(SeriesId, Option<LabelKey>), SeriesId>,
     /// How many more run-time names, nested paths and label sets may be added.
     room: [usize; 3],
 }
@@ -64,159 +91,192 @@ enum Cap {
     LabelSets,
 }
 
-/// Why a look-up that may not add anything has no answer.
+/// What a look-up needs added before it can answer.
 enum Missing {
     Name(Box<str>, Box<str>, Option<Cap>),
     Path(Place, usize, Option<Cap>),
-    LabelSet(NodeId, Option<LabelKey>),
+    LabelSet(SeriesId, Option<LabelKey>),
 }
 
-impl Store {
-    /// The node of a name under a parent. Recursion folds onto the ancestor with the same name.
-    pub(crate) fn file(&self, under: Under, key: NameKey<'_>) -> Filed {
-        let filed = self.find_or_add(|catalog, spent| catalog.find_path(under, key, spent));
-        if let Some((file, line)) = key.site
-            && filed.overflow != Some(Loss::NameOverflow)
-            && let Some(node) = self.node(filed.node)
-        {
-            lock(&node.name.sites).insert(format!("{file}:{line}"));
+/// A look-up that adds nothing.
+struct Search<'a> {
+    catalog: &'a Catalog,
+    index: &'a Index,
+    budget: &'a Budget,
+}
+
+type Found = Result<Placement, Missing>;
+
+impl Catalog {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            names: boxcar::Vec::new(),
+            series: boxcar::Vec::new(),
+            geometry: settings.geometry,
+            copies: 1 + usize::from(settings.sends_otlp()),
+            index: Box::new(Index { room: [settings.max_series; 3], ..Index::default() }.into()),
         }
-        filed
     }
 
-    /// The node of a path's calls with these labels.
-    pub(crate) fn file_labels(&self, path: NodeId, labels: &LabelKey) -> Filed {
-        let mut in_order = LabelKey::new();
-        in_order.update(labels);
-        self.find_or_add(|catalog, spent| catalog.find_label_set(path, &in_order, spent))
-    }
-
-    /// Counts a call that a cap sent to an overflow series.
     #[inline(always)]
-    pub(crate) fn count_overflow(&self, filed: Filed) {
-        if let Some(loss) = filed.overflow {
-            self.lose(loss);
-            if filed.for_lack_of_memory {
-                self.lose(Loss::MemoryLimit);
-            }
+    pub(super) fn get(&self, id: SeriesId) -> Option<&StoredSeries> {
+        self.series.get(id as usize).map(|series| &**series)
+    }
+
+    pub(super) fn name_of(&self, id: SeriesId) -> Option<&StoredName> {
+        self.names.get(self.get(id)?.key.name)
+    }
+
+    pub(super) fn path_count(&self) -> usize {
+        unpoisoned(self.index.read()).paths.len()
+    }
+
+    /// A path, its parent, and so on up to the root.
+    pub(super) fn ancestry(&self, path: SeriesId) -> impl Iterator<Item = &SeriesKey> {
+        let parent = |series: &&StoredSeries| self.get(series.key.place.parent()? as SeriesId);
+        std::iter::successors(self.get(path), parent).map(|series| &series.key)
+    }
+
+    /// The series of a name under a parent. Recursion folds onto the ancestor with the same name.
+    pub(super) fn path(&self, under: Under, key: NameKey<'_>, budget: &Budget) -> Placement {
+        let placement = self.find_or_add(budget, |search| search.path(under, key));
+        if let Some(site) = key.site.filter(|_| placement.overflow != Some(Loss::NameOverflow))
+            && let Some(name) = self.name_of(placement.series)
+        {
+            lock_std(&name.sites).insert(site);
         }
+        placement
+    }
+
+    /// The series of a path's calls with these labels.
+    pub(super) fn label_set(&self, path: SeriesId, key: &LabelKey, budget: &Budget) -> Placement {
+        self.find_or_add(budget, |search| search.label_set(path, key))
     }
 
     /// Past a cap every call comes here, so finding takes only the read lock.
-    fn find_or_add(&self, find: impl Fn(&Catalog, bool) -> Result<Filed, Missing>) -> Filed {
-        let spent = self.shared.budget.is_spent();
-        if let Ok(filed) = find(&self.catalog(), spent) {
-            return filed;
+    fn find_or_add(&self, budget: &Budget, find: impl Fn(Search<'_>) -> Found) -> Placement {
+        let search = |index: &Index| find(Search { catalog: self, index, budget });
+        let index = unpoisoned(self.index.read());
+        if let Ok(placement) = search(&index) {
+            return placement;
         }
-        let mut catalog = unpoisoned(self.shared.catalog.write());
+        drop(index);
+        let mut index = unpoisoned(self.index.write());
         loop {
-            match find(&catalog, spent) {
-                Ok(filed) => return filed,
-                Err(missing) => catalog.add(missing),
+            match search(&index) {
+                Ok(placement) => return placement,
+                Err(missing) => self.add(&mut index, missing, budget),
             }
+        }
+    }
+
+    fn add(&self, index: &mut Index, missing: Missing, budget: &Budget) {
+        let id = self.series.count() as SeriesId;
+        let push = |key, reserved| {
+            self.series.push(Box::new(StoredSeries::new(key, self.geometry, self.copies)));
+            budget.reserve(reserved);
+            size_of::<StoredSeries>()
+        };
+        let (cap, bytes) = match missing {
+            Missing::Name(target, name, cap) => {
+                let bytes = size_of::<StoredName>() + target.len() + 2 * name.len();
+                let (sites, work) = Default::default();
+                let stored =
+                    StoredName { target: (*target).into(), name: (*name).into(), sites, work };
+                index.names.entry(target).or_default().insert(name, self.names.push(stored));
+                (cap, bytes)
+            }
+            Missing::Path(place, name, cap) => {
+                index.paths.insert((place, name), id);
+                let above = place.parent().map_or(0, |id| self.series[id].key.depth);
+                let labels = (place != Place::Overflow).then(LabelKey::new);
+                (
+                    cap,
+                    push(SeriesKey { name, path: id, place, depth: above + 1, labels }, PATH_BYTES),
+                )
+            }
+            Missing::LabelSet(path, labels) => {
+                index.label_sets.insert((path, labels.clone()), id);
+                let text = labels.as_ref().map_or(0, |labels| 2 * labels.bytes().len());
+                let cap = labels.is_some().then_some(Cap::LabelSets);
+                let key = SeriesKey { labels, ..self.series[path as usize].key };
+                (cap, text + push(key, LABEL_SET_BYTES + text))
+            }
+        };
+        budget.charge(Use::Series, (bytes + INDEX_BYTES) as isize);
+        if let Some(cap) = cap {
+            index.room[cap as usize] -= 1;
         }
     }
 }
 
-impl Catalog {
-    pub(super) fn new(max_series: usize) -> Self {
-        Self { room: [max_series; 3], ..Self::default() }
-    }
-
+impl Search<'_> {
     /// `None` if there is room under `cap`, or else how the refusal is counted.
-    fn refusal(&self, cap: Cap, spent: bool) -> Option<Filed> {
-        let loss = [Loss::NameOverflow, Loss::PathOverflow, Loss::LabelOverflow][cap as usize];
-        let full = self.room[cap as usize] == 0;
-        (full || spent).then_some(Filed {
-            node: 0,
-            overflow: Some(loss),
-            for_lack_of_memory: !full,
-        })
+    fn refusal(&self, cap: Cap) -> Option<Placement> {
+        let (loss, bytes) = match cap {
+            Cap::Names => (Loss::NameOverflow, PATH_BYTES),
+            Cap::Paths => (Loss::PathOverflow, PATH_BYTES),
+            Cap::LabelSets => (Loss::LabelOverflow, LABEL_SET_BYTES),
+        };
+        let full = self.index.room[cap as usize] == 0;
+        let refusal = Placement { series: 0, overflow: Some(loss), for_lack_of_memory: !full };
+        (full || !self.budget.can_reserve(bytes)).then_some(refusal)
     }
 
-    fn find_name(&self, target: &str, name: &str, cap: Option<Cap>) -> Result<usize, Missing> {
-        let known = self.name_ids.get(target).and_then(|names| names.get(name));
+    fn name(&self, target: &str, name: &str, cap: Option<Cap>) -> Result<usize, Missing> {
+        let known = self.index.names.get(target).and_then(|names| names.get(name));
         known.copied().ok_or_else(|| Missing::Name(target.into(), name.into(), cap))
     }
 
-    fn find_node(&self, place: Place, name: usize, cap: Option<Cap>) -> Result<Filed, Missing> {
-        let node = *self.paths.get(&(place, name)).ok_or(Missing::Path(place, name, cap))?;
-        Ok(Filed { node, ..Filed::default() })
+    fn at(&self, place: Place, name: usize, cap: Option<Cap>) -> Found {
+        let series =
+            *self.index.paths.get(&(place, name)).ok_or(Missing::Path(place, name, cap))?;
+        Ok(Placement { series, ..Placement::default() })
     }
 
-    fn find_path(&self, under: Under, key: NameKey<'_>, spent: bool) -> Result<Filed, Missing> {
-        let overflow = |name, why: Filed| {
-            self.find_node(Place::Overflow, name, None)
-                .map(|found| Filed { node: found.node, ..why })
+    fn path(&self, under: Under, key: NameKey<'_>) -> Found {
+        let overflow = |name, why: Placement| {
+            Ok(Placement { series: self.at(Place::Overflow, name, None)?.series, ..why })
         };
         let cap = key.made_at_run_time.then_some(Cap::Names);
-        let name = self.find_name(key.target, key.name, cap);
-        if let (Err(_), Some(why)) = (&name, cap.and_then(|cap| self.refusal(cap, spent))) {
-            return overflow(self.find_name("", OVERFLOW_NAME, None)?, why);
+        let name = self.name(key.target, key.name, cap);
+        if let (Err(_), Some(why)) = (&name, cap.and_then(|cap| self.refusal(cap))) {
+            return overflow(self.name("", OVERFLOW_NAME, None)?, why);
         }
         let name = name?;
 
-        let parent = match under {
-            Under::ROOT => return self.find_node(Place::Root, name, None),
-            Under::DETACHED => return self.find_node(Place::Detached, name, None),
-            Under(parent) => &self.nodes[parent as usize],
+        let parent = match self.catalog.get(under.0) {
+            Some(parent) => &parent.key,
+            None if under == Under::DETACHED => return self.at(Place::Detached, name, None),
+            None => return self.at(Place::Root, name, None),
         };
-        let past_cap = Filed { overflow: Some(Loss::PathOverflow), ..Filed::default() };
+        let past_cap = Placement { overflow: Some(Loss::PathOverflow), ..Placement::default() };
         if parent.place == Place::Overflow {
             return overflow(name, past_cap);
         }
-        let ancestors =
-            std::iter::successors(Some(parent), |node| Some(&self.nodes[node.place.parent()?]));
-        if let Some(same) = ancestors.clone().find(|node| node.name.id == name) {
-            return Ok(Filed { node: same.id, ..Filed::default() });
+        if let Some(same) = self.catalog.ancestry(under.0).find(|above| above.name == name) {
+            return Ok(Placement { series: same.path, ..Placement::default() });
         }
-        let too_deep = (ancestors.count() >= MAX_DEPTH).then_some(past_cap);
-        let found = self.find_node(Place::ChildOf(parent.id as usize), name, Some(Cap::Paths));
-        match too_deep.or(self.refusal(Cap::Paths, spent)) {
+        let found = self.at(Place::ChildOf(under.0 as usize), name, Some(Cap::Paths));
+        match (parent.depth >= MAX_DEPTH).then_some(past_cap).or(self.refusal(Cap::Paths)) {
             Some(why) if found.is_err() => overflow(name, why),
             _ => found,
         }
     }
 
-    fn find_label_set(&self, path: NodeId, key: &LabelKey, spent: bool) -> Result<Filed, Missing> {
-        let find = |key: Option<LabelKey>, filed: Filed| {
-            let key = (path, key);
-            let node = *self.label_sets.get(&key).ok_or(Missing::LabelSet(key.0, key.1))?;
-            Ok(Filed { node, ..filed })
+    fn label_set(&self, path: SeriesId, labels: &LabelKey) -> Found {
+        let find = |labels: Option<LabelKey>, placement: Placement| {
+            let key = (path, labels);
+            let series = *self.index.label_sets.get(&key).ok_or(Missing::LabelSet(key.0, key.1))?;
+            Ok(Placement { series, ..placement })
         };
-        if self.nodes[path as usize].place == Place::Overflow {
-            return Ok(Filed { node: path, ..Filed::default() });
+        if self.catalog.get(path).is_none_or(|path| path.key.place == Place::Overflow) {
+            return Ok(Placement { series: path, ..Placement::default() });
         }
-        let found = find(Some(key.clone()), Filed::default());
-        match self.refusal(Cap::LabelSets, spent) {
+        let found = find(Some(labels.clone()), Placement::default());
+        match self.refusal(Cap::LabelSets) {
             Some(why) if found.is_err() => find(None, why),
             _ => found,
-        }
-    }
-
-    fn add(&mut self, missing: Missing) {
-        let id = self.nodes.len() as NodeId;
-        let cap = match missing {
-            Missing::Name(target, name, cap) => {
-                let record = NameRecord::new(self.names.len(), &target, &name);
-                self.name_ids.entry(target).or_default().insert(name, record.id);
-                self.names.push(Arc::new(record));
-                cap
-            }
-            Missing::Path(place, name, cap) => {
-                self.nodes.push(Arc::new(Node::path(id, place, self.names[name].clone())));
-                self.paths.insert((place, name), id);
-                cap
-            }
-            Missing::LabelSet(path, key) => {
-                self.nodes.push(Arc::new(self.nodes[path as usize].labelled(id, key.clone())));
-                let cap = key.is_some().then_some(Cap::LabelSets);
-                self.label_sets.insert((path, key), id);
-                cap
-            }
-        };
-        if let Some(cap) = cap {
-            self.room[cap as usize] -= 1;
         }
     }
 }

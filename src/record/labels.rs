@@ -1,21 +1,7 @@
-use std::fmt::{self, Write};
-
+use crate::config::values::MAX_LABELS;
 use crate::snapshot::Labels;
 
-/// The most bytes in a label's value or a run-time name.
-pub(crate) const MAX_TEXT: usize = 128;
-/// The most fields that can be labels.
-pub(crate) const MAX_LABELS: usize = 16;
-
-/// The longest start of `text` that fits in `bytes`.
-pub(crate) fn cut(text: &str, bytes: usize) -> &str {
-    if text.len() <= bytes {
-        return text;
-    }
-    (0..=bytes).rev().find_map(|end| text.get(..end)).unwrap_or_default()
-}
-
-/// A span's label values in one reusable buffer, which doubles as the key of their series.
+/// A call's label values in one reusable buffer, which doubles as the key of their series.
 ///
 /// Each value is its field's position in `GROUP_BY`, its length, and its text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -26,51 +12,29 @@ impl LabelKey {
         Self(Vec::new())
     }
 
+    #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn clear(&mut self) {
         self.0.clear();
     }
 
-    /// Adds a value. False if it had to be cut.
+    /// Adds a value that has been [cut](super::cut). Call [`Self::sort`] after the last.
     #[inline]
-    pub(crate) fn push_str(&mut self, field: u8, value: &str) -> bool {
-        let kept = cut(value, MAX_TEXT);
-        self.push_bytes(field, kept.as_bytes());
-        kept.len() == value.len()
+    pub(crate) fn push(&mut self, field: u8, value: &str) {
+        self.0.extend_from_slice(&[field, value.len() as u8]);
+        self.0.extend_from_slice(value.as_bytes());
     }
 
-    /// Adds a value, and keeps no more of it than fits. False if it had to be cut.
-    pub(crate) fn push_fmt(&mut self, field: u8, value: fmt::Arguments<'_>) -> bool {
-        struct Limited<'a> {
-            bytes: &'a mut Vec<u8>,
-            room: usize,
-            whole: bool,
-        }
-        impl Write for Limited<'_> {
-            fn write_str(&mut self, text: &str) -> fmt::Result {
-                let kept = cut(text, if self.whole { self.room } else { 0 });
-                self.bytes.extend_from_slice(kept.as_bytes());
-                self.room -= kept.len();
-                self.whole &= kept.len() == text.len();
-                // Never an error: a value that unwraps its writes would panic the program.
-                Ok(())
-            }
-        }
-
-        self.push_bytes(field, &[]);
-        let length_at = self.0.len() - 1;
-        let mut out = Limited { bytes: &mut self.0, room: MAX_TEXT, whole: true };
-        // If the value itself fails, what was written so far stands.
-        let _ = out.write_fmt(value);
-        let (length, whole) = (MAX_TEXT - out.room, out.whole);
-        self.0[length_at] = length as u8;
-        whole
-    }
-
-    /// Takes the values of `newer` in place of its own, and leaves them in field order.
+    /// Takes the values of `newer` in place of its own.
     pub(crate) fn update(&mut self, newer: &Self) {
         self.0.extend_from_slice(&newer.0);
         self.sort();
@@ -85,23 +49,19 @@ impl LabelKey {
     }
 
     fn reorder(&mut self) {
-        let mut values = [None; MAX_LABELS];
-        let (mut at, both) = (0, self.0.len());
+        let mut places = [None; MAX_LABELS];
+        let mut end = 0;
         for (field, value) in self.values() {
-            values[usize::from(field)] = Some((at, at + 2 + value.len()));
-            at += 2 + value.len();
+            let start = end;
+            end += 2 + value.len();
+            places[usize::from(field)] = Some((start, end));
         }
-        values.into_iter().flatten().for_each(|(start, end)| self.0.extend_from_within(start..end));
-        self.0.drain(..both);
-    }
-
-    /// The value that was added last.
-    pub(crate) fn last(&self) -> Option<&[u8]> {
-        self.values().last().map(|(_, value)| value)
+        places.into_iter().flatten().for_each(|(start, end)| self.0.extend_from_within(start..end));
+        self.0.drain(..end);
     }
 
     /// The values, under the names of their fields.
-    pub(crate) fn labels(&self, fields: &[String]) -> Labels {
+    pub(super) fn labels(&self, fields: &[String]) -> Labels {
         let label = |(field, value)| {
             (fields[usize::from(field)].clone(), String::from_utf8_lossy(value).into_owned())
         };
@@ -109,13 +69,7 @@ impl LabelKey {
     }
 
     #[inline]
-    fn push_bytes(&mut self, field: u8, value: &[u8]) {
-        self.0.extend_from_slice(&[field, value.len() as u8]);
-        self.0.extend_from_slice(value);
-    }
-
-    #[inline]
-    fn values(&self) -> impl Iterator<Item = (u8, &[u8])> {
+    pub(super) fn values(&self) -> impl Iterator<Item = (u8, &[u8])> {
         let mut rest = self.bytes();
         std::iter::from_fn(move || {
             let (&[field, length], after) = rest.split_first_chunk()?;

@@ -1,160 +1,141 @@
-//! loom models of a snapshot that is taken while shards are written.
+//! loom models of a snapshot that is taken while threads record.
 //!
-//! At one digit, 32 and 33 share a bucket, 35 is in their chunk, and 41 is in another. Values
-//! below 4 are short, and one sample fills a count.
+//! A buffer is full after three calls, and a series can become hot at a thread's first drain.
 
 use std::sync::Arc;
 
-use super::{NameKey, NodeId, Reading, Shard, Store, Under};
+use super::{
+    Inside, NameKey, OpenCalls, Reader, Sample, SeriesId, Store, ThreadSamples, Threads, Under,
+};
 use crate::config::Settings;
-use crate::histogram::Geometry;
 use crate::sync::{explore, spawn};
-use crate::{Distribution, ManualClock};
+use crate::{ManualClock, Snapshot};
 
 /// A store with one name in it.
-#[derive(Clone)]
-struct Series(Arc<Store>, NodeId);
+struct Recording {
+    store: Store,
+    threads: Threads,
+    path: SeriesId,
+}
 
-impl Series {
-    fn new(max_memory: usize) -> Self {
-        let (clock, geometry) = (ManualClock::new().into(), Geometry::with_digits(1).unwrap());
-        let store = Store::new(&Settings { clock, geometry, max_memory, ..Settings::default() });
+impl Recording {
+    fn new(max_memory: usize) -> Arc<Self> {
+        let clock = ManualClock::new().into();
+        let store = Store::new(&Settings { clock, max_memory, ..Settings::default() });
         let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
-        let node = store.file(Under::ROOT, key).node;
-        Self(Arc::new(store), node)
+        let path = store.path(Under::DETACHED, key).series;
+        Arc::new(Self { store, threads: Threads::default(), path })
     }
 
-    fn open(&self, shard: &mut Shard) {
-        shard.write(&self.0, self.1, |pen| pen.opened());
+    fn thread(&self) -> Arc<ThreadSamples> {
+        self.threads.add("thread".into()).0
     }
 
-    fn call(&self, shard: &mut Shard, ns: u64) {
-        shard.write(&self.0, self.1, |pen| {
-            pen.opened();
-            pen.completed(ns, 1, false);
-        });
+    /// Each call takes a different power of two, so a sum says which of them were counted.
+    fn calls(&self, thread: &ThreadSamples, powers: std::ops::Range<u32>) {
+        let (path, series, inside) = (self.path, self.path, Inside::SelfNs(0));
+        for wall_ns in powers.map(|power| 1 << power) {
+            let call = Sample::Call { path, series, end: 1, wall_ns, inside, failed: false };
+            for sample in [Sample::Started { path }, call] {
+                if thread.push(sample) {
+                    thread.drain(&self.store);
+                }
+            }
+        }
     }
 
-    /// The calls that have started, and the wall times of those that have completed.
-    fn read(&self) -> (u64, Distribution) {
-        let snapshot = self.0.read(Reading::Look, &[], self.0.clock.moment());
-        let wall = snapshot.paths[0].cells.first().map(|cell| cell.succeeded.clone());
-        (snapshot.names[0].started, wall.unwrap_or_default())
+    fn read(&self, how: fn(&mut Reader, &Store) -> Snapshot) -> Seen {
+        let mut reader = Reader::new(self.store.clock.moment());
+        reader.gather(&self.store, &self.threads);
+        let Some(seen) = how(&mut reader, &self.store).get("call") else { return Seen(0, 0) };
+        let sum = seen.wall().sum_ns();
+        assert_eq!(seen.completed(), u64::from(sum.count_ones()), "a call was counted twice");
+        Seen(seen.started(), sum)
     }
 
-    /// What another thread's snapshot shows while this one runs `write`. loom runs this thread first,
-    /// and would miss schedules the other way round: a writer's own load hides the reader's from it.
-    fn read_during(&self, write: impl FnOnce(&Self)) -> (u64, Distribution) {
-        let series = self.clone();
-        let reader = spawn(move || series.read());
-        write(self);
-        reader.join().unwrap()
+    fn total(&self) -> Seen {
+        self.read(|reader, store| reader.total(store, &OpenCalls::new))
+    }
+
+    fn interval(&self) -> Seen {
+        self.read(|reader, store| reader.end_interval(store, &OpenCalls::new))
     }
 }
 
-/// The buckets, the count, the sum and the extremes must all fit one of these sets of samples.
-#[track_caller]
-fn assert_one_of(seen: &Distribution, sets: &[&[u64]]) {
-    let fits = |samples: &&[u64]| {
-        let within = |ns| seen.min_ns() <= Some(ns) && Some(ns) <= seen.max_ns();
-        seen.count() == samples.len() as u64
-            && seen.count() == seen.buckets().map(|bucket| bucket.count).sum::<u64>()
-            && seen.sum_ns() == samples.iter().sum::<u64>().into()
-            && samples.iter().copied().all(within)
-    };
-    assert!(sets.iter().any(fits), "{seen:?} is none of {sets:?}");
-}
+/// How many calls started, and the sum of those that completed.
+#[derive(Debug, PartialEq)]
+struct Seen(u64, u128);
 
-#[test]
-fn a_new_chunk_is_seen_whole_or_not_at_all() {
-    explore(1, || {
-        let (series, mut shard) = (Series::new(usize::MAX), Shard::default());
-        series.open(&mut shard);
-        let (_, seen) = series.read_during(|series| {
-            series.call(&mut shard, 33);
-            series.call(&mut shard, 41);
-        });
-        assert_one_of(&seen, &[&[], &[33], &[41], &[33, 41]]);
-        assert_one_of(&series.read().1, &[&[33, 41]]);
-    });
+/// What another thread reads while this one runs `write`.
+fn read_during(
+    recording: &Arc<Recording>,
+    read: fn(&Recording) -> Seen,
+    write: impl FnOnce(),
+) -> Seen {
+    let theirs = recording.clone();
+    let reader = spawn(move || read(&theirs));
+    write();
+    reader.join().unwrap()
 }
 
 #[test]
-fn a_bucket_that_spills_is_counted_once() {
+fn a_snapshot_has_every_earlier_call_and_no_part_of_a_later_one() {
+    for max_memory in [usize::MAX / 2, 1 << 13] {
+        explore(2, move || {
+            let recording = Recording::new(max_memory);
+            let thread = recording.thread();
+            recording.calls(&thread, 0..4);
+            let Seen(started, sum) =
+                read_during(&recording, Recording::total, || recording.calls(&thread, 4..7));
+            assert!(sum % 16 == 15 && started >= u64::from(sum.count_ones()), "{started}, {sum:b}");
+            assert_eq!(recording.total(), Seen(7, 127));
+        });
+    }
+}
+
+#[test]
+fn each_call_and_its_start_are_in_exactly_one_interval() {
     explore(2, || {
-        let (series, mut shard) = (Series::new(usize::MAX), Shard::default());
-        series.call(&mut shard, 33);
-        let (_, seen) = series.read_during(|series| {
-            series.call(&mut shard, 32);
-            series.call(&mut shard, 33);
-        });
-        assert_one_of(&seen, &[&[33], &[33, 32], &[33, 32, 33]]);
-        assert_one_of(&series.read().1, &[&[33, 32, 33]]);
+        let recording = Recording::new(usize::MAX / 2);
+        let thread = recording.thread();
+        recording.calls(&thread, 0..4);
+        let first = read_during(&recording, Recording::interval, || recording.calls(&thread, 4..7));
+        let second = recording.interval();
+        assert_eq!((first.0 + second.0, first.1 & second.1, first.1 | second.1), (7, 0, 127));
     });
 }
 
 #[test]
-fn a_short_count_that_spills_is_counted_once_and_leaves_its_neighbour_alone() {
+fn a_thread_that_ends_during_a_snapshot_is_counted_whole() {
+    explore(3, || {
+        let recording = Recording::new(usize::MAX / 2);
+        let thread = recording.thread();
+        recording.calls(&thread, 0..7);
+        let end = || recording.threads.remove(&thread, &recording.store);
+        assert_eq!(read_during(&recording, Recording::total, end), Seen(7, 127));
+    });
+}
+
+#[test]
+fn a_series_that_another_thread_cools_during_a_snapshot_is_counted_whole() {
+    explore(3, || {
+        let recording = Recording::new(usize::MAX / 2);
+        let thread = recording.thread();
+        recording.calls(&thread, 0..7);
+        let cool = || _ = thread.cool_one(&recording.store);
+        assert_eq!(read_during(&recording, Recording::total, cool), Seen(7, 127));
+    });
+}
+
+#[test]
+fn threads_that_share_a_series_lose_nothing() {
     explore(2, || {
-        let (series, mut shard) = (Series::new(usize::MAX), Shard::default());
-        series.call(&mut shard, 1);
-        shard.write(&series.0, series.1, |pen| pen.entry(1));
-        let (_, seen) = series.read_during(|series| {
-            series.call(&mut shard, 1);
-            series.call(&mut shard, 3);
-        });
-        assert_one_of(&seen, &[&[1], &[1, 1], &[1, 1, 3]]);
-        assert_one_of(&series.read().1, &[&[1, 1, 3]]);
-        let snapshot = series.0.read(Reading::Look, &[], series.0.clock.moment());
-        assert_one_of(&snapshot.names[0].entry, &[&[1]]);
-    });
-}
-
-#[test]
-fn a_completed_call_is_seen_with_its_extremes_and_every_start_before_it() {
-    explore(3, || {
-        let (series, mut shard) = (Series::new(usize::MAX), Shard::default());
-        series.call(&mut shard, 33);
-        let (started, seen) = series.read_during(|series| {
-            // A snapshot raises `started` to `completed`. This call keeps that from hiding a miss.
-            series.open(&mut shard);
-            series.call(&mut shard, 35);
-        });
-        assert_one_of(&seen, &[&[33], &[33, 35]]);
-        assert!(seen.count() == 1 || started == 3, "{started} started");
-    });
-}
-
-#[test]
-fn a_withdrawal_never_leaves_more_completed_than_started() {
-    explore(3, || {
-        let series = Series::new(usize::MAX);
-        let [mut opener, mut renamer] = [Shard::default(), Shard::default()];
-        series.call(&mut opener, 33);
-        series.call(&mut renamer, 35);
-        let (started, seen) = series.read_during(|series| {
-            series.open(&mut opener);
-            renamer.write(&series.0, series.1, |pen| pen.withdrawn());
-        });
-        assert!((seen.count()..=3).contains(&started), "{started} started");
-    });
-}
-
-#[test]
-fn threads_that_share_a_tally_lose_nothing() {
-    explore(3, || {
-        let series = Series::new(0);
-        let writers = [33, 41].map(|ns| {
-            let series = series.clone();
-            spawn(move || {
-                let mut shard = Shard::default();
-                series.open(&mut shard);
-                series.call(&mut shard, ns);
-            })
+        let recording = Recording::new(0);
+        let writers = [0..4, 4..8].map(|powers| {
+            let recording = recording.clone();
+            spawn(move || recording.calls(&recording.thread(), powers))
         });
         writers.into_iter().for_each(|writer| writer.join().unwrap());
-        let (started, seen) = series.read();
-        assert_one_of(&seen, &[&[33, 41]]);
-        assert_eq!(started, 4);
+        assert_eq!(recording.total(), Seen(8, 255));
     });
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{GLOBAL, Recorder, exit};
+use super::Recorder;
 use crate::config::{self, Settings, values, variable};
 use crate::export::warn;
 use crate::{Clock, Error, Peak};
@@ -23,9 +23,16 @@ use crate::{Clock, Error, Peak};
 pub struct Builder {
     pub(super) settings: Settings,
     /// The first value that a setter refused.
-    error: Option<Error>,
+    pub(super) error: Option<Error>,
     /// The bad values in the environment, for which defaults stand in.
     warnings: Vec<Error>,
+}
+
+impl Recorder {
+    /// A builder that is switched on, has every default, and reads nothing from the environment.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
@@ -81,7 +88,7 @@ impl Builder {
         self.set(values::max_series(cap), |settings, cap| settings.max_series = cap)
     }
 
-    /// The budget for histograms, in bytes. The default is 64 MiB.
+    /// The budget for all that grows with series, samples or time, in bytes. The default is 64 MiB.
     pub fn max_memory(self, bytes: usize) -> Self {
         self.set(values::max_memory(bytes), |settings, bytes| settings.max_memory = bytes)
     }
@@ -125,25 +132,6 @@ impl Builder {
         self.error.take().map_or_else(|| Ok(self.start()), Err)
     }
 
-    /// Makes the [global](Recorder::global) recorder, which also reports when the process ends.
-    /// Spans reach it through [`init()`](crate::init) or [`layer()`](crate::layer), called later.
-    ///
-    /// # Errors
-    ///
-    /// As [`Self::build`], and [`Error::AlreadyInstalled`].
-    pub fn install(mut self) -> Result<&'static Recorder, Error> {
-        self.resolve();
-        if let Some(error) = self.error.take() {
-            return Err(error);
-        }
-        let mut result = Err(Error::AlreadyInstalled);
-        let global = GLOBAL.get_or_init(|| {
-            result = Ok(());
-            self.start_global()
-        });
-        result.map(|()| global)
-    }
-
     pub(super) fn set<T>(
         mut self,
         value: Result<T, Error>,
@@ -164,7 +152,7 @@ impl Builder {
         }
     }
 
-    fn start(&self) -> Recorder {
+    pub(super) fn start(&self) -> Recorder {
         // While it is off, only a bad value of the switch itself is worth a word.
         let matters = |warning: &&Error| {
             self.settings.enabled
@@ -172,15 +160,5 @@ impl Builder {
         };
         self.warnings.iter().filter(matters).for_each(warn);
         Recorder::start(&self.settings)
-    }
-
-    pub(super) fn start_global(self) -> Recorder {
-        let recorder = self.start();
-        if let Some(worker) = recorder.worker() {
-            // Started now, because the exit may come when threads can no longer be made.
-            worker.start();
-            exit::report_at_exit(self.settings.signals);
-        }
-        recorder
     }
 }

@@ -1,24 +1,43 @@
-//! The hooks into the process's life: its exit, its forks, and threads that stay out of its way.
+//! The global recorder's final report, however the process ends.
 
 #![allow(unsafe_code)]
 
-use std::io;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::JoinHandle;
 
+use super::Recorder;
 #[cfg(unix)]
 use super::signals;
-use super::{GLOBAL, Report};
+use super::threads::warn_if_that_cannot_block;
+use super::worker::{LATE, Report};
+use crate::Error;
 
-/// Arranges the global recorder's final report, however the process ends.
-pub(super) fn report_at_exit(handle_signals: bool) {
-    // SAFETY: `at_exit` is a plain function that does not unwind.
-    unsafe { libc::atexit(at_exit) };
+static REPORTING: OnceLock<Recorder> = OnceLock::new();
+
+pub(super) fn report_at_exit(recorder: &Recorder, handle_signals: bool) {
+    REPORTING.get_or_init(|| recorder.clone());
+    register();
     if handle_signals {
         #[cfg(unix)]
-        signals::watch();
+        signals::watch(final_report);
     }
+}
+
+/// Exit handlers run newest first. One that is registered once the CUDA driver has started runs
+/// before the driver's own, while the last GPU samples can still be read.
+#[cfg(feature = "cuda")]
+pub(super) fn report_before_driver_teardown(recorder: &Recorder) {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    let trackers = REPORTING.get().and_then(Recorder::tracker).zip(recorder.tracker());
+    if trackers.is_some_and(|(global, own)| std::ptr::eq(global, own)) {
+        ONCE.call_once(register);
+    }
+}
+
+fn register() {
+    // SAFETY: `at_exit` is a plain function that does not unwind.
+    unsafe { libc::atexit(at_exit) };
 }
 
 extern "C" fn at_exit() {
@@ -32,63 +51,16 @@ extern "C" fn at_exit() {
     signals::die_if_one_was_taken();
 }
 
-#[cfg(feature = "cuda")]
-impl super::Recorder {
-    /// Exit handlers run newest first. One that is registered once the CUDA driver has started
-    /// runs before the driver's own, while the last GPU samples can still be read.
-    pub(crate) fn report_before_driver_teardown(&self) {
-        static ONCE: std::sync::Once = std::sync::Once::new();
-        let engines = GLOBAL.get().and_then(Self::engine).zip(self.engine());
-        if engines.is_some_and(|(global, own)| std::ptr::eq(global, own)) {
-            ONCE.call_once(|| report_at_exit(false));
-        }
-    }
-}
-
 /// Touches no thread-local, since those of the exiting thread are gone by now. The worker has
-/// warned of any output that failed, and the exit status is not ours to change.
-pub(super) fn final_report(report: Report) {
-    if let Some(recorder) = GLOBAL.get() {
-        let _ = recorder.report(report, || None);
-    }
-}
-
-pub(super) fn watch_for_forks() {
-    #[cfg(unix)]
-    {
-        extern "C" fn in_child() {
-            crate::instrument::after_fork();
+/// warned of any output that failed in time, and the exit status is not ours to change.
+fn final_report(report: Report) {
+    let result = REPORTING.get().map(|recorder| recorder.report(report, || None));
+    if let Some(Err(Error::Outputs { failures })) = result {
+        let late = failures.into_iter().filter(|(_, why)| why == LATE).map(|(output, _)| output);
+        if let Some(outputs) = late.reduce(|all, next| format!("{all}, {next}")) {
+            warn_if_that_cannot_block(format!(
+                "the final report was not done by its deadline, so these may lack it: {outputs}"
+            ));
         }
-
-        static ONCE: std::sync::Once = std::sync::Once::new();
-        // SAFETY: `in_child` takes no lock and allocates nothing, as a child's handler must not.
-        ONCE.call_once(|| unsafe {
-            libc::pthread_atfork(None, None, Some(in_child));
-        });
     }
-}
-
-/// Starts a thread that blocks every signal, so that those meant for the program go to the program.
-pub(crate) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let spawn = || std::thread::Builder::new().name(name.to_owned()).spawn(run);
-    #[cfg(unix)]
-    return signals::with_all_blocked(spawn);
-    #[cfg(not(unix))]
-    spawn()
-}
-
-/// Whether a short line can be written to stderr without waiting.
-#[cfg(feature = "otlp")]
-pub(super) fn stderr_has_room() -> bool {
-    #[cfg(unix)]
-    {
-        let mut stderr =
-            libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-        // SAFETY: the pointer is to one `pollfd`, which outlives the call.
-        unsafe { libc::poll(&mut stderr, 1, 100) };
-        // macOS cannot poll a terminal, and says so with POLLNVAL.
-        matches!(stderr.revents, libc::POLLOUT | libc::POLLNVAL)
-    }
-    #[cfg(not(unix))]
-    true
 }

@@ -14,33 +14,35 @@ use std::thread::{self, Thread};
 
 use libc::{SIGINT, SIGTERM, c_int, sighandler_t};
 
-use super::{Report, exit};
+use super::threads;
+use super::worker::Report;
 
 /// The thread to wake, and the process that it lives in.
 static WATCHER: OnceLock<(Thread, u32)> = OnceLock::new();
 /// The signal that we took, or 0. Sequentially consistent, as nothing here is hot.
 static TAKEN: AtomicI32 = AtomicI32::new(0);
 
-pub(super) fn watch() {
+pub(super) fn watch(report: fn(Report)) {
     let free: Vec<_> =
         [SIGINT, SIGTERM].into_iter().filter(|&s| handler(s) == libc::SIG_DFL).collect();
     if free.is_empty() {
         return;
     }
-    let Ok(watcher) = exit::spawn("tracing-latency-signals", wait_for_signals) else { return };
+    let wait = move || wait_for_signals(report);
+    let Ok(watcher) = threads::spawn("tracing-latency-signals", wait) else { return };
     WATCHER.get_or_init(|| (watcher.thread().clone(), std::process::id()));
     free.into_iter().for_each(|signal| set_handler(signal, ours()));
 }
 
-fn wait_for_signals() {
+fn wait_for_signals(report: fn(Report)) {
     loop {
         thread::park();
         if is_init() {
             if TAKEN.swap(0, SeqCst) != 0 {
-                exit::final_report(Report::Totals);
+                report(Report::Totals);
             }
         } else if TAKEN.load(SeqCst) != 0 {
-            exit::final_report(Report::Final);
+            report(Report::Final);
             die_if_one_was_taken();
         }
     }
@@ -112,19 +114,4 @@ fn set_handler(signal: c_int, handler: sighandler_t) {
         libc::sigemptyset(&mut action.sa_mask);
         libc::sigaction(signal, &action, null_mut());
     }
-}
-
-/// Runs `spawn` with every signal blocked, a mask that the new thread starts with.
-pub(super) fn with_all_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: zeroed sets are valid, and the pointers are to locals.
-    let before = unsafe {
-        let (mut all, mut before) = (zeroed(), zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        before
-    };
-    let spawned = spawn();
-    // SAFETY: `before` was filled in by the call above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()) };
-    spawned
 }

@@ -5,11 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::Recorder;
-use crate::Snapshot;
 use crate::analysis::work::{Comparison, Crossover, compare};
-use crate::instrument::inside_recorder;
-use crate::record::Store;
 use crate::snapshot::NameWork;
 use crate::sync::{Mutex, lock};
 
@@ -56,6 +52,12 @@ struct Rule {
 }
 
 impl GpuThreshold {
+    pub(super) fn new(name: &str, threshold: u64) -> Self {
+        let handle = Self(Arc::new(Rule { boundary: NEVER.into(), name: name.into() }));
+        handle.set(threshold);
+        handle
+    }
+
     /// Whether the GPU is the faster side for this many elements.
     #[inline]
     pub fn use_gpu(&self, size: u64) -> bool {
@@ -77,33 +79,19 @@ impl GpuThreshold {
     }
 }
 
-impl Recorder {
-    /// A handle that learns from the calls named `name` when the GPU is worth it. Until it has, it
-    /// sends the sizes from `threshold` up to the GPU. Make it once, and keep or clone it.
-    pub fn gpu_threshold(&self, name: &str, threshold: u64) -> GpuThreshold {
-        let handle = GpuThreshold(Arc::new(Rule { boundary: NEVER.into(), name: name.into() }));
-        handle.set(threshold);
-        if let Some(worker) = self.worker().filter(|_| self.is_enabled()) {
-            worker.ledger().thresholds.watch(&handle);
-            worker.wake();
-        }
-        handle
-    }
-}
-
 /// The handles of one recorder.
 #[derive(Debug, Default)]
 pub(super) struct Thresholds(Mutex<Watched>);
 
 #[derive(Debug, Default)]
 struct Watched {
-    /// Each with how many calls its name had ever had at its last refresh.
+    /// Each with how many calls its name had at its last refresh.
     rules: Vec<(Weak<Rule>, u128)>,
     due: Option<Instant>,
 }
 
 impl Thresholds {
-    fn watch(&self, handle: &GpuThreshold) {
+    pub(super) fn watch(&self, handle: &GpuThreshold) {
         let mut watched = lock(&self.0);
         watched.rules.retain(|(rule, _)| rule.strong_count() > 0);
         watched.rules.push((Arc::downgrade(&handle.0), 0));
@@ -115,16 +103,14 @@ impl Thresholds {
         lock(&self.0).due
     }
 
-    /// Learns from the calls since `reset`, for each name that has had more.
-    pub(super) fn refresh(&self, store: &Store, reset: &Snapshot) {
+    /// Learns from the work of each name that has had more calls.
+    pub(super) fn refresh(&self, work_of: impl Fn(&str) -> NameWork) {
         let mut watched = lock(&self.0);
         watched.rules.retain_mut(|(rule, seen)| {
             let Some(rule) = rule.upgrade() else { return false };
-            let mut work = inside_recorder(|| store.work_named(&rule.name));
+            let work = work_of(&rule.name);
             let calls = work.cells.iter().map(|cell| u128::from(cell.totals().calls)).sum();
-            let mut before = reset.names.iter().filter(|name| *name.name == *rule.name);
             if std::mem::replace(seen, calls) != calls
-                && before.all(|name| work.subtract(&name.work).is_some())
                 && let Some(learned) = boundary(&rule.name, &work)
             {
                 rule.boundary.store(learned, Relaxed);
@@ -132,6 +118,11 @@ impl Thresholds {
             true
         });
         watched.due = (!watched.rules.is_empty()).then(|| Instant::now() + PERIOD);
+    }
+
+    /// For a reset, after which the count of calls starts again.
+    pub(super) fn forget_counts(&self) {
+        lock(&self.0).rules.iter_mut().for_each(|(_, seen)| *seen = 0);
     }
 }
 

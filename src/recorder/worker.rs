@@ -5,17 +5,23 @@ use std::time::{Duration, Instant};
 
 use tracing_core::Dispatch;
 
-use super::ledger::Ledger;
-use super::{current_logger, exit};
+use super::snapshotter::Snapshotter;
+use super::threads;
 use crate::Error;
 use crate::config::{Output, Settings};
-use crate::export::{Exporter, warn};
+use crate::export::{Exporter, Reports, warn};
+use crate::instrument::Standalone;
 use crate::sync::{lock_std, unpoisoned};
+
+/// Why an output failed, if that was only by not being done in time.
+pub(super) const LATE: &str = "not known to be written by the deadline";
 
 /// In rising order: a request for one kind also serves those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Report {
-    Interval,
+    /// The end of an `INTERVAL`.
+    Periodic,
+    Flush,
     /// Looks like the final report, but recording goes on.
     #[cfg_attr(not(unix), expect(dead_code))]
     Totals,
@@ -28,7 +34,7 @@ pub(super) struct Worker(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    ledger: Arc<Ledger>,
+    snapshotter: Arc<Snapshotter>,
     settings: Settings,
     state: Mutex<State>,
     changed: Condvar,
@@ -51,17 +57,18 @@ struct State {
 }
 
 impl Worker {
-    pub(super) fn new(ledger: Arc<Ledger>, settings: &Settings) -> Self {
+    pub(super) fn new(snapshotter: Arc<Snapshotter>, settings: &Settings) -> Self {
         let (state, changed) = Default::default();
-        let worker = Self(Arc::new(Shared { ledger, settings: settings.clone(), state, changed }));
+        let worker =
+            Self(Arc::new(Shared { snapshotter, settings: settings.clone(), state, changed }));
         if settings.interval.is_some() {
             worker.start();
         }
         worker
     }
 
-    pub(super) fn ledger(&self) -> &Arc<Ledger> {
-        &self.0.ledger
+    pub(super) fn snapshotter(&self) -> &Arc<Snapshotter> {
+        &self.0.snapshotter
     }
 
     /// Starts the thread, unless it runs already. False if it cannot be started.
@@ -69,7 +76,7 @@ impl Worker {
         let mut state = self.0.state();
         if !state.started {
             let shared = self.0.clone();
-            let spawned = exit::spawn("tracing-latency", move || shared.run());
+            let spawned = threads::spawn("tracing-latency", move || shared.run());
             state.started =
                 spawned.map_err(|e| warn(format!("cannot start its thread: {e}"))).is_ok();
         }
@@ -88,13 +95,13 @@ impl Worker {
         report: Report,
         logger: fn() -> Option<Dispatch>,
     ) -> Result<(), Error> {
-        let Shared { ledger, settings, changed, .. } = &*self.0;
+        let Shared { snapshotter, settings, changed, .. } = &*self.0;
         let all_failed = |why: &str| {
             let failure = |output: &_| (format!("{output}"), why.to_owned());
             Err(Error::Outputs { failures: settings.outputs.iter().map(failure).collect() })
         };
         if report == Report::Final {
-            ledger.engine.stop();
+            snapshotter.tracker.stop();
         }
         if !self.start() {
             return all_failed("the reporting thread could not be started");
@@ -112,7 +119,7 @@ impl Worker {
         let waited = changed.wait_timeout_while(state, settings.deadline, |s| s.answered < ticket);
         let (state, wait) = unpoisoned(waited);
         match &state.failures[..] {
-            _ if wait.timed_out() => all_failed("not known to be written by the deadline"),
+            _ if wait.timed_out() => all_failed(LATE),
             [] => Ok(()),
             failures => Err(Error::Outputs { failures: failures.to_vec() }),
         }
@@ -121,7 +128,7 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        if !self.0.ledger.engine.is_inherited() {
+        if !self.0.snapshotter.tracker.is_inherited() {
             self.0.state().orphaned = true;
             self.0.changed.notify_all();
         }
@@ -140,10 +147,13 @@ impl Shared {
             #[cfg(feature = "cuda")]
             if report == Report::Final {
                 // The other half of the deadline is for the outputs.
-                let engine = &self.ledger.engine;
-                engine.gpus.wait(engine, self.settings.deadline / 2);
+                self.snapshotter.gpus.wait(self.settings.deadline / 2);
             }
-            let reports = self.ledger.end_interval(report != Report::Interval);
+            let sums_up = report > Report::Flush;
+            let needs_total = exporter.needs_total(report == Report::Flush);
+            let (interval, total) =
+                self.snapshotter.end_interval(move |interval| sums_up || needs_total(interval));
+            let reports = Reports { interval, total, sums_up };
             let mut export = || exporter.export(&reports, current_logger().is_some());
             let failures = match &callers_logger {
                 Some(logger) => tracing::dispatcher::with_default(logger, export),
@@ -168,7 +178,7 @@ impl Shared {
                 return Some((report, logger, state.asked));
             }
             // A layer that outlives the handles keeps the interval reports coming.
-            if state.orphaned && (due.is_none() || Arc::strong_count(&self.ledger.engine) == 1) {
+            if state.orphaned && (due.is_none() || self.snapshotter.is_orphaned()) {
                 return None;
             }
             let now = Instant::now();
@@ -176,12 +186,12 @@ impl Shared {
             {
                 // After a stall, the intervals that were missed are one long one.
                 *due = at.checked_add(every).filter(|&next| next > now).or(now.checked_add(every));
-                return Some((Report::Interval, None, state.answered));
+                return Some((Report::Periodic, None, state.answered));
             }
-            let refresh = self.ledger.thresholds.due();
+            let refresh = self.snapshotter.thresholds.due();
             if refresh.is_some_and(|at| at <= now) {
                 drop(state);
-                self.ledger.refresh_thresholds();
+                self.snapshotter.refresh_thresholds();
                 state = self.state();
                 continue;
             }
@@ -190,4 +200,13 @@ impl Shared {
             state = unpoisoned(self.changed.wait_timeout(state, wait)).0;
         }
     }
+}
+
+/// The calling thread's subscriber, unless it is one that logs nothing.
+pub(super) fn current_logger() -> Option<Dispatch> {
+    tracing::dispatcher::get_default(|current| {
+        let silent =
+            current.is::<Standalone>() || current.is::<tracing::subscriber::NoSubscriber>();
+        (!silent).then(|| current.clone())
+    })
 }

@@ -61,12 +61,8 @@ pub(crate) fn write(
 /// What was lost or is pending, in one line, without the open spans. `None` if nothing is.
 #[cfg(feature = "cli")]
 pub(crate) fn loss_line(snapshot: &Snapshot) -> Option<String> {
-    let parts = [
-        sections::losses::line(&snapshot.losses),
-        sections::work::refusals(snapshot),
-        sections::losses::gpu_state(snapshot),
-    ];
-    parts.into_iter().flatten().reduce(|losses, gpu| format!("{losses}; {gpu}"))
+    let lost = sections::losses::lines(snapshot, &titles::Titles::new(snapshot));
+    lost.chain(sections::losses::gpu_state(snapshot)).reduce(|all, next| format!("{all}; {next}"))
 }
 
 impl Snapshot {

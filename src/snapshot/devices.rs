@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Snapshot;
-
 /// What a snapshot knows of GPUs, apart from their samples. All of it is a level, not a total, so
 /// a difference of two snapshots keeps the later one's.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,29 +64,6 @@ pub struct DeviceMemory {
     /// The driver's exact high-water mark for this process's stream-ordered allocations, which is
     /// how cudarc allocates. `None` on a device without memory pools.
     pub pool_peak_bytes: Option<u64>,
-}
-
-impl Snapshot {
-    /// Every CUDA device that the process could see. Empty unless a `GpuTimer` was made.
-    pub fn devices(&self) -> &[Device] {
-        &self.gpus.devices
-    }
-
-    /// How many GPU samples were still waiting for their stream. A later snapshot has them.
-    pub fn gpu_pending(&self) -> u64 {
-        self.gpus.pending
-    }
-
-    /// Why GPU samples failed, if any did: the driver's first error, or that it is too old.
-    pub fn gpu_problem(&self) -> Option<&str> {
-        self.gpus.problem.as_deref()
-    }
-
-    /// The device with this ordinal. `None` if a merge put different models under it.
-    pub(crate) fn device(&self, ordinal: u32) -> Option<&Device> {
-        let mut models = self.devices().iter().filter(|device| device.ordinal == ordinal);
-        models.next().filter(|_| models.next().is_none())
-    }
 }
 
 impl Device {
@@ -159,6 +134,7 @@ impl Gpus {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Snapshot;
     use crate::snapshot::Process;
 
     fn h100() -> Device {

@@ -1,12 +1,12 @@
 use std::collections::HashMap;
 
-use super::{Name, Path, Place, Snapshot};
+use super::{Name, Part, Path, Snapshot};
 
 impl Snapshot {
     /// This snapshot with only some of its names, each with all its samples.
     ///
     /// A path whose parent is left out becomes a root. The time of a child that is left out stays
-    /// in its parent's bands, among the children that are not told apart.
+    /// in its parent's tail, as untracked.
     pub(crate) fn only(&self, keep: impl Fn(&Name) -> bool) -> Self {
         let mut part = Self { names: Vec::new(), paths: Vec::new(), ..self.clone() };
         let add_name = |name: &Name| {
@@ -18,34 +18,30 @@ impl Snapshot {
         let names: Vec<_> = self.names.iter().map(add_name).collect();
         let mut places = HashMap::new();
         let mut indexes: Vec<Option<usize>> = Vec::with_capacity(self.paths.len());
-        for path in &self.paths {
-            let place = path.place.renumbered(|parent| indexes[parent]);
-            let Some(name) = names[path.name] else {
-                if let Some(parent) = place.and_then(Place::parent) {
-                    part.paths[parent].fold_in(path);
+        for (at, path) in self.paths.iter().enumerate() {
+            let place = path.place.renumbered(|parent| indexes[parent]).unwrap_or_default();
+            indexes.push(names[path.name].map(|name| {
+                let index = *places.entry((place, name)).or_insert_with(|| {
+                    part.paths.push(Path { name, place, ..Path::default() });
+                    part.paths.len() - 1
+                });
+                part.paths[index].merge(&Path { tail: Vec::new(), ..path.clone() });
+                index
+            }));
+
+            // Its part in each ancestor's calls goes to the deepest path that still hangs under that.
+            let upwards = std::iter::successors(Some(at), |&at| self.paths[at].place.parent());
+            let mut owner = None;
+            for ((level, bands), above) in path.tail.iter().enumerate().zip(upwards) {
+                owner = indexes[above].map(|index| owner.unwrap_or((index, level)));
+                let Some((owner, owner_level)) = owner else { continue };
+                for (&band, times) in bands {
+                    let untracked = Part { untracked_ns: times.total_ns(), ..Part::default() };
+                    let total = part.paths[owner].tail_mut(level - owner_level).entry(band);
+                    total.or_default().merge(if owner_level == 0 { times } else { &untracked });
                 }
-                indexes.push(None);
-                continue;
-            };
-            let index = *places.entry((place.unwrap_or_default(), name)).or_insert_with(|| {
-                part.paths.push(Path { name, place: place.unwrap_or_default(), ..Path::default() });
-                part.paths.len() - 1
-            });
-            part.paths[index].merge(path);
-            if place.is_none() {
-                part.paths[index].share_ns.clear();
             }
-            indexes.push(Some(index));
         }
         part
-    }
-}
-
-impl Path {
-    fn fold_in(&mut self, child: &Self) {
-        for (&band, &share) in &child.share_ns {
-            let band = self.bands.entry(band).or_default();
-            band.folded_ns = band.folded_ns.saturating_add(share);
-        }
     }
 }

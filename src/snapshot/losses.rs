@@ -56,6 +56,8 @@ losses! {
     SpanTextCut "span_text_cut" "long values cut in shipped spans",
     PointNotSent "point_not_sent" "metric points that the OTLP receiver did not take",
     Unknown "unknown" "losses of a kind that only a later release knows",
+    PrecisionLowered "precision_lowered" "times that a series' percentiles lost digits to stay within TRACING_LATENCY_MAX_MEMORY",
+    DetailDropped "detail_dropped" "timelines, tails or lists of recent calls dropped to stay within TRACING_LATENCY_MAX_MEMORY",
 }
 
 /// How often each kind of [`Loss`] happened.

@@ -1,7 +1,8 @@
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Band, Cell, Losses, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
+use super::{Cell, Losses, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
+use crate::Distribution;
 
 impl Snapshot {
     /// Adds another snapshot: of a later interval, another run, process or host.
@@ -35,6 +36,7 @@ impl Snapshot {
         self.end_unix_us = self.end_unix_us.max(other.end_unix_us);
         self.elapsed_ns = self.elapsed_ns.saturating_add(other.elapsed_ns);
         self.span_cost_ns = self.span_cost_ns.max(other.span_cost_ns);
+        self.digits = self.digits.into_iter().chain(other.digits).min();
         self.losses = Losses::new(self.losses.iter().chain(other.losses.iter()));
 
         let names = self.merge_names(other, keep_other_open);
@@ -129,12 +131,9 @@ impl Path {
         self.self_ns = self.self_ns.saturating_add(other.self_ns);
         self.cells.extend(other.cells.iter().cloned());
         self.sort_cells();
-        for (&band, times) in &other.bands {
-            self.bands.entry(band).or_default().merge(times);
-        }
-        for (&band, &share) in &other.share_ns {
-            let total = self.share_ns.entry(band).or_default();
-            *total = total.saturating_add(share);
+        for (level, bands) in other.tail.iter().enumerate() {
+            let own = self.tail_mut(level);
+            bands.iter().for_each(|(&band, part)| own.entry(band).or_default().merge(part));
         }
     }
 
@@ -151,29 +150,22 @@ impl Path {
     }
 }
 
-impl Band {
-    pub(crate) fn merge(&mut self, other: &Self) {
-        self.calls = self.calls.saturating_add(other.calls);
-        self.own_ns = self.own_ns.saturating_add(other.own_ns);
-        self.waiting_ns = self.waiting_ns.saturating_add(other.waiting_ns);
-        self.folded_ns = self.folded_ns.saturating_add(other.folded_ns);
-    }
-}
-
 impl Cell {
     /// The samples of all `parts`, with no labels.
-    ///
-    /// By halves: one at a time would walk the ever larger total once for each of 10,000 label sets.
     pub(crate) fn merged(parts: &[&Self]) -> Self {
-        let mut all = Self::default();
-        if parts.len() <= 2 {
-            parts.iter().for_each(|part| all.merge(part));
-        } else {
-            let (first, second) = parts.split_at(parts.len() / 2);
-            all = Self::merged(first);
-            all.merge(&Self::merged(second));
+        let all =
+            |of: fn(&Self) -> &Distribution| Distribution::merged(parts.iter().map(|p| of(p)));
+        let mut by_device = BTreeMap::<_, Vec<_>>::new();
+        for (&device, time) in parts.iter().flat_map(|part| &part.gpu) {
+            by_device.entry(device).or_default().push(time);
         }
-        all
+        Self {
+            succeeded: all(|part| &part.succeeded),
+            failed: all(|part| &part.failed),
+            busy: all(|part| &part.busy),
+            gpu: by_device.into_iter().map(|(at, all)| (at, Distribution::merged(all))).collect(),
+            ..Self::default()
+        }
     }
 
     /// Adds the samples of `other`, whatever its labels.

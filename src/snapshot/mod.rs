@@ -3,14 +3,19 @@
 mod devices;
 #[cfg(feature = "cli")]
 mod filter;
+mod hardware;
 mod losses;
+mod maps;
 mod merge;
 mod model;
+mod part;
 mod peak;
 mod series;
 mod stored;
 mod subtract;
 mod summary;
+mod version;
+mod version_1;
 mod work;
 
 pub(crate) use devices::Gpus;
@@ -18,6 +23,7 @@ pub use devices::{Device, DeviceMemory};
 pub use losses::{Loss, Losses};
 pub(crate) use model::*;
 pub use model::{Call, Snapshot};
+pub(crate) use part::Part;
 pub use peak::{Peak, Roof};
 pub(crate) use series::Measure;
 pub use series::Series;

@@ -3,7 +3,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gpus, Losses, NameWork, Peak};
+use super::version::{Marker, Version};
+use super::{Gpus, Losses, NameWork, Part, Peak};
 use crate::Distribution;
 
 /// How many of a name's latest durations are kept.
@@ -36,8 +37,8 @@ pub(crate) type Labels = BTreeMap<String, String>;
 /// ```
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Snapshot {
-    pub(crate) format: super::stored::Marker,
-    pub(crate) version: super::stored::Version,
+    pub(crate) format: Marker,
+    pub(crate) version: Version,
     /// Who recorded it: one process, or more after a merge.
     pub(crate) processes: Vec<Process>,
     /// Times of day are in microseconds, which JSON tools that use doubles leave unchanged.
@@ -48,6 +49,9 @@ pub struct Snapshot {
     pub(crate) setup: Setup,
     /// About what timing a span adds to it and to the calls around it. After a merge, the largest.
     pub(crate) span_cost_ns: Option<u64>,
+    /// The `PRECISION` setting, or after a merge the lowest. A histogram with fewer digits lost them
+    /// for lack of memory.
+    pub(crate) digits: Option<u8>,
     pub(crate) names: Vec<Name>,
     /// A parent always comes before its children.
     pub(crate) paths: Vec<Path>,
@@ -139,7 +143,7 @@ pub(crate) enum Place {
 }
 
 /// A name at one place in the call tree.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub(crate) struct Path {
     /// An index into the snapshot's names.
     pub(crate) name: usize,
@@ -148,27 +152,10 @@ pub(crate) struct Path {
     pub(crate) self_ns: u128,
     /// One per label set that has samples, sorted by labels.
     pub(crate) cells: Vec<Cell>,
-    /// Where the time of this path's calls went, by the band of their wall time. A call that is in
-    /// no band here had no children and did not wait: all of it was its own time.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) bands: BTreeMap<u32, Band>,
-    /// This path's part of its parent's wall time, by the band of the parent's call.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) share_ns: BTreeMap<u32, u128>,
-}
-
-/// The calls of a path whose wall time fell in one bucket of `Geometry::BANDS`.
-///
-/// These three times and the children's `share_ns` for the band add up to the calls' wall time.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Band {
-    pub(crate) calls: u64,
-    /// Running, with no child open.
-    pub(crate) own_ns: u128,
-    /// Not running, with no child open.
-    pub(crate) waiting_ns: u128,
-    /// In children that are not told apart: recursion, paths past a cap, or too many in one call.
-    pub(crate) folded_ns: u128,
+    /// This path's part in its own calls, then in its parent's, and so on up. Each is by the band
+    /// of `Geometry::BANDS` that the wall time of those calls fell in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tail: Vec<BTreeMap<u32, Part>>,
 }
 
 /// The samples of one path with one set of labels.
@@ -203,6 +190,27 @@ impl Snapshot {
     pub(crate) fn cells(&self) -> impl Iterator<Item = &Cell> {
         self.paths.iter().flat_map(|path| &path.cells)
     }
+
+    /// For each path, the indexes of its children.
+    pub(crate) fn children_by_path(&self) -> Vec<Vec<usize>> {
+        let mut children = vec![Vec::new(); self.paths.len()];
+        for (index, path) in self.paths.iter().enumerate() {
+            if let Some(parent) = path.place.parent() {
+                children[parent].push(index);
+            }
+        }
+        children
+    }
+}
+
+/// A path and all below it, parents first, each with how many levels below it that is.
+pub(crate) fn descendants(children: &[Vec<usize>], path: usize) -> Vec<(usize, usize)> {
+    let (mut all, mut next) = (vec![(path, 0)], 0);
+    while let Some(&(path, level)) = all.get(next) {
+        all.extend(children[path].iter().map(|&child| (child, level + 1)));
+        next += 1;
+    }
+    all
 }
 
 impl Call {
@@ -259,9 +267,19 @@ impl Place {
 }
 
 impl Path {
-    /// The samples of all its label sets together.
-    pub(crate) fn total(&self) -> Cell {
-        Cell::merged(&self.cells.iter().collect::<Vec<_>>())
+    /// The wall time of all its calls.
+    pub(crate) fn wall(&self) -> Distribution {
+        Distribution::merged(self.cells.iter().flat_map(|cell| [&cell.succeeded, &cell.failed]))
+    }
+
+    /// Its part in the calls of one band of the path that is `level` above it.
+    pub(crate) fn part(&self, level: usize, band: u32) -> Part {
+        self.tail.get(level).and_then(|bands| bands.get(&band)).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn tail_mut(&mut self, level: usize) -> &mut BTreeMap<u32, Part> {
+        self.tail.resize_with(self.tail.len().max(level + 1), BTreeMap::new);
+        &mut self.tail[level]
     }
 }
 
@@ -269,6 +287,10 @@ impl Cell {
     /// Wall time of every call, failed or not.
     pub(crate) fn wall(&self) -> Distribution {
         Distribution::merged([&self.succeeded, &self.failed])
+    }
+
+    pub(crate) fn histograms(&self) -> impl Iterator<Item = &Distribution> {
+        [&self.succeeded, &self.failed, &self.busy].into_iter().chain(self.gpu.values())
     }
 
     pub(crate) fn completed(&self) -> u64 {

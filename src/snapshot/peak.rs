@@ -6,8 +6,6 @@ use std::num::NonZeroU64;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Snapshot;
-
 /// The two limits of a roofline. Either may be unknown.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -113,25 +111,5 @@ impl Peak {
     pub(crate) fn is_unknown(&self) -> bool {
         let roofs = [&self.one_core, &self.all_cores, &self.any_backend];
         roofs.into_iter().chain(self.backends.values()).all(Roof::is_unknown)
-    }
-}
-
-impl Snapshot {
-    /// The peaks that were set. `None` if none were, or if a merge brought different ones together.
-    pub(crate) fn peak(&self) -> Option<&Peak> {
-        self.peaks.first().filter(|_| self.peaks.len() == 1)
-    }
-
-    /// Judges its work against these peaks, in place of any that it was recorded with.
-    pub(crate) fn set_peak(&mut self, peak: Peak) {
-        self.peaks = if peak.is_unknown() { Vec::new() } else { vec![peak] };
-    }
-
-    pub(super) fn merge_peaks(&mut self, other: &Self) {
-        for peak in &other.peaks {
-            if !self.peaks.contains(peak) {
-                self.peaks.push(peak.clone());
-            }
-        }
     }
 }

@@ -6,49 +6,13 @@ use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::error::Category;
 
+use super::version::{Marker, Version};
 use super::{
     Gpus, Losses, MAX_DEPTH, Name, Path, Peak, Process, RECENT_CALLS, SLOWEST_CALLS, Setup,
-    Snapshot,
+    Snapshot, version_1,
 };
 use crate::Error;
 use crate::histogram::Geometry;
-
-/// A new field, kind of loss or way of attaching keeps this, since older readers pass over those.
-/// Whatever they would misread or refuse, such as a new `Place`, `Unit` or `Direction`, raises it.
-const VERSION: u64 = 1;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Marker {
-    #[default]
-    #[serde(rename = "tracing-latency")]
-    Ours,
-}
-
-/// The version that this code writes. Reading any other is an error.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "u64", into = "u64")]
-pub(crate) struct Version;
-
-impl From<Version> for u64 {
-    fn from(_: Version) -> Self {
-        VERSION
-    }
-}
-
-impl TryFrom<u64> for Version {
-    type Error = String;
-
-    fn try_from(version: u64) -> Result<Self, String> {
-        match version {
-            VERSION => Ok(Self),
-            0 => Err("there is no format version 0".into()),
-            _ => Err(format!(
-                "the snapshot has format version {version}, newer than version {VERSION} that \
-                 this program reads: upgrade tracing-latency"
-            )),
-        }
-    }
-}
 
 /// The fields of a [`Snapshot`]. Derived on that, the reader that checks nothing would be public.
 #[derive(Serialize, Deserialize)]
@@ -63,7 +27,10 @@ struct Stored {
     setup: Setup,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     span_cost_ns: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digits: Option<u8>,
     names: Vec<Name>,
+    #[serde(deserialize_with = "version_1::read_paths")]
     paths: Vec<Path>,
     losses: Losses,
     #[serde(default, skip_serializing_if = "Gpus::is_empty")]
@@ -87,6 +54,9 @@ impl<'de> Deserialize<'de> for Snapshot {
         snapshot.paths.iter_mut().for_each(Path::sort_cells);
         snapshot.names.iter_mut().for_each(|name| name.work.sort_cells());
         snapshot.check().map_err(D::Error::custom)?;
+        if std::mem::take(&mut snapshot.version) == Version(1) {
+            version_1::add_plain_calls(&mut snapshot);
+        }
         Ok(snapshot)
     }
 }
@@ -135,7 +105,7 @@ impl Snapshot {
             if !places.insert((path.place, path.name)) {
                 return fault("is listed twice");
             }
-            if path.bands.keys().chain(path.share_ns.keys()).any(|&band| band > last_band) {
+            if path.tail.iter().flat_map(|bands| bands.keys()).any(|&band| band > last_band) {
                 return fault("has a band that does not exist");
             }
             depths.push(depth);

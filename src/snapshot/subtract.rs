@@ -1,6 +1,5 @@
-use std::collections::BTreeMap;
-
-use super::{Band, Cell, Losses, Name, Path, Snapshot};
+use super::maps::subtract_each;
+use super::{Cell, Losses, Name, Part, Path, Snapshot};
 use crate::Error;
 
 impl Snapshot {
@@ -16,8 +15,7 @@ impl Snapshot {
         self.clone().since(earlier).ok_or(Error::NotEarlier)
     }
 
-    /// [`Self::subtract`], in place.
-    pub(crate) fn since(mut self, earlier: &Self) -> Option<Self> {
+    fn since(mut self, earlier: &Self) -> Option<Self> {
         if earlier.processes.is_empty() {
             return Some(self);
         }
@@ -75,8 +73,13 @@ impl Path {
             self.cells[index].subtract(cell)?;
         }
         self.cells.retain(|cell| !cell.is_empty());
-        subtract_each(&mut self.bands, &before.bands, Band::since)?;
-        subtract_each(&mut self.share_ns, &before.share_ns, |now, then| now.checked_sub(*then))
+        // A tail that was dropped for lack of memory since then has only later calls anyway.
+        let mut tail = self.tail.clone();
+        let mut levels = tail.iter_mut().zip(&before.tail);
+        if levels.all(|(now, then)| subtract_each(now, then, Part::since).is_some()) {
+            self.tail = tail;
+        }
+        Some(())
     }
 }
 
@@ -87,29 +90,4 @@ impl Cell {
         self.busy = self.busy.since(&before.busy)?;
         subtract_each(&mut self.gpu, &before.gpu, |now, then| now.since(then))
     }
-}
-
-impl Band {
-    fn since(&self, before: &Self) -> Option<Self> {
-        Some(Self {
-            calls: self.calls.checked_sub(before.calls)?,
-            own_ns: self.own_ns.checked_sub(before.own_ns)?,
-            waiting_ns: self.waiting_ns.checked_sub(before.waiting_ns)?,
-            folded_ns: self.folded_ns.checked_sub(before.folded_ns)?,
-        })
-    }
-}
-
-/// Subtracts entry by entry, and drops the entries of which nothing is left.
-pub(super) fn subtract_each<K: Ord, V: Default + PartialEq>(
-    now: &mut BTreeMap<K, V>,
-    before: &BTreeMap<K, V>,
-    since: impl Fn(&V, &V) -> Option<V>,
-) -> Option<()> {
-    for (key, then) in before {
-        let value = now.get_mut(key)?;
-        *value = since(value, then)?;
-    }
-    now.retain(|_, value| *value != V::default());
-    Some(())
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::subtract::subtract_each;
+use super::maps::subtract_each;
 
 /// The backend of a call that names none, has no stream time and is no transfer.
 pub(crate) const CPU: &str = "cpu";

@@ -4,31 +4,39 @@
 mod modelled;
 
 use std::sync::atomic::Ordering::Relaxed;
+#[cfg(not(tracing_latency_loom))]
+pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{LockResult, PoisonError, TryLockError};
+#[cfg(not(tracing_latency_loom))]
+pub(crate) use std::sync::{Mutex, MutexGuard};
+#[cfg(not(tracing_latency_loom))]
+pub(crate) use std::thread_local as per_thread;
 
 #[cfg(tracing_latency_loom)]
 pub(crate) use self::modelled::*;
-#[cfg(not(tracing_latency_loom))]
-pub(crate) use self::real::*;
 
-#[cfg(not(tracing_latency_loom))]
-mod real {
-    pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64};
-    pub(crate) use std::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
-    pub(crate) use std::thread_local as per_thread;
-
-    pub(crate) use once_cell::race::OnceBox;
-
-    pub(crate) use super::lock_std as lock;
+/// Locks a mutex, whatever happened to an earlier holder.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    unpoisoned(mutex.lock())
 }
 
-/// Locks a mutex that loom does not model, whatever happened to an earlier holder.
+/// The same, unless that would mean waiting.
+pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    }
+}
+
+/// [`lock`], for a mutex that loom does not model.
 pub(crate) fn lock_std<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     unpoisoned(mutex.lock())
 }
 
 /// The guard, even if an earlier holder panicked: we must not spread a panic to other threads.
-pub(crate) fn unpoisoned<G>(locked: std::sync::LockResult<G>) -> G {
-    locked.unwrap_or_else(std::sync::PoisonError::into_inner)
+pub(crate) fn unpoisoned<G>(locked: LockResult<G>) -> G {
+    locked.unwrap_or_else(PoisonError::into_inner)
 }
 
 macro_rules! relaxed {
@@ -51,26 +59,31 @@ macro_rules! relaxed {
                 self.0.store(value, Relaxed);
             }
 
-            /// A load and a store, so right only for the value's one writer.
+            /// Adds atomically, wrapping, and gives the value before.
             #[inline(always)]
-            pub(crate) fn add(&self, more: $int) {
-                self.set(self.get().wrapping_add(more));
+            pub(crate) fn add(&self, more: $int) -> $int {
+                self.0.fetch_add(more, Relaxed)
             }
         }
     };
 }
 
 relaxed!(
-    /// A `u64` that other threads may read.
-    Word, AtomicU64, u64
+    /// A `u64` that threads share.
+    RelaxedU64, AtomicU64, u64
 );
 relaxed!(
-    /// A `u32` that other threads may read.
-    HalfWord, AtomicU32, u32
+    /// A `u32` that threads share.
+    RelaxedU32, AtomicU32, u32
 );
 
-/// An array of defaults, built on the heap because the calling thread's stack may be small.
-pub(crate) fn boxed<T: Default, const N: usize>() -> Box<[T; N]> {
-    let all: Box<[T]> = (0..N).map(|_| T::default()).collect();
-    all.try_into().unwrap_or_else(|_| unreachable!("it has N elements"))
+impl RelaxedU32 {
+    #[inline(always)]
+    pub(crate) fn or(&self, bits: u32) -> u32 {
+        self.0.fetch_or(bits, Relaxed)
+    }
+
+    pub(crate) fn and(&self, bits: u32) -> u32 {
+        self.0.fetch_and(bits, Relaxed)
+    }
 }

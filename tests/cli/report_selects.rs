@@ -112,6 +112,6 @@ fn a_filter_keeps_every_sample_of_its_names() {
 #[test]
 fn a_filter_does_not_blame_a_span_for_the_children_that_it_hides() {
     let table = nested().run("report a.json --filter request --filter parse").exits(0);
-    assert!(table.contains("of their extra 88ms in recursive or untracked"), "{table}");
+    assert!(table.contains("of their extra 88ms in untracked"), "{table}");
     assert!(table.contains("1.0ms   26%\n3 names filtered out"), "{table}");
 }

@@ -73,10 +73,9 @@ fn run_time_names_past_the_cap_share_one_series_and_names_in_the_source_never_do
 }
 
 #[test]
-fn past_half_the_memory_threads_share_histograms_and_get_the_same_figures() {
+fn threads_that_get_no_memory_of_their_own_get_the_same_figures() {
     let series = |budget| {
         let recorder = builder().max_memory(budget).build().unwrap();
-        // With their own histograms, four threads would take about 1.4 MB.
         let all_alive = std::sync::Barrier::new(4);
         let record = |thread: u64| {
             for (name, step) in (0..10).flat_map(|name| (0..600).map(move |step| (name, step))) {

@@ -126,8 +126,7 @@ fn a_duration_beyond_584_years_is_clamped_and_counted() {
 }
 
 #[test]
-fn a_bucket_whose_sum_fills_stays_exact() {
-    // The top of the widest live bucket at each precision, of which 2, 16 and 128 samples fit.
+fn many_samples_at_the_top_of_a_wide_bucket_have_an_exact_sum() {
     let sample = (1 << 44) - 1;
     for digits in 1..=3 {
         let wall = wall(&snapshot_of(digits, &[sample; 70_000]));
@@ -137,7 +136,6 @@ fn a_bucket_whose_sum_fills_stays_exact() {
 
 #[test]
 fn count_and_sum_agree_in_snapshots_taken_while_threads_write() {
-    // Samples this long fill their bucket often, so snapshots also race its move under the lock.
     const SAMPLE: Duration = Duration::from_nanos((1 << 44) - 1);
     let (recorder, done) = (builder().build().unwrap(), AtomicBool::new(false));
     recorder.record("x", SAMPLE);

@@ -226,7 +226,7 @@ proptest! {
     #[test]
     fn both_ways_in_agree_with_the_model_and_with_each_other(
         choices in vec((0..THREADS, 0..19u8, 0..1000usize, 0..5000u64), 0..80),
-        // Calls of under a microsecond are recorded by code of their own.
+        // The faster one has steps at the same instant.
         speed in prop_oneof![Just(1u64), Just(100)],
     ) {
         let faster = |(thread, kind, pick, ns)| (thread, kind, pick, ns / speed);

@@ -1,11 +1,11 @@
-//! Calls of under a microsecond, whose three measures are counted side by side in one word.
+//! Calls so short that each nanosecond shows.
 
 use std::time::Duration;
 
 use tracing::info_span;
 use tracing_latency::{Distribution, scope, timer};
 
-use crate::rig::{Rig, Way, builder, each_way, each_way_with};
+use crate::rig::{Rig, builder, each_way, each_way_with};
 
 fn pass(rig: &Rig, ns: u64) {
     rig.clock.advance(Duration::from_nanos(ns));
@@ -43,17 +43,6 @@ fn measures_stay_apart_and_exact_on_both_sides_of_a_microsecond_at_every_precisi
 }
 
 #[test]
-fn a_count_that_fills_loses_nothing_and_leaves_the_other_measures_alone() {
-    // Twice what a count takes, so that one left to run over would reach into the next.
-    const CALLS: u64 = (1 << 21) + 10;
-    let rig = Rig::new(Way::Subscriber, builder());
-    rig.run(|| (0..CALLS).for_each(|_| info_span!("span").in_scope(|| pass(&rig, 40))));
-    let span = rig.get("span");
-    let all = [span.wall(), span.busy(), span.entry()];
-    assert_eq!(all.map(figures), [[CALLS, 40 * CALLS, 40, 40]; 3]);
-}
-
-#[test]
 fn a_short_call_can_be_among_the_slowest() {
     each_way(|rig| {
         (1..=30).for_each(|ns| info_span!("span").in_scope(|| pass(rig, ns)));
@@ -61,22 +50,6 @@ fn a_short_call_can_be_among_the_slowest() {
         let slowest = span.slowest().iter().map(|call| call.wall().as_nanos());
         assert_eq!(Vec::from_iter(slowest.take(3)), [30, 29, 28]);
     });
-}
-
-#[test]
-fn a_call_with_no_children_counts_as_having_waited_from_a_microsecond() {
-    for (wait_ns, bands) in [(999, 0), (1000, 1)] {
-        each_way(|rig| {
-            for _ in 0..3 {
-                let span = info_span!("span");
-                pass(rig, wait_ns);
-                span.in_scope(|| pass(rig, 5));
-            }
-            let stored = serde_json::to_value(rig.recorder.snapshot()).unwrap();
-            let stored = stored["paths"][0]["bands"].as_object();
-            assert_eq!(stored.map_or(0, |stored| stored.len()), bands, "{wait_ns} ns");
-        });
-    }
 }
 
 #[test]

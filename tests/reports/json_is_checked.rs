@@ -46,10 +46,10 @@ fn a_foreign_file() {
 #[test]
 fn a_newer_format_whatever_else_it_holds() {
     for json in [
-        edited("/version", json!(2)),
-        r#"{"names":7,"format":"tracing-latency","version":2}"#.into(),
+        edited("/version", json!(3)),
+        r#"{"names":7,"format":"tracing-latency","version":3}"#.into(),
     ] {
-        assert_has(&refusal(json), "format version 2, newer than version 1");
+        assert_has(&refusal(json), "format version 3, newer than version 2");
     }
 }
 

@@ -82,7 +82,7 @@ fn the_stall_is_still_blamed_when_the_dear_child_jitters() {
 }
 
 #[test]
-fn children_that_overlap_share_the_time() {
+fn of_children_that_overlap_the_one_that_ends_last_is_blamed() {
     let snapshot = play(|scene| {
         for call in 0..200 {
             let stretch = if call < 2 { 11 } else { 1 };
@@ -97,7 +97,7 @@ fn children_that_overlap_share_the_time() {
             request.in_scope(|| {});
         }
     });
-    assert_causes(&snapshot.tails()[0], &[("right", 75), ("left", 25)]);
+    assert_causes(&snapshot.tails()[0], &[("right", 100)]);
 }
 
 #[test]
@@ -168,12 +168,11 @@ fn the_blame_is_followed_down_the_tree() {
             info_span!("serve").in_scope(|| request(scene, if call < 2 { 40 } else { 0 }));
         }
     });
-    assert_causes(snapshot.tails()[0].inner.as_ref().unwrap(), &[("cache", 100)]);
-    assert_has(&words(&snapshot), "request > cache > (own time)");
+    assert_has(&words(&snapshot), "100% of the extra is in request > cache > (own time)");
 }
 
 #[test]
-fn recursion_is_named_and_does_not_end_the_trail() {
+fn recursion_does_not_end_the_trail() {
     fn resolve(scene: &Scene, depth: u32, millis: u64) {
         let _field = info_span!("field").entered();
         match depth {
@@ -186,12 +185,8 @@ fn recursion_is_named_and_does_not_end_the_trail() {
             info_span!("request").in_scope(|| resolve(scene, 2, if call < 2 { 31 } else { 1 }));
         }
     });
-    let field = snapshot.tails()[0].inner.clone().unwrap();
-    assert_eq!((field.calls, field.slow_calls), (600, 2));
-    assert_causes(&field, &[("OtherChildren", 67), ("load", 33)]);
     assert_has(&words(&snapshot), "field 600");
-    assert_has(&words(&snapshot), "field > load > (own time)");
-    assert_has(&report(&snapshot, Format::Markdown), "| (recursive or untracked calls) | 67% |");
+    assert_has(&words(&snapshot), "100% of the extra is in field > load > (own time)");
 }
 
 #[test]
@@ -208,7 +203,7 @@ fn a_stall_is_not_drowned_in_a_child_that_runs_many_times_per_call() {
             }
         }
     });
-    assert_causes(snapshot.tails()[0].inner.as_ref().unwrap(), &[("reload", 100)]);
+    assert_has(&words(&snapshot), "100% of the extra is in item > reload > (own time)");
 }
 
 #[test]

@@ -1,86 +1,11 @@
-//! The work that one call declared, in a form that is cheap to copy and to keep in a span's slot.
+//! The work that one call declared, in a form that is cheap to copy.
 
-use crate::record::{MAX_TEXT, Store, cut};
-use crate::snapshot::{CPU, GPU, Unit};
-use crate::sync::OnceBox;
-use crate::{Direction, Loss};
-
-/// The most backend names, besides `cpu` and `gpu`.
-const MAX_BACKENDS: usize = 30;
-const OTHER_BACKENDS: &str = "(other backends)";
-
-/// A backend's number in its store.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct BackendId(u8);
-
-impl BackendId {
-    pub(super) const CPU: Self = Self(1);
-    pub(super) const GPU: Self = Self(2);
-    const OTHER: Self = Self(3);
-    const FIRST_NAMED: u8 = 4;
-}
-
-/// Filled from the front and never changed, so that finding a name takes no lock.
-#[derive(Debug, Default)]
-pub(super) struct Backends([OnceBox<String>; MAX_BACKENDS]);
-
-impl Backends {
-    /// Finds a name that is written as it is kept, which is quicker than ignoring its case.
-    #[inline]
-    fn exactly(&self, name: &str) -> Option<BackendId> {
-        let at = self.0.iter().map_while(OnceBox::get).position(|known| known == name)?;
-        Some(BackendId(BackendId::FIRST_NAMED + at as u8))
-    }
-
-    pub(super) fn name(&self, id: BackendId) -> &str {
-        let named = id.0.checked_sub(BackendId::FIRST_NAMED);
-        match (id, named.and_then(|at| self.0.get(usize::from(at))?.get())) {
-            (BackendId::CPU, _) => CPU,
-            (BackendId::GPU, _) => GPU,
-            (_, name) => name.map_or(OTHER_BACKENDS, |name| name),
-        }
-    }
-}
-
-impl Store {
-    /// The number of a backend, whatever its letter case. `None` for a blank name.
-    #[inline]
-    pub(crate) fn backend(&self, name: &str) -> Option<BackendId> {
-        match name {
-            CPU => Some(BackendId::CPU),
-            GPU => Some(BackendId::GPU),
-            _ => self
-                .shared
-                .work
-                .backends
-                .exactly(name)
-                .or_else(|| self.named_backend(name.trim_ascii())),
-        }
-    }
-
-    fn named_backend(&self, whole: &str) -> Option<BackendId> {
-        let name = Some(cut(whole, MAX_TEXT)).filter(|name| !name.is_empty())?;
-        if name.len() < whole.len() {
-            self.lose(Loss::TextCut);
-        }
-        let built_in = [(CPU, BackendId::CPU), (GPU, BackendId::GPU)];
-        if let Some(&(_, id)) = built_in.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))
-        {
-            return Some(id);
-        }
-        let is_its_place = |place: &OnceBox<String>| {
-            place.get_or_init(|| name.to_ascii_lowercase().into()).eq_ignore_ascii_case(name)
-        };
-        let found = self.shared.work.backends.0.iter().position(is_its_place);
-        if found.is_none() {
-            self.lose(Loss::BackendOverflow);
-        }
-        Some(found.map_or(BackendId::OTHER, |at| BackendId(BackendId::FIRST_NAMED + at as u8)))
-    }
-}
+use super::BackendId;
+use crate::Direction;
+use crate::snapshot::{Totals, Unit, pace};
 
 /// All that a call declared but its amounts, packed. Zero if it declared nothing.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Shape(pub(crate) u32);
 
 impl Shape {
@@ -187,9 +112,12 @@ impl Declared {
         self.amounts.get(first).map(|size| (u64::BITS - size.leading_zeros()) as u8)
     }
 
-    /// What its time is taken to grow with: the last amount that it declared.
+    /// Its pace and its totals, if it took this long.
     #[inline]
-    pub(super) fn units_of_work(&self) -> u64 {
-        (self.shape.0 & Shape::UNITS).checked_ilog2().map_or(1, |last| self.amounts[last as usize])
+    pub(crate) fn over(&self, ns: u64) -> (u16, Totals) {
+        // Its time is taken to grow with the last amount that it declared.
+        let last = (self.shape.0 & Shape::UNITS).checked_ilog2();
+        let units = last.map_or(1, |last| self.amounts[last as usize]);
+        (pace(ns, units), Totals { calls: 1, ns: ns.into(), amounts: self.amounts.map(u128::from) })
     }
 }

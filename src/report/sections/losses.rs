@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::source::Source;
-use super::work::refusals;
+use super::{precision, work};
 use crate::report::Options;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{age, counted, grouped};
@@ -16,22 +16,22 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let snapshot = source.snapshot;
     let losses = &snapshot.losses;
     if source.detail == Detail::Brief {
-        return match line(losses) {
-            None => vec![Block::Note(status(snapshot, source.options, &source.titles))],
-            Some(lost) => {
-                let unfinished = unfinished(snapshot, &source.titles).map(Block::Note);
-                let warnings = std::iter::once(lost).chain(refusals(snapshot)).map(Block::Warning);
-                warnings.chain(unfinished).collect()
-            }
-        };
+        let lost: Vec<_> = lines(snapshot, &source.titles).map(Block::Warning).collect();
+        if lost.is_empty() {
+            return vec![Block::Note(status(snapshot, source.options, &source.titles))];
+        }
+        return lost
+            .into_iter()
+            .chain(unfinished(snapshot, &source.titles).map(Block::Note))
+            .collect();
     }
     let rows =
         losses.iter().map(|(loss, count)| Row::new(loss.to_string(), vec![Value::Faults(count)]));
     let mut blocks = source.table(["loss", "count"], rows);
-    if losses.is_empty() {
+    if lines(snapshot, &source.titles).next().is_none() {
         blocks.push(Block::Note(format!("Nothing was lost{}.", up_to(source.options))));
     }
-    blocks.extend(refusals(snapshot).map(Block::Warning));
+    blocks.extend(details(snapshot, &source.titles).map(Block::Warning));
     blocks.extend(gpu_state(snapshot).map(Block::Warning));
     let rows = open(snapshot).into_iter().map(|name| {
         let values = vec![Value::Count(name.in_flight), Value::time(name.oldest_open_ns)];
@@ -39,6 +39,18 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     });
     blocks.extend(source.table(["still open", "calls", "age of the oldest"], rows));
     blocks
+}
+
+/// The losses, and what else there is to say of them. None if nothing was lost.
+pub(in crate::report) fn lines(
+    snapshot: &Snapshot,
+    titles: &Titles<'_>,
+) -> impl Iterator<Item = String> + use<> {
+    line(&snapshot.losses).into_iter().chain(details(snapshot, titles))
+}
+
+fn details(snapshot: &Snapshot, titles: &Titles<'_>) -> impl Iterator<Item = String> + use<> {
+    work::refusals(snapshot).into_iter().chain(precision::line(snapshot, titles))
 }
 
 /// Every loss in one line. `None` if there was none.
@@ -59,7 +71,8 @@ pub(in crate::report) fn gpu_state(snapshot: &Snapshot) -> Option<String> {
 /// What was lost, is pending or is still open, in one line, if anything is.
 pub(crate) fn status_if_notable(snapshot: &Snapshot, options: &Options) -> Option<String> {
     let titles = Titles::new(snapshot);
-    let notable = !snapshot.losses.is_empty() || unfinished(snapshot, &titles).is_some();
+    let notable =
+        lines(snapshot, &titles).next().is_some() || unfinished(snapshot, &titles).is_some();
     notable.then(|| plain(&status(snapshot, options, &titles)))
 }
 
@@ -70,8 +83,8 @@ fn up_to(options: &Options) -> &'static str {
 
 fn status(snapshot: &Snapshot, options: &Options, titles: &Titles<'_>) -> String {
     let nothing = || format!("nothing lost{}", up_to(options));
-    let mut status = line(&snapshot.losses).unwrap_or_else(nothing);
-    status.extend(refusals(snapshot).map(|fields| format!("; {fields}")));
+    let lost = lines(snapshot, titles).reduce(|all, next| format!("{all}; {next}"));
+    let mut status = lost.unwrap_or_else(nothing);
     status.extend(unfinished(snapshot, titles).map(|unfinished| format!("; {unfinished}")));
     status
 }

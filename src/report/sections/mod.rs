@@ -6,6 +6,7 @@ mod empty;
 pub(super) mod latency;
 pub(super) mod losses;
 mod outcomes;
+pub(super) mod precision;
 mod sites;
 mod slowest;
 mod source;

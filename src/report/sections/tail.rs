@@ -15,7 +15,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     for tail in tails.iter().take(most) {
         match source.detail {
             Detail::Brief => blocks.extend(lines(source, tail)),
-            Detail::Full => blocks.extend(chain(tail).flat_map(|tail| in_full(source, tail))),
+            Detail::Full => blocks.extend(in_full(source, tail)),
         }
     }
     blocks.extend(left_out(tails.len().saturating_sub(most), "tail"));
@@ -26,33 +26,33 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     blocks
 }
 
-/// A tail, then that of the child that it blames, and so on.
-fn chain(tail: &Tail) -> impl Iterator<Item = &Tail> {
-    std::iter::successors(Some(tail), |tail| tail.inner.as_deref())
-}
-
-/// The largest cause that has a row of its own to look at.
-fn lead(tail: &Tail) -> Option<&Cause> {
-    tail.causes.iter().find(|cause| cause.culprit != Culprit::OtherChildren)
-}
-
 fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
     let name = name(source, tail);
     let Some((cause, percent)) = tail.causes.first().zip(percents(&tail.causes).first().copied())
     else {
-        return vec![Block::Note(format!("the slowest 1% of {name} {}", even(tail)))];
+        return vec![Block::Note(format!("the slowest 1% of {name} {}", unexplained(tail)))];
     };
     let mut lines = vec![Block::Note(format!(
         "the slowest 1% of {name} spend {percent}% of their extra {} {}",
         time(tail.slow_ns.saturating_sub(tail.typical_ns)),
         place(source, &cause.culprit),
     ))];
-    let causes: Vec<_> = chain(tail).filter_map(lead).collect();
-    if causes.iter().skip(1).any(|cause| matches!(cause.culprit, Culprit::Child { .. })) {
-        let steps: Vec<_> = causes.iter().map(|cause| title(source, &cause.culprit)).collect();
-        lines.push(Block::Note(format!("  following each one's own tail: {}", steps.join(" > "))));
-    }
+    lines.extend(trail(source, tail).map(|trail| Block::Note(format!("  {trail}"))));
     lines
+}
+
+/// Where the largest cause leads, if that is further down than a direct child.
+fn trail(source: &Source<'_>, tail: &Tail) -> Option<String> {
+    let mut steps = &tail.trail[..];
+    // That the rest is unknown is no step on the way.
+    if let [above @ .., Cause { culprit: Culprit::Untracked, .. }] = steps {
+        steps = above;
+    }
+    let (last, _) = steps
+        .split_last()
+        .filter(|_| matches!(steps.get(1), Some(Cause { culprit: Culprit::Child { .. }, .. })))?;
+    let titles: Vec<_> = steps.iter().map(|step| title(source, &step.culprit)).collect();
+    Some(format!("{:.0}% of the extra is in {}", 100.0 * last.share, titles.join(" > ")))
 }
 
 fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
@@ -60,8 +60,8 @@ fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
         tail.path.iter().map(|(target, name)| source.titles.get((target, name))).collect();
     let (slow, all) = (grouped(tail.slow_calls, ','), counted(tail.calls, "call"));
     let subject = format!("The slowest calls of {} ({slow} of {all})", path.join(" > "));
-    if tail.verdict == Verdict::Even {
-        return vec![Block::Note(format!("{subject} {}.", even(tail)))];
+    if tail.verdict != Verdict::Explained {
+        return vec![Block::Note(format!("{subject} {}.", unexplained(tail)))];
     }
     let mut blocks = vec![Block::Note(format!(
         "{subject} take {} on average, against {} for a typical call. The extra {} goes to:",
@@ -78,15 +78,20 @@ fn in_full(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
         )
     });
     blocks.extend(source.table(["cause", "share of the extra", "typical call", "slow call"], rows));
+    blocks.extend(trail(source, tail).map(|trail| Block::Note(format!("{trail}."))));
     blocks
 }
 
-fn even(tail: &Tail) -> String {
-    format!(
-        "take {}, close to a typical {}: no tail to explain",
-        time(tail.slow_ns),
-        time(tail.typical_ns)
-    )
+fn unexplained(tail: &Tail) -> String {
+    let (slow, typical) = (time(tail.slow_ns), time(tail.typical_ns));
+    match tail.verdict {
+        Verdict::NoTimelines => {
+            format!(
+                "take {slow}, against a typical {typical}; too few timelines were kept to say why"
+            )
+        }
+        _ => format!("take {slow}, close to a typical {typical}: no tail to explain"),
+    }
 }
 
 fn too_few_calls(source: &Source<'_>, tails: &[Tail]) -> Block {
@@ -110,7 +115,7 @@ fn title(source: &Source<'_>, culprit: &Culprit) -> String {
         Culprit::Child { name, target } => source.titles.get((target, name)),
         Culprit::OwnTime => "(own time)".into(),
         Culprit::Waiting => "(waiting)".into(),
-        Culprit::OtherChildren => "(recursive or untracked calls)".into(),
+        Culprit::Untracked => "(untracked calls)".into(),
     }
 }
 
@@ -119,7 +124,7 @@ fn place(source: &Source<'_>, culprit: &Culprit) -> String {
         Culprit::Child { .. } => format!("in {}", title(source, culprit)),
         Culprit::OwnTime => "in its own time".into(),
         Culprit::Waiting => "waiting, outside any child".into(),
-        Culprit::OtherChildren => "in recursive or untracked calls".into(),
+        Culprit::Untracked => "in untracked calls".into(),
     }
 }
 

@@ -1,0 +1,58 @@
+//! What is found out about a tail.
+
+/// The fewest calls among which one lies beyond p99.
+pub(crate) const FEWEST_CALLS: u64 = 100;
+
+/// The slowest 1% of one call path, compared with its calls around the median.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Tail {
+    /// Target and name of each span from the root down to this one.
+    pub(crate) path: Vec<(String, String)>,
+    pub(crate) calls: u64,
+    /// Those beyond p99.
+    pub(crate) slow_calls: u64,
+    pub(crate) verdict: Verdict,
+    /// The mean wall time of the calls from p45 to p55. Zero with too few calls.
+    pub(crate) typical_ns: u64,
+    /// The mean wall time of the slow calls. Zero with too few calls.
+    pub(crate) slow_ns: u64,
+    /// Where the extra time went, largest share first. Empty unless [`Verdict::Explained`].
+    pub(crate) causes: Vec<Cause>,
+    /// The largest cause, then the largest within that, and so on while they explain enough.
+    pub(crate) trail: Vec<Cause>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    TooFewCalls,
+    /// The slowest calls are too close to typical ones to tell what made the difference.
+    Even,
+    /// No timeline of the slowest calls, or none of typical ones, was kept.
+    NoTimelines,
+    Explained,
+}
+
+/// One place where the slowest calls spend more time than typical ones.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Cause {
+    pub(crate) culprit: Culprit,
+    /// Its fraction of the extra time. The shares of a tail's `causes` add up to 1.
+    pub(crate) share: f64,
+    /// The mean time that a typical call spends here.
+    pub(crate) typical_ns: u64,
+    /// The mean time that one of the slowest calls spends here.
+    pub(crate) slow_ns: u64,
+}
+
+/// Where a call's time can go.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Culprit {
+    /// A child, with all below it, while it was on the critical path.
+    Child { name: String, target: String },
+    /// The span was entered, outside any other call.
+    OwnTime,
+    /// The span was not entered, and was not waiting for a child.
+    Waiting,
+    /// Calls that are not told apart, such as those past a cap.
+    Untracked,
+}

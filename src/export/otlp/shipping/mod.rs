@@ -1,0 +1,239 @@
+//! Hands the spans that we time to tracing-opentelemetry as well, so that they can be shipped.
+
+mod probe;
+mod thread_end;
+
+use std::any::TypeId;
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use opentelemetry::trace::{Status, TraceContextExt};
+use opentelemetry_sdk::trace::SdkTracer;
+use tracing_core::dispatcher::WeakDispatch;
+use tracing_core::span::{Attributes, Id, Record};
+use tracing_core::{Dispatch, Event, Subscriber};
+use tracing_opentelemetry::{OpenTelemetryLayer, get_otel_context};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::{LookupSpan, SpanRef};
+
+use self::probe::{Found, Probe};
+pub(crate) use self::thread_end::is_thread_ending;
+use crate::Loss;
+use crate::export::warn;
+use crate::track::{Tracker, is_failure, is_thread_untimed};
+
+/// The SDK's default limit on each of a span's attributes, events and links.
+const MAX_ADDITIONS: u32 = 128;
+
+/// The tracer that the layers of one recorder share.
+#[derive(Debug)]
+pub(crate) struct SharedTracer {
+    tracer: SdkTracer,
+    /// Nothing more is to be said about staying out. Relaxed: it orders nothing else.
+    quiet: AtomicBool,
+}
+
+impl SharedTracer {
+    pub(crate) fn new(tracer: SdkTracer) -> Self {
+        Self { tracer, quiet: AtomicBool::new(false) }
+    }
+
+    /// The program has done what the warning would advise.
+    pub(crate) fn expect_another_layer(&self) {
+        self.quiet.store(true, Relaxed);
+    }
+
+    fn stay_out(&self, why: &str) {
+        if !self.quiet.swap(true, Relaxed) {
+            warn(format!(
+                "TRACING_LATENCY_SPANS has no effect, because {why}; to keep only slow traces, put \
+                 Recorder::span_processor() in your own OpenTelemetry pipeline"
+            ));
+        }
+    }
+}
+
+/// The part of our layer that passes spans to tracing-opentelemetry's.
+pub(crate) struct Shipping<S> {
+    tracker: Arc<Tracker>,
+    shared: Arc<SharedTracer>,
+    probe: Probe,
+    /// Decided once the whole stack is known. `None` if we stay out.
+    otel: OnceLock<Option<Otel<S>>>,
+}
+
+struct Otel<S> {
+    layer: OpenTelemetryLayer<S, SdkTracer>,
+    dispatch: WeakDispatch,
+}
+
+// SAFETY: the layer holds no `S`, only a `PhantomData` of one, and the rest of it is `Send`. A
+// bound on `S` would make this feature break generic code that builds without it.
+#[allow(unsafe_code)]
+unsafe impl<S> Send for Otel<S> {}
+// SAFETY: as for `Send`.
+#[allow(unsafe_code)]
+unsafe impl<S> Sync for Otel<S> {}
+
+thread_local! {
+    /// How many of the spans that this thread is inside of were entered during a panic.
+    static ENTERED_UNWINDING: Cell<u32> = const { Cell::new(0) };
+}
+
+impl<S> Shipping<S> {
+    pub(crate) fn new(tracker: Arc<Tracker>, shared: Arc<SharedTracer>) -> Self {
+        Self { tracker, shared, probe: Probe::default(), otel: OnceLock::new() }
+    }
+
+    fn otel(&self) -> Option<&Otel<S>> {
+        self.otel.get()?.as_ref().filter(|_| !is_thread_untimed())
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
+    /// This span or its nearest ancestor that is shipped. Other layers may have asked for more.
+    fn nearest(&self, span: Option<SpanRef<'_, S>>) -> Option<Id> {
+        let shipped = span?.scope().find(|span| self.tracker.rules.times(span.metadata()));
+        shipped.map(|span| span.id())
+    }
+}
+
+/// How many times a span has been given values, an event or a link.
+struct Additions(u32);
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Otel<S> {
+    /// After this, `set_parent` is too late.
+    fn start(&self, id: &Id) -> Option<opentelemetry::Context> {
+        get_otel_context(id, &self.dispatch.upgrade()?)
+    }
+
+    fn fail(&self, id: &Id, why: &'static str) {
+        if let Some(context) = self.start(id) {
+            context.span().set_status(Status::error(why));
+        }
+    }
+
+    /// The SDK's limits hold only once a span has started, which one with no children does when it
+    /// closes. A worker's loop would otherwise keep every error that it ever logged.
+    fn bound_growth(&self, id: &Id, context: &Context<'_, S>) {
+        let Some(span) = context.span(id) else { return };
+        let mut extensions = span.extensions_mut();
+        let Some(Additions(count)) = extensions.get_mut::<Additions>() else {
+            return extensions.insert(Additions(1));
+        };
+        *count = count.saturating_add(1);
+        let is_full = *count == MAX_ADDITIONS;
+        // Starting the span takes this lock too.
+        drop(extensions);
+        if is_full {
+            self.start(id);
+        }
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        self.otel.get_or_init(|| {
+            let why = match self.probe.look::<S>(dispatch) {
+                Found::Nothing => {
+                    // An activated context lives in a thread-local, which a guard that crosses
+                    // threads corrupts. Without one, `set_parent` also works on an entered span.
+                    let layer = OpenTelemetryLayer::new(self.shared.tracer.clone());
+                    let layer = layer.with_context_activation(false);
+                    return Some(Otel { layer, dispatch: dispatch.downgrade() });
+                }
+                Found::Another => "the subscriber has a tracing-opentelemetry layer already",
+                Found::Blind => BLIND,
+            };
+            self.shared.stay_out(why);
+            None
+        });
+    }
+
+    fn on_new_span(&self, span: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        if self.otel.get().is_none() {
+            self.shared.stay_out(BLIND);
+        }
+        thread_end::watch();
+        if let Some(otel) = self.otel()
+            && self.tracker.is_recording()
+            && self.tracker.rules.times(span.metadata())
+        {
+            if is_thread_ending() {
+                self.tracker.store.lose(Loss::ThreadEnding);
+            } else {
+                let parent = self.nearest(context.span(id).and_then(|span| span.parent()));
+                let child =
+                    parent.map(|id| Attributes::child_of(id, span.metadata(), span.values()));
+                otel.layer.on_new_span(child.as_ref().unwrap_or(span), id, context);
+            }
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        if let Some(otel) = self.otel() {
+            otel.layer.on_record(id, values, context.clone());
+            otel.bound_growth(id, &context);
+        }
+    }
+
+    fn on_follows_from(&self, id: &Id, follows: &Id, context: Context<'_, S>) {
+        // tracing-opentelemetry locks both spans, and would wait for ever if they were one.
+        if let Some(otel) = self.otel().filter(|_| id != follows) {
+            otel.layer.on_follows_from(id, follows, context.clone());
+            otel.bound_growth(id, &context);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        if let Some(otel) = self.otel().filter(|_| is_failure(event.metadata())) {
+            let within = context.event_span(event);
+            let direct = within.as_ref().map(SpanRef::id);
+            match self.nearest(within) {
+                Some(id) if direct.as_ref() == Some(&id) => {
+                    otel.layer.on_event(event, context.clone());
+                    otel.bound_growth(&id, &context);
+                }
+                Some(id) => otel.fail(&id, ""),
+                None => {}
+            }
+        }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        if let Some(otel) = self.otel() {
+            ENTERED_UNWINDING.set(ENTERED_UNWINDING.get() + u32::from(std::thread::panicking()));
+            otel.layer.on_enter(id, context);
+        }
+    }
+
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+        let Some(otel) = self.otel() else { return };
+        if std::thread::panicking() {
+            match ENTERED_UNWINDING.get().checked_sub(1) {
+                Some(fewer) => ENTERED_UNWINDING.set(fewer),
+                None => otel.fail(id, "panicked"),
+            }
+        }
+        otel.layer.on_exit(id, context);
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        self.otel().inspect(|otel| otel.layer.on_close(id, context));
+    }
+
+    /// This is how `set_parent` and the like find tracing-opentelemetry's layer.
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        let Some(decided) = self.otel.get() else {
+            self.probe.note_question::<S>(id);
+            return None;
+        };
+        // SAFETY: the layer lives as long as we do, and keeps this method's contract itself.
+        unsafe { decided.as_ref()?.layer.downcast_raw(id) }
+    }
+}
+
+const BLIND: &str = "our layer cannot see the rest of the subscriber, as inside a reload wrapper";

@@ -1,0 +1,126 @@
+//! The part of the layer that times spans, and ships them if asked to. It filters nothing.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use tracing_core::span::{Attributes, Id, Record};
+use tracing_core::{Dispatch, Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use super::index::SpanIndex;
+use super::spans;
+use crate::Loss;
+#[cfg(feature = "otlp")]
+use crate::export::otlp::{SharedTracer, Shipping};
+use crate::track::{Handle, Tracker};
+
+pub(crate) struct Timing<S> {
+    pub(super) tracker: Arc<Tracker>,
+    index: SpanIndex,
+    #[cfg(feature = "otlp")]
+    shipping: Option<Box<Shipping<S>>>,
+    subscriber: PhantomData<fn(S)>,
+}
+
+impl<S> Timing<S> {
+    pub(crate) fn new(tracker: Arc<Tracker>) -> Self {
+        Self {
+            tracker,
+            index: SpanIndex::new(),
+            #[cfg(feature = "otlp")]
+            shipping: None,
+            subscriber: PhantomData,
+        }
+    }
+
+    #[cfg(feature = "otlp")]
+    pub(crate) fn shipping_to(mut self, tracer: Option<Arc<SharedTracer>>) -> Self {
+        self.shipping = tracer.map(|tracer| Box::new(Shipping::new(self.tracker.clone(), tracer)));
+        self
+    }
+
+    #[inline(always)]
+    fn find(&self, id: &Id) -> Option<Handle> {
+        self.index.get(id, &self.tracker)
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Timing<S> {
+    #[inline(always)]
+    fn shipping(&self) -> Option<&dyn Layer<S>> {
+        #[cfg(feature = "otlp")]
+        if let Some(shipping) = &self.shipping {
+            return Some(&**shipping);
+        }
+        None
+    }
+}
+
+/// Shipping comes before timing on the way in and after it on the way out, so that its cost is
+/// not in a span's own time.
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timing<S> {
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        self.shipping().inspect(|shipping| shipping.on_register_dispatch(dispatch));
+    }
+
+    #[inline]
+    fn on_new_span(&self, span: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        self.shipping().inspect(|shipping| shipping.on_new_span(span, id, context));
+        if let Some(handle) = spans::open(&self.tracker, span, false, |id| self.find(id)) {
+            self.index.insert(id, handle, &self.tracker);
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        self.shipping().inspect(|shipping| shipping.on_record(id, values, context));
+        self.find(id).inspect(|&span| spans::record(&self.tracker, span, values));
+    }
+
+    fn on_follows_from(&self, id: &Id, follows: &Id, context: Context<'_, S>) {
+        self.shipping().inspect(|shipping| shipping.on_follows_from(id, follows, context));
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        self.shipping().inspect(|shipping| shipping.on_event(event, context));
+        spans::event(&self.tracker, event, |id| self.find(id));
+    }
+
+    #[inline]
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        self.shipping().inspect(|shipping| shipping.on_enter(id, context));
+        if let Some(span) = self.find(id) {
+            spans::enter(&self.tracker, span);
+        }
+    }
+
+    #[inline]
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+        if let Some(span) = self.find(id) {
+            spans::exit(&self.tracker, span);
+        }
+        self.shipping().inspect(|shipping| shipping.on_exit(id, context));
+    }
+
+    #[inline]
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        if let Some(span) = self.index.remove(&id, &self.tracker) {
+            self.tracker.close_span(span);
+        }
+        self.shipping().inspect(|shipping| shipping.on_close(id, context));
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: std::any::TypeId) -> Option<*const ()> {
+        // SAFETY: it lives as long as we do, and keeps this method's contract itself.
+        unsafe { self.shipping()?.downcast_raw(id) }
+    }
+}
+
+impl<S> Drop for Timing<S> {
+    fn drop(&mut self) {
+        for span in self.index.handles() {
+            self.tracker.abandon(span, Loss::Abandoned);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::Sample;
+use crate::sync::{AtomicU32, Mutex, RelaxedU64, lock};
+
+/// Room for about 128 spans.
+const WORDS: usize = if cfg!(tracing_latency_loom) { 16 } else { 1024 };
+
+/// The samples that one thread has yet to add up. Only that thread appends, and with no lock.
+#[derive(Debug)]
+pub(super) struct Buffer {
+    len: AtomicU32,
+    words: [RelaxedU64; WORDS],
+    /// How many of the words a snapshot has taken already. Whoever takes samples holds this.
+    taken: Mutex<usize>,
+}
+
+impl Buffer {
+    pub(super) fn new() -> Self {
+        let words = std::array::from_fn(|_| RelaxedU64::default());
+        Self { len: AtomicU32::new(0), words, taken: Mutex::new(0) }
+    }
+
+    /// The owner's count of words. Relaxed: nobody else writes it.
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.len.load(Relaxed) as usize
+    }
+
+    /// Appends a sample. If this returns true, the owner must drain before it appends another.
+    #[inline(always)]
+    #[must_use]
+    pub(super) fn push(&self, sample: Sample) -> bool {
+        let mut len = self.len();
+        sample.encode(
+            #[inline(always)]
+            |words| {
+                let places = self.words.get(len..len + words.len()).unwrap_or_default();
+                places.iter().zip(words).for_each(|(place, &word)| place.set(word));
+                len += words.len();
+            },
+        );
+        // Release: pairs with `take`.
+        self.len.store(len as u32, Release);
+        len > WORDS - Sample::MOST_WORDS
+    }
+
+    /// How many sixteenths of it are in use.
+    #[inline(always)]
+    pub(super) fn sixteenths_used(&self) -> usize {
+        self.len() / (WORDS / 16)
+    }
+
+    /// Empties it, for its owner. A snapshot waits until `add` has had every sample.
+    #[inline(always)]
+    pub(super) fn drain(&self, add: impl FnOnce(Samples<'_>)) {
+        let mut taken = lock(&self.taken);
+        add(Samples(self.words[*taken..self.len()].iter()));
+        *taken = 0;
+        // Relaxed: the lock orders this for `take`.
+        self.len.store(0, Relaxed);
+    }
+
+    /// The samples so far, for any other thread. The owner waits only while they are copied.
+    pub(super) fn take(&self) -> Vec<Sample> {
+        let mut taken = lock(&self.taken);
+        // Acquire: pairs with `push`.
+        let len = self.len.load(Acquire) as usize;
+        Samples(self.words[std::mem::replace(&mut *taken, len)..len].iter()).collect()
+    }
+}
+
+pub(super) struct Samples<'a>(std::slice::Iter<'a, RelaxedU64>);
+
+impl Iterator for Samples<'_> {
+    type Item = Sample;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Sample> {
+        (self.0.len() > 0).then(
+            #[inline(always)]
+            || Sample::decode(|| self.0.next().map_or(0, RelaxedU64::get)),
+        )
+    }
+}

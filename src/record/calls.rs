@@ -1,0 +1,102 @@
+//! The single calls that a path remembers: its latest and its slowest.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::SeriesId;
+use crate::clock::TickClock;
+use crate::snapshot::{RECENT_CALLS, SLOWEST_CALLS};
+
+/// The last tick and the wall nanoseconds of the latest calls, oldest first.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Recent(VecDeque<(u64, u64)>);
+
+impl Recent {
+    #[inline(always)]
+    pub(super) fn add(&mut self, end: u64, wall_ns: u64, clock: &TickClock) {
+        if self.0.back().is_some_and(|&(latest, _)| latest > end) {
+            return self.insert(end, wall_ns, clock);
+        }
+        if self.0.len() == RECENT_CALLS {
+            self.0.pop_front();
+        }
+        self.0.push_back((end, wall_ns));
+    }
+
+    /// For a call that closed late, or comes from another thread.
+    #[inline(never)]
+    fn insert(&mut self, end: u64, wall_ns: u64, clock: &TickClock) {
+        // Calls from before the clock went back would otherwise stay the latest for good.
+        let now = clock.now();
+        if self.0.back().is_some_and(|&(latest, _)| latest > now) {
+            self.0.iter_mut().for_each(|(end, _)| *end = 0);
+        }
+        let end = if end > now { 0 } else { end };
+        self.0.insert(self.0.partition_point(|&(other, _)| other <= end), (end, wall_ns));
+        if self.0.len() > RECENT_CALLS {
+            self.0.pop_front();
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self, clock: &TickClock) {
+        other.iter().for_each(|(end, wall_ns)| self.add(end, wall_ns, clock));
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.0.iter().copied()
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.0.capacity() * size_of::<(u64, u64)>()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct SlowCall {
+    pub(super) wall_ns: u64,
+    pub(super) end_unix_us: u64,
+    pub(super) thread: Arc<str>,
+    /// For its labels.
+    pub(super) series: SeriesId,
+    pub(super) failed: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Slowest {
+    /// What the next call must take to be among them.
+    least_ns: u64,
+    /// Slowest first.
+    calls: Vec<SlowCall>,
+}
+
+impl Slowest {
+    #[inline(always)]
+    pub(super) fn wants(&self, wall_ns: u64) -> bool {
+        wall_ns >= self.least_ns
+    }
+
+    pub(super) fn add(&mut self, call: SlowCall) {
+        let order = |call: &SlowCall| (Reverse(call.wall_ns), call.end_unix_us);
+        let rank = self.calls.partition_point(|kept| order(kept) <= order(&call));
+        if rank < SLOWEST_CALLS {
+            self.calls.truncate(SLOWEST_CALLS - 1);
+            self.calls.reserve_exact(1);
+            self.calls.insert(rank, call);
+        }
+        self.least_ns =
+            self.calls.get(SLOWEST_CALLS - 1).map_or(0, |c| c.wall_ns.saturating_add(1));
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        other.iter().for_each(|call| self.add(call.clone()));
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &SlowCall> {
+        self.calls.iter()
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.calls.capacity() * size_of::<SlowCall>()
+    }
+}

@@ -1,0 +1,253 @@
+//! The series that one thread adds up by itself, because it has samples for them all the time.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::budget::Use;
+use super::calls::SlowCall;
+use super::stats::{Rare, SeriesStats};
+use super::work::WorkClass;
+use super::{Declared, Inside, Sample, SeriesId, Store};
+use crate::snapshot::Totals;
+
+/// A thread gets no hot series before it has drained its buffer this often.
+const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 16 };
+/// When memory is short, a series stays hot only with this many samples since its last turn. That
+/// is about an eighth of the average.
+const LEAST_ACTIVITY: u64 = 32;
+/// About what a hot series takes before it has counters.
+const NEW_BYTES: usize = 4096;
+
+#[derive(Debug, Default)]
+pub(super) struct HotSeries {
+    by_id: Vec<Option<Box<Hot>>>,
+    /// The series in `by_id`. They take turns to be judged.
+    ids: Vec<SeriesId>,
+    drains: u64,
+    /// The series of some sample that went to the store in this drain.
+    candidate: Option<SeriesId>,
+    cold_samples: u64,
+    charged: usize,
+}
+
+#[derive(Debug)]
+struct Hot {
+    stats: SeriesStats,
+    work: HashMap<(WorkClass, u16), Totals>,
+    activity_at_last_turn: u64,
+    charged: usize,
+}
+
+impl HotSeries {
+    /// Adds up samples of the thread with this name.
+    #[inline(always)]
+    pub(super) fn add(
+        &mut self,
+        samples: impl Iterator<Item = Sample>,
+        thread: &Arc<str>,
+        store: &Store,
+    ) {
+        for sample in samples {
+            match sample {
+                Sample::Started { path } => self.count_starts(path, 1, store),
+                Sample::Withdrawn { path } => self.count_starts(path, -1, store),
+                Sample::Entry { path, ns, self_ns, again } => self.update(
+                    path,
+                    store,
+                    #[inline(always)]
+                    move |stats| {
+                        stats.self_ns += u128::from(self_ns);
+                        stats.reentries += u64::from(again);
+                        stats.entry.add(ns)
+                    },
+                ),
+                Sample::Call { path, series, end, wall_ns, inside, failed } => {
+                    self.update(
+                        series,
+                        store,
+                        #[inline(always)]
+                        move |stats| {
+                            let wall = match failed {
+                                false => &mut stats.succeeded,
+                                true => stats.rare(Rare::Failed),
+                            };
+                            let missed = wall.add(wall_ns);
+                            missed | matches!(inside, Inside::BusyNs(ns) if stats.busy.add(ns))
+                        },
+                    );
+                    self.update(
+                        path,
+                        store,
+                        #[inline(always)]
+                        move |stats| {
+                            if let Inside::SelfNs(ns) = inside {
+                                stats.self_ns += u128::from(ns);
+                            }
+                            stats.recent.add(end, wall_ns, &store.clock);
+                            if stats.slowest.wants(wall_ns) {
+                                add_slow(stats, (series, end, wall_ns, failed), thread, store);
+                            }
+                            false
+                        },
+                    );
+                }
+                Sample::Work { path, wall_ns, work } => self.add_work(path, wall_ns, work, store),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count_starts(&mut self, path: SeriesId, more: i64, store: &Store) {
+        self.update(path, store, move |stats| {
+            stats.started += more;
+            false
+        });
+    }
+
+    /// `change` returns whether a histogram needs tidying.
+    #[inline(always)]
+    fn update(
+        &mut self,
+        id: SeriesId,
+        store: &Store,
+        change: impl FnOnce(&mut SeriesStats) -> bool,
+    ) {
+        match self.by_id.get_mut(id as usize) {
+            Some(Some(hot)) => {
+                if change(&mut hot.stats) {
+                    hot.tidy(store);
+                }
+            }
+            _ => self.update_in_store(id, store, change),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn update_in_store(
+        &mut self,
+        id: SeriesId,
+        store: &Store,
+        change: impl FnOnce(&mut SeriesStats) -> bool,
+    ) {
+        self.nominate(id);
+        store.update(id, |stats| _ = change(stats));
+    }
+
+    /// Picks a different one of the drain's first samples each time, so that the chance of a series
+    /// to become hot follows how common it is.
+    fn nominate(&mut self, id: SeriesId) {
+        if self.cold_samples <= self.drains % 61 {
+            self.candidate = Some(id);
+        }
+        self.cold_samples += 1;
+    }
+
+    #[inline(never)]
+    fn add_work(&mut self, path: SeriesId, wall_ns: u64, work: Declared, store: &Store) {
+        let (class, (pace, call)) = (WorkClass::of(&work), work.over(wall_ns));
+        let Some(Some(hot)) = self.by_id.get_mut(path as usize) else {
+            return store.add_work(path, class, &[(pace, call)]);
+        };
+        let totals = hot.work.entry((class, pace)).or_default();
+        totals.merge(&call);
+        if totals.calls == 1 {
+            hot.tidy(store);
+        }
+    }
+
+    /// Ends a drain: one more series becomes hot, or if memory is short, an idle one cools off.
+    pub(super) fn review(&mut self, store: &Store) {
+        (self.drains, self.cold_samples) = (self.drains + 1, 0);
+        let Some(id) = self.candidate.take().filter(|_| self.drains > FIRST_DRAINS) else { return };
+        let places = (id as usize + 1).saturating_sub(self.by_id.len());
+        if store.budget.allows(Use::HotSeries, NEW_BYTES + places * size_of::<usize>()) {
+            let stats = SeriesStats::new(store.catalog.geometry);
+            let (work, activity_at_last_turn, charged) = Default::default();
+            let mut hot = Box::new(Hot { stats, work, activity_at_last_turn, charged });
+            hot.tidy(store);
+            self.by_id.resize_with(self.by_id.len() + places, || None);
+            self.by_id[id as usize] = Some(hot);
+            self.ids.push(id);
+            self.recharge(store);
+        } else if let Some(turn) = (self.drains as usize).checked_rem(self.ids.len())
+            && let Some(hot) = &mut self.by_id[self.ids[turn] as usize]
+        {
+            let before = std::mem::replace(&mut hot.activity_at_last_turn, hot.stats.activity());
+            if hot.activity_at_last_turn.abs_diff(before) < LEAST_ACTIVITY {
+                self.cool(turn, store);
+            }
+        }
+    }
+
+    /// Gives one series back to the store. False if there is none.
+    pub(super) fn cool_one(&mut self, store: &Store) -> bool {
+        self.ids.len().checked_sub(1).map(|last| self.cool(last, store)).is_some()
+    }
+
+    fn cool(&mut self, at: usize, store: &Store) {
+        let id = self.ids.swap_remove(at);
+        if let Some(mut hot) = self.by_id[id as usize].take() {
+            let stats = hot.take(id, store);
+            store.update(id, |shared| shared.merge(&stats, &store.clock));
+            store.budget.recharge(Use::HotSeries, &mut hot.charged, 0);
+        }
+        if self.ids.is_empty() {
+            (self.by_id, self.ids) = Default::default();
+            self.recharge(store);
+        }
+    }
+
+    /// Hands over the samples of every series. Those that have had none since last time cool off.
+    pub(super) fn take(&mut self, store: &Store, mut give: impl FnMut(SeriesId, SeriesStats)) {
+        for at in (0..self.ids.len()).rev() {
+            let id = self.ids[at];
+            match self.by_id[id as usize].as_mut().filter(|hot| hot.stats.activity() > 0) {
+                Some(hot) => give(id, hot.take(id, store)),
+                None => self.cool(at, store),
+            }
+        }
+    }
+
+    fn recharge(&mut self, store: &Store) {
+        let bytes = self.by_id.capacity() * size_of::<usize>();
+        store.budget.recharge(Use::HotSeries, &mut self.charged, bytes);
+    }
+}
+
+impl Hot {
+    #[cold]
+    #[inline(never)]
+    fn tidy(&mut self, store: &Store) {
+        let afford = |bytes| store.budget.allows(Use::HotSeries, bytes);
+        self.stats.for_each_histogram(|histogram| histogram.tidy(afford));
+        let bytes = NEW_BYTES + self.stats.histogram_bytes() + self.work.allocation_size();
+        store.budget.recharge(Use::HotSeries, &mut self.charged, bytes);
+    }
+
+    /// Gives its statistics, and moves its work to the store.
+    fn take(&mut self, path: SeriesId, store: &Store) -> SeriesStats {
+        // In order, so that which size classes come too late for a cap does not depend on a hash.
+        let mut work: Vec<_> = self.work.drain().collect();
+        work.sort_unstable_by_key(|&(key, _)| key);
+        for ((class, pace), totals) in work {
+            store.add_work(path, class, &[(pace, totals)]);
+        }
+        let stats = self.stats.take();
+        self.tidy(store);
+        stats
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn add_slow(
+    stats: &mut SeriesStats,
+    (series, end, wall_ns, failed): (SeriesId, u64, u64, bool),
+    thread: &Arc<str>,
+    store: &Store,
+) {
+    let end_unix_us = store.clock.unix_us(end, store.clock.moment());
+    stats.slowest.add(SlowCall { wall_ns, end_unix_us, thread: thread.clone(), series, failed });
+}

@@ -1,0 +1,222 @@
+//! Reads the store into snapshots, while threads go on recording.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+
+use super::catalog::StoredName;
+use super::stats::{Rare, SeriesStats};
+use super::stretch::Stretch;
+use super::{SeriesId, Store, Threads, make_room};
+use crate::clock::Moment;
+use crate::snapshot::{
+    Call, Cell, Labels, Name, NameWork, Path, Place, SLOWEST_CALLS, overflow_labels,
+};
+use crate::sync::lock_std;
+use crate::{Distribution, Loss, Losses, Snapshot};
+
+/// For each path, how many spans and scopes are open, and the first tick of the oldest.
+pub(crate) type OpenCalls = HashMap<SeriesId, (u64, u64)>;
+type FindOpen<'a> = &'a dyn Fn() -> OpenCalls;
+
+/// Knows when the totals and the interval began. A store has one, which is used under a lock.
+#[derive(Debug)]
+pub(crate) struct Reader {
+    reset: Mark,
+    interval: Mark,
+    /// The latest [`Self::gather`], which snapshots are as of.
+    now: Mark,
+}
+
+#[derive(Debug, Clone)]
+struct Mark {
+    moment: Moment,
+    losses: Losses,
+}
+
+impl Reader {
+    pub(crate) fn new(start: Moment) -> Self {
+        let now = Mark { moment: start, losses: Losses::default() };
+        Self { reset: now.clone(), interval: now.clone(), now }
+    }
+
+    /// Brings the store up to date.
+    pub(crate) fn gather(&mut self, store: &Store, threads: &Threads) {
+        threads.gather(store);
+        while make_room(store, threads) {}
+        let faults = |losses: &Losses| losses.get(Loss::ClockFault);
+        let none_counted = faults(&store.losses.read()) == faults(&self.now.losses);
+        if none_counted && store.clock.fell_behind(self.now.moment) {
+            store.lose(Loss::ClockFault);
+        }
+        self.now = Mark { moment: store.clock.moment(), losses: store.losses.read() };
+    }
+
+    pub(crate) fn total(&self, store: &Store, open: FindOpen<'_>) -> Snapshot {
+        self.read(store, Stretch::Total, &self.reset, open)
+    }
+
+    pub(crate) fn end_interval(&mut self, store: &Store, open: FindOpen<'_>) -> Snapshot {
+        let start = std::mem::replace(&mut self.interval, self.now.clone());
+        self.read(store, Stretch::Interval, &start, open)
+    }
+
+    /// What the intervals that have ended add up to.
+    pub(crate) fn ended_intervals(&self, store: &Store, open: FindOpen<'_>) -> Snapshot {
+        self.read(store, Stretch::Earlier, &self.reset, open)
+    }
+
+    pub(crate) fn reset(&mut self, store: &Store) {
+        (self.reset, self.interval) = (self.now.clone(), self.now.clone());
+        for (_, series) in &store.catalog.series {
+            series.reset(store.catalog.geometry, &store.budget);
+        }
+        store.catalog.names.iter().for_each(|(_, name)| lock_std(&name.work).reset());
+    }
+
+    /// The work of every target's calls with this name.
+    pub(crate) fn work(&self, store: &Store, name: &str) -> NameWork {
+        let mut all = NameWork::default();
+        for (_, named) in store.catalog.names.iter().filter(|(_, each)| each.name == name) {
+            all.merge(&lock_std(&named.work).read(Stretch::Total, &store.backends));
+        }
+        all
+    }
+
+    fn read(&self, store: &Store, stretch: Stretch, start: &Mark, open: FindOpen<'_>) -> Snapshot {
+        let (catalog, now) = (&store.catalog, self.now.moment);
+        // Series first: the name of each is in the catalog before it is.
+        let all_series = catalog.series.iter().take(catalog.series.count());
+        let names = catalog.names.iter().map(|(_, name)| read_name(store, name, stretch));
+        let mut draft = Draft { store, names: names.collect(), paths: Vec::new(), path_of: vec![] };
+        let (mut seen_labels, mut tails) = (vec![false; store.group_by.len()], Vec::new());
+        for (id, series) in all_series {
+            let key = &series.key;
+            let path = draft.path_of.get(key.path as usize).copied().unwrap_or_else(|| {
+                let parent = key.place.parent().map(|id| Place::ChildOf(draft.path_of[id]));
+                let place = parent.unwrap_or(key.place);
+                draft.paths.push(Path { name: key.name, place, ..Path::default() });
+                draft.paths.len() - 1
+            });
+            draft.path_of.push(path);
+            let fields = key.labels.iter().flat_map(|labels| labels.values());
+            fields.for_each(|(field, _)| seen_labels[usize::from(field)] = true);
+
+            let (stats, unfinished) = series.read(stretch, &store.budget, &store.clock);
+            let name = &mut draft.names[key.name];
+            name.unfinished += unfinished;
+            if key.place == Place::Detached {
+                name.open += unfinished.max(0);
+            }
+            if let Some(mut stats) = stats {
+                tails.extend(stats.tail.drain().map(|(place, part)| (key.depth, place, part)));
+                draft.add(id as SeriesId, path, stats);
+            }
+        }
+        // After the samples, so that no call is seen both as completed and as open.
+        for (id, (count, since)) in open() {
+            let Some(&path) = draft.path_of.get(id as usize) else { continue };
+            let name = &mut draft.names[draft.paths[path].name];
+            name.open += count as i64;
+            let age = store.clock.ns(now.ticks.saturating_sub(since));
+            name.name.oldest_open_ns = name.name.oldest_open_ns.max(Some(age));
+        }
+        for (depth, (band, id), part) in tails {
+            if let Some((&path, below)) = draft.path_of.get(id as usize).zip(catalog.get(id)) {
+                draft.paths[path].tail_mut(below.key.depth - depth).insert(band, part);
+            }
+        }
+        draft.paths.iter_mut().for_each(Path::sort_cells);
+
+        let added = |(loss, count)| (loss, count - start.losses.get(loss));
+        let unseen = store.group_by.iter().zip(seen_labels).filter(|&(_, seen)| !seen);
+        Snapshot {
+            start_unix_us: start.moment.unix_us(),
+            end_unix_us: now.unix_us().max(start.moment.unix_us()),
+            elapsed_ns: now.ns_since(start.moment).into(),
+            digits: Some(catalog.geometry.digits()),
+            names: draft.names.into_iter().map(|name| name.finish(store, stretch, now)).collect(),
+            paths: draft.paths,
+            losses: Losses::new(self.now.losses.iter().map(added)),
+            unseen_labels: unseen.map(|(field, _)| field.clone()).collect(),
+            ..Snapshot::default()
+        }
+    }
+}
+
+/// A snapshot that is being put together.
+struct Draft<'a> {
+    store: &'a Store,
+    names: Vec<DraftName>,
+    paths: Vec<Path>,
+    /// For each series so far, its index in `paths`.
+    path_of: Vec<usize>,
+}
+
+#[derive(Default)]
+struct DraftName {
+    /// Its recent calls end in ticks for now, since those put the calls of one microsecond in order.
+    name: Name,
+    entries: Vec<Distribution>,
+    started: i64,
+    /// Calls that ever started, less those that completed.
+    unfinished: i64,
+    open: i64,
+}
+
+fn read_name(store: &Store, stored: &StoredName, stretch: Stretch) -> DraftName {
+    let sites = lock_std(&stored.sites).iter().map(|(file, at)| format!("{file}:{at}")).collect();
+    let work = lock_std(&stored.work).read(stretch, &store.backends);
+    let (target, name) = (stored.target.clone(), stored.name.clone());
+    DraftName { name: Name { target, name, sites, work, ..Name::default() }, ..Default::default() }
+}
+
+impl Draft<'_> {
+    fn add(&mut self, id: SeriesId, path: usize, mut stats: SeriesStats) {
+        let labels = |id| -> Labels {
+            let key = self.store.labels_of(id);
+            key.map_or_else(overflow_labels, |key| key.labels(&self.store.group_by))
+        };
+        let path = &mut self.paths[path];
+        path.self_ns += stats.self_ns;
+        let (succeeded, busy) = (stats.succeeded.read(), stats.busy.read());
+        let mut cell = Cell { labels: labels(id), succeeded, busy, ..Cell::default() };
+        for (kind, histogram) in stats.rare.iter_mut().filter(|(_, each)| each.count() > 0) {
+            match *kind {
+                Rare::Failed => cell.failed = histogram.read(),
+                Rare::Gpu(device) => drop(cell.gpu.insert(device, histogram.read())),
+            }
+        }
+        path.cells.extend(Some(cell).filter(|cell| !cell.is_empty()));
+
+        let draft = &mut self.names[path.name];
+        draft.started += stats.started;
+        draft.entries.extend((stats.entry.count() > 0).then(|| stats.entry.read()));
+        draft.name.reentries += stats.reentries;
+        draft.name.add_recent(stats.recent.iter());
+        draft.name.slowest.extend(stats.slowest.iter().map(|call| Call {
+            wall_ns: call.wall_ns,
+            end_unix_us: call.end_unix_us,
+            thread: call.thread.to_string(),
+            labels: labels(call.series),
+            failed: call.failed,
+        }));
+    }
+}
+
+impl DraftName {
+    fn finish(self, store: &Store, stretch: Stretch, now: Moment) -> Name {
+        let Self { mut name, entries, started, unfinished, open } = self;
+        name.entry = Distribution::merged(&entries);
+        name.recent.iter_mut().for_each(|(end, _)| *end = store.clock.unix_us(*end, now));
+        name.slowest.sort_by_key(|call| (Reverse(call.wall_ns), call.end_unix_us));
+        name.slowest.truncate(SLOWEST_CALLS);
+        // Threads are read one after another, so a call can be seen before its start is. An
+        // interval leaves that start to the next one.
+        let unseen_starts =
+            if stretch == Stretch::Interval { 0 } else { (open - unfinished).max(0) };
+        name.started = (started + unseen_starts).max(0) as u64;
+        name.in_flight = open as u64;
+        name
+    }
+}

@@ -1,0 +1,129 @@
+//! What the samples of one series add up to. A thread's hot series and the store use the same type.
+
+use hashbrown::HashMap;
+
+use super::SeriesId;
+use super::calls::{Recent, Slowest};
+use crate::clock::TickClock;
+use crate::histogram::{Geometry, Histogram};
+use crate::snapshot::Part;
+
+/// A histogram that most series do not have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rare {
+    Failed,
+    /// Time on the device with this ordinal.
+    #[allow(dead_code, reason = "only the cuda feature records these")]
+    Gpu(u32),
+}
+
+/// Only the series of a path itself has more than `succeeded`, `busy` and `rare`.
+#[derive(Debug, Clone)]
+pub(super) struct SeriesStats {
+    pub(super) succeeded: Histogram,
+    pub(super) busy: Histogram,
+    pub(super) entry: Histogram,
+    pub(super) rare: Vec<(Rare, Histogram)>,
+    /// Less those that were withdrawn, which may have started in an earlier interval.
+    pub(super) started: i64,
+    pub(super) self_ns: u128,
+    pub(super) reentries: u64,
+    pub(super) recent: Recent,
+    pub(super) slowest: Slowest,
+    /// Where the time of this path's calls went: by the band of the call, and by the path of the
+    /// call or the descendant that had it.
+    pub(super) tail: HashMap<(u32, SeriesId), Part>,
+}
+
+impl SeriesStats {
+    pub(super) fn new(geometry: Geometry) -> Self {
+        let [succeeded, busy, entry] = [(); 3].map(|()| Histogram::new(geometry));
+        let (rare, started, self_ns, reentries, recent, slowest, tail) = Default::default();
+        Self { succeeded, busy, entry, rare, started, self_ns, reentries, recent, slowest, tail }
+    }
+
+    pub(super) fn geometry(&self) -> Geometry {
+        self.succeeded.geometry()
+    }
+
+    #[inline(never)]
+    pub(super) fn rare(&mut self, kind: Rare) -> &mut Histogram {
+        let at = self.rare.iter().position(|&(other, _)| other == kind).unwrap_or_else(|| {
+            self.rare.reserve_exact(1);
+            self.rare.push((kind, Histogram::new(self.geometry())));
+            self.rare.len() - 1
+        });
+        &mut self.rare[at].1
+    }
+
+    #[inline]
+    pub(super) fn for_each_histogram(&mut self, mut visit: impl FnMut(&mut Histogram)) {
+        visit(&mut self.succeeded);
+        visit(&mut self.busy);
+        visit(&mut self.entry);
+        self.rare.iter_mut().for_each(|(_, histogram)| visit(histogram));
+    }
+
+    /// Calls that started here, less calls that completed here.
+    pub(super) fn unfinished(&self) -> i64 {
+        let failed = self.rare.iter().find(|(kind, _)| *kind == Rare::Failed);
+        self.started - (self.succeeded.count() + failed.map_or(0, |(_, all)| all.count())) as i64
+    }
+
+    /// About how many samples it has had. 0 only if it is empty.
+    pub(super) fn activity(&self) -> u64 {
+        let rare: u64 = self.rare.iter().map(|(_, histogram)| histogram.count()).sum();
+        let others = self.slowest.iter().count() + self.tail.len();
+        let calls = self.succeeded.count() + rare + self.started.unsigned_abs();
+        calls + self.entry.count() + others as u64
+    }
+
+    /// A copy to read or to merge, which shares the memory of its histograms with this one.
+    pub(super) fn copy(&mut self) -> Self {
+        Self {
+            succeeded: self.succeeded.copy(),
+            busy: self.busy.copy(),
+            entry: self.entry.copy(),
+            rare: self.rare.iter_mut().map(|(kind, each)| (*kind, each.copy())).collect(),
+            recent: self.recent.clone(),
+            slowest: self.slowest.clone(),
+            tail: self.tail.clone(),
+            ..*self
+        }
+    }
+
+    /// A copy, after which this is empty but for its histograms' counters.
+    pub(super) fn take(&mut self) -> Self {
+        let copy = self.copy();
+        self.for_each_histogram(Histogram::clear);
+        (self.started, self.self_ns, self.reentries) = Default::default();
+        (self.recent, self.slowest, self.tail) = Default::default();
+        copy
+    }
+
+    pub(super) fn merge(&mut self, copy: &Self, clock: &TickClock) {
+        self.succeeded.merge(&copy.succeeded);
+        self.busy.merge(&copy.busy);
+        self.entry.merge(&copy.entry);
+        copy.rare.iter().for_each(|(kind, histogram)| self.rare(*kind).merge(histogram));
+        self.started += copy.started;
+        self.self_ns += copy.self_ns;
+        self.reentries += copy.reentries;
+        self.recent.merge(&copy.recent, clock);
+        self.slowest.merge(&copy.slowest);
+        copy.tail.iter().for_each(|(key, part)| self.tail.entry(*key).or_default().merge(part));
+    }
+
+    #[inline]
+    pub(super) fn histogram_bytes(&self) -> usize {
+        let rare = self.rare.iter().map(|each| size_of_val(each) + each.1.heap_bytes());
+        let usual = self.succeeded.heap_bytes() + self.busy.heap_bytes() + self.entry.heap_bytes();
+        usual + rare.sum::<usize>() + self.slowest.heap_bytes()
+    }
+
+    /// The bytes of what can be dropped when memory is short.
+    #[inline]
+    pub(super) fn detail_bytes(&self) -> usize {
+        self.recent.heap_bytes() + self.tail.allocation_size()
+    }
+}

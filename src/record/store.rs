@@ -1,0 +1,154 @@
+//! What all the threads of a recorder share.
+
+use std::sync::atomic::AtomicUsize;
+
+use super::budget::Budget;
+use super::catalog::Catalog;
+use super::losses::LossCounts;
+use super::stats::SeriesStats;
+use super::work::{BackendId, Backends, WorkCaps, WorkClass};
+use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
+use crate::Loss;
+use crate::clock::TickClock;
+use crate::config::Settings;
+use crate::histogram::Geometry;
+use crate::snapshot::{Part, Totals};
+use crate::sync::lock_std;
+
+/// The time of a call that is nested deeper than this is split only among its own children. Such
+/// a call's tail is seldom shown, and the totals would grow with the square of the depth.
+const DEEPEST_FULL_TAIL: usize = 4;
+
+/// All that a recorder has measured, apart from what its threads still hold.
+#[derive(Debug)]
+pub(crate) struct Store {
+    pub(crate) clock: TickClock,
+    /// The fields that become labels.
+    pub(super) group_by: Box<[String]>,
+    pub(super) catalog: Catalog,
+    pub(super) backends: Backends,
+    /// These are written while threads record, so they are kept off the cache lines above.
+    pub(crate) budget: Box<Budget>,
+    pub(super) losses: Box<LossCounts>,
+    work_caps: WorkCaps,
+    /// Where [`make_room`](super::make_room) goes on from.
+    pub(super) shrinking: Box<[AtomicUsize; 2]>,
+}
+
+impl Store {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            clock: TickClock::start(&settings.clock),
+            group_by: settings.group_by.clone().into(),
+            catalog: Catalog::new(settings),
+            backends: Backends::default(),
+            budget: Box::new(Budget::new(settings.max_memory)),
+            losses: Box::new(LossCounts::new()),
+            work_caps: WorkCaps::new(settings.max_series),
+            shrinking: Box::default(),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn lose(&self, loss: Loss) {
+        self.lose_many(loss, 1);
+    }
+
+    pub(crate) fn lose_many(&self, loss: Loss, count: u64) {
+        self.losses.add(loss, count);
+    }
+
+    pub(crate) fn path(&self, under: Under, key: NameKey<'_>) -> Placement {
+        self.catalog.path(under, key, &self.budget)
+    }
+
+    pub(crate) fn label_set(&self, path: SeriesId, labels: &LabelKey) -> Placement {
+        self.catalog.label_set(path, labels, &self.budget)
+    }
+
+    pub(crate) fn labels_of(&self, series: SeriesId) -> Option<&LabelKey> {
+        self.catalog.get(series)?.key.labels.as_ref()
+    }
+
+    /// Gives the series of one call, and counts that call if a cap sent it to an overflow series.
+    #[inline(always)]
+    pub(crate) fn admit(&self, placement: Placement) -> SeriesId {
+        if let Some(loss) = placement.overflow {
+            self.lose(loss);
+            if placement.for_lack_of_memory {
+                self.lose(Loss::MemoryLimit);
+            }
+        }
+        placement.series
+    }
+
+    #[inline]
+    pub(super) fn update(&self, series: SeriesId, change: impl FnOnce(&mut SeriesStats)) {
+        if let Some(series) = self.catalog.get(series) {
+            series.update(&self.budget, change);
+        }
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn add_gpu_time(&self, series: SeriesId, device: u32, ns: u64) {
+        self.update(series, |stats| _ = stats.rare(super::stats::Rare::Gpu(device)).add(ns));
+    }
+
+    /// If the timeline of a call is wanted, how many calls it stands for.
+    #[inline(always)]
+    pub(crate) fn wants_timeline(&self, path: SeriesId, wall_ns: u64, random: u32) -> Option<u64> {
+        self.catalog.get(path)?.sampler.draw(wall_ns, random)
+    }
+
+    /// Adds where the time of a call went to its path's totals, `weight` times over.
+    pub(crate) fn add_timeline(&self, timeline: &mut Timeline, weight: u64) {
+        let Some(&call) = timeline.calls.first() else { return };
+        let Some(series) = self.catalog.get(call.path) else { return };
+        let (wall_ns, depth) = (self.clock.ns(call.wall), series.key.depth);
+        let wanted = match (timeline.calls.len(), depth) {
+            (1, _) => 8,
+            (_, 1) => 128,
+            _ => 32,
+        };
+        series.sampler.note(wall_ns, wanted, self.clock.ns(call.end));
+
+        let levels = if depth <= DEEPEST_FULL_TAIL { usize::MAX } else { 2 };
+        let is_below = |path| self.catalog.ancestry(path).take(levels).any(|p| p.path == call.path);
+        let (parts, band) = (timeline.split_time(is_below), Geometry::BANDS.index(wall_ns));
+        let ns = |ticks| u128::from(self.clock.ns(ticks)) * u128::from(weight);
+        series.update(&self.budget, |stats| {
+            for part in parts {
+                stats.tail.entry((band, part.path)).or_default().merge(&Part {
+                    calls: part.calls * weight,
+                    own_ns: ns(part.own),
+                    waiting_ns: ns(part.waiting),
+                    untracked_ns: ns(part.untracked),
+                });
+            }
+        });
+    }
+
+    /// The number of a backend, whatever its letter case. `None` for a blank name.
+    #[inline]
+    pub(crate) fn backend(&self, name: &str) -> Option<BackendId> {
+        self.backends.id(name, &self.losses)
+    }
+
+    /// Adds the work of some calls to that of their name. See [`StoredWork::add`].
+    ///
+    /// [`StoredWork::add`]: super::work::StoredWork::add
+    pub(super) fn add_work(&self, path: SeriesId, class: WorkClass, by_pace: &[(u16, Totals)]) {
+        if let Some(name) = self.catalog.name_of(path) {
+            lock_std(&name.work).add(class, by_pace, &self.work_caps, &self.budget, &self.losses);
+        }
+    }
+
+    /// Counts a value of a work field that cannot be used, and keeps the first for the report.
+    #[cold]
+    pub(crate) fn refuse_work(&self, path: SeriesId, field: &'static str, problem: &str) {
+        self.lose(Loss::BadWork);
+        if let Some(name) = self.catalog.name_of(path) {
+            lock_std(&name.work).refuse(field, problem);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The samples that threads hold, and how they reach the store.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
+
+use super::buffer::Buffer;
+use super::hot::HotSeries;
+use super::stats::SeriesStats;
+use super::{Sample, SeriesId, Store};
+use crate::sync::{Mutex, lock, try_lock};
+
+/// The samples of one thread. Aligned, so that it shares no cache line with another's.
+#[derive(Debug)]
+#[repr(align(128))]
+pub(crate) struct ThreadSamples {
+    buffer: Buffer,
+    /// Its thread never waits for this. While a snapshot has it, samples go to the store.
+    hot: Mutex<HotSeries>,
+    name: Arc<str>,
+}
+
+impl ThreadSamples {
+    /// For its own thread only. If this returns true, that thread must drain before the next push.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn push(&self, sample: Sample) -> bool {
+        self.buffer.push(sample)
+    }
+
+    /// Whether to drain now that a call has ended. A drain adds to the time of the calls around it,
+    /// so it comes early if there are none, and otherwise just before it would fall in the next.
+    #[inline(always)]
+    pub(crate) fn is_time_to_drain(&self, inside_a_call: bool) -> bool {
+        self.buffer.sixteenths_used() >= if inside_a_call { 15 } else { 8 }
+    }
+
+    /// Adds up the buffer. For its own thread only.
+    #[inline(never)]
+    pub(crate) fn drain(&self, store: &Store) {
+        self.buffer.drain(|samples| {
+            let (mut own, mut none) = (try_lock(&self.hot), HotSeries::default());
+            own.as_deref_mut().unwrap_or(&mut none).add(samples, &self.name, store);
+            own.iter_mut().for_each(|hot| hot.review(store));
+        });
+    }
+
+    /// Gives one hot series back to the store. False if none can be had at once.
+    pub(super) fn cool_one(&self, store: &Store) -> bool {
+        try_lock(&self.hot).is_some_and(|mut hot| hot.cool_one(store))
+    }
+}
+
+/// The threads that have samples of a recorder.
+#[derive(Debug, Default)]
+pub(crate) struct Threads {
+    all: Mutex<Vec<Arc<ThreadSamples>>>,
+    /// Relaxed: only uniqueness matters.
+    ever_added: AtomicU64,
+}
+
+impl Threads {
+    /// Also gives a number that no other thread has.
+    pub(crate) fn add(&self, name: Arc<str>) -> (Arc<ThreadSamples>, u64) {
+        let thread = Arc::new(ThreadSamples { buffer: Buffer::new(), hot: Mutex::default(), name });
+        lock(&self.all).push(thread.clone());
+        (thread, self.ever_added.fetch_add(1, Relaxed))
+    }
+
+    /// Moves the samples of a thread that is ending to the store, and only then forgets the thread.
+    pub(crate) fn remove(&self, thread: &Arc<ThreadSamples>, store: &Store) {
+        thread.drain(store);
+        let mut hot = lock(&thread.hot);
+        while hot.cool_one(store) {}
+        drop(hot);
+        let mut all = lock(&self.all);
+        if let Some(at) = all.iter().rposition(|other| Arc::ptr_eq(other, thread)) {
+            all.swap_remove(at);
+        }
+    }
+
+    /// One of the threads, for any number.
+    pub(super) fn pick(&self, number: usize) -> Option<Arc<ThreadSamples>> {
+        let all = lock(&self.all);
+        Some(all[number.checked_rem(all.len())?].clone())
+    }
+
+    /// Moves every sample so far to the store. Only one thread at a time may do this and read.
+    pub(super) fn gather(&self, store: &Store) {
+        let threads = lock(&self.all).clone();
+        // Added up here first, so that a series is locked once and not once for each thread.
+        let mut gathered = HashMap::<SeriesId, SeriesStats>::new();
+        for thread in threads {
+            HotSeries::default().add(thread.buffer.take().into_iter(), &thread.name, store);
+            lock(&thread.hot).take(store, |id, stats| match gathered.entry(id) {
+                Entry::Occupied(mut so_far) => so_far.get_mut().merge(&stats, &store.clock),
+                Entry::Vacant(place) => _ = place.insert(stats),
+            });
+        }
+        for (id, mut stats) in gathered {
+            let stats = stats.copy();
+            store.update(id, |shared| shared.merge(&stats, &store.clock));
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! A closed call with its descendants, and where its time went.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+
+use super::SeriesId;
+
+/// A child on another thread or task was waited for if its parent went on within this fraction of
+/// the child's own duration.
+const WAKE_UP_FRACTION: u64 = 4;
+
+/// One call, or many short siblings of one path taken together. Times are in ticks.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct TimelineCall {
+    /// An index into the timeline.
+    pub(crate) parent: u32,
+    pub(crate) path: SeriesId,
+    /// How many calls were taken together, or 0 for a single one.
+    pub(crate) merged: u32,
+    /// Whether it ran while its parent was entered on the same thread.
+    pub(crate) nested: bool,
+    /// Whether it had children that are not in the timeline.
+    pub(crate) incomplete: bool,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) wall: u64,
+    pub(crate) busy: u64,
+    /// Busy time less that of the calls nested on the same thread.
+    pub(crate) own: u64,
+}
+
+/// The part of a timeline's first call that was spent in one of its calls, outside any child.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct TimePart {
+    pub(super) path: SeriesId,
+    pub(super) calls: u64,
+    pub(super) own: u64,
+    pub(super) waiting: u64,
+    pub(super) untracked: u64,
+}
+
+/// A thread reuses one, so that it seldom allocates.
+#[derive(Debug, Default)]
+pub(crate) struct Timeline {
+    /// The first is the ancestor of all the others, and each comes after its parent.
+    pub(crate) calls: Vec<TimelineCall>,
+    order: Vec<u32>,
+    /// For each call, the stretch of it that is on the critical path.
+    critical: Vec<(u64, u64)>,
+    parts: Vec<TimePart>,
+    /// Where the merged calls of each parent and path are.
+    groups: HashMap<(u32, SeriesId, bool), u32>,
+}
+
+impl Timeline {
+    /// Splits the first call's wall time along its critical path.
+    ///
+    /// That path runs back from a call's end, through the awaited child that ended last, then from
+    /// that child's start through the one that ended last before, and so on. A call whose path
+    /// `is_below` refuses has its time counted as untracked in its parent.
+    pub(super) fn split_time(&mut self, is_below: impl Fn(SeriesId) -> bool) -> &[TimePart] {
+        let Self { calls, order, critical, parts, .. } = self;
+        order.clear();
+        order.extend(1..calls.len() as u32);
+        order.sort_unstable_by_key(|&at| {
+            let call = &calls[at as usize];
+            (call.parent, Reverse(call.end), call.start)
+        });
+        critical.clear();
+        critical.resize(calls.len(), (0, 0));
+        critical[0] = (calls[0].start, calls[0].start + calls[0].wall);
+        parts.clear();
+
+        let mut families =
+            order.chunk_by(|&a, &b| calls[a as usize].parent == calls[b as usize].parent);
+        let mut family = families.next();
+        for (at, call) in calls.iter().enumerate() {
+            let children = family.take_if(|all| calls[all[0] as usize].parent as usize == at);
+            family = family.or_else(|| families.next());
+            let mut part = split_call(calls, at, children.unwrap_or_default(), critical);
+            let owner = parts.get(call.parent as usize).map_or(call.path, |parent| parent.path);
+            if at > 0 && !is_below(call.path) {
+                let untracked = part.own + part.waiting + part.untracked;
+                part = TimePart { path: owner, untracked, ..TimePart::default() };
+            } else if at > 0 && call.path == calls[0].path {
+                // The first call's count says how many timelines there were.
+                part.calls = 0;
+            }
+            parts.push(part);
+        }
+        parts
+    }
+
+    /// Leaves at most `most` calls: the longest as they are, and the rest merged by path.
+    pub(crate) fn coalesce(&mut self, most: usize) {
+        const DROPPED: u32 = u32::MAX;
+        let longest_merged = self.nth_longest(most / 2);
+        let Self { calls, order: new_index, groups, .. } = self;
+        groups.clear();
+        new_index.clear();
+        new_index.push(0);
+        let mut kept = 1;
+        for at in 1..calls.len() {
+            let mut call = calls[at];
+            call.parent = new_index[call.parent as usize];
+            if call.parent == DROPPED {
+                new_index.push(DROPPED);
+                continue;
+            }
+            let merges = calls[call.parent as usize].merged > 0 || call.wall <= longest_merged;
+            call.merged = call.merged.max(merges.into());
+            let key = (call.merged > 0).then_some((call.parent, call.path, call.nested));
+            new_index.push(match key.and_then(|key| groups.get(&key)) {
+                Some(&group) => {
+                    calls[group as usize].absorb(&call);
+                    group
+                }
+                None if kept < most => {
+                    groups.extend(key.zip(Some(kept as u32)));
+                    calls[kept] = call;
+                    kept += 1;
+                    kept as u32 - 1
+                }
+                None => {
+                    calls[call.parent as usize].incomplete = true;
+                    DROPPED
+                }
+            });
+        }
+        calls.truncate(kept);
+    }
+
+    /// The wall time of the single call that has `rank` longer ones, or 0.
+    fn nth_longest(&mut self, rank: usize) -> u64 {
+        let Self { calls, order, .. } = self;
+        order.clear();
+        order.extend((1..calls.len() as u32).filter(|&at| calls[at as usize].merged == 0));
+        let wall = |&at: &u32| calls[at as usize].wall;
+        match rank < order.len() {
+            true => wall(order.select_nth_unstable_by_key(rank, |at| Reverse(wall(at))).1),
+            false => 0,
+        }
+    }
+}
+
+/// Gives `children`, which are sorted by falling end, their stretches of the critical path, and
+/// says what the rest of their parent's stretch was.
+fn split_call(
+    calls: &[TimelineCall],
+    at: usize,
+    children: &[u32],
+    critical: &mut [(u64, u64)],
+) -> TimePart {
+    let (call, (from, to)) = (&calls[at], critical[at]);
+    let children = children.iter().map(|&child| (child as usize, &calls[child as usize]));
+    let (mut left, mut until, mut after_nested) = (to - from, to, false);
+    for (at, child) in children.clone().filter(|(_, child)| child.merged == 0) {
+        // One that ended while a nested sibling ran did not end just before its parent went on.
+        let woke_parent = child.end <= call.end
+            && until
+                .checked_sub(child.end)
+                .map_or(!after_nested, |gap| gap <= child.wall / WAKE_UP_FRACTION);
+        let (start, end) = (child.start.max(from), child.end.min(until));
+        if start < end && (child.nested || woke_parent) {
+            critical[at] = (start, end);
+            (left, until, after_nested) = (left - (end - start), start, child.nested);
+        }
+    }
+
+    // Only totals are known of the rest. If part of the call is on the path, so is that part of each.
+    let scaled = |ticks, part, whole: u64| match part >= whole {
+        true => ticks,
+        false => (u128::from(ticks) * u128::from(part) / u128::from(whole)) as u64,
+    };
+    let on_path = |ticks| scaled(ticks, to - from, call.wall);
+    let groups = children.filter(|(_, child)| child.merged > 0 && child.end <= call.end);
+    let (nested, others) = groups.clone().fold((0u64, 0u64), |(nested, others), (_, group)| {
+        let add = |sum: u64, this| sum.saturating_add(if this { on_path(group.wall) } else { 0 });
+        (add(nested, group.nested), add(others, !group.nested))
+    });
+    let mut take = |ticks: u64| {
+        let taken = ticks.min(left);
+        left -= taken;
+        taken
+    };
+    // A parent that waits for other threads stays entered, so those come before its own time.
+    let (for_others, own, for_nested) = (take(others), take(on_path(call.own)), take(nested));
+    for (at, group) in groups {
+        let (given, wanted) =
+            if group.nested { (for_nested, nested) } else { (for_others, others) };
+        critical[at] = (0, scaled(on_path(group.wall), given, wanted));
+    }
+    let idle = if call.incomplete { 0 } else { call.wall.saturating_sub(call.busy) };
+    let (waiting, calls) = (take(idle), call.merged.max(1).into());
+    TimePart { path: call.path, calls, own, waiting, untracked: left }
+}
+
+impl TimelineCall {
+    fn absorb(&mut self, other: &Self) {
+        self.merged = self.merged.saturating_add(other.merged);
+        self.incomplete |= other.incomplete;
+        (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
+        self.wall = self.wall.saturating_add(other.wall);
+        self.busy = self.busy.saturating_add(other.busy);
+        self.own = self.own.saturating_add(other.own);
+    }
+}

@@ -1,0 +1,48 @@
+//! Joins a GPU timer to a recorder.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+
+use super::{Recorder, exit};
+use crate::GpuTimer;
+use crate::gpu::Contexts;
+
+impl GpuTimer {
+    /// A timer for the [global](Recorder::global) recorder.
+    pub fn new(stream: &Arc<CudaStream>) -> Self {
+        Self::with_recorder(Recorder::global(), stream)
+    }
+
+    /// A timer for any recorder.
+    pub fn with_recorder(recorder: &Recorder, stream: &Arc<CudaStream>) -> Self {
+        Self::make(recorder, |contexts| Self::of_stream(contexts, stream))
+    }
+
+    /// A timer for a `CUstream` or `cudaStream_t` from another library, or another cudarc version.
+    ///
+    /// The null, legacy and per-thread handles mean those of the context that is current now.
+    /// Samples that are still pending when the context's last raw timer goes are counted as
+    /// dropped, so synchronize the stream first.
+    ///
+    /// # Safety
+    ///
+    /// The stream and its context must stay valid until this timer, its clones and their bindings
+    /// are dropped. On Linux, a process that has no working driver may pass null: it gets host
+    /// time only.
+    #[allow(unsafe_code)]
+    pub unsafe fn from_raw(recorder: &Recorder, stream: *mut c_void) -> Self {
+        // SAFETY: the caller makes the same promise.
+        Self::make(recorder, |contexts| unsafe { Self::of_raw_stream(contexts, stream) })
+    }
+
+    fn make(recorder: &Recorder, make: impl FnOnce(Option<&Arc<Contexts>>) -> Self) -> Self {
+        let on = recorder.on().filter(|_| recorder.is_enabled());
+        let timer = make(on.map(|on| &on.snapshotter.gpus));
+        if timer.has_driver() {
+            exit::report_before_driver_teardown(recorder);
+        }
+        timer
+    }
+}

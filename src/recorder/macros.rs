@@ -1,0 +1,119 @@
+//! `scope!` and `timer!`, which name a recorder and a place in the source.
+
+use std::num::NonZeroU64;
+
+use super::Recorder;
+use crate::record::SeriesId;
+use crate::track::{Handle, Naming, Tracker};
+use crate::{Scope, Timer};
+
+/// The name, file and line of a `scope!` or `timer!`. Only the macros use this.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Site((&'static str, &'static str, u32));
+
+impl Site {
+    #[doc(hidden)]
+    pub const fn new(name: &'static str, file: &'static str, line: u32) -> Self {
+        Self((name, file, line))
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn scope<'a>(&'static self, recorder: &'a Recorder) -> Scope<'a> {
+        Scope::new(recorder.tracker().and_then(|tracker| Some((tracker, self.open(tracker)?))))
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn timer<'a>(&'static self, recorder: &'a Recorder) -> Timer<'a> {
+        Timer::new(recorder.tracker().and_then(|tracker| Some((tracker, self.start(tracker)?))))
+    }
+
+    // Only the test of the switch is inlined into the program.
+
+    #[inline(never)]
+    fn open(&'static self, tracker: &Tracker) -> Option<Handle> {
+        tracker.open_scope(Naming::InSource(&self.0))
+    }
+
+    #[inline(never)]
+    fn start(&'static self, tracker: &Tracker) -> Option<(SeriesId, NonZeroU64)> {
+        tracker.start_timer(Naming::InSource(&self.0))
+    }
+}
+
+/// Times the rest of the block, without `tracing`. It needs no set-up call.
+///
+/// A scope sits in the call tree with the spans around and inside it. Its guard is not `Send`, so
+/// it cannot cross an `.await` in a spawned task: use a span or a [`timer!`](crate::timer) there.
+///
+/// The name is a constant string. Put a [`Recorder`](crate::Recorder) before it to use that and not
+/// the global one, and `let guard =` before everything to get at the [`Scope`](crate::Scope).
+///
+/// ```
+/// use tracing_latency::scope;
+///
+/// fn parse(text: &str) -> Option<u32> {
+///     scope!(let scope = "parse");
+///     text.parse().inspect_err(|_| scope.fail()).ok()
+/// }
+///
+/// fn total(lines: &[&str]) -> u32 {
+///     scope!("total");
+///     lines.iter().filter_map(|line| parse(line)).sum()
+/// }
+/// # assert_eq!(total(&["1", "x", "2"]), 3);
+/// ```
+///
+/// ```compile_fail
+/// fn spawn(_: impl Future + Send) {}
+/// spawn(async {
+///     tracing_latency::scope!("across an await");
+///     std::future::ready(()).await;
+/// });
+/// ```
+#[macro_export]
+macro_rules! scope {
+    (let $guard:ident = $name:expr $(,)?) => {
+        $crate::scope!(let $guard = $crate::Recorder::global(), $name);
+    };
+    (let $guard:ident = $recorder:expr, $name:expr $(,)?) => {
+        let $guard = $crate::__site!($name).scope(&$recorder);
+    };
+    ($($arguments:expr),+ $(,)?) => {
+        $crate::scope!(let _guard = $($arguments),+);
+    };
+}
+
+/// Starts a [`Timer`](crate::Timer): a guard that can be moved and sent, and records when dropped.
+///
+/// Timers are outside the call tree. The name is a constant string. Put a
+/// [`Recorder`](crate::Recorder) before it to use that and not the global one.
+///
+/// ```
+/// let (queue, worker) = std::sync::mpsc::channel();
+/// queue.send(("job", tracing_latency::timer!("queue wait"))).unwrap();
+///
+/// let (_job, waited) = worker.recv().unwrap();
+/// drop(waited);
+/// ```
+#[macro_export]
+macro_rules! timer {
+    ($name:expr $(,)?) => {
+        $crate::timer!($crate::Recorder::global(), $name)
+    };
+    ($recorder:expr, $name:expr $(,)?) => {
+        $crate::__site!($name).timer(&$recorder)
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __site {
+    ($name:expr) => {{
+        static __TRACING_LATENCY_SITE: $crate::__Site =
+            $crate::__Site::new($name, ::core::file!(), ::core::line!());
+        &__TRACING_LATENCY_SITE
+    }};
+}

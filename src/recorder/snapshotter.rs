@@ -1,0 +1,154 @@
+//! Takes a recorder's snapshots, one at a time.
+
+use std::sync::{Arc, Mutex};
+
+use super::threshold::Thresholds;
+use crate::config::Settings;
+#[cfg(feature = "cuda")]
+use crate::gpu::Contexts;
+use crate::record::{Reader, Store};
+use crate::snapshot::{Attached, Gpus, Process, Setup};
+use crate::sync::lock_std;
+use crate::track::{Tracker, inside_recorder};
+use crate::{Peak, Snapshot};
+
+#[derive(Debug)]
+pub(super) struct Snapshotter {
+    pub(super) tracker: Arc<Tracker>,
+    #[cfg(feature = "cuda")]
+    pub(super) gpus: Arc<Contexts>,
+    pub(super) thresholds: Thresholds,
+    pub(super) process: Process,
+    setup: Mutex<Setup>,
+    peak: Peak,
+    span_cost_ns: Option<u64>,
+    reader: Mutex<Reader>,
+}
+
+impl Snapshotter {
+    pub(super) fn new(tracker: Arc<Tracker>, settings: &Settings) -> Self {
+        let start = tracker.store.clock.moment();
+        let program = std::env::current_exe().unwrap_or_default();
+        let process = Process {
+            id: uuid::Uuid::new_v4().to_string(),
+            program: program.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            host: gethostname::gethostname().to_string_lossy().into_owned(),
+            pid: std::process::id(),
+            start_unix_us: start.unix_us(),
+        };
+        let setup = Setup { attached: Attached::Nowhere, filter: settings.filter.to_string() };
+        Self {
+            #[cfg(feature = "cuda")]
+            gpus: Arc::new(Contexts::new(tracker.clone())),
+            thresholds: Thresholds::default(),
+            process,
+            setup: setup.into(),
+            peak: settings.peak.clone(),
+            span_cost_ns: tracker.store.clock.span_cost_ns(),
+            reader: Reader::new(start).into(),
+            tracker,
+        }
+    }
+
+    pub(super) fn attach(&self, how: Attached) {
+        if !self.tracker.is_inherited() {
+            lock_std(&self.setup).attached = how;
+        }
+    }
+
+    /// Whether no handle, layer, subscriber or GPU timer is left that could record.
+    pub(super) fn is_orphaned(&self) -> bool {
+        #[cfg(feature = "cuda")]
+        return Arc::strong_count(&self.tracker) == 2 && Arc::strong_count(&self.gpus) == 1;
+        #[cfg(not(feature = "cuda"))]
+        return Arc::strong_count(&self.tracker) == 1;
+    }
+
+    /// The totals since the start or the last reset.
+    pub(super) fn snapshot(&self) -> Snapshot {
+        self.read(|reader, store, gpus| {
+            self.describe(reader.total(store, &|| self.tracker.open_calls()), gpus)
+        })
+    }
+
+    /// Gives the interval, and if `needs_total` says so of that, the totals up to its end.
+    pub(super) fn end_interval(
+        &self,
+        needs_total: impl FnOnce(&Snapshot) -> bool,
+    ) -> (Snapshot, Option<Snapshot>) {
+        self.read(|reader, store, gpus| {
+            let open = || self.tracker.open_calls();
+            let interval = self.describe(reader.end_interval(store, &open), gpus);
+            let total = needs_total(&interval).then(|| reader.ended_intervals(store, &open));
+            (interval, total.map(|total| self.describe(total, gpus)))
+        })
+    }
+
+    pub(super) fn reset(&self) {
+        self.read(|reader, store, _| {
+            reader.reset(store);
+            self.thresholds.forget_counts();
+        });
+    }
+
+    pub(super) fn refresh_thresholds(&self) {
+        inside_recorder(|| self.gather(&mut lock_std(&self.reader)));
+    }
+
+    /// Every reading does this, so thresholds have learned all they can before a reset.
+    fn gather(&self, reader: &mut Reader) {
+        self.tracker.gather(reader);
+        self.thresholds.refresh(|name| reader.work(&self.tracker.store, name));
+    }
+
+    fn read<R>(&self, read: impl FnOnce(&mut Reader, &Store, &Gpus) -> R) -> R {
+        inside_recorder(|| {
+            let (reader, store) = (&mut *lock_std(&self.reader), &self.tracker.store);
+            // First, so that a GPU sample that arrives meanwhile is at least counted as pending.
+            #[cfg(feature = "cuda")]
+            let gpus = self.gpus.read();
+            #[cfg(not(feature = "cuda"))]
+            let gpus = Gpus::default();
+            self.gather(reader);
+            read(reader, store, &gpus)
+        })
+    }
+
+    /// Adds what the store does not know.
+    fn describe(&self, recorded: Snapshot, gpus: &Gpus) -> Snapshot {
+        let mut snapshot = Snapshot {
+            processes: vec![self.process.clone()],
+            setup: lock_std(&self.setup).clone(),
+            span_cost_ns: self.span_cost_ns,
+            gpus: gpus.clone(),
+            ..recorded
+        };
+        snapshot.set_peak(self.peak.clone());
+        snapshot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use crate::{ManualClock, Recorder};
+
+    #[test]
+    fn an_interval_has_its_own_slowest_and_recent_calls() {
+        let clock = ManualClock::new();
+        let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+        let interval_of = |calls: std::ops::Range<u64>| {
+            for duration in calls.map(Duration::from_millis) {
+                clock.advance(duration);
+                recorder.record("call", duration);
+            }
+            recorder.worker().unwrap().snapshotter().end_interval(|_| false).0.get("call").unwrap()
+        };
+        interval_of(100..110);
+        let later = interval_of(1..8);
+        let slowest = later.slowest().iter().map(|call| call.wall().as_millis());
+        assert_eq!(Vec::from_iter(slowest), [7, 6, 5, 4, 3]);
+        assert!(later.recent().eq((1..8).map(Duration::from_millis)));
+    }
+}

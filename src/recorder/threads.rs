@@ -1,0 +1,73 @@
+//! What keeps us out of the program's way: its forks, its signals and its stderr.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::thread::JoinHandle;
+
+use crate::export::warn;
+
+pub(super) fn watch_for_forks() {
+    #[cfg(unix)]
+    {
+        extern "C" fn in_child() {
+            crate::track::after_fork();
+        }
+
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        // SAFETY: `in_child` takes no lock and allocates nothing, as a child's handler must not.
+        ONCE.call_once(|| unsafe {
+            libc::pthread_atfork(None, None, Some(in_child));
+        });
+    }
+}
+
+/// Starts a thread that blocks every signal, so that those meant for the program go to the program.
+pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let spawn = || std::thread::Builder::new().name(name.to_owned()).spawn(run);
+    #[cfg(unix)]
+    return with_all_blocked(spawn);
+    #[cfg(not(unix))]
+    spawn()
+}
+
+/// For the thread that is exiting, which a full pipe must not hold up and a closed one must not kill.
+pub(super) fn warn_if_that_cannot_block(line: String) {
+    if stderr_has_room() {
+        warn(line);
+    }
+}
+
+/// Whether a short line can be written to stderr without waiting.
+fn stderr_has_room() -> bool {
+    #[cfg(unix)]
+    {
+        let mut stderr =
+            libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+        // SAFETY: the pointer is to one `pollfd`, which outlives the call.
+        unsafe { libc::poll(&mut stderr, 1, 100) };
+        // macOS cannot poll a terminal, and says so with POLLNVAL.
+        matches!(stderr.revents, libc::POLLOUT | libc::POLLNVAL)
+    }
+    #[cfg(not(unix))]
+    true
+}
+
+/// Runs `spawn` with every signal blocked, a mask that the new thread starts with.
+#[cfg(unix)]
+fn with_all_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    use std::mem::zeroed;
+    use std::ptr::null_mut;
+
+    // SAFETY: zeroed sets are valid, and the pointers are to locals.
+    let before = unsafe {
+        let (mut all, mut before) = (zeroed(), zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        before
+    };
+    let spawned = spawn();
+    // SAFETY: `before` was filled in by the call above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()) };
+    spawned
+}

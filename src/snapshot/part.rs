@@ -1,0 +1,49 @@
+use serde::{Deserialize, Serialize};
+
+/// What the calls of one path took of the critical path of some calls: their own, or an ancestor's.
+/// Time in their children is in the children's parts, so the parts add up to the wall time.
+///
+/// These are estimates. Of calls with a common duration only some are looked at, and each of those
+/// is counted as often as it stands for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Part {
+    /// How many calls there were, on the critical path or not.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) calls: u64,
+    /// Entered, outside any other call.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) own_ns: u128,
+    /// Not entered, and not waiting for a child.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) waiting_ns: u128,
+    /// In calls that are not told apart, such as those past a cap.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) untracked_ns: u128,
+}
+
+fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Part {
+    pub(crate) fn total_ns(&self) -> u128 {
+        self.own_ns.saturating_add(self.waiting_ns).saturating_add(self.untracked_ns)
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.calls = self.calls.saturating_add(other.calls);
+        self.own_ns = self.own_ns.saturating_add(other.own_ns);
+        self.waiting_ns = self.waiting_ns.saturating_add(other.waiting_ns);
+        self.untracked_ns = self.untracked_ns.saturating_add(other.untracked_ns);
+    }
+
+    pub(super) fn since(&self, before: &Self) -> Option<Self> {
+        Some(Self {
+            calls: self.calls.checked_sub(before.calls)?,
+            own_ns: self.own_ns.checked_sub(before.own_ns)?,
+            waiting_ns: self.waiting_ns.checked_sub(before.waiting_ns)?,
+            untracked_ns: self.untracked_ns.checked_sub(before.untracked_ns)?,
+        })
+    }
+}

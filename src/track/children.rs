@@ -1,0 +1,272 @@
+//! How a call comes by its timeline.
+//!
+//! A call that closes stays in its slot, on its parent's list of children. When a root closes, its
+//! whole tree is there to be read if it is wanted, and then all its slots are freed. Nothing is
+//! copied on the way, and no lock is taken.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::slot::{Handle, INDEX_BITS, Slot, flag};
+use super::table::{FreeSlots, SlotTable};
+use crate::Loss;
+use crate::record::{Store, Timeline, TimelineCall, Use};
+
+/// With more closed descendants than this, a call has the short ones merged.
+const MOST_CALLS: u32 = if cfg!(tracing_latency_loom) { 2 } else { 256 };
+/// After about this many, a call gives way to its children and hears of no more. One that lives for
+/// ever, such as an accept loop, thus stops being something that all threads write to.
+const MOST_SEEN: u32 = 16_384;
+/// A thread tells the budget of waiting slots in steps of this many.
+const CHARGE_STEP: isize = 64;
+
+/// An open call's list of closed children, in one word: part of the call's serial number, whether
+/// it has given way, how many closed descendants it has, and the slot of the latest child.
+///
+/// A scope does not wait for its children, so one may close when the slot has another call. The
+/// serial number keeps it off that call's list.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct ChildList(u64);
+
+impl ChildList {
+    const GAVE_WAY: u64 = 1 << 39;
+    const SERIAL: u64 = !0 << 40;
+
+    #[inline(always)]
+    pub(super) fn empty(call: Handle) -> Self {
+        Self((call.bits() >> INDEX_BITS << 1 | 1) << 40)
+    }
+
+    /// Takes the list of a call that is closing. `None` if another thread is closing it too.
+    #[inline(always)]
+    pub(super) fn take(call: Handle, slot: &Slot) -> Option<Self> {
+        // Acquire: pairs with `link`.
+        let list = Self(slot.children.0.swap(0, Acquire));
+        if list.0 & Self::GAVE_WAY != 0 {
+            slot.raise(flag::INCOMPLETE);
+        }
+        (list.0 & Self::SERIAL == Self::empty(call).0).then_some(list)
+    }
+
+    #[inline(always)]
+    pub(super) fn put_in(self, slot: &Slot) {
+        slot.children.set(self.0);
+    }
+
+    #[inline(always)]
+    fn first(self) -> u32 {
+        self.0 as u32 % (1 << INDEX_BITS)
+    }
+
+    #[inline(always)]
+    fn len(self) -> u32 {
+        ((self.0 % Self::GAVE_WAY) >> INDEX_BITS) as u32
+    }
+}
+
+/// A thread's part in keeping timelines.
+#[derive(Debug, Default)]
+pub(super) struct Children {
+    timeline: Timeline,
+    /// The slot of each call in `timeline`.
+    indexes: Vec<u32>,
+    /// How many more slots are waiting than the budget knows of.
+    uncharged: isize,
+}
+
+impl Children {
+    /// Puts a call that has closed on its parent's list, or else frees it and its descendants.
+    #[inline(always)]
+    pub(super) fn hand_up(
+        &mut self,
+        (index, slot, children): (u32, &Slot, ChildList),
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+        store: &Store,
+    ) {
+        slot.first_child.set(children.first());
+        let parent = Handle::from_bits(slot.parent.get());
+        match parent.and_then(|parent| {
+            Some((parent, link(parent, index, slot, children.len() + 1, slots)?))
+        }) {
+            Some((parent, len)) => {
+                self.uncharged += 1;
+                if len > MOST_CALLS {
+                    self.coalesce(parent, slots, free);
+                }
+            }
+            None => {
+                if children.len() > 0 {
+                    self.free(children.first(), children.len(), slots, free);
+                }
+                free.indexes.push(index);
+            }
+        }
+        if self.uncharged.abs() >= CHARGE_STEP {
+            self.charge(slots, free, store);
+        }
+        slots.trim(free);
+    }
+
+    /// Frees `len` closed calls: the siblings from `first` on, and their descendants.
+    #[inline(never)]
+    fn free(&mut self, first: u32, len: u32, slots: &SlotTable, free: &mut FreeSlots) {
+        let (lists, mut index) = (&mut self.indexes, first);
+        lists.clear();
+        for _ in 0..len {
+            let Some(slot) = slots.at(index).filter(|_| index != 0) else { break };
+            free.indexes.push(index);
+            lists.extend(Some(slot.first_child.get()).filter(|&first| first != 0));
+            index = Some(slot.next_sibling.get())
+                .filter(|&next| next != 0)
+                .or_else(|| lists.pop())
+                .unwrap_or(0);
+        }
+        self.uncharged -= len as isize;
+    }
+
+    /// Adds the timeline of a call that has closed to its path's totals.
+    #[inline(never)]
+    pub(super) fn add_to_tail(
+        &mut self,
+        slot: &Slot,
+        children: ChildList,
+        weight: u64,
+        slots: &SlotTable,
+        store: &Store,
+    ) {
+        self.read(read_call(slot, 0), children, slots);
+        store.add_timeline(&mut self.timeline, weight);
+    }
+
+    fn read(&mut self, root: TimelineCall, children: ChildList, slots: &SlotTable) {
+        let (calls, indexes) = (&mut self.timeline.calls, &mut self.indexes);
+        calls.clear();
+        calls.push(root);
+        indexes.clear();
+        indexes.push(0);
+        let (mut parent, mut index) = (0, children.first());
+        while calls.len() <= children.len() as usize {
+            if let Some(slot) = slots.at(index).filter(|_| index != 0) {
+                calls.push(read_call(slot, parent));
+                indexes.push(index);
+                index = slot.next_sibling.get();
+            } else {
+                parent += 1;
+                let Some(slot) = indexes.get(parent as usize).and_then(|&at| slots.at(at)) else {
+                    break;
+                };
+                index = slot.first_child.get();
+            }
+        }
+    }
+
+    /// Takes the list of an open call, shortens it, and puts it back.
+    #[cold]
+    fn coalesce(&mut self, call: Handle, slots: &SlotTable, free: &mut FreeSlots) {
+        let Some(slot) = slots.at(call.index()) else { return };
+        let empty = ChildList::empty(call);
+        let Some(list) = replace_list(slot, empty, empty.0) else { return };
+        self.read(TimelineCall::default(), list, slots);
+        self.timeline.coalesce(MOST_CALLS as usize / 2 + 1);
+
+        let (calls, indexes) = (&self.timeline.calls, &self.indexes);
+        let (mut first, mut last) = (0, None);
+        for (call, &index) in calls.iter().zip(indexes).skip(1) {
+            let Some(slot) = slots.at(index) else { continue };
+            write_call(slot, call);
+            match slots.at(indexes[call.parent as usize]).filter(|_| call.parent != 0) {
+                Some(parent) => {
+                    slot.next_sibling.set(parent.first_child.get());
+                    parent.first_child.set(index);
+                }
+                None => {
+                    slot.next_sibling.set(std::mem::replace(&mut first, index));
+                    last.get_or_insert(slot);
+                }
+            }
+        }
+        let (kept, incomplete) = (calls.len() as u32 - 1, calls[0].incomplete);
+        free.indexes.extend(&indexes[calls.len()..]);
+        self.uncharged -= (list.len() - kept) as isize;
+        if last.and_then(|last| link(call, first, last, kept, slots)).is_none() {
+            self.free(first, kept, slots, free);
+        }
+        if slot.children_seen.add(list.len() - kept) >= MOST_SEEN || incomplete {
+            let give_way =
+                |list| (list & ChildList::SERIAL == empty.0).then_some(list | ChildList::GAVE_WAY);
+            let _ = slot.children.0.fetch_update(Relaxed, Relaxed, give_way);
+        }
+    }
+
+    /// Tells the budget of the waiting slots. If they are too many, some of the oldest open calls,
+    /// which are most likely connections, give way and lose their children.
+    #[cold]
+    pub(super) fn charge(&mut self, slots: &SlotTable, free: &mut FreeSlots, store: &Store) {
+        for _ in 0..CHARGE_STEP {
+            let bytes = std::mem::take(&mut self.uncharged) * size_of::<Slot>() as isize;
+            store.budget.charge(Use::Timelines, bytes);
+            if store.budget.allows(Use::Timelines, 0) {
+                return;
+            }
+            let parents =
+                slots.next_group().iter().filter(|s| ChildList(s.children.get()).len() > 0);
+            if let Some(oldest) = parents.min_by_key(|slot| slot.created.get())
+                && let Some(empty) = Handle::from_bits(oldest.handle.get()).map(ChildList::empty)
+                && let Some(list) = replace_list(oldest, empty, empty.0 | ChildList::GAVE_WAY)
+            {
+                store.lose(Loss::DetailDropped);
+                self.free(list.first(), list.len(), slots, free);
+            }
+        }
+    }
+}
+
+/// Puts siblings in front of an open call's list, and gives its new length. `len` includes their
+/// descendants. `None` if that call has closed or has given way.
+#[inline(always)]
+fn link(call: Handle, first: u32, last: &Slot, len: u32, slots: &SlotTable) -> Option<u32> {
+    let longer = |bits: u64| {
+        let list = ChildList(bits);
+        (bits & (ChildList::SERIAL | ChildList::GAVE_WAY) == ChildList::empty(call).0).then(|| {
+            last.next_sibling.set(list.first());
+            bits - u64::from(list.first()) + (u64::from(len) << INDEX_BITS | u64::from(first))
+        })
+    };
+    // Release: whoever takes the list sees what is in these slots.
+    let before = slots.at(call.index())?.children.0.fetch_update(Release, Relaxed, longer).ok()?;
+    Some(ChildList(before).len() + len)
+}
+
+/// Takes a slot's list if it is of the same call as `empty`. One that has given way stays so.
+fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
+    let replace =
+        |bits| (bits & ChildList::SERIAL == empty.0).then_some(with | bits & ChildList::GAVE_WAY);
+    // Acquire: pairs with `link`.
+    slot.children.0.fetch_update(Acquire, Relaxed, replace).ok().map(ChildList)
+}
+
+fn read_call(slot: &Slot, parent: u32) -> TimelineCall {
+    let (start, end) = (slot.created.get(), slot.last_exit.get());
+    let (merged, wall) = match slot.has(flag::MERGED) {
+        true => (slot.merged_calls.get(), slot.merged_wall.get()),
+        false => (0, end.saturating_sub(start)),
+    };
+    let (nested, incomplete) = (slot.has(flag::NESTED), slot.has(flag::INCOMPLETE));
+    let (path, busy, own) = (slot.path.get(), slot.busy.get(), slot.own());
+    TimelineCall { parent, path, merged, nested, incomplete, start, end, wall, busy, own }
+}
+
+fn write_call(slot: &Slot, call: &TimelineCall) {
+    let flags = [
+        (flag::NESTED, call.nested),
+        (flag::INCOMPLETE, call.incomplete),
+        (flag::MERGED, call.merged > 0),
+    ];
+    slot.flags.set(flags.into_iter().map(|(flag, on)| flag * u32::from(on)).sum());
+    slot.path.set(call.path);
+    slot.created.set(call.start);
+    slot.set_times(call.end, call.busy, call.own);
+    slot.merged_calls.set(call.merged);
+    slot.merged_wall.set(call.wall);
+    slot.first_child.set(0);
+}

@@ -1,0 +1,38 @@
+use std::cell::Cell;
+
+use crate::record::{Declared, LabelKey};
+
+/// What one set of a span's values says.
+#[derive(Debug, Default)]
+pub(crate) struct Fields {
+    pub(crate) labels: LabelKey,
+    /// Its `otel.name`, or empty.
+    pub(crate) name: String,
+    pub(crate) status_is_error: Option<bool>,
+    pub(crate) on_device: Option<bool>,
+    pub(crate) work: Declared,
+    /// Work fields with a bad value, and what is wrong with it.
+    pub(crate) refused: Vec<(&'static str, String)>,
+    /// Whether a value was formatted, which can take any time.
+    pub(crate) formatted: bool,
+}
+
+impl Fields {
+    /// Lends `work` empty fields, in buffers that the thread reuses.
+    ///
+    /// Formatting a value runs the user's code, which may open spans or panic, so the buffers are
+    /// taken out of their thread-local meanwhile.
+    #[inline]
+    pub(super) fn with_empty<R>(work: impl FnOnce(&mut Self) -> R) -> R {
+        thread_local!(static SPARE: Cell<Option<Box<Fields>>> = const { Cell::new(None) });
+        let mut fields = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let result = work(&mut fields);
+        fields.labels.clear();
+        fields.name.clear();
+        fields.refused.clear();
+        (fields.status_is_error, fields.on_device, fields.work, fields.formatted) =
+            Default::default();
+        let _ = SPARE.try_with(|spare| spare.set(Some(fields)));
+        result
+    }
+}

@@ -1,0 +1,364 @@
+//! The life of a call: open, enter, exit and close.
+//!
+//! A scope is a call that opens and is entered at one tick, and exits and closes at another.
+//!
+//! A step that needs the time reads the clock first. A read of the counter waits for the
+//! instructions before it, while those after it run beside it.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::thread::panicking;
+
+use tracing_core::Metadata;
+
+use super::annotate::{apply_fields, settle_extras};
+use super::caches::SitePath;
+use super::children::ChildList;
+use super::fields::Fields;
+use super::local::with_thread;
+use super::rules::FieldRole;
+use super::slot::{Handle, Slot, flag};
+use super::stack::{Frame, Left};
+use super::state::{Ancestor, Naming, Parent, ThreadState};
+use super::tracker::Tracker;
+use crate::Loss;
+use crate::record::{Inside, Sample};
+
+impl Tracker {
+    /// Opens a span. Those of our own subscriber are `counted`, and keep their parents open.
+    /// `read` is called only if the span has fields that we want, and may run the user's code.
+    #[inline(always)]
+    pub(crate) fn open_span(
+        &self,
+        metadata: &'static Metadata<'static>,
+        parent: Parent,
+        counted: bool,
+        read: impl FnOnce(&[FieldRole], &mut Fields),
+    ) -> Option<Handle> {
+        let (now, mut with_fields) = (self.store.clock.now(), None);
+        let opened = with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                let ancestor = thread.ancestor(self, parent);
+                let path = thread.span_path(self, metadata, ancestor.under);
+                if path.flags & flag::FIELDS != 0 {
+                    with_fields = Some((ancestor, path));
+                    return None;
+                }
+                // An untimed span is only a way to its timed ancestor.
+                if path.flags == 0 && (counted || ancestor.call.is_none()) {
+                    return None;
+                }
+                Some(self.open(thread, ancestor, path, counted, now)?.0)
+            },
+        );
+        match with_fields {
+            None => opened,
+            Some((ancestor, path)) => self.open_with_fields(ancestor, path, counted, now, read),
+        }
+    }
+
+    #[inline(never)]
+    fn open_with_fields(
+        &self,
+        ancestor: Ancestor<'_>,
+        mut path: SitePath,
+        counted: bool,
+        now: u64,
+        read: impl FnOnce(&[FieldRole], &mut Fields),
+    ) -> Option<Handle> {
+        Fields::with_empty(|fields| {
+            read(&self.sites.get(path.site as usize)?.roles, fields);
+            // The time that a value takes to format is not the span's.
+            let now = if fields.formatted { self.store.clock.now() } else { now };
+            with_thread(self, |thread| {
+                let renamed = thread.renamed(self, path.site, ancestor.under, &fields.name);
+                path.placement = renamed.unwrap_or(path.placement);
+                let (call, slot) = self.open(thread, ancestor, path, counted, now)?;
+                apply_fields(self, thread, call, slot, fields, true);
+                Some(call)
+            })
+        })
+    }
+
+    /// True if this begins an entry that is to be timed on a device too.
+    #[inline(always)]
+    pub(crate) fn enter(&self, call: Handle) -> bool {
+        let Some(slot) = self.slots.get(call) else { return false };
+        let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
+        let entered = with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                if slot.is_entered() && thread.stack.repeat(call, slot) {
+                    return None;
+                }
+                slot.count_enter();
+                if thread.stack.is_directly_in(slot.parent.get()) {
+                    slot.raise(flag::NESTED);
+                }
+                self.push_frame(thread, call, slot, now);
+                Some(())
+            },
+        );
+        entered.is_some() && slot.has(flag::ON_DEVICE)
+    }
+
+    /// True if this ends an entry that is timed on a device too.
+    #[inline(always)]
+    pub(crate) fn exit(&self, call: Handle) -> bool {
+        let Some(slot) = self.slots.get(call) else { return false };
+        let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
+        let exited = with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                let frame = self.pop_frame(thread, call, slot, now)?;
+                slot.count_exit(frame.own);
+                if frame.entered == 0 {
+                    return None;
+                }
+                let busy = self.ticks_between(frame.entered, now, slot);
+                if slot.busy.add(busy).checked_add(busy).is_none() {
+                    slot.busy.set(u64::MAX);
+                    self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
+                }
+                let again = slot.last_exit.0.fetch_max(now, Relaxed) != 0;
+                let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
+                thread.record(self, Sample::Entry { path: slot.path.get(), ns, self_ns, again });
+                Some(())
+            },
+        );
+        exited.is_some() && slot.has(flag::ON_DEVICE)
+    }
+
+    #[inline(always)]
+    pub(crate) fn close_span(&self, call: Handle) {
+        if let Some(slot) = self.slots.get(call) {
+            self.close_span_in(call, slot);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn close_span_in(&self, call: Handle, slot: &Slot) {
+        with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                if !slot.has(flag::TIMED) {
+                    return self.vacate(thread, call, slot);
+                }
+                if slot.last_exit.get() == 0 || slot.is_entered() {
+                    self.end_without_exit(thread, slot);
+                }
+                self.close(thread, call, slot, Inside::BusyNs(self.store.clock.ns(slot.busy.get())))
+            },
+        );
+    }
+
+    /// A span that was never entered, or never left, lasts until its close.
+    #[inline(never)]
+    fn end_without_exit(&self, thread: &ThreadState, slot: &Slot) {
+        let never_exited = slot.is_entered() && slot.unmatched_exits() == 0;
+        if never_exited {
+            self.store.lose(Loss::NeverExited);
+        }
+        if never_exited || slot.last_exit.get() == 0 {
+            slot.last_exit.set(self.store.clock.now());
+            if thread.stack.is_directly_in(slot.parent.get()) {
+                slot.raise(flag::NESTED);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn open_scope(&self, name: Naming<'_>) -> Option<Handle> {
+        let now = self.store.clock.now();
+        with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                let ancestor = thread.ancestor(self, Parent::Current);
+                let path = thread.named_path(self, name, ancestor.under);
+                let (call, slot) = self.open(thread, ancestor, path, false, now)?;
+                self.push_frame(thread, call, slot, now);
+                Some(call)
+            },
+        )
+    }
+
+    #[inline(never)]
+    pub(crate) fn close_scope(&self, call: Handle) {
+        let now = self.store.clock.now();
+        with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                let slot = self.slots.get(call)?;
+                let frame = self.pop_frame(thread, call, slot, now)?;
+                slot.set_times(now, now.saturating_sub(frame.entered), frame.own);
+                self.close(thread, call, slot, Inside::SelfNs(self.store.clock.ns(frame.own)))
+            },
+        );
+    }
+
+    /// Frees the slot of a span whose close we will never hear of.
+    pub(crate) fn abandon(&self, call: Handle, why: Loss) {
+        with_thread(self, |thread| {
+            let slot = self.slots.get(call)?;
+            if slot.has(flag::TIMED) {
+                self.store.lose(why);
+                thread.record(self, Sample::Withdrawn { path: slot.path.get() });
+            }
+            self.vacate(thread, call, slot)
+        });
+    }
+
+    #[inline(always)]
+    fn open(
+        &self,
+        thread: &mut ThreadState,
+        ancestor: Ancestor<'_>,
+        path: SitePath,
+        counted: bool,
+        now: u64,
+    ) -> Option<(Handle, &Slot)> {
+        let timed = path.flags != 0;
+        let Some((call, slot)) = self.slots.take(&mut thread.free) else {
+            self.store.lose_many(Loss::TableFull, timed.into());
+            return None;
+        };
+        let series = if timed { self.store.admit(path.placement) } else { ancestor.under.0 };
+        slot.flags.set(path.flags | if counted { flag::COUNTED } else { 0 });
+        slot.path.set(series);
+        slot.series.set(series);
+        slot.parent.set(ancestor.call.map_or(0, Handle::bits));
+        slot.created.set(now);
+        slot.set_times(0, 0, 0);
+        slot.site.set(path.site);
+        slot.under.set(ancestor.under.0);
+        slot.children_seen.set(0);
+        ChildList::empty(call).put_in(slot);
+        if counted {
+            slot.references.set(1);
+            slot.holds.set(self.hold(thread, ancestor).map_or(0, Handle::bits));
+        }
+        if timed {
+            thread.record(self, Sample::Started { path: series });
+        }
+        // Release: pairs with `open_calls`.
+        slot.handle.0.store(call.bits(), Release);
+        Some((call, slot))
+    }
+
+    /// Takes a reference to the span that a new one keeps open: its parent, or the one around that
+    /// if the parent is a scope.
+    #[inline(always)]
+    fn hold(&self, thread: &ThreadState, ancestor: Ancestor<'_>) -> Option<Handle> {
+        let (call, slot) = match (ancestor.call?, ancestor.slot) {
+            (call, Some(slot)) if slot.has(flag::COUNTED) => (call, slot),
+            _ => thread.stack.top_with(flag::COUNTED, &self.slots)?,
+        };
+        // As for a clone of an `Arc`, the caller's own reference keeps the span open meanwhile.
+        slot.references.add(1);
+        Some(call)
+    }
+
+    #[inline(always)]
+    fn push_frame(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
+        let frame = Frame {
+            call,
+            timed_call: if now != 0 { call.bits() } else { slot.parent.get() },
+            entered: now,
+            own: 0,
+            repeats: 0,
+            unmatched_exits: slot.unmatched_exits(),
+            unwinding: panicking(),
+        };
+        thread.stack.push(frame, &self.slots);
+    }
+
+    /// `None` unless this ends an outermost entry.
+    #[inline(always)]
+    fn pop_frame(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+        now: u64,
+    ) -> Option<Frame> {
+        match thread.stack.leave(call, now) {
+            Left::Entry(frame) => {
+                if panicking() && !frame.unwinding {
+                    slot.raise(flag::FAILED);
+                }
+                return Some(frame);
+            }
+            Left::Repeat => {}
+            // The guard crossed threads. The thread that entered will find its frame stale.
+            Left::Unmatched => {
+                slot.flags.add(flag::UNMATCHED_EXIT);
+                slot.last_exit.0.fetch_max(now, Relaxed);
+                self.store.lose_many(Loss::UnmatchedExit, slot.has(flag::TIMED).into());
+            }
+        }
+        None
+    }
+
+    /// Records a call that ended at its slot's `last_exit`, and passes it to its parent.
+    #[inline(always)]
+    fn close(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+        inside: Inside,
+    ) -> Option<()> {
+        let (store, end) = (&self.store, slot.last_exit.get());
+        let children = ChildList::take(call, slot)?;
+        let wall_ns = store.clock.ns(self.ticks_between(slot.created.get(), end, slot));
+        if slot.has(flag::LABELS | flag::WORK) {
+            settle_extras(self, thread, call, slot, wall_ns);
+        }
+        let (path, series, failed) = (slot.path.get(), slot.series.get(), slot.has_failed());
+        // In this order, so that a snapshot which has the sample does not find the call open.
+        slot.handle.set(0);
+        thread.record(self, Sample::Call { path, series, end, wall_ns, inside, failed });
+
+        if let Some(weight) = store.wants_timeline(path, wall_ns, thread.random.u32(..)) {
+            thread.children.add_to_tail(slot, children, weight, &self.slots, store);
+        }
+        thread.children.hand_up(
+            (call.index(), slot, children),
+            &self.slots,
+            &mut thread.free,
+            store,
+        );
+        thread.drain_if_due(self);
+        Some(())
+    }
+
+    /// Frees the slot of a call that leaves no sample, and those of its closed children.
+    #[inline(never)]
+    fn vacate(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) -> Option<()> {
+        let closed = (call.index(), slot, ChildList::take(call, slot)?);
+        slot.handle.set(0);
+        slot.parent.set(0);
+        thread.children.hand_up(closed, &self.slots, &mut thread.free, &self.store);
+        Some(())
+    }
+
+    /// 0 if the clock ran backwards.
+    #[inline(always)]
+    fn ticks_between(&self, start: u64, end: u64, slot: &Slot) -> u64 {
+        end.checked_sub(start).unwrap_or_else(|| {
+            self.lose_once(Loss::ClockFault, flag::CLOCK_FAULT, slot);
+            0
+        })
+    }
+
+    #[cold]
+    fn lose_once(&self, loss: Loss, counted: u32, slot: &Slot) {
+        self.store.lose_many(loss, slot.raise(counted).into());
+    }
+}

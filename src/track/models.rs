@@ -1,0 +1,174 @@
+//! loom models of the slot table, and of calls that several threads have a part in.
+//!
+//! A group has two slots, a thread keeps two, and a call with three closed children merges them.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use loom::thread::JoinHandle;
+use tracing_core::callsite::DefaultCallsite;
+use tracing_core::{Kind, Level, Metadata};
+
+use super::local::AtThreadEnd;
+use super::table::{FreeSlots, SlotTable};
+use super::{Handle, Naming, Parent, Tracker};
+use crate::config::Settings;
+use crate::record::Reader;
+use crate::sync::{explore, spawn};
+use crate::{ManualClock, Snapshot};
+
+macro_rules! sites {
+    ($($site:ident $name:literal),*) => {$(
+        static $site: Metadata<'static> = {
+            static SITE: DefaultCallsite = DefaultCallsite::new(&$site);
+            tracing_core::metadata! {
+                name: $name, target: "", level: Level::INFO, fields: &[], callsite: &SITE, kind: Kind::SPAN,
+            }
+        };
+    )*};
+}
+sites!(PARENT "parent", CHILD "child");
+
+fn tracker(clock: ManualClock) -> Arc<Tracker> {
+    Tracker::new(&Settings { clock: clock.into(), ..Settings::default() })
+}
+
+/// A thread that retires its state as it ends. loom drops thread-locals too late for that.
+fn thread<S: Send + Sync + 'static, R: Send + 'static>(
+    shared: &Arc<S>,
+    work: impl FnOnce(&S) -> R + Send + 'static,
+) -> JoinHandle<R> {
+    let shared = shared.clone();
+    spawn(move || {
+        let _ending = AtThreadEnd;
+        work(&shared)
+    })
+}
+
+fn open(tracker: &Tracker, site: &'static Metadata<'static>, parent: Parent) -> Handle {
+    tracker.open_span(site, parent, true, |_, _| ()).unwrap()
+}
+
+fn read(tracker: &Tracker) -> Snapshot {
+    let mut reader = Reader::new(tracker.store.clock.moment());
+    tracker.gather(&mut reader);
+    reader.total(&tracker.store, &|| tracker.open_calls())
+}
+
+/// Ends this thread's part, and checks that every slot can then be had, and only once.
+fn assert_all_slots_are_free(tracker: &Tracker) {
+    drop(AtThreadEnd);
+    let mut free = FreeSlots::default();
+    let all = std::iter::from_fn(|| Some(tracker.slots.take(&mut free)?.0.index()));
+    let mut all: Vec<_> = all.collect();
+    all.sort_unstable();
+    assert_eq!(all, Vec::from_iter(1..16));
+}
+
+#[test]
+fn a_snapshot_sees_nothing_of_a_slots_earlier_call() {
+    explore(2, || {
+        let clock = ManualClock::new();
+        let tracker = tracker(clock.clone());
+        tracker.release(open(&tracker, &PARENT, Parent::Current));
+        clock.advance(Duration::from_nanos(5));
+        let reader = thread(&tracker, Tracker::open_calls);
+        let second = open(&tracker, &CHILD, Parent::Current);
+        let seen = Vec::from_iter(reader.join().unwrap());
+        assert_eq!(second.index(), 1);
+        assert!(seen.is_empty() || seen == [(1, (1, tracker.store.clock.now()))], "{seen:?}");
+    });
+}
+
+#[test]
+fn a_call_is_never_seen_both_open_and_completed() {
+    explore(2, || {
+        let tracker = tracker(ManualClock::new());
+        let span = open(&tracker, &PARENT, Parent::Current);
+        let reader = thread(&tracker, |tracker| read(tracker).get("parent").unwrap());
+        tracker.release(span);
+        let seen = reader.join().unwrap();
+        assert!(seen.started() == 1 && seen.completed() + seen.in_flight() <= 1, "{seen:?}");
+    });
+}
+
+#[test]
+fn a_slot_that_changes_threads_has_one_owner() {
+    static CHANGED_THREADS: AtomicBool = AtomicBool::new(false);
+    explore(3, || {
+        let (slots, mut free) = (Arc::new(SlotTable::new(0)), FreeSlots::default());
+        let used = [(); 3].map(|()| slots.take(&mut free).unwrap().0.index());
+        let other = thread(&slots, |slots| slots.take(&mut FreeSlots::default()).unwrap().0);
+        free.indexes.extend(used);
+        slots.trim(&mut free);
+        let own = [(); 2].map(|()| slots.take(&mut free).unwrap().0);
+        let theirs = other.join().unwrap();
+        CHANGED_THREADS.fetch_or(used.contains(&theirs.index()), Relaxed);
+        assert!(own.iter().all(|own| own.index() != theirs.index()));
+    });
+    assert!(CHANGED_THREADS.load(Relaxed));
+}
+
+#[test]
+fn a_child_that_races_its_scopes_end_is_freed_and_joins_no_other_call() {
+    explore(2, || {
+        let tracker = tracker(ManualClock::new());
+        let scope = tracker.open_scope(Naming::AtRunTime("scope")).unwrap();
+        let child = open(&tracker, &CHILD, Parent::Current);
+        let closer = thread(&tracker, move |tracker| tracker.release(child));
+        tracker.close_scope(scope);
+        let next = open(&tracker, &PARENT, Parent::Current);
+        assert_eq!(next.index(), scope.index());
+        closer.join().unwrap();
+        let list = tracker.slots.get(next).unwrap().children.get();
+        assert_eq!(list as u32, 0, "it has a child");
+        tracker.release(next);
+        assert_all_slots_are_free(&tracker);
+    });
+}
+
+#[test]
+fn children_that_close_on_two_threads_and_are_merged_all_reach_the_timeline() {
+    explore(2, || {
+        let tracker = tracker(ManualClock::new());
+        let parent = open(&tracker, &PARENT, Parent::Current);
+        let children = [(); 4].map(|()| open(&tracker, &CHILD, Parent::Given(Some(parent))));
+        assert_eq!(
+            [parent, children[0], children[1]].map(|span| tracker.release(span)),
+            [false, true, true]
+        );
+        let closer = thread(&tracker, move |tracker| tracker.release(children[2]));
+        tracker.release(children[3]);
+        closer.join().unwrap();
+        let snapshot = read(&tracker);
+        assert_eq!(
+            [snapshot.paths[0].part(0, 0).calls, snapshot.paths[1].part(1, 0).calls],
+            [1, 4]
+        );
+        assert_all_slots_are_free(&tracker);
+    });
+}
+
+#[test]
+fn whoever_drops_a_span_last_sees_every_threads_entries() {
+    explore(2, || {
+        let clock = ManualClock::new();
+        let tracker = tracker(clock.clone());
+        let span = open(&tracker, &PARENT, Parent::Current);
+        tracker.retain(span);
+        let visit = move |tracker: &Tracker| {
+            tracker.enter(span);
+            clock.advance(Duration::from_nanos(5));
+            tracker.exit(span);
+            tracker.release(span)
+        };
+        let other = thread(&tracker, visit.clone());
+        assert_ne!(visit(&tracker), other.join().unwrap());
+        let snapshot = read(&tracker);
+        let seen = snapshot.get("parent").unwrap();
+        assert_eq!((seen.completed(), seen.busy().sum()), (1, seen.entry().sum()));
+        assert_eq!((seen.entry().count(), snapshot.losses().iter().count()), (2, 0));
+    });
+}

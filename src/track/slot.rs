@@ -1,0 +1,167 @@
+//! The state of one open span or scope.
+
+use std::num::NonZeroU64;
+
+use crate::sync::{RelaxedU32, RelaxedU64};
+
+/// How many of a handle's bits are its slot's index.
+pub(super) const INDEX_BITS: u32 = 20;
+
+/// Names an open span or scope: a serial number that no other has, above the index of its slot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Handle(pub(crate) NonZeroU64);
+
+impl Handle {
+    /// Names no call, since the slot at index 0 is never used.
+    pub(crate) const NONE: Self = Self(NonZeroU64::new(1 << INDEX_BITS).unwrap());
+
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: u64) -> Option<Self> {
+        NonZeroU64::new(bits).map(Self)
+    }
+
+    #[inline(always)]
+    pub(crate) fn bits(self) -> u64 {
+        self.0.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn index(self) -> u32 {
+        self.bits() as u32 % (1 << INDEX_BITS)
+    }
+}
+
+/// Bits of [`Slot::flags`].
+pub(super) mod flag {
+    /// We time this call. A span that only another layer wants has a slot too, which leads its
+    /// descendants to their nearest timed ancestor.
+    pub const TIMED: u32 = 1 << 0;
+    /// It is a span of our own subscriber, so we count the references to it.
+    pub const COUNTED: u32 = 1 << 1;
+    /// Its call site has a field that we read.
+    pub const FIELDS: u32 = 1 << 2;
+    /// An ERROR event fell in it, a panic unwound through it, or its guard was marked.
+    pub const FAILED: u32 = 1 << 3;
+    /// Its `otel.status_code` is `error`. Unlike `FAILED`, a later value can take this back.
+    pub const STATUS_ERROR: u32 = 1 << 4;
+    /// It has labels whose series is to be found when it closes.
+    pub const LABELS: u32 = 1 << 5;
+    /// It may have declared work.
+    pub const WORK: u32 = 1 << 6;
+    /// A transfer took place inside it.
+    pub const COPIES: u32 = 1 << 7;
+    /// Its entries are timed on a device too. Without the feature, a test of this folds away.
+    pub const ON_DEVICE: u32 = (cfg!(feature = "cuda") as u32) << 8;
+    /// A loss of this kind has been counted for it.
+    pub const CLOCK_FAULT: u32 = 1 << 9;
+    pub const CLAMPED: u32 = 1 << 10;
+    /// These three mean what the fields of a `TimelineCall` do.
+    pub const NESTED: u32 = 1 << 11;
+    pub const INCOMPLETE: u32 = 1 << 12;
+    pub const MERGED: u32 = 1 << 13;
+    /// The bits from here up count its exits on threads that had not entered it.
+    pub const UNMATCHED_EXIT: u32 = 1 << 16;
+}
+
+/// Times are in ticks. All zeros is a free slot, and there is no pointer in it, so the table can
+/// hand its memory back to the OS while some thread still looks at it through a stale handle.
+///
+/// Any thread that holds a span may use its slot. Relaxed access is enough: whoever passes the span
+/// between threads, or counts its references, orders those uses, and the close comes last.
+#[derive(Debug, Default)]
+#[repr(C, align(128))]
+pub(super) struct Slot {
+    // Enter and exit touch only these, which fill one cache line.
+    /// The bits of its call's handle while that is open, and otherwise 0.
+    pub(super) handle: RelaxedU64,
+    pub(super) flags: RelaxedU32,
+    pub(super) references: RelaxedU32,
+    /// For a span that is not timed, the path of its nearest timed ancestor.
+    pub(super) path: RelaxedU32,
+    /// Its path with its labels, as far as that is known.
+    pub(super) series: RelaxedU32,
+    /// The bits of its nearest timed ancestor's handle, or 0.
+    pub(super) parent: RelaxedU64,
+    pub(super) created: RelaxedU64,
+    /// 0 before the first exit.
+    pub(super) last_exit: RelaxedU64,
+    pub(super) busy: RelaxedU64,
+    /// Its self time above the number of threads inside it, so that one addition changes both.
+    own_and_inside: RelaxedU64,
+
+    /// The bits of the handle that it holds a reference to, if it is `COUNTED`, or 0.
+    pub(super) holds: RelaxedU64,
+    /// Its call site and what it was opened under, for a late `otel.name`.
+    pub(super) site: RelaxedU32,
+    pub(super) under: RelaxedU32,
+
+    // The rest is for `children.rs`.
+    pub(super) children: RelaxedU64,
+    pub(super) children_seen: RelaxedU32,
+    pub(super) first_child: RelaxedU32,
+    pub(super) next_sibling: RelaxedU32,
+    pub(super) merged_calls: RelaxedU32,
+    pub(super) merged_wall: RelaxedU64,
+}
+
+/// This leaves room for a day of self time, which only the tail uses. Totals are kept elsewhere.
+const INSIDE_BITS: u32 = u16::BITS;
+
+impl Slot {
+    #[inline(always)]
+    pub(super) fn is_of(&self, call: Handle) -> bool {
+        self.handle.get() == call.bits()
+    }
+
+    #[inline(always)]
+    pub(super) fn has(&self, any_of: u32) -> bool {
+        self.flags.get() & any_of != 0
+    }
+
+    /// Sets a flag. True unless it was set already.
+    #[inline(always)]
+    pub(super) fn raise(&self, flag: u32) -> bool {
+        !self.has(flag) && self.flags.or(flag) & flag == 0
+    }
+
+    pub(super) fn set_flag(&self, flag: u32, on: bool) {
+        _ = if on { self.flags.or(flag) } else { self.flags.and(!flag) };
+    }
+
+    #[inline(always)]
+    pub(super) fn has_failed(&self) -> bool {
+        self.has(flag::FAILED | flag::STATUS_ERROR)
+    }
+
+    #[inline(always)]
+    pub(super) fn unmatched_exits(&self) -> u16 {
+        (self.flags.get() / flag::UNMATCHED_EXIT) as u16
+    }
+
+    #[inline(always)]
+    pub(super) fn is_entered(&self) -> bool {
+        self.own_and_inside.get() as u16 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn count_enter(&self) {
+        self.own_and_inside.add(1);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_exit(&self, own: u64) {
+        self.own_and_inside.add((own << INSIDE_BITS).wrapping_sub(1));
+    }
+
+    pub(super) fn own(&self) -> u64 {
+        self.own_and_inside.get() >> INSIDE_BITS
+    }
+
+    /// For a slot that no thread is inside of.
+    #[inline(always)]
+    pub(super) fn set_times(&self, last_exit: u64, busy: u64, own: u64) {
+        self.last_exit.set(last_exit);
+        self.busy.set(busy);
+        self.own_and_inside.set(own << INSIDE_BITS);
+    }
+}

@@ -1,0 +1,159 @@
+//! What one thread is inside of.
+
+use super::slot::{Handle, Slot};
+use super::table::SlotTable;
+
+/// A span or scope that this thread has entered.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Frame {
+    pub(super) call: Handle,
+    /// The bits of its handle, or if it is not timed, those of its nearest timed ancestor's.
+    pub(super) timed_call: u64,
+    /// The tick, or 0 if it is not timed.
+    pub(super) entered: u64,
+    /// Ticks spent with this frame on top. An untimed frame collects them for the one below.
+    pub(super) own: u64,
+    /// Further enters of the same span that have yet to exit.
+    pub(super) repeats: u32,
+    /// The slot's count at entry. A higher one means that the exit came on another thread.
+    pub(super) unmatched_exits: u16,
+    /// Whether the thread was panicking already.
+    pub(super) unwinding: bool,
+}
+
+/// What an exit came to.
+pub(super) enum Left {
+    /// It ended an outermost entry.
+    Entry(Frame),
+    /// The thread is still inside the span.
+    Repeat,
+    /// The thread had not entered the span.
+    Unmatched,
+}
+
+/// Time goes to whichever frame is on top, so self times never fall below zero and add up to the
+/// time inside any frame, in whatever order frames leave.
+#[derive(Debug, Default)]
+pub(super) struct Stack {
+    frames: Vec<Frame>,
+    /// The tick at which a timed frame last came or went.
+    changed: u64,
+}
+
+impl Frame {
+    /// `None` if the frame is stale: its call has closed, or was exited on another thread.
+    #[inline(always)]
+    fn slot<'a>(&self, slots: &'a SlotTable) -> Option<&'a Slot> {
+        slots.get(self.call).filter(|slot| slot.unmatched_exits() == self.unmatched_exits)
+    }
+}
+
+impl Stack {
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Whether this is the timed call that the thread entered last.
+    #[inline(always)]
+    pub(super) fn is_directly_in(&self, call_bits: u64) -> bool {
+        self.frames.last().is_some_and(|top| top.timed_call == call_bits)
+    }
+
+    /// The innermost call.
+    #[inline(always)]
+    pub(super) fn top<'a>(&mut self, slots: &'a SlotTable) -> Option<(Handle, &'a Slot)> {
+        loop {
+            let top = self.frames.last()?;
+            match top.slot(slots) {
+                Some(slot) => return Some((top.call, slot)),
+                None => self.drop_stale(slots),
+            }
+        }
+    }
+
+    /// The innermost call that has this flag.
+    pub(super) fn top_with<'a>(
+        &self,
+        flag: u32,
+        slots: &'a SlotTable,
+    ) -> Option<(Handle, &'a Slot)> {
+        let live =
+            self.frames.iter().rev().filter_map(|frame| Some((frame.call, frame.slot(slots)?)));
+        live.into_iter().find(|(_, slot)| slot.has(flag))
+    }
+
+    #[cold]
+    pub(super) fn drop_stale(&mut self, slots: &SlotTable) {
+        self.frames.retain(|frame| frame.slot(slots).is_some());
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, frame: Frame, slots: &SlotTable) {
+        // Stale frames go before the stack grows, so it follows the spans that are really entered.
+        if self.frames.len() == self.frames.capacity() {
+            self.drop_stale(slots);
+            self.frames.reserve(self.frames.len() + 16);
+        }
+        if frame.entered != 0 {
+            self.credit_top(frame.entered);
+        }
+        self.frames.push(frame);
+    }
+
+    /// Counts an enter of a span that this thread is inside of already. False if it is not.
+    #[cold]
+    pub(super) fn repeat(&mut self, call: Handle, slot: &Slot) -> bool {
+        let Some(at) = self.position(call) else { return false };
+        let frame = &mut self.frames[at];
+        if frame.unmatched_exits != slot.unmatched_exits() {
+            self.frames.remove(at);
+            return false;
+        }
+        frame.repeats = frame.repeats.saturating_add(1);
+        true
+    }
+
+    /// Takes the frame of `call` off, wherever it is. `now` matters only if it is timed.
+    #[inline(always)]
+    pub(super) fn leave(&mut self, call: Handle, now: u64) -> Left {
+        let is_usual = |top: &mut Frame| top.call == call && top.repeats == 0 && top.entered != 0;
+        let Some(mut frame) = self.frames.pop_if(is_usual) else {
+            return self.leave_from_anywhere(call, now);
+        };
+        frame.own += now.saturating_sub(std::mem::replace(&mut self.changed, now));
+        Left::Entry(frame)
+    }
+
+    #[cold]
+    fn leave_from_anywhere(&mut self, call: Handle, now: u64) -> Left {
+        let Some(at) = self.position(call) else { return Left::Unmatched };
+        if let Some(fewer) = self.frames[at].repeats.checked_sub(1) {
+            self.frames[at].repeats = fewer;
+            return Left::Repeat;
+        }
+        if self.frames[at].entered != 0 {
+            self.credit_top(now);
+        }
+        let mut frame = self.frames.remove(at);
+        if frame.entered != 0 {
+            let untimed = self.frames[at..].iter_mut().take_while(|above| above.entered == 0);
+            frame.own += untimed.map(|above| std::mem::take(&mut above.own)).sum::<u64>();
+        } else if let Some(below) = self.frames[..at].last_mut() {
+            below.own += frame.own;
+        }
+        Left::Entry(frame)
+    }
+
+    fn position(&self, call: Handle) -> Option<usize> {
+        self.frames.iter().rposition(|frame| frame.call == call)
+    }
+
+    #[inline(always)]
+    fn credit_top(&mut self, now: u64) {
+        let since = now.saturating_sub(std::mem::replace(&mut self.changed, now));
+        if let Some(top) = self.frames.last_mut() {
+            top.own += since;
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! What one thread keeps for one tracker.
+
+use std::sync::{Arc, Weak};
+
+use tracing_core::Metadata;
+
+use super::caches::{Caches, SitePath, TextKind};
+use super::children::Children;
+use super::slot::{Handle, Slot, flag};
+use super::stack::Stack;
+use super::table::FreeSlots;
+use super::tracker::Tracker;
+use crate::Loss;
+use crate::record::{
+    LabelKey, NameKey, Placement, Sample, SeriesId, ThreadSamples, Under, cut, make_room,
+};
+
+/// The parent that a span or an event names.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Parent {
+    /// Whatever its thread is inside of.
+    Current,
+    /// This span, or none.
+    Given(Option<Handle>),
+}
+
+/// A call's nearest timed ancestor.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Ancestor<'a> {
+    pub(super) call: Option<Handle>,
+    pub(super) under: Under,
+    /// Its slot, if that was found on the way.
+    pub(super) slot: Option<&'a Slot>,
+}
+
+/// What a call that is not a span is called.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Naming<'a> {
+    /// A name, a file and a line, in a static whose address stands for them.
+    InSource(&'static (&'static str, &'static str, u32)),
+    AtRunTime(&'a str),
+}
+
+/// Aligned, so that it shares no cache line with another thread's.
+#[derive(Debug)]
+#[repr(align(128))]
+pub(super) struct ThreadState {
+    /// The id of its tracker.
+    pub(super) epoch: u64,
+    pub(super) stack: Stack,
+    pub(super) free: FreeSlots,
+    pub(super) random: fastrand::Rng,
+    samples: Arc<ThreadSamples>,
+    caches: Caches,
+    pub(super) children: Children,
+    pub(super) tracker: Weak<Tracker>,
+}
+
+impl ThreadState {
+    pub(super) fn new(tracker: &Tracker, name: Arc<str>, stack: Stack) -> Self {
+        let (samples, number) = tracker.threads.add(name);
+        let (free, caches, children) = Default::default();
+        let (epoch, random) = (tracker.id, fastrand::Rng::with_seed(number));
+        Self {
+            epoch,
+            stack,
+            free,
+            random,
+            samples,
+            caches,
+            children,
+            tracker: tracker.this.clone(),
+        }
+    }
+
+    /// Gives the tracker all that an ending thread has. No result depends on this being called.
+    pub(super) fn retire(mut self, tracker: &Tracker, thread: u64) {
+        tracker.threads.remove(&self.samples, &tracker.store);
+        make_room(&tracker.store, &tracker.threads);
+        self.caches.give_back(&tracker.store.budget);
+        self.children.charge(&tracker.slots, &mut self.free, &tracker.store);
+        tracker.slots.give_back(&mut self.free, 0);
+        if !self.stack.is_empty() {
+            tracker.keep_late_stack(thread, self.stack);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn record(&self, tracker: &Tracker, sample: Sample) {
+        if self.samples.push(sample) {
+            self.drain(tracker);
+        }
+    }
+
+    /// For the end of a call, when the time that this takes is in no measure of that call.
+    #[inline(always)]
+    pub(super) fn drain_if_due(&self, tracker: &Tracker) {
+        if self.samples.is_time_to_drain(!self.stack.is_empty()) {
+            self.drain(tracker);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn drain(&self, tracker: &Tracker) {
+        self.samples.drain(&tracker.store);
+        make_room(&tracker.store, &tracker.threads);
+    }
+
+    #[inline(always)]
+    pub(super) fn ancestor<'a>(&mut self, tracker: &'a Tracker, parent: Parent) -> Ancestor<'a> {
+        let nearest = match parent {
+            Parent::Current => self.stack.top(&tracker.slots),
+            Parent::Given(call) => call.and_then(|call| Some((call, tracker.slots.get(call)?))),
+        };
+        let Some((call, slot)) = nearest else {
+            return Ancestor { call: None, under: Under::ROOT, slot: None };
+        };
+        let under = Under(slot.path.get());
+        match slot.has(flag::TIMED) {
+            true => Ancestor { call: Some(call), under, slot: Some(slot) },
+            false => Ancestor { call: Handle::from_bits(slot.parent.get()), under, slot: None },
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn span_path(
+        &mut self,
+        tracker: &Tracker,
+        metadata: &'static Metadata<'static>,
+        under: Under,
+    ) -> SitePath {
+        let address = std::ptr::from_ref(metadata).addr();
+        self.site_path(tracker, address, under, move || {
+            let (number, site) = tracker.site(metadata);
+            let place = || tracker.store.path(under, site.name(None));
+            let placement = (site.flags != 0).then(place).unwrap_or_default();
+            SitePath { placement, flags: site.flags, site: number }
+        })
+    }
+
+    /// The path of a scope, a timer or a recorded duration.
+    #[inline(always)]
+    pub(super) fn named_path(
+        &mut self,
+        tracker: &Tracker,
+        name: Naming<'_>,
+        under: Under,
+    ) -> SitePath {
+        let place = move |name, site: Option<_>| {
+            let key = NameKey { target: "", name, site, made_at_run_time: site.is_none() };
+            tracker.store.path(under, key)
+        };
+        let timed = |placement| SitePath { placement, flags: flag::TIMED | flag::NESTED, site: 0 };
+        match name {
+            Naming::InSource(site @ &(name, file, line)) => {
+                let address = std::ptr::from_ref(site).addr();
+                self.site_path(tracker, address, under, move || {
+                    timed(place(name, Some((file, line))))
+                })
+            }
+            Naming::AtRunTime(whole) => {
+                let name = cut(whole);
+                if name.len() < whole.len() {
+                    tracker.store.lose(Loss::TextCut);
+                }
+                timed(
+                    self.text(tracker, TextKind::Name(under.0), name.as_bytes(), || {
+                        place(name, None)
+                    }),
+                )
+            }
+        }
+    }
+
+    /// The path of a span with an `otel.name`, unless that is empty.
+    #[inline]
+    pub(super) fn renamed(
+        &mut self,
+        tracker: &Tracker,
+        site: u32,
+        under: Under,
+        name: &str,
+    ) -> Option<Placement> {
+        let stored = tracker.sites.get(site as usize).filter(|_| !name.is_empty())?;
+        let place = || tracker.store.path(under, stored.name(Some(name)));
+        Some(self.text(tracker, TextKind::SpanName(site, under.0), name.as_bytes(), place))
+    }
+
+    /// The series of a label set, if this thread has met it.
+    #[inline]
+    pub(super) fn known_label_set(&self, path: SeriesId, labels: &LabelKey) -> Option<SeriesId> {
+        self.caches.text(TextKind::Labels(path), labels.bytes()).map(|known| known.series)
+    }
+
+    pub(super) fn label_set(
+        &mut self,
+        tracker: &Tracker,
+        path: SeriesId,
+        labels: &LabelKey,
+    ) -> Placement {
+        self.text(tracker, TextKind::Labels(path), labels.bytes(), || {
+            tracker.store.label_set(path, labels)
+        })
+    }
+
+    #[inline(always)]
+    fn site_path(
+        &mut self,
+        tracker: &Tracker,
+        address: usize,
+        under: Under,
+        find: impl FnOnce() -> SitePath,
+    ) -> SitePath {
+        match self.caches.path(address, under) {
+            Some(path) => path,
+            None => self.ask_catalog(tracker, move |caches| {
+                let path = find();
+                caches.add_path(address, under, path, &tracker.store.budget);
+                path
+            }),
+        }
+    }
+
+    #[inline]
+    fn text(
+        &mut self,
+        tracker: &Tracker,
+        kind: TextKind,
+        text: &[u8],
+        find: impl FnOnce() -> Placement,
+    ) -> Placement {
+        match self.caches.text(kind, text) {
+            Some(placement) => placement,
+            None => self.ask_catalog(tracker, |caches| {
+                let placement = find();
+                caches.add_text(kind, text, placement, &tracker.store.budget);
+                placement
+            }),
+        }
+    }
+
+    /// The catalog may add a series, which other series must then make room for.
+    #[cold]
+    #[inline(never)]
+    fn ask_catalog<R>(&mut self, tracker: &Tracker, ask: impl FnOnce(&mut Caches) -> R) -> R {
+        make_room(&tracker.store, &tracker.threads);
+        ask(&mut self.caches)
+    }
+}

@@ -1,0 +1,205 @@
+//! The slots of a recorder. Each thread keeps a few free ones, so opening and closing share nothing.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use super::memory::SlotMemory;
+use super::slot::{Handle, INDEX_BITS, Slot};
+use crate::record::{Declared, LabelKey};
+use crate::sync::{Mutex, lock};
+
+/// Threads take free slots a group at a time. A group fills a page of 4 kB.
+const GROUP: usize = if cfg!(tracing_latency_loom) { 2 } else { 32 };
+const ALL_FREE: u32 = u32::MAX >> (32 - GROUP);
+/// Memory is mapped a segment at a time.
+const SEGMENT: usize = if cfg!(tracing_latency_loom) { 4 } else { 4096 };
+const SEGMENTS: usize = if cfg!(tracing_latency_loom) { 4 } else { (1 << INDEX_BITS) / SEGMENT };
+/// A thread with more free slots than this gives half of them back.
+const MOST_KEPT: usize = if cfg!(tracing_latency_loom) { 2 } else { 256 };
+/// A thread takes this many serial numbers at a time.
+const SERIALS: u64 = 1 << 12;
+
+#[derive(Debug)]
+pub(super) struct SlotTable {
+    segments: [OnceLock<Segment>; SEGMENTS],
+    free: Box<Mutex<FreeGroups>>,
+    /// Groups past this many go back to the OS when they are free. The lowest are used first.
+    groups_kept: usize,
+    /// Relaxed: a turn that is skipped or taken twice does no harm.
+    turn: Box<AtomicUsize>,
+}
+
+#[derive(Debug)]
+struct Segment {
+    memory: SlotMemory<SEGMENT>,
+    extras: Box<[GroupExtras]>,
+}
+
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct GroupExtras(Mutex<Vec<Extra>>);
+
+/// What few calls have. Its buffers serve the slot's later calls too.
+#[derive(Debug, Default)]
+pub(super) struct Extra {
+    call: Option<Handle>,
+    pub(super) labels: LabelKey,
+    pub(super) work: Declared,
+    #[cfg(feature = "cuda")]
+    pub(super) pending_work: Option<crate::record::PendingWork>,
+}
+
+#[derive(Debug, Default)]
+struct FreeGroups {
+    /// For each group that has been used, a bit for each slot that no thread has.
+    masks: Vec<u32>,
+    /// No group below this has one.
+    lowest: usize,
+}
+
+/// The free slots that one thread keeps.
+#[derive(Debug, Default)]
+pub(super) struct FreeSlots {
+    pub(super) indexes: Vec<u32>,
+    next_serial: u64,
+}
+
+impl SlotTable {
+    pub(super) fn new(bytes_kept: usize) -> Self {
+        let (segments, (free, turn)) =
+            (std::array::from_fn(|_| OnceLock::new()), Default::default());
+        Self { segments, free, groups_kept: bytes_kept / (GROUP * size_of::<Slot>()), turn }
+    }
+
+    #[inline(always)]
+    fn segment(&self, index: usize) -> Option<&Segment> {
+        self.segments[index / SEGMENT % SEGMENTS].get()
+    }
+
+    #[inline(always)]
+    pub(super) fn at(&self, index: u32) -> Option<&Slot> {
+        Some(&self.segment(index as usize)?.memory.slots()[index as usize % SEGMENT])
+    }
+
+    /// The slot of a call, unless that call has closed.
+    #[inline(always)]
+    pub(super) fn get(&self, call: Handle) -> Option<&Slot> {
+        self.at(call.index()).filter(|slot| slot.is_of(call))
+    }
+
+    /// A free slot, and the handle that its next call is to have.
+    #[inline(always)]
+    pub(super) fn take(&self, free: &mut FreeSlots) -> Option<(Handle, &Slot)> {
+        if free.indexes.is_empty() || free.next_serial.is_multiple_of(SERIALS) {
+            self.refill(free);
+        }
+        let index = free.indexes.pop()?;
+        let handle = Handle::from_bits(free.next_serial << INDEX_BITS | u64::from(index))?;
+        free.next_serial += 1;
+        Some((handle, self.at(index)?))
+    }
+
+    #[cold]
+    fn refill(&self, free: &mut FreeSlots) {
+        // One count for all recorders, so that none takes another's span for its own. It starts
+        // above the ids of a registry's first spans. Relaxed: only uniqueness matters.
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(SERIALS);
+        if free.next_serial.is_multiple_of(SERIALS) {
+            free.next_serial = NEXT_SERIAL.fetch_add(SERIALS, Relaxed) + 1;
+        }
+        if !free.indexes.is_empty() {
+            return;
+        }
+        let FreeGroups { masks, lowest } = &mut *lock(&self.free);
+        while free.indexes.len() < GROUP / 2 && (*lowest < masks.len() || self.grow(masks)) {
+            let mask = std::mem::take(&mut masks[*lowest]);
+            let bits =
+                (0..(u32::BITS - mask.leading_zeros())).rev().filter(|at| mask >> at & 1 != 0);
+            free.indexes.extend(bits.map(|at| (*lowest * GROUP) as u32 + at));
+            *lowest += 1;
+        }
+    }
+
+    /// Adds a group. False if the table is full or the OS has no memory for it.
+    fn grow(&self, masks: &mut Vec<u32>) -> bool {
+        let Some(place) = self.segments.get(masks.len() * GROUP / SEGMENT) else { return false };
+        if place.get().is_none() {
+            let Some(memory) = SlotMemory::new() else { return false };
+            let extras = (0..SEGMENT / GROUP).map(|_| GroupExtras::default()).collect();
+            place.get_or_init(|| Segment { memory, extras });
+        }
+        // Index 0 stands for no slot.
+        masks.push(if masks.is_empty() { ALL_FREE - 1 } else { ALL_FREE });
+        true
+    }
+
+    /// Keeps a thread that closes more calls than it opens from hoarding their slots.
+    #[inline(always)]
+    pub(super) fn trim(&self, free: &mut FreeSlots) {
+        if free.indexes.len() > MOST_KEPT {
+            self.give_back(free, MOST_KEPT / 2);
+        }
+    }
+
+    /// Gives back all but the `keep` slots that were freed last.
+    #[cold]
+    pub(super) fn give_back(&self, free: &mut FreeSlots, keep: usize) {
+        let per_page = (SlotMemory::<SEGMENT>::slots_per_page() / GROUP).max(1);
+        let FreeGroups { masks, lowest } = &mut *lock(&self.free);
+        for index in free.indexes.drain(..free.indexes.len() - keep) {
+            let group = index as usize / GROUP;
+            masks[group] |= 1 << (index as usize % GROUP);
+            *lowest = group.min(*lowest);
+
+            let page = group / per_page * per_page..(group / per_page + 1) * per_page;
+            let is_free = |masks: &[u32]| masks.iter().all(|&mask| mask == ALL_FREE);
+            if page.start >= self.groups_kept
+                && masks.get(page.clone()).is_some_and(is_free)
+                && let Some(segment) = self.segment(index as usize)
+            {
+                let first = page.start * GROUP % SEGMENT;
+                segment.memory.give_back(first..first + per_page * GROUP);
+                let extras = segment.extras.iter().skip(first / GROUP).take(per_page);
+                extras.for_each(|extras| *lock(&extras.0) = Vec::new());
+            }
+        }
+    }
+
+    /// Runs `work` under a lock on what else a call has, unless that call has closed.
+    pub(super) fn with_extra<R>(
+        &self,
+        call: Handle,
+        work: impl FnOnce(&mut Extra) -> R,
+    ) -> Option<R> {
+        let index = call.index() as usize;
+        let mut extras = lock(&self.segment(index)?.extras[index % SEGMENT / GROUP].0);
+        self.get(call)?;
+        extras.resize_with(GROUP, Extra::default);
+        let extra = &mut extras[index % GROUP];
+        if extra.call != Some(call) {
+            let mut labels = std::mem::take(&mut extra.labels);
+            labels.clear();
+            *extra = Extra { call: Some(call), labels, ..Extra::default() };
+        }
+        Some(work(extra))
+    }
+
+    fn group(&self, group: usize) -> &[Slot] {
+        let slots = self.segment(group * GROUP).map(|segment| segment.memory.slots());
+        slots.map_or(&[], |slots| &slots[group * GROUP % SEGMENT..][..GROUP])
+    }
+
+    /// Every slot that may be in use.
+    pub(super) fn in_use(&self) -> impl Iterator<Item = &Slot> {
+        let masks = lock(&self.free).masks.clone().into_iter().enumerate();
+        masks.filter(|&(_, mask)| mask != ALL_FREE).flat_map(|(group, _)| self.group(group))
+    }
+
+    /// A few slots that may be in use, and others at the next call.
+    pub(super) fn next_group(&self) -> &[Slot] {
+        let masks = &lock(&self.free).masks;
+        let turns = masks.iter().map(|_| self.turn.fetch_add(1, Relaxed) % masks.len());
+        turns.into_iter().find(|&group| masks[group] != ALL_FREE).map_or(&[], |at| self.group(at))
+    }
+}

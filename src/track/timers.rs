@@ -1,0 +1,92 @@
+//! Calls outside the call tree: timers, and durations measured elsewhere. They take no slot.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use super::annotate::mark_copies;
+use super::local::with_thread;
+use super::state::{Naming, Parent};
+use super::tracker::Tracker;
+use crate::Loss;
+use crate::record::{Declared, Inside, Sample, SeriesId, Under};
+
+impl Tracker {
+    /// Gives the timer's path and its first tick. No tick is 0, so both fit in registers.
+    #[inline(always)]
+    pub(crate) fn start_timer(&self, name: Naming<'_>) -> Option<(SeriesId, NonZeroU64)> {
+        let now = NonZeroU64::new(self.store.clock.now())?;
+        with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                let path =
+                    self.store.admit(thread.named_path(self, name, Under::DETACHED).placement);
+                thread.record(self, Sample::Started { path });
+                Some((path, now))
+            },
+        )
+    }
+
+    #[inline(never)]
+    pub(crate) fn stop_timer(
+        &self,
+        path: SeriesId,
+        start: u64,
+        failed: bool,
+        work: Option<&Declared>,
+    ) {
+        let end = self.store.clock.now();
+        let ticks = end.checked_sub(start).unwrap_or_else(|| {
+            self.store.lose(Loss::ClockFault);
+            0
+        });
+        self.complete(path, end, self.store.clock.ns(ticks), failed, work);
+    }
+
+    pub(crate) fn record_duration(
+        &self,
+        name: &str,
+        duration: Duration,
+        failed: bool,
+        work: Option<&Declared>,
+    ) {
+        let Some((path, now)) = self.start_timer(Naming::AtRunTime(name)) else { return };
+        let wall_ns = u64::try_from(duration.as_nanos()).unwrap_or_else(|_| {
+            self.store.lose(Loss::Clamped);
+            u64::MAX
+        });
+        self.complete(path, now.get(), wall_ns, failed, work);
+    }
+
+    #[inline(always)]
+    fn complete(
+        &self,
+        path: SeriesId,
+        end: u64,
+        wall_ns: u64,
+        failed: bool,
+        work: Option<&Declared>,
+    ) {
+        with_thread(
+            self,
+            #[inline(always)]
+            |thread| {
+                let (series, inside) = (path, Inside::SelfNs(0));
+                thread.record(self, Sample::Call { path, series, end, wall_ns, inside, failed });
+                if let Some(work) = work {
+                    if work.shape.is_transfer() {
+                        mark_copies(self, thread.ancestor(self, Parent::Current).call);
+                    }
+                    if work.shape.is_work() {
+                        thread.record(
+                            self,
+                            Sample::Work { path, wall_ns, work: work.failed_if(failed) },
+                        );
+                    }
+                }
+                thread.drain_if_due(self);
+                Some(())
+            },
+        );
+    }
+}

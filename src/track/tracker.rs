@@ -1,0 +1,127 @@
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, RwLock, Weak};
+
+use hashbrown::HashMap;
+use tracing_core::Metadata;
+
+use super::rules::{Rules, SpanSite};
+use super::slot::flag;
+use super::stack::Stack;
+use super::table::SlotTable;
+use crate::config::Settings;
+use crate::record::{OpenCalls, Reader, Store, Threads};
+use crate::sync::{Mutex, RelaxedU64, lock, unpoisoned};
+
+/// How many forks lie between the first process and this one. Relaxed: a child has one thread.
+pub(super) static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// The open calls of one recorder, and the store that their samples go to.
+#[derive(Debug)]
+#[repr(align(128))]
+pub(crate) struct Tracker {
+    /// A thread's state is valid while it has this number. That is `id` until the tracker stops,
+    /// so one comparison says whose state it is and whether to record.
+    pub(super) epoch: RelaxedU64,
+    pub(crate) store: Store,
+    pub(super) slots: SlotTable,
+    /// Never reused within a process, and never 0.
+    pub(super) id: u64,
+    pub(super) this: Weak<Self>,
+    forks: u32,
+    pub(crate) rules: Rules,
+    /// The call sites of spans, numbered so that a slot can name its own.
+    pub(super) sites: boxcar::Vec<SpanSite>,
+    site_numbers: Box<RwLock<HashMap<usize, u32>>>,
+    pub(super) threads: Box<Threads>,
+    /// By thread, the frames that were entered as it ended. A later destructor may yet exit them,
+    /// and nothing tells us when the last one has run, so they stay until they are stale.
+    late_stacks: Box<Mutex<LateStacks>>,
+}
+
+#[derive(Debug, Default)]
+struct LateStacks {
+    all: Vec<(u64, Stack)>,
+    /// How many there must be before the stale ones are looked for again.
+    sweep_at: usize,
+}
+
+impl Tracker {
+    pub(crate) fn new(settings: &Settings) -> Arc<Self> {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        // Relaxed: only uniqueness matters.
+        let id = LAST_ID.fetch_add(1, Relaxed) + 1;
+        Arc::new_cyclic(|this| Self {
+            epoch: RelaxedU64(id.into()),
+            store: Store::new(settings),
+            slots: SlotTable::new(settings.max_memory / 8),
+            id,
+            this: this.clone(),
+            forks: FORKS.load(Relaxed),
+            rules: Rules::new(settings),
+            sites: boxcar::Vec::new(),
+            site_numbers: Box::default(),
+            threads: Box::default(),
+            late_stacks: Box::default(),
+        })
+    }
+
+    pub(crate) fn stop(&self) {
+        self.epoch.set(0);
+    }
+
+    pub(crate) fn is_recording(&self) -> bool {
+        self.epoch.get() != 0 && !self.is_inherited()
+    }
+
+    /// Whether this is a forked child's copy, which holds the parent's samples and locks.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.forks != FORKS.load(Relaxed)
+    }
+
+    pub(super) fn site(&self, metadata: &'static Metadata<'static>) -> (u32, &SpanSite) {
+        let address = std::ptr::from_ref(metadata).addr();
+        let known = unpoisoned(self.site_numbers.read()).get(&address).copied();
+        let number = known.unwrap_or_else(|| {
+            let add = || self.sites.push(self.rules.site(metadata)) as u32;
+            *unpoisoned(self.site_numbers.write()).entry(address).or_insert_with(add)
+        });
+        (number, &self.sites[number as usize])
+    }
+
+    /// Brings the store and its reader up to date.
+    pub(crate) fn gather(&self, reader: &mut Reader) {
+        reader.gather(&self.store, &self.threads);
+    }
+
+    pub(crate) fn open_calls(&self) -> OpenCalls {
+        let (mut open, began) = (OpenCalls::new(), self.store.clock.now());
+        for slot in self.slots.in_use() {
+            // Acquire: pairs with `open`, so the fields are this call's or a later one's.
+            let call = slot.handle.0.load(Acquire);
+            let (path, created) = (slot.path.get(), slot.created.get());
+            // Calls that come and go during the search were never all open at once.
+            let is_new = || created > began && created <= self.store.clock.now();
+            if call != 0 && slot.has(flag::TIMED) && slot.handle.get() == call && !is_new() {
+                let (count, oldest) = open.entry(path).or_insert((0, created));
+                (*count, *oldest) = (*count + 1, created.min(*oldest));
+            }
+        }
+        open
+    }
+
+    pub(super) fn keep_late_stack(&self, thread: u64, stack: Stack) {
+        let LateStacks { all, sweep_at } = &mut *lock(&self.late_stacks);
+        if all.len() > *sweep_at {
+            all.iter_mut().for_each(|(_, stack)| stack.drop_stale(&self.slots));
+            all.retain(|(_, stack)| !stack.is_empty());
+            *sweep_at = 2 * all.len();
+        }
+        all.push((thread, stack));
+    }
+
+    pub(super) fn take_late_stack(&self, thread: u64) -> Option<Stack> {
+        let all = &mut lock(&self.late_stacks).all;
+        Some(all.swap_remove(all.iter().rposition(|&(other, _)| other == thread)?).1)
+    }
+}
