@@ -3,6 +3,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::own_cost::OwnCost;
+use crate::histogram::duration;
 use crate::snapshot::{Cell, Name, Path, Place};
 use crate::{Distribution, Series, Snapshot};
 
@@ -186,7 +187,7 @@ impl Node {
 
     /// Busy time less the time in spans and scopes nested on the same thread.
     pub fn self_time(&self) -> Duration {
-        Duration::from_nanos(self.self_ns.try_into().unwrap_or(u64::MAX))
+        duration(self.self_ns)
     }
 }
 

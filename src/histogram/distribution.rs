@@ -54,6 +54,12 @@ pub(crate) fn rank(percentile: f64, count: u64) -> u64 {
     ((scaled * u128::from(count)).div_ceil(100 * SCALE) as u64).max(1)
 }
 
+/// A sum of nanoseconds, which may be far past the 584 years that 64 bits hold.
+pub(crate) fn duration(ns: u128) -> Duration {
+    const GIGA: u128 = 1_000_000_000;
+    u64::try_from(ns / GIGA).map_or(Duration::MAX, |secs| Duration::new(secs, (ns % GIGA) as u32))
+}
+
 impl Distribution {
     /// How many samples there are. Always the sum of the buckets.
     pub fn count(&self) -> u64 {
@@ -67,9 +73,7 @@ impl Distribution {
 
     /// All samples added up.
     pub fn sum(&self) -> Duration {
-        const GIGA: u128 = 1_000_000_000;
-        u64::try_from(self.sum / GIGA)
-            .map_or(Duration::MAX, |seconds| Duration::new(seconds, (self.sum % GIGA) as u32))
+        duration(self.sum)
     }
 
     /// The shortest sample. In a difference of snapshots it is right to one bucket.

@@ -7,6 +7,6 @@ mod stored;
 mod writable;
 
 pub use distribution::Distribution;
-pub(crate) use distribution::rank;
+pub(crate) use distribution::{duration, rank};
 pub(crate) use geometry::Geometry;
 pub(crate) use writable::Histogram;

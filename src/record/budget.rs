@@ -75,6 +75,10 @@ impl Budget {
 
     /// Whether something must shrink. The rest is for the allocator, and for growth meanwhile.
     pub(super) fn is_short(&self) -> bool {
+        self.total() > self.sixteenths(13)
+    }
+
+    pub(super) fn is_nearly_spent(&self) -> bool {
         self.total() > self.sixteenths(14)
     }
 

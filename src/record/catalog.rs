@@ -20,6 +20,8 @@ const OVERFLOW_NAME: &str = "(other names)";
 /// What a series takes at one digit, with durations that spread over four powers of ten.
 const LABEL_SET_BYTES: usize = 2500;
 const PATH_BYTES: usize = 3500;
+/// About what a name takes, with its call site.
+const NAME_BYTES: usize = 2 * size_of::<StoredName>() + 300;
 /// About what a name or a series takes in the index, beside its text.
 const INDEX_BYTES: usize = 128;
 
@@ -179,7 +181,7 @@ impl Catalog {
         };
         let (cap, bytes) = match missing {
             Missing::Name(target, name, cap) => {
-                let bytes = size_of::<StoredName>() + target.len() + 2 * name.len();
+                let bytes = NAME_BYTES + target.len() + 2 * name.len();
                 let (sites, work) = Default::default();
                 let stored =
                     StoredName { target: (*target).into(), name: (*name).into(), sites, work };

@@ -7,15 +7,22 @@ use super::{SeriesId, Store, Threads};
 use crate::Loss;
 use crate::histogram::Geometry;
 
-/// These keep one call short, since the program's threads make it.
+/// These keep one call short, since the program's threads make it. It makes more changes than this
+/// only when memory is nearly spent.
 const MOST_VISITS: usize = 256;
-const MOST_CHANGES: usize = 4;
+const USUAL_CHANGES: usize = 4;
 
 /// Shrinks a few things if memory is short. Returns whether any could be.
 #[inline]
 pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
-    let visits = (0..MOST_VISITS).take_while(|_| store.budget.is_short());
-    visits.filter(|_| shrink_next(store, threads)).take(MOST_CHANGES).count() > 0
+    let (budget, mut changes) = (&store.budget, 0);
+    for _ in 0..MOST_VISITS {
+        if !(if changes < USUAL_CHANGES { budget.is_short() } else { budget.is_nearly_spent() }) {
+            break;
+        }
+        changes += usize::from(shrink_next(store, threads));
+    }
+    changes > 0
 }
 
 /// Visits the next thread or series. Relaxed: a turn that is skipped or taken twice does no harm.

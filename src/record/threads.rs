@@ -106,3 +106,28 @@ impl Threads {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Settings;
+    use crate::record::{NameKey, OpenCalls, Reader, Under};
+
+    #[test]
+    fn a_thread_does_not_wait_for_a_snapshot_that_has_its_hot_series() {
+        let (store, threads) = (Store::new(&Settings::default()), Threads::default());
+        let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
+        let (path, (thread, _)) = (store.path(Under::ROOT, key).series, threads.add("".into()));
+        let record = || {
+            let full = (0..50_000).filter(|_| thread.push(Sample::Started { path }));
+            full.for_each(|_| thread.drain(&store));
+        };
+        record();
+        let held = lock(&thread.hot);
+        record();
+        drop(held);
+        let mut reader = Reader::new(store.clock.moment());
+        reader.gather(&store, &threads);
+        assert_eq!(reader.total(&store, &OpenCalls::new).names[0].started, 100_000);
+    }
+}

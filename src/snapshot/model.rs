@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::version::{Marker, Version};
 use super::{Gpus, Losses, NameWork, Part, Peak};
 use crate::Distribution;
+use crate::histogram::duration;
 
 /// How many of a name's latest durations are kept.
 pub(crate) const RECENT_CALLS: usize = 100;
@@ -178,7 +179,7 @@ pub(crate) struct Cell {
 impl Snapshot {
     /// How long recording ran: the uptime, or the time since a reset. A merge adds these up.
     pub fn elapsed(&self) -> Duration {
-        Duration::from_nanos(self.elapsed_ns.try_into().unwrap_or(u64::MAX))
+        duration(self.elapsed_ns)
     }
 
     /// What was lost, clamped or overflowed.

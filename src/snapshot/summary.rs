@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use super::{Call, Name, Path, Series, Snapshot};
 use crate::Distribution;
+use crate::histogram::duration;
 
 /// Everything about one name, over all its labels and call paths.
 ///
@@ -91,7 +92,7 @@ impl Summary {
 
     /// Busy time less the time in spans and scopes nested on the same thread.
     pub fn self_time(&self) -> Duration {
-        Duration::from_nanos(self.self_ns.try_into().unwrap_or(u64::MAX))
+        duration(self.self_ns)
     }
 
     /// The wall times of the last 100 calls, oldest first.

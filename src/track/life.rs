@@ -21,7 +21,7 @@ use super::stack::{Frame, Left};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Inside, Sample};
+use crate::record::{Inside, Sample, make_room};
 
 impl Tracker {
     /// Opens a span. Those of our own subscriber are `counted`, and keep their parents open.
@@ -327,6 +327,7 @@ impl Tracker {
 
         if let Some(weight) = store.wants_timeline(path, wall_ns, thread.random.u32(..)) {
             thread.children.add_to_tail(slot, children, weight, &self.slots, store);
+            make_room(store, &self.threads);
         }
         thread.children.hand_up(
             (call.index(), slot, children),

@@ -203,3 +203,32 @@ impl SlotTable {
         turns.into_iter().find(|&group| masks[group] != ALL_FREE).map_or(&[], |at| self.group(at))
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn free_slots_past_those_that_are_kept_go_back_to_the_os_and_can_be_used_again() {
+        const KEPT: usize = 1024;
+        let (table, mut free) = (SlotTable::new(KEPT * size_of::<Slot>()), FreeSlots::default());
+        let has_memory = |index: &u32| table.at(*index).unwrap().created.get() != 0;
+        for _ in 0..2 {
+            let take = |_| {
+                let (call, slot) = table.take(&mut free).unwrap();
+                slot.created.set(1);
+                call.index()
+            };
+            let mut all = Vec::from_iter((0..100_000).map(take));
+            assert!(all.iter().all(|&index| index <= 100_032));
+            fastrand::Rng::with_seed(1).shuffle(&mut all);
+            let still_open = all.pop().unwrap();
+            free.indexes.extend(&all);
+            table.give_back(&mut free, 0);
+            let page = SlotMemory::<SEGMENT>::slots_per_page();
+            assert!(all.into_iter().filter(has_memory).count() <= KEPT + 2 * page);
+            assert!(has_memory(&still_open));
+            free.indexes.push(still_open);
+        }
+    }
+}

@@ -5,6 +5,7 @@ use crate::child::{completed, program};
 tests! {
     at_exit,
     on_a_signal,
+    a_missed_deadline_is_said_on_stderr,
     in_a_flush,
     files_and_the_terminal_do_not_wait_for_the_log,
     closed_streams_are_no_crash,
@@ -19,6 +20,15 @@ fn at_exit() {
 fn on_a_signal() {
     let ended = program(&format!("deadline_ms:50 init clog:2 raise:{SIGTERM} park")).start().end();
     assert_eq!(ended.signal(), Some(SIGTERM));
+}
+
+fn a_missed_deadline_is_said_on_stderr() {
+    for ending in ["return:0".to_owned(), format!("raise:{SIGTERM} park")] {
+        let start = program(&format!("deadline_ms:50 init work:1 clog:1 {ending}"));
+        let ended = start.set("OUTPUT", "stdout").start().end();
+        let warning = ended.only_warning();
+        assert!(warning.ends_with("not done by its deadline, so these may lack it: stdout"));
+    }
 }
 
 fn in_a_flush() {

@@ -3,10 +3,10 @@
 use std::time::SystemTime;
 
 use tracing::{error, info_span};
-use tracing_latency::Summary;
+use tracing_latency::{Snapshot, Summary};
 
 use crate::interval_log::IntervalLog;
-use crate::rig::{Rig, builder, each_way, each_way_with, ms};
+use crate::rig::{Rig, Way, builder, each_way, each_way_with, ms};
 
 fn call(rig: &Rig, millis: u64) {
     info_span!("call").in_scope(|| rig.pass(millis));
@@ -128,4 +128,37 @@ fn a_span_that_closes_after_a_boundary_is_among_the_slowest_calls_after_it() {
         drop(span);
         assert_eq!(slowest(&rig.get("call")), [50]);
     });
+}
+
+#[test]
+fn large_totals_are_not_rewritten_while_nothing_happens() {
+    let folder = tempfile::tempdir().unwrap();
+    let [totals, log] = ["totals.json", "log.hlog"].map(|name| folder.path().join(name));
+    let outputs = format!("{},{}", totals.display(), log.display());
+    let rig = Rig::new(Way::Subscriber, builder().output(&outputs).interval(ms(1)));
+    // Each interval makes the log anew if it is gone, after it has dealt with the totals.
+    let after_intervals = || {
+        for _ in 0..3 {
+            let _ = std::fs::remove_file(&log);
+            while !log.exists() {
+                std::thread::sleep(ms(1));
+            }
+        }
+        Snapshot::from_json(std::fs::read(&totals).unwrap()).unwrap().elapsed()
+    };
+    (0..1000).for_each(|name| rig.recorder.record(&name.to_string(), ms(1)));
+    assert_eq!(after_intervals(), ms(0));
+    rig.pass(1000);
+    assert_eq!(after_intervals(), ms(0));
+    rig.recorder.record("news", ms(1));
+    assert_eq!(after_intervals(), ms(1000));
+    rig.pass(1);
+    rig.recorder.flush().unwrap();
+    assert_eq!(after_intervals(), ms(1001));
+    rig.pass(60_000);
+    assert_eq!(after_intervals(), ms(61_001));
+    rig.pass(1);
+    std::fs::remove_file(&totals).unwrap();
+    assert_eq!(after_intervals(), ms(61_002));
+    rig.recorder.shutdown().unwrap();
 }

@@ -111,8 +111,9 @@ fn cutting_a_value_does_not_make_its_writes_fail() {
             (0..200).for_each(|_| f.write_str("x").unwrap());
             Ok(())
         });
-        drop(info_span!("get", route = ?unwraps));
+        drop(info_span!("get", route = ?unwraps, work.backend = ?unwraps, work.bytes = ?unwraps));
         assert_eq!(rig.series(), [format!("get{{route={}}} 1", "x".repeat(128))]);
+        assert_eq!(rig.losses(), [(Loss::TextCut, 2), (Loss::BadWork, 1)]);
     });
 }
 

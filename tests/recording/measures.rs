@@ -203,6 +203,23 @@ fn a_clock_that_runs_backwards_gives_zero_and_one_fault_for_each_call() {
 }
 
 #[test]
+fn a_counter_that_starts_again_leaves_the_uptime_and_the_latest_calls_right_and_is_counted() {
+    // Whether or not it has passed its old reading by the time of the snapshot.
+    for later_ms in [5, 500] {
+        each_way(|rig| {
+            rig.clock.advance(ms(100_000));
+            (0..150).for_each(|_| info_span!("call").in_scope(|| rig.pass(1)));
+            drop(rig.recorder.snapshot());
+            rig.clock.rewind(ms(if later_ms == 5 { 100_150 } else { 400 }));
+            info_span!("call").in_scope(|| rig.pass(later_ms));
+            assert_eq!(rig.recorder.snapshot().elapsed(), ms(100_150 + later_ms));
+            assert_eq!(rig.get("call").recent().last(), Some(ms(later_ms)));
+            assert_eq!(rig.losses(), [(Loss::ClockFault, 1)]);
+        });
+    }
+}
+
+#[test]
 fn spans_that_reuse_an_id_inherit_nothing() {
     each_way(|rig| {
         // A registry repeats an id after about 8,191 uses of its slot.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::Barrier;
+use std::time::Duration;
 
 use tracing::info_span;
 use tracing::span::EnteredSpan;
@@ -178,5 +179,30 @@ fn thread_local_destructors_record_before_and_after_ours_has_run() {
         assert_eq!(rig.totals("thread"), (2, ms(24), ms(24)));
         assert_eq!((rig.get("thread").self_time(), rig.get("timer").completed()), (ms(20), 2));
         assert_eq!(rig.losses(), []);
+    });
+}
+
+#[test]
+fn a_thousand_threads_may_sit_in_one_span_for_260_days() {
+    const STAY: Duration = Duration::from_secs(260 * 86_400);
+    each_way(|rig| {
+        let (shared, all) = (info_span!("shared"), Barrier::new(1000));
+        let sit = || {
+            if all.wait().is_leader() {
+                rig.clock.advance(STAY);
+            }
+            all.wait();
+        };
+        let before = rig.recorder.snapshot();
+        rig.on_threads(1000, |_| info_span!("own").in_scope(sit));
+        rig.on_threads(1000, |_| shared.in_scope(sit));
+        drop(shared);
+        let added = rig.recorder.snapshot().subtract(&before).unwrap();
+        for seen in ["own", "shared"].map(|name| added.get(name).unwrap()) {
+            assert_eq!([seen.self_time(), seen.entry().sum()], [1000 * STAY; 2]);
+        }
+        assert_eq!(added.get("own").unwrap().busy().sum(), 1000 * STAY);
+        // The one sample of `shared` is 712 years, and a sample holds 584.
+        assert_eq!(rig.losses(), [(Loss::Clamped, 1)]);
     });
 }

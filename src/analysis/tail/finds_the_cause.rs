@@ -6,7 +6,7 @@ use crate::{Format, Snapshot};
 
 #[allow(dead_code)]
 #[path = "../../../tests/reports/scene.rs"]
-mod scene;
+pub(super) mod scene;
 
 /// A request with a dear, steady child and a cheap one.
 fn request(scene: &Scene, stall_ms: u64) {
@@ -33,7 +33,7 @@ fn causes(tail: &Tail) -> Vec<(String, u32)> {
 }
 
 #[track_caller]
-fn assert_causes(tail: &Tail, expected: &[(&str, u32)]) {
+pub(super) fn assert_causes(tail: &Tail, expected: &[(&str, u32)]) {
     let expected: Vec<_> = expected.iter().map(|&(name, share)| (name.to_owned(), share)).collect();
     assert_eq!(causes(tail), expected);
 }

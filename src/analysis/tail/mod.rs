@@ -3,6 +3,8 @@
 mod explain;
 #[cfg(test)]
 mod finds_the_cause;
+#[cfg(test)]
+mod follows_the_critical_path;
 mod model;
 
 use self::explain::Paths;

@@ -1,89 +1,14 @@
-//! Memory, by the bytes that a counting allocator sees. A release build runs the full sizes.
+//! What must take no memory, or no more as time goes on.
 
-#![cfg(not(tracing_latency_off))]
-
-#[expect(dead_code, reason = "the other test programs use the rest")]
-#[path = "recording/rig.rs"]
-mod rig;
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-use std::sync::Barrier;
-use std::sync::atomic::AtomicIsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use rig::{Rig, Way, builder, each_way, each_way_with};
 use tracing::info_span;
-use tracing_latency::{Loss, scope, timer};
+use tracing_latency::{scope, timer};
+
+use crate::counting::{measure, together};
+use crate::rig::{self, Rig, Way, builder, each_way, each_way_with};
 
 const SPANS: u64 = if cfg!(debug_assertions) { 200_000 } else { 10_000_000 };
-
-/// What the threads of one test have allocated. Tests run side by side, so each has its own.
-#[derive(Default)]
-struct Account {
-    bytes: AtomicIsize,
-    allocations: AtomicIsize,
-}
-
-thread_local! {
-    static ACCOUNT: Cell<Option<&'static Account>> = const { Cell::new(None) };
-    /// A recorder in which the thread's next allocation is timed.
-    static TIME_NEXT: Cell<Option<&'static Rig>> = const { Cell::new(None) };
-    /// How many allocations go by before that one.
-    static SKIP: Cell<u32> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: every request goes to the system allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let due = SKIP.replace(SKIP.get().saturating_sub(1)) == 0;
-        let _timer =
-            due.then(|| TIME_NEXT.take()).flatten().map(|rig| timer!(rig.recorder, "allocate"));
-        if let Some(account) = ACCOUNT.get() {
-            account.bytes.fetch_add(layout.size() as isize, Relaxed);
-            account.allocations.fetch_add(1, Relaxed);
-        }
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        ACCOUNT
-            .get()
-            .inspect(|account| _ = account.bytes.fetch_sub(layout.size() as isize, Relaxed));
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// The bytes that `work` leaves allocated, and how often it allocates.
-fn measure(work: impl FnOnce()) -> (isize, isize) {
-    let account: &Account = Box::leak(Box::default());
-    ACCOUNT.set(Some(account));
-    work();
-    ACCOUNT.set(None);
-    (account.bytes.load(Relaxed), account.allocations.load(Relaxed))
-}
-
-/// Runs `work` on threads that are all alive at once and use this thread's account.
-fn together(rig: &Rig, threads: usize, work: impl Fn() + Sync) {
-    let (account, all_alive) = (ACCOUNT.get(), Barrier::new(threads));
-    let each = || {
-        ACCOUNT.set(account);
-        rig.run(&work);
-        all_alive.wait();
-    };
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..threads).map(|_| scope.spawn(each)));
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
-    });
-}
 
 #[test]
 fn a_warm_path_never_allocates_however_long_it_runs() {
@@ -191,38 +116,6 @@ fn eight_threads_of_a_thousand_names_take_a_tenth_of_dense_histograms() {
     let all = rig.recorder.snapshot().summaries();
     assert_eq!((all.len(), rig.losses()), (1000, vec![]));
     assert!(all.iter().all(|name| name.completed() == 8 * durations.len() as u64));
-}
-
-#[test]
-fn an_allocator_that_is_timed_inside_the_recorder_is_counted_as_a_loss() {
-    let rig = Box::leak(Box::new(Rig::new(Way::Subscriber, builder())));
-    TIME_NEXT.set(Some(rig));
-    rig.recorder.record("first use", rig::ms(1));
-    assert_eq!(
-        (rig.series(), rig.losses()),
-        (vec!["first use{} 1".into()], vec![(Loss::Reentrant, 1)])
-    );
-}
-
-#[test]
-fn any_allocation_of_a_snapshot_may_be_timed() {
-    let mut lost = 0;
-    for skip in 0.. {
-        // A new recorder, so that the timer has to add its name to the catalog.
-        let rig = Box::leak(Box::new(Rig::new(Way::Subscriber, builder())));
-        rig.recorder.record("call", rig::ms(1));
-        SKIP.set(skip);
-        TIME_NEXT.set(Some(rig));
-        drop(rig.recorder.snapshot());
-        if TIME_NEXT.take().is_some() {
-            break;
-        }
-        let seen = rig.recorder.snapshot();
-        let timed = seen.get("allocate").map_or(0, |timer| timer.completed());
-        assert_eq!(timed + seen.losses().get(Loss::Reentrant), 1);
-        lost += 1 - timed;
-    }
-    assert!(lost > 0);
 }
 
 #[test]
