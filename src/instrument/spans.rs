@@ -4,7 +4,7 @@ use tracing_core::Event;
 use tracing_core::span::{Attributes, Id, Record};
 
 use super::fields;
-use crate::track::{Handle, Parent, Tracker, is_failure};
+use crate::track::{Handle, OnDevice, Parent, Tracker, is_failure};
 
 /// `find` gives the handle of a span's id.
 #[inline(always)]
@@ -47,7 +47,7 @@ pub(super) fn event(
 
 #[inline(always)]
 pub(super) fn enter(tracker: &Tracker, span: Handle) {
-    if tracker.enter(span) {
+    if tracker.enter(span) == Some(OnDevice(true)) {
         #[cfg(feature = "cuda")]
         crate::gpu::span_entered(tracker, span);
     }
@@ -55,7 +55,7 @@ pub(super) fn enter(tracker: &Tracker, span: Handle) {
 
 #[inline(always)]
 pub(super) fn exit(tracker: &Tracker, span: Handle) {
-    if tracker.exit(span) {
+    if tracker.exit(span) == Some(OnDevice(true)) {
         #[cfg(feature = "cuda")]
         crate::gpu::span_exited(tracker, span);
     }

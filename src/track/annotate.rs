@@ -1,7 +1,7 @@
 //! What can be said about an open call besides its times: failure, labels, a new name and work.
 
 use super::fields::Fields;
-use super::local::with_thread;
+use super::local::this_thread;
 use super::rules::FieldRole;
 use super::slot::{Handle, Slot, flag};
 use super::state::{Parent, ThreadState};
@@ -10,10 +10,9 @@ use crate::record::{Declared, Sample, Under};
 
 impl Tracker {
     /// Marks as failed the nearest timed call at or around `place`.
-    pub(crate) fn fail(&self, place: Parent) {
-        with_thread(self, |thread| {
-            Some(self.slots.get(thread.ancestor(self, place).call?)?.raise(flag::FAILED))
-        });
+    pub(crate) fn fail(&self, place: Parent) -> Option<bool> {
+        let thread = &mut *this_thread(self)?;
+        Some(self.slots.get(thread.ancestor(self, place).call?)?.raise(flag::FAILED))
     }
 
     /// Takes in values that are recorded after a span's creation. The last value of a field wins.
@@ -21,31 +20,29 @@ impl Tracker {
         let Some(slot) = self.slots.get(call).filter(|slot| slot.has(flag::FIELDS)) else { return };
         Fields::with_empty(|fields| {
             read(&self.sites.get(slot.site.get() as usize)?.roles, fields);
-            with_thread(self, |thread| {
-                let slot = self.slots.get(call)?;
-                apply_fields(self, thread, call, slot, fields, false);
-                let renamed =
-                    thread.renamed(self, slot.site.get(), Under(slot.under.get()), &fields.name);
-                let renamed = renamed.filter(|renamed| renamed.series != slot.path.get())?;
-                if slot.series.get() != slot.path.get() {
-                    keep_labels(self, call, slot, fields);
-                }
-                let path = self.store.admit(renamed);
-                thread.record(self, Sample::Started { path });
-                thread.record(self, Sample::Withdrawn { path: slot.path.get() });
-                slot.path.set(path);
-                slot.series.set(path);
-                Some(())
-            })
+            let thread = &mut *this_thread(self)?;
+            let slot = self.slots.get(call)?;
+            apply_fields(self, thread, call, slot, fields, false);
+            let renamed =
+                thread.renamed(self, slot.site.get(), Under(slot.under.get()), &fields.name);
+            let renamed = renamed.filter(|renamed| renamed.series != slot.path.get())?;
+            if slot.series.get() != slot.path.get() {
+                keep_labels(self, call, slot, fields);
+            }
+            let path = self.store.admit(renamed);
+            thread.record(self, Sample::Started { path });
+            thread.record(self, Sample::Withdrawn { path: slot.path.get() });
+            slot.path.set(path);
+            slot.series.set(path);
+            Some(())
         });
     }
 
     /// Adds to the work of a scope.
-    pub(crate) fn declare_work(&self, call: Handle, work: Declared) {
-        with_thread(self, |_| {
-            self.slots.get(call)?.raise(flag::WORK);
-            self.slots.with_extra(call, |extra| extra.work = extra.work.updated(work))
-        });
+    pub(crate) fn declare_work(&self, call: Handle, work: Declared) -> Option<()> {
+        let _inside = this_thread(self)?;
+        self.slots.get(call)?.raise(flag::WORK);
+        self.slots.with_extra(call, |extra| extra.work = extra.work.updated(work))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a way in needs to give an open call a time on a device, which arrives later.
 
-use super::local::with_thread;
+use super::local::this_thread;
 use super::slot::{Handle, flag};
 use super::tracker::Tracker;
 use crate::record::{PendingWork, SeriesId};
@@ -11,11 +11,10 @@ impl Tracker {
     }
 
     /// Makes a call's work, if it may have any, wait for the device time of one more entry.
-    pub(crate) fn expect_device_time(&self, call: Handle) {
-        with_thread(self, |_| {
-            self.slots.get(call).filter(|slot| slot.has(flag::WORK))?;
-            self.slots.with_extra(call, |extra| extra.pending_work.get_or_insert_default().owe())
-        });
+    pub(crate) fn expect_device_time(&self, call: Handle) -> Option<()> {
+        let _inside = this_thread(self)?;
+        self.slots.get(call).filter(|slot| slot.has(flag::WORK))?;
+        self.slots.with_extra(call, |extra| extra.pending_work.get_or_insert_default().owe())
     }
 
     /// Where a device time of a call goes. That is by the labels that it has now, since a span
@@ -24,18 +23,17 @@ impl Tracker {
         &self,
         call: Handle,
     ) -> Option<(SeriesId, Option<PendingWork>)> {
-        with_thread(self, |thread| {
-            let slot = self.slots.get(call)?;
-            if !slot.has(flag::LABELS | flag::WORK) {
-                return Some((slot.series.get(), None));
-            }
-            self.slots.with_extra(call, |extra| {
-                let series = match slot.has(flag::LABELS) {
-                    true => thread.label_set(self, slot.path.get(), &extra.labels).series,
-                    false => slot.series.get(),
-                };
-                (series, extra.pending_work.clone())
-            })
+        let thread = &mut *this_thread(self)?;
+        let slot = self.slots.get(call)?;
+        if !slot.has(flag::LABELS | flag::WORK) {
+            return Some((slot.series.get(), None));
+        }
+        self.slots.with_extra(call, |extra| {
+            let series = match slot.has(flag::LABELS) {
+                true => thread.label_set(self, slot.path.get(), &extra.labels).series,
+                false => slot.series.get(),
+            };
+            (series, extra.pending_work.clone())
         })
     }
 }

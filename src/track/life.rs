@@ -14,7 +14,7 @@ use super::annotate::{apply_fields, settle_extras};
 use super::caches::SitePath;
 use super::children::ChildList;
 use super::fields::Fields;
-use super::local::with_thread;
+use super::local::this_thread;
 use super::rules::FieldRole;
 use super::slot::{Handle, Slot, flag};
 use super::stack::{Frame, Left};
@@ -22,6 +22,10 @@ use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
 use crate::record::{Inside, Sample, make_room};
+
+/// Whether an entry is timed on a device too.
+#[derive(Debug, PartialEq)]
+pub(crate) struct OnDevice(pub(crate) bool);
 
 impl Tracker {
     /// Opens a span. Those of our own subscriber are `counted`, and keep their parents open.
@@ -34,28 +38,19 @@ impl Tracker {
         counted: bool,
         read: impl FnOnce(&[FieldRole], &mut Fields),
     ) -> Option<Handle> {
-        let (now, mut with_fields) = (self.store.clock.now(), None);
-        let opened = with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                let ancestor = thread.ancestor(self, parent);
-                let path = thread.span_path(self, metadata, ancestor.under);
-                if path.flags & flag::FIELDS != 0 {
-                    with_fields = Some((ancestor, path));
-                    return None;
-                }
-                // An untimed span is only a way to its timed ancestor.
-                if path.flags == 0 && (counted || ancestor.call.is_none()) {
-                    return None;
-                }
-                Some(self.open(thread, ancestor, path, counted, now)?.0)
-            },
-        );
-        match with_fields {
-            None => opened,
-            Some((ancestor, path)) => self.open_with_fields(ancestor, path, counted, now, read),
+        let now = self.store.clock.now();
+        let mut thread = this_thread(self)?;
+        let ancestor = thread.ancestor(self, parent);
+        let path = thread.span_path(self, metadata, ancestor.under);
+        if path.flags & flag::FIELDS != 0 {
+            drop(thread);
+            return self.open_with_fields(ancestor, path, counted, now, read);
         }
+        // An untimed span is only a way to its timed ancestor.
+        if path.flags == 0 && (counted || ancestor.call.is_none()) {
+            return None;
+        }
+        Some(self.open(&mut thread, ancestor, path, counted, now)?.0)
     }
 
     #[inline(never)]
@@ -71,89 +66,69 @@ impl Tracker {
             read(&self.sites.get(path.site as usize)?.roles, fields);
             // The time that a value takes to format is not the span's.
             let now = if fields.formatted { self.store.clock.now() } else { now };
-            with_thread(self, |thread| {
-                let renamed = thread.renamed(self, path.site, ancestor.under, &fields.name);
-                path.placement = renamed.unwrap_or(path.placement);
-                let (call, slot) = self.open(thread, ancestor, path, counted, now)?;
-                apply_fields(self, thread, call, slot, fields, true);
-                Some(call)
-            })
+            let thread = &mut *this_thread(self)?;
+            let renamed = thread.renamed(self, path.site, ancestor.under, &fields.name);
+            path.placement = renamed.unwrap_or(path.placement);
+            let (call, slot) = self.open(thread, ancestor, path, counted, now)?;
+            apply_fields(self, thread, call, slot, fields, true);
+            Some(call)
         })
     }
 
-    /// True if this begins an entry that is to be timed on a device too.
+    /// `None` unless this begins an outermost entry.
     #[inline(always)]
-    pub(crate) fn enter(&self, call: Handle) -> bool {
-        let Some(slot) = self.slots.get(call) else { return false };
+    pub(crate) fn enter(&self, call: Handle) -> Option<OnDevice> {
+        let slot = self.slots.get(call)?;
         let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
-        let entered = with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                if slot.is_entered() && thread.stack.repeat(call, slot) {
-                    return None;
-                }
-                slot.count_enter();
-                if thread.stack.is_directly_in(slot.parent.get()) {
-                    slot.raise(flag::NESTED);
-                }
-                self.push_frame(thread, call, slot, now);
-                Some(())
-            },
-        );
-        entered.is_some() && slot.has(flag::ON_DEVICE)
-    }
-
-    /// True if this ends an entry that is timed on a device too.
-    #[inline(always)]
-    pub(crate) fn exit(&self, call: Handle) -> bool {
-        let Some(slot) = self.slots.get(call) else { return false };
-        let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
-        let exited = with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                let frame = self.pop_frame(thread, call, slot, now)?;
-                slot.count_exit(frame.own);
-                if frame.entered == 0 {
-                    return None;
-                }
-                let busy = self.ticks_between(frame.entered, now, slot);
-                if slot.busy.add(busy).checked_add(busy).is_none() {
-                    slot.busy.set(u64::MAX);
-                    self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
-                }
-                let again = slot.last_exit.0.fetch_max(now, Relaxed) != 0;
-                let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
-                thread.record(self, Sample::Entry { path: slot.path.get(), ns, self_ns, again });
-                Some(())
-            },
-        );
-        exited.is_some() && slot.has(flag::ON_DEVICE)
-    }
-
-    #[inline(always)]
-    pub(crate) fn close_span(&self, call: Handle) {
-        if let Some(slot) = self.slots.get(call) {
-            self.close_span_in(call, slot);
+        let thread = &mut *this_thread(self)?;
+        if slot.is_entered() && thread.stack.repeat(call, slot) {
+            return None;
         }
+        slot.count_enter();
+        if thread.stack.is_directly_in(slot.parent.get()) {
+            slot.raise(flag::NESTED);
+        }
+        self.push_frame(thread, call, slot, now);
+        Some(OnDevice(slot.has(flag::ON_DEVICE)))
+    }
+
+    /// `None` unless this ends an outermost entry of a timed span.
+    #[inline(always)]
+    pub(crate) fn exit(&self, call: Handle) -> Option<OnDevice> {
+        let slot = self.slots.get(call)?;
+        let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
+        let thread = &mut *this_thread(self)?;
+        let frame = self.pop_frame(thread, call, slot, now)?;
+        slot.count_exit(frame.own);
+        if frame.entered == 0 {
+            return None;
+        }
+        let busy = self.ticks_between(frame.entered, now, slot);
+        if slot.busy.add(busy).checked_add(busy).is_none() {
+            slot.busy.set(u64::MAX);
+            self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
+        }
+        let again = slot.last_exit.0.fetch_max(now, Relaxed) != 0;
+        let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
+        thread.record(self, Sample::Entry { path: slot.path.get(), ns, self_ns, again });
+        Some(OnDevice(slot.has(flag::ON_DEVICE)))
     }
 
     #[inline(always)]
-    pub(super) fn close_span_in(&self, call: Handle, slot: &Slot) {
-        with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                if !slot.has(flag::TIMED) {
-                    return self.vacate(thread, call, slot);
-                }
-                if slot.last_exit.get() == 0 || slot.is_entered() {
-                    self.end_without_exit(thread, slot);
-                }
-                self.close(thread, call, slot, Inside::BusyNs(self.store.clock.ns(slot.busy.get())))
-            },
-        );
+    pub(crate) fn close_span(&self, call: Handle) -> Option<()> {
+        self.close_span_in(call, self.slots.get(call)?)
+    }
+
+    #[inline(always)]
+    pub(super) fn close_span_in(&self, call: Handle, slot: &Slot) -> Option<()> {
+        let thread = &mut *this_thread(self)?;
+        if !slot.has(flag::TIMED) {
+            return self.vacate(thread, call, slot);
+        }
+        if slot.last_exit.get() == 0 || slot.is_entered() {
+            self.end_without_exit(thread, slot);
+        }
+        self.close(thread, call, slot, Inside::BusyNs(self.store.clock.ns(slot.busy.get())))
     }
 
     /// A span that was never entered, or never left, lasts until its close.
@@ -174,44 +149,33 @@ impl Tracker {
     #[inline(always)]
     pub(crate) fn open_scope(&self, name: Naming<'_>) -> Option<Handle> {
         let now = self.store.clock.now();
-        with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                let ancestor = thread.ancestor(self, Parent::Current);
-                let path = thread.named_path(self, name, ancestor.under);
-                let (call, slot) = self.open(thread, ancestor, path, false, now)?;
-                self.push_frame(thread, call, slot, now);
-                Some(call)
-            },
-        )
+        let thread = &mut *this_thread(self)?;
+        let ancestor = thread.ancestor(self, Parent::Current);
+        let path = thread.named_path(self, name, ancestor.under);
+        let (call, slot) = self.open(thread, ancestor, path, false, now)?;
+        self.push_frame(thread, call, slot, now);
+        Some(call)
     }
 
     #[inline(never)]
-    pub(crate) fn close_scope(&self, call: Handle) {
+    pub(crate) fn close_scope(&self, call: Handle) -> Option<()> {
         let now = self.store.clock.now();
-        with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                let slot = self.slots.get(call)?;
-                let frame = self.pop_frame(thread, call, slot, now)?;
-                slot.set_times(now, now.saturating_sub(frame.entered), frame.own);
-                self.close(thread, call, slot, Inside::SelfNs(self.store.clock.ns(frame.own)))
-            },
-        );
+        let thread = &mut *this_thread(self)?;
+        let slot = self.slots.get(call)?;
+        let frame = self.pop_frame(thread, call, slot, now)?;
+        slot.set_times(now, now.saturating_sub(frame.entered), frame.own);
+        self.close(thread, call, slot, Inside::SelfNs(self.store.clock.ns(frame.own)))
     }
 
     /// Frees the slot of a span whose close we will never hear of.
-    pub(crate) fn abandon(&self, call: Handle, why: Loss) {
-        with_thread(self, |thread| {
-            let slot = self.slots.get(call)?;
-            if slot.has(flag::TIMED) {
-                self.store.lose(why);
-                thread.record(self, Sample::Withdrawn { path: slot.path.get() });
-            }
-            self.vacate(thread, call, slot)
-        });
+    pub(crate) fn abandon(&self, call: Handle, why: Loss) -> Option<()> {
+        let thread = &mut *this_thread(self)?;
+        let slot = self.slots.get(call)?;
+        if slot.has(flag::TIMED) {
+            self.store.lose(why);
+            thread.record(self, Sample::Withdrawn { path: slot.path.get() });
+        }
+        self.vacate(thread, call, slot)
     }
 
     #[inline(always)]

@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
@@ -46,61 +47,77 @@ pub(crate) fn is_thread_untimed() -> bool {
 /// Runs code that allocates while it holds the store's locks. Whatever an allocator times meanwhile
 /// is counted as a loss, instead of waiting for those locks.
 pub(crate) fn inside_recorder<R>(work: impl FnOnce() -> R) -> R {
-    STATES.with(|states| {
-        let _held = states.try_borrow_mut();
-        work()
-    })
+    let _held = states();
+    work()
 }
 
 /// Stops, in a forked child, every tracker of the parent, whose locks may be held for ever.
 #[cfg(unix)]
 pub(crate) fn after_fork() {
     super::tracker::FORKS.fetch_add(1, Relaxed);
-    with_states(|states| {
-        std::mem::forget((states.current.take(), std::mem::take(&mut states.others)))
-    });
+    if let Some(mut states) = states() {
+        std::mem::forget((states.current.take(), std::mem::take(&mut states.others)));
+    }
 }
 
 /// `None` if they are in use. Only an instrumented allocator or a signal handler can find them so.
 #[inline(always)]
-fn with_states<R>(work: impl FnOnce(&mut States) -> R) -> Option<R> {
-    // The address is taken apart from `work`, whose size would keep `try_with` from inlining.
+fn states() -> Option<RefMut<'static, States>> {
     let states = STATES.try_with(std::ptr::from_ref).ok()?;
-    // SAFETY: a thread-local that could be reached stays valid until this call returns. It goes
-    // only when its thread ends, and then not from under code that the thread is running.
-    let mut states = unsafe { &*states }.try_borrow_mut().ok()?;
-    // SeqCst, twice, at no instruction: a signal handler on this thread may swap the current state,
-    // so the compiler must move no use of it out of the borrow.
+    // SAFETY: this thread-local has no destructor, so it is valid for as long as its thread runs
+    // any code, and a `RefMut` cannot leave that thread.
+    let states = unsafe { &*states }.try_borrow_mut().ok()?;
+    // SeqCst, at no instruction: a signal handler on this thread may swap the current state, so
+    // the compiler must move no use of it out of the borrow.
     compiler_fence(SeqCst);
-    let result = work(&mut states);
-    compiler_fence(SeqCst);
-    Some(result)
+    Some(states)
 }
 
-/// Runs `work` with this thread's state, unless the tracker has stopped.
+/// This thread's state, for one step.
+pub(super) struct ThisThread {
+    state: RefMut<'static, ThreadState>,
+    /// On a thread that is ending, this retires the state once `state` has let go of it.
+    _then: Option<AtThreadEnd>,
+}
+
+/// `None` if the tracker has stopped, or the thread is inside of it already.
 #[inline(always)]
-pub(super) fn with_thread<R>(
-    tracker: &Tracker,
-    work: impl FnOnce(&mut ThreadState) -> Option<R>,
-) -> Option<R> {
-    let result = with_states(
-        #[inline(always)]
-        |states| {
-            let state = match &mut states.current {
-                Some(state) if state.epoch == tracker.epoch.get() => state,
-                _ => states.switch_to(tracker)?,
-            };
-            let result = work(state);
-            if states.ending.is_some() {
-                states.retire();
-            }
-            result
-        },
-    );
-    result.unwrap_or_else(|| {
+pub(super) fn this_thread(tracker: &Tracker) -> Option<ThisThread> {
+    let Some(mut states) = states() else {
         tracker.store.lose(Loss::Reentrant);
-        None
-    })
+        return None;
+    };
+    let mut then = None;
+    if states.current.as_ref().is_none_or(|state| state.epoch != tracker.epoch.get()) {
+        states.switch_to(tracker)?;
+        then = states.ending.map(|_| AtThreadEnd);
+    }
+    let state = RefMut::filter_map(states, |states| states.current.as_deref_mut()).ok()?;
+    Some(ThisThread { state, _then: then })
+}
+
+impl Deref for ThisThread {
+    type Target = ThreadState;
+
+    #[inline(always)]
+    fn deref(&self) -> &ThreadState {
+        &self.state
+    }
+}
+
+impl DerefMut for ThisThread {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut ThreadState {
+        &mut self.state
+    }
+}
+
+impl Drop for ThisThread {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // The other end of the fence in `states`.
+        compiler_fence(SeqCst);
+    }
 }
 
 impl States {
@@ -110,7 +127,7 @@ impl States {
 
     #[cold]
     #[inline(never)]
-    fn switch_to(&mut self, tracker: &Tracker) -> Option<&mut Box<ThreadState>> {
+    fn switch_to(&mut self, tracker: &Tracker) -> Option<()> {
         if !tracker.is_recording() || is_thread_untimed() {
             return None;
         }
@@ -118,8 +135,8 @@ impl States {
             Some(at) => self.others.swap_remove(at),
             None => self.start(tracker),
         };
-        self.others.extend(self.current.take());
-        Some(self.current.insert(state))
+        self.others.extend(self.current.replace(state));
+        Some(())
     }
 
     fn start(&mut self, tracker: &Tracker) -> Box<ThreadState> {
@@ -137,23 +154,19 @@ impl States {
         // Relaxed: only uniqueness matters.
         *self.ending.get_or_insert_with(|| ENDED.fetch_add(1, Relaxed))
     }
+}
 
-    /// Nothing drops these states, so this leaves them owning no memory.
+impl Drop for AtThreadEnd {
+    /// Nothing drops the thread-local, so this leaves it owning no memory.
     #[cold]
-    #[inline(never)]
-    fn retire(&mut self) {
-        let thread = self.end();
-        for state in std::mem::take(&mut self.others).into_iter().chain(self.current.take()) {
+    fn drop(&mut self) {
+        let Some(mut states) = states() else { return };
+        let thread = states.end();
+        for state in std::mem::take(&mut states.others).into_iter().chain(states.current.take()) {
             if let Some(tracker) = state.tracker.upgrade() {
                 state.retire(&tracker, thread);
             }
         }
-    }
-}
-
-impl Drop for AtThreadEnd {
-    fn drop(&mut self) {
-        with_states(States::retire);
     }
 }
 

@@ -23,6 +23,7 @@ mod timers;
 mod tracker;
 
 pub(crate) use self::fields::Fields;
+pub(crate) use self::life::OnDevice;
 #[cfg(unix)]
 pub(crate) use self::local::after_fork;
 pub(crate) use self::local::inside_recorder;

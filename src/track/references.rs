@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use tracing_core::Metadata;
 
-use super::local::with_thread;
+use super::local::this_thread;
 use super::slot::{Handle, Slot, flag};
 use super::tracker::Tracker;
 
@@ -39,9 +39,8 @@ impl Tracker {
 
     /// The span that this thread entered last.
     pub(crate) fn current_span(&self) -> Option<(Handle, &'static Metadata<'static>)> {
-        with_thread(self, |thread| {
-            let (span, slot) = thread.stack.top_with(flag::COUNTED, &self.slots)?;
-            Some((span, self.sites.get(slot.site.get() as usize)?.metadata))
-        })
+        let thread = &mut *this_thread(self)?;
+        let (span, slot) = thread.stack.top_with(flag::COUNTED, &self.slots)?;
+        Some((span, self.sites.get(slot.site.get() as usize)?.metadata))
     }
 }

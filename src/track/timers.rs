@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use super::annotate::mark_copies;
-use super::local::with_thread;
+use super::local::this_thread;
 use super::state::{Naming, Parent};
 use super::tracker::Tracker;
 use crate::Loss;
@@ -15,16 +15,10 @@ impl Tracker {
     #[inline(always)]
     pub(crate) fn start_timer(&self, name: Naming<'_>) -> Option<(SeriesId, NonZeroU64)> {
         let now = NonZeroU64::new(self.store.clock.now())?;
-        with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                let path =
-                    self.store.admit(thread.named_path(self, name, Under::DETACHED).placement);
-                thread.record(self, Sample::Started { path });
-                Some((path, now))
-            },
-        )
+        let thread = &mut *this_thread(self)?;
+        let path = self.store.admit(thread.named_path(self, name, Under::DETACHED).placement);
+        thread.record(self, Sample::Started { path });
+        Some((path, now))
     }
 
     #[inline(never)]
@@ -66,27 +60,19 @@ impl Tracker {
         wall_ns: u64,
         failed: bool,
         work: Option<&Declared>,
-    ) {
-        with_thread(
-            self,
-            #[inline(always)]
-            |thread| {
-                let (series, inside) = (path, Inside::SelfNs(0));
-                thread.record(self, Sample::Call { path, series, end, wall_ns, inside, failed });
-                if let Some(work) = work {
-                    if work.shape.is_transfer() {
-                        mark_copies(self, thread.ancestor(self, Parent::Current).call);
-                    }
-                    if work.shape.is_work() {
-                        thread.record(
-                            self,
-                            Sample::Work { path, wall_ns, work: work.failed_if(failed) },
-                        );
-                    }
-                }
-                thread.drain_if_due(self);
-                Some(())
-            },
-        );
+    ) -> Option<()> {
+        let thread = &mut *this_thread(self)?;
+        let (series, inside) = (path, Inside::SelfNs(0));
+        thread.record(self, Sample::Call { path, series, end, wall_ns, inside, failed });
+        if let Some(work) = work {
+            if work.shape.is_transfer() {
+                mark_copies(self, thread.ancestor(self, Parent::Current).call);
+            }
+            if work.shape.is_work() {
+                thread.record(self, Sample::Work { path, wall_ns, work: work.failed_if(failed) });
+            }
+        }
+        thread.drain_if_due(self);
+        Some(())
     }
 }
