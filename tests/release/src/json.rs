@@ -1,0 +1,81 @@
+//! Puts the snapshots of both versions in one form, and walks two of them side by side.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+/// A snapshot without what the versions may differ in. Its names, paths and label sets are keyed by
+/// what they are, so that a difference can be named and one missing entry does not shift the rest.
+pub fn comparable(json: &str) -> Result<Value, String> {
+    let mut snapshot: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    snapshot["version"] = 1.into();
+    // The tail analysis may keep what it likes.
+    for path in snapshot["paths"].as_array_mut().into_iter().flatten() {
+        let path = path.as_object_mut().unwrap();
+        path.retain(|field, _| field != "bands" && field != "share_ns");
+    }
+    // The release's reader drops the fields that it does not know, and no others. It also checks
+    // that each histogram's count, sum and extremes agree with its buckets.
+    let read = old::Snapshot::from_json(snapshot.to_string()).map_err(|error| error.to_string())?;
+    let mut snapshot = serde_json::to_value(read).unwrap();
+    snapshot["processes"].take();
+
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let names = take_list(&mut snapshot["names"]);
+    let name_keys: Vec<_> =
+        names.iter().map(|name| text(&name["target"]) + "::" + &text(&name["name"])).collect();
+
+    let mut paths = take_list(&mut snapshot["paths"]);
+    let mut path_keys: Vec<String> = Vec::new();
+    for path in &mut paths {
+        let (place, name) = (path["place"].take(), path["name"].take());
+        let above = match place["child_of"].as_u64() {
+            Some(parent) => path_keys[parent as usize].clone(),
+            None => text(&place),
+        };
+        path_keys.push(format!("{above} > {}", name_keys[name.as_u64().unwrap() as usize]));
+        let cells = take_list(&mut path["cells"]).into_iter();
+        path["cells"] = Map::from_iter(cells.map(|cell| (cell["labels"].to_string(), cell))).into();
+    }
+    snapshot["the order"] = json!({ "of names": name_keys, "of paths": path_keys });
+    snapshot["names"] = Map::from_iter(name_keys.into_iter().zip(names)).into();
+    snapshot["paths"] = Map::from_iter(path_keys.into_iter().zip(paths)).into();
+    Ok(snapshot)
+}
+
+fn take_list(value: &mut Value) -> Vec<Value> {
+    std::mem::take(value.as_array_mut().unwrap())
+}
+
+/// Says whether two values of a field agree. `None` has their parts compared, or else wants them equal.
+pub type Rule<'a> = &'a dyn Fn(&str, &Value, &Value) -> Option<bool>;
+
+/// A line for each place where two snapshots disagree.
+pub fn differences(first: &Value, second: &Value, rule: Rule<'_>) -> Vec<String> {
+    let mut found = Vec::new();
+    walk(&mut Vec::new(), first, second, rule, &mut found);
+    found
+}
+
+fn walk(place: &mut Vec<String>, a: &Value, b: &Value, rule: Rule<'_>, found: &mut Vec<String>) {
+    let verdict = if a == b { Some(true) } else { rule(place.last().map_or("", |s| s), a, b) };
+    let parts: Vec<_> = match (verdict, a, b) {
+        (Some(true), ..) => return,
+        (None, Value::Object(x), Value::Object(y)) => {
+            let fields: BTreeSet<_> = x.keys().chain(y.keys()).collect();
+            fields.into_iter().map(|field| (field.clone(), &a[field], &b[field])).collect()
+        }
+        (None, Value::Array(x), Value::Array(y)) if x.len() == y.len() => {
+            (0..x.len()).map(|at| (at.to_string(), &x[at], &y[at])).collect()
+        }
+        _ => {
+            let (a, b) = (a.to_string(), b.to_string());
+            return found.push(format!("{}:\n    {a:.300}\n    {b:.300}", place.join(" / ")));
+        }
+    };
+    for (part, a, b) in parts {
+        place.push(part);
+        walk(place, a, b, rule, found);
+        place.pop();
+    }
+}
