@@ -1,95 +1,80 @@
 //! Runs each case in a process of its own, and has the processes take turns round by round, so
 //! that a slow spell of the machine falls on all of them.
+//!
+//! A process is also lucky or unlucky for life, in where its data falls in the caches. So there
+//! are many short *passes*, each with new processes.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
-use std::sync::Barrier;
-use std::time::Instant;
 
+use crate::builds::Build;
 use crate::cases::Case;
-use crate::{median, this_program};
+use crate::process::{QUEUED_STRIDE, Round};
 
-const CALLS: u64 = 200_000;
-const ROUNDS: usize = 15;
-const PROCESSES: usize = 3;
+pub const PASSES: usize = 12;
+const TURNS: usize = 24;
 
-/// Nanoseconds per call.
-#[derive(Clone, Copy)]
-pub struct Cost {
-    /// The median round of the best process. Limits are judged by this.
-    pub median: f64,
-    /// The fastest round of all, which other load on the machine disturbs least.
-    pub fastest: f64,
-}
+/// One process's round in each turn of a pass, or `None` where it sat the turn out.
+pub type Pass = Vec<Option<Round>>;
+pub type Measured<'a> = HashMap<(&'a str, Build), Vec<Pass>>;
 
-pub fn measure(cases: &[&Case]) -> HashMap<&'static str, Cost> {
-    let mut best = HashMap::new();
-    for _ in 0..PROCESSES {
-        let mut runners: Vec<_> = cases.iter().map(|case| Runner::start(case)).collect();
-        let mut times = vec![Vec::new(); cases.len()];
-        for _ in 0..=ROUNDS {
-            times.iter_mut().zip(&mut runners).for_each(|(times, one)| times.push(one.round()));
+pub fn measure<'a>(cases: &[(&'a Case, Build)], passes: usize) -> Measured<'a> {
+    let mut measured = Measured::new();
+    for pass in 0..passes {
+        // One core may be slower than the other, and going first may help or harm. Four passes
+        // give every case the same share of each.
+        let core = if pass % 2 == 0 { "first" } else { "second" };
+        let start = |&(case, build)| Runner::start(case, build, core);
+        let mut runners: Vec<_> = cases.iter().map(start).collect();
+        if pass % 4 >= 2 {
+            runners.reverse();
         }
-        for ((case, runner), times) in cases.iter().zip(runners).zip(times) {
-            runner.finish(case);
-            // The first round only warms up.
-            let times = &times[1..];
-            let best =
-                best.entry(case.name).or_insert(Cost { median: f64::MAX, fastest: f64::MAX });
-            best.median = best.median.min(median(times.to_vec()));
-            best.fastest = times.iter().copied().fold(best.fastest, f64::min);
+        for turn in 0..TURNS {
+            runners.iter_mut().for_each(|runner| runner.take_turn(turn));
+        }
+        for mut runner in runners {
+            // Waiting closes its stdin, upon which it checks the count and ends.
+            assert!(runner.child.wait().unwrap().success(), "{} failed", runner.case.name);
+            measured.entry((&runner.case.name, runner.build)).or_default().push(runner.rounds);
         }
     }
-    best
+    measured
 }
 
-struct Runner {
+struct Runner<'a> {
+    case: &'a Case,
+    build: Build,
     child: Child,
     answers: BufReader<ChildStdout>,
+    rounds: Pass,
 }
 
-impl Runner {
-    fn start(case: &Case) -> Self {
-        let mut command = this_program(["--case", case.name]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { answers: BufReader::new(child.stdout.take().unwrap()), child }
+impl<'a> Runner<'a> {
+    fn start(case: &'a Case, build: Build, core: &str) -> Self {
+        let mut command = build.command();
+        command.args(["--case", &case.name, core]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        let mut runner = Self { case, build, child, answers, rounds: Vec::new() };
+        runner.read_line();
+        runner
     }
 
-    fn round(&mut self) -> f64 {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{CALLS}").unwrap();
-        let mut answer = String::new();
-        self.answers.read_line(&mut answer).unwrap();
-        answer.trim().parse().unwrap()
-    }
-
-    fn finish(mut self, case: &Case) {
-        assert!(self.child.wait().unwrap().success(), "{} failed", case.name);
-    }
-}
-
-/// The child's side: for each number on stdin, makes that many calls and prints their cost.
-pub fn serve(case: &Case) {
-    let subject = (case.start)();
-    let (run, mut made) = (subject.run, 0);
-    for line in std::io::stdin().lines() {
-        let calls: u64 = line.unwrap().parse().unwrap();
-        let together = Barrier::new(case.threads);
-        let round = || {
-            together.wait();
-            let start = Instant::now();
-            run(calls);
-            start.elapsed().as_nanos() as f64 / calls as f64
-        };
-        let total: f64 = std::thread::scope(|scope| {
-            let others: Vec<_> = (1..case.threads).map(|_| scope.spawn(round)).collect();
-            round() + others.into_iter().map(|other| other.join().unwrap()).sum::<f64>()
+    fn take_turn(&mut self, turn: usize) {
+        let plays = !self.case.queued || turn.is_multiple_of(QUEUED_STRIDE);
+        let round = plays.then(|| {
+            writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
+            let line = self.read_line();
+            let (caller, cpu) = line.trim().split_once(' ').unwrap();
+            Round { caller: caller.parse().unwrap(), cpu: cpu.parse().unwrap() }
         });
-        (subject.settle)();
-        made += calls * case.threads as u64;
-        println!("{}", total / case.threads as f64);
+        self.rounds.push(round);
     }
-    if let Some(counted) = subject.counted {
-        assert_eq!(counted(), made, "{} did not count every call", case.name);
+
+    fn read_line(&mut self) -> String {
+        let mut line = String::new();
+        assert!(self.answers.read_line(&mut line).unwrap() > 0, "{} failed", self.case.name);
+        line
     }
 }

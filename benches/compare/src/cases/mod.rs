@@ -1,54 +1,97 @@
-//! The cases: each sets one tool up in a fresh process, and calls an empty function under it.
+//! The cases: each sets one tool up in a fresh process, and runs one shape under it.
 
-mod functions;
+mod floors;
 #[cfg(feature = "otlp")]
 mod otlp;
 mod ours;
 mod peers;
+mod queued;
 mod work;
 
-#[cfg(feature = "otlp")]
-pub use functions::tree;
+pub use floors::with_bare_registry;
 pub use ours::{install, with_layer};
-pub use peers::with_bare_registry;
+
+use crate::shapes::{Run, SPAN, Shape, on_one_thread};
 
 pub struct Case {
-    pub name: &'static str,
+    pub name: String,
     pub about: &'static str,
-    pub threads: usize,
-    pub start: fn() -> Subject,
+    pub shape: Shape,
+    /// The case that makes the same calls untimed, if the cost of timing is wanted apart.
+    pub baseline: Option<String>,
+    /// Whether the tool queues its samples for another thread, which each round must wait for.
+    pub queued: bool,
+    pub start: Box<dyn Fn() -> Subject>,
 }
 
 /// A tool that is ready to be timed.
 pub struct Subject {
-    /// Makes this many calls.
-    pub run: fn(u64),
-    /// Untimed work between rounds, such as emptying a peer's queue.
+    pub run: Run,
+    /// Returns when the tool has finished the work that it put off, such as emptying a queue. That
+    /// counts as CPU time of the process, and not as time of the caller.
     pub settle: Box<dyn Fn()>,
-    /// How many calls the tool says were made, if it is one that counts.
+    /// How many spans the tool says that there were, if it is one that counts.
     pub counted: Option<Box<dyn FnOnce() -> u64>>,
 }
 
+/// The cases of a shape are neighbours, so that their rounds are close in time.
 pub fn all() -> Vec<Case> {
-    let cases = peers::cases().into_iter().chain(ours::cases()).chain(work::cases());
-    #[cfg(feature = "otlp")]
-    let cases = cases.chain(otlp::cases());
-    cases.collect()
+    let mut all = Vec::new();
+    for shape in crate::shapes::MAIN {
+        all.extend(floors::on(shape));
+        all.extend(ours::on(shape));
+        all.extend(queued::on(shape));
+        if shape.name == SPAN.name {
+            all.extend(floors::others());
+            all.extend(ours::others());
+            #[cfg(feature = "otlp")]
+            all.extend(otlp::cases());
+            all.extend(work::cases());
+            all.extend(peers::cases());
+        }
+    }
+    for shape in crate::shapes::SMALL {
+        all.extend(floors::on(shape));
+        all.extend(ours::on(shape));
+    }
+    all
 }
 
-fn case(name: &'static str, about: &'static str, start: fn() -> Subject) -> Case {
-    Case { name, about, threads: 1, start }
+/// A tool's case on a shape, such as `init-request`. On the empty span it is plain `init`.
+pub fn name(tool: &str, shape: &str) -> String {
+    if shape == SPAN.name { tool.to_owned() } else { format!("{tool}-{shape}") }
+}
+
+/// A tool on a shape, whose baseline is that shape with no subscriber.
+fn tool_on(
+    shape: Shape,
+    tool: &str,
+    about: &'static str,
+    start: impl Fn() -> Subject + 'static,
+) -> Case {
+    let baseline = (tool != "none").then(|| name("none", shape.name));
+    let (name, start) = (name(tool, shape.name), Box::new(start));
+    Case { name, about, shape, baseline, queued: false, start }
+}
+
+/// A variation on the empty function, which stands for itself.
+fn case(name: &str, about: &'static str, start: fn() -> Subject) -> Case {
+    Case { baseline: None, ..tool_on(SPAN, name, about, start) }
 }
 
 impl Case {
-    fn on_two_threads(self) -> Self {
-        Self { threads: 2, ..self }
+    fn less(self, baseline: &str) -> Self {
+        Self { baseline: Some(baseline.to_owned()), ..self }
     }
 }
 
 impl Subject {
-    fn new(run: fn(u64)) -> Self {
+    fn new(run: Run) -> Self {
         Self { run, settle: Box::new(|| ()), counted: None }
+    }
+
+    fn calling(make_calls: fn(u64)) -> Self {
+        Self::new(on_one_thread(make_calls))
     }
 
     fn counted(self, counted: impl FnOnce() -> u64 + 'static) -> Self {
@@ -59,11 +102,3 @@ impl Subject {
         Self { settle: Box::new(settle), ..self }
     }
 }
-
-/// A loop of direct calls to one function.
-macro_rules! calls {
-    ($function:expr) => {
-        |calls| (0..calls).for_each(|_| $function())
-    };
-}
-use calls;

@@ -1,43 +1,46 @@
+//! Each of our ways in.
+
 use std::hint::black_box;
 
-use tracing_latency::{Builder, Recorder, scope, timer};
+use tracing_latency::{Builder, Clock, Recorder, init, scope, timer};
 use tracing_subscriber::prelude::*;
 
-use super::functions::{labelled, long, names_in_turn, span, ten_polls, tree};
-use super::{Case, Subject, calls, case};
+use super::{Case, Subject, case, tool_on};
+use crate::shapes::functions::{labelled, span};
+use crate::shapes::{Run, Shape, calls, on_one_thread, on_two_threads};
 
-pub fn cases() -> Vec<Case> {
+pub fn on(shape: Shape) -> Vec<Case> {
+    let start = |clock: Clock, attach: fn()| {
+        let builder = Recorder::builder().filter(shape.filter).clock(clock);
+        move || recorded(builder.clone(), attach, shape.start)
+    };
     vec![
-        case("init", "`#[instrument]` through `init()`", || init(calls!(span), 1)),
-        case("layer", "`#[instrument]` through `layer()`", || layer(calls!(span), 1)),
-        case("scope", "`scope!`", || guard(calls!(scoped))),
-        case("timer", "`timer!`", || guard(calls!(timed))),
-        case("init-x2", "on two threads", || init(calls!(span), 1)).on_two_threads(),
-        case("layer-x2", "on two threads", || layer(calls!(span), 1)).on_two_threads(),
-        case("scope-x2", "on two threads", || guard(calls!(scoped))).on_two_threads(),
-        case("timer-x2", "on two threads", || guard(calls!(timed))).on_two_threads(),
+        tool_on(shape, "init", "`init()`", start(Clock::Auto, init)),
+        tool_on(shape, "os", "`init()` with the OS clock", start(Clock::Os, init)),
+        tool_on(shape, "layer", "`layer()`", start(Clock::Auto, with_layer)),
+    ]
+}
+
+pub fn others() -> Vec<Case> {
+    vec![
+        case("scope", "`scope!`", || alone(|| (), calls!(scoped))).less("empty"),
+        case("timer", "`timer!`", || alone(|| (), calls!(timed))).less("empty"),
+        case("scope-x2", "on two threads", || paired(|| (), calls!(scoped))),
+        case("timer-x2", "on two threads", || paired(|| (), calls!(timed))),
+        case("init-x2", "on two threads", || paired(init, calls!(span))),
+        case("layer-x2", "on two threads", || paired(with_layer, calls!(span))),
+        case("init-label", "one string label", || by_route(init)),
+        case("layer-label", "one string label", || by_route(with_layer)),
         case("init-off", "switched off", || {
-            tracing_latency::init();
-            Subject::new(calls!(span))
+            init();
+            Subject::calling(calls!(span))
         }),
         case("layer-off", "switched off", || {
             with_layer();
-            Subject::new(calls!(span))
+            Subject::calling(calls!(span))
         }),
-        case("scope-off", "switched off", || Subject::new(calls!(scoped))),
-        case("timer-off", "switched off", || Subject::new(calls!(timed))),
-        case("init-long", "a microsecond of work", || init(calls!(long), 1)),
-        case("layer-long", "a microsecond of work", || layer(calls!(long), 1)),
-        case("init-tree", "three nested spans", || init(calls!(tree), 3)),
-        case("layer-tree", "three nested spans", || layer(calls!(tree), 3)),
-        case("init-label", "one string label", || by_route(tracing_latency::init)),
-        case("layer-label", "one string label", || by_route(with_layer)),
-        case("init-async", "a future of ten polls", || init(calls!(ten_polls), 1)),
-        case("layer-async", "a future of ten polls", || layer(calls!(ten_polls), 1)),
-        case("init-1", "one name, from a table", || init(names_in_turn::<1>, 1)),
-        case("init-1000", "1,000 names in turn", || init(names_in_turn::<1000>, 1)),
-        case("layer-1", "one name, from a table", || layer(names_in_turn::<1>, 1)),
-        case("layer-1000", "1,000 names in turn", || layer(names_in_turn::<1000>, 1)),
+        case("scope-off", "switched off", || Subject::calling(calls!(scoped))),
+        case("timer-off", "switched off", || Subject::calling(calls!(timed))),
     ]
 }
 
@@ -50,32 +53,25 @@ pub fn with_layer() {
     tracing_subscriber::registry().with(tracing_latency::layer()).init();
 }
 
-fn init(run: fn(u64), spans: u64) -> Subject {
-    recorded(Recorder::builder(), tracing_latency::init, run, spans)
+fn alone(attach: fn(), make_calls: fn(u64)) -> Subject {
+    recorded(Recorder::builder(), attach, || on_one_thread(make_calls))
 }
 
-fn layer(run: fn(u64), spans: u64) -> Subject {
-    recorded(Recorder::builder(), with_layer, run, spans)
-}
-
-fn guard(run: fn(u64)) -> Subject {
-    recorded(Recorder::builder(), || (), run, 1)
+fn paired(attach: fn(), make_calls: fn(u64)) -> Subject {
+    recorded(Recorder::builder(), attach, || on_two_threads(make_calls))
 }
 
 fn by_route(attach: fn()) -> Subject {
-    recorded(Recorder::builder().group_by(["route"]), attach, calls!(labelled), 1)
+    recorded(Recorder::builder().group_by(["route"]), attach, || on_one_thread(calls!(labelled)))
 }
 
-/// `spans` is how many samples one call makes.
-fn recorded(builder: Builder, attach: fn(), run: fn(u64), spans: u64) -> Subject {
+fn recorded(builder: Builder, attach: fn(), start: impl FnOnce() -> Run) -> Subject {
     let recorder = install(builder);
     attach();
-    Subject::new(run).counted(move || {
+    Subject::new(start()).counted(move || {
         let snapshot = recorder.snapshot();
         assert!(snapshot.losses().is_empty(), "{:?}", snapshot.losses());
-        let samples: u64 = snapshot.series().iter().map(|series| series.wall().count()).sum();
-        assert_eq!(samples % spans, 0);
-        samples / spans
+        snapshot.series().iter().map(|series| series.wall().count()).sum()
     })
 }
 

@@ -7,26 +7,31 @@ use tracing::field::Empty;
 use tracing::instrument;
 use tracing_latency::{GpuThreshold, Recorder, Work, scope, timer};
 
-use super::{Case, Subject, calls, case, install, with_layer};
+use super::{Case, Subject, case, install, with_layer};
+use crate::shapes::{Run, calls, on_one_thread, on_two_threads};
 
 pub fn cases() -> Vec<Case> {
     use tracing_latency::init;
     vec![
         case("init-work", "elements, bytes and FLOP", || working(init, calls!(three))),
         case("layer-work", "elements, bytes and FLOP", || working(with_layer, calls!(three))),
-        case("init-work-x2", "on two threads", || working(init, calls!(three))).on_two_threads(),
+        case("init-work-x2", "on two threads", || working_on(init, on_two_threads(calls!(three)))),
         case("init-backend", "those and a named backend", || working(init, calls!(four))),
         case("init-late", "elements, recorded late", || working(init, calls!(late))),
         case("scope-work", "`scope!` with work", || working(|| (), calls!(scoped))),
         case("timer-work", "`timer!` with work", || working(|| (), calls!(timed))),
         case("use-gpu", "`GpuThreshold::use_gpu`", || {
             THRESHOLD.get_or_init(|| install(Recorder::builder()).gpu_threshold("saxpy", 10_000));
-            Subject::new(calls!(ask))
+            Subject::calling(calls!(ask))
         }),
     ]
 }
 
-fn working(attach: fn(), run: fn(u64)) -> Subject {
+fn working(attach: fn(), make_calls: fn(u64)) -> Subject {
+    working_on(attach, on_one_thread(make_calls))
+}
+
+fn working_on(attach: fn(), run: Run) -> Subject {
     let recorder = install(Recorder::builder());
     attach();
     Subject::new(run).counted(move || {

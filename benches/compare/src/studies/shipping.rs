@@ -15,9 +15,10 @@ use tracing_latency::Spans;
 use tracing_subscriber::prelude::*;
 
 use super::rerun;
-use crate::cases::{tree, with_layer};
-use crate::median;
+use crate::cases::with_layer;
+use crate::figures::median;
 use crate::receiver::{self, BYTES};
+use crate::shapes::functions::tree;
 
 const WAYS: [&str; 4] = ["tracing-opentelemetry", "all", "slow", "slow:50ms"];
 const BURSTS: usize = 200;

@@ -6,7 +6,7 @@ use tracing_latency::{Clock, Recorder};
 
 use super::rerun;
 use crate::cases::{install, with_bare_registry};
-use crate::median;
+use crate::figures::median;
 
 const SETUPS: [&str; 4] = ["bare registry", "init(), off", "init()", "init(), OS clock"];
 
