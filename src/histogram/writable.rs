@@ -49,7 +49,9 @@ impl Histogram {
     pub(crate) fn add(&mut self, ns: u64) -> bool {
         self.count += 1;
         self.sum += u128::from(ns);
-        (self.min, self.max) = (self.min.min(ns), self.max.max(ns));
+        if ns < self.min || ns > self.max {
+            self.widen_extremes(ns, ns);
+        }
         let index = self.geometry.index(ns);
         match self.counters.get_mut(index.wrapping_sub(self.first) as usize) {
             Some(counter) if *counter < u32::MAX => {
@@ -57,10 +59,21 @@ impl Histogram {
                 false
             }
             _ => {
-                self.waiting.push(index as u16);
+                self.wait(index);
                 true
             }
         }
+    }
+
+    #[cold]
+    fn widen_extremes(&mut self, min: u64, max: u64) {
+        (self.min, self.max) = (self.min.min(min), self.max.max(max));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait(&mut self, index: u32) {
+        self.waiting.push(index as u16);
     }
 
     /// Packs the waiting samples once there are enough of them to be worth it. If they are common,
@@ -146,7 +159,7 @@ impl Histogram {
             self.packed = Packed::new(interleave(self.packed.iter(), theirs));
         }
         (self.count, self.sum) = (self.count + copy.count, self.sum + copy.sum);
-        (self.min, self.max) = (self.min.min(copy.min), self.max.max(copy.max));
+        self.widen_extremes(copy.min, copy.max);
         self.tidy(|_| false);
     }
 

@@ -10,7 +10,7 @@ const WORDS: usize = if cfg!(tracing_latency_loom) { 16 } else { 1024 };
 #[derive(Debug)]
 pub(super) struct Buffer {
     len: AtomicU32,
-    words: [RelaxedU64; WORDS],
+    words: [RelaxedU64; WORDS + Sample::MOST_WORDS],
     /// How many of the words a snapshot has taken already. Whoever takes samples holds this.
     taken: Mutex<usize>,
 }
@@ -31,55 +31,39 @@ impl Buffer {
     #[inline(always)]
     #[must_use]
     pub(super) fn push(&self, sample: Sample) -> bool {
-        let mut len = self.len();
-        sample.encode(
-            #[inline(always)]
-            |words| {
-                let places = self.words.get(len..len + words.len()).unwrap_or_default();
-                places.iter().zip(words).for_each(|(place, &word)| place.set(word));
-                len += words.len();
-            },
-        );
+        // It is less than `WORDS` anyway. Saying so spares each word a bounds check.
+        let mut len = self.len() % WORDS;
+        sample.encode(|word| {
+            self.words[len].set(word);
+            len += 1;
+        });
         // Release: pairs with `take`.
         self.len.store(len as u32, Release);
-        len > WORDS - Sample::MOST_WORDS
+        len >= WORDS
     }
 
-    /// How many sixteenths of it are in use.
+    /// Whether this many sixteenths of it are in use.
     #[inline(always)]
-    pub(super) fn sixteenths_used(&self) -> usize {
-        self.len() / (WORDS / 16)
+    pub(super) fn has_used(&self, sixteenths: usize) -> bool {
+        self.len() >= WORDS / 16 * sixteenths
     }
 
     /// Empties it, for its owner. A snapshot waits until `add` has had every sample.
     #[inline(always)]
-    pub(super) fn drain(&self, add: impl FnOnce(Samples<'_>)) {
+    pub(super) fn drain(&self, add: impl FnOnce(&[RelaxedU64])) {
         let mut taken = lock(&self.taken);
-        add(Samples(self.words[*taken..self.len()].iter()));
+        add(&self.words[*taken..self.len()]);
         *taken = 0;
         // Relaxed: the lock orders this for `take`.
         self.len.store(0, Relaxed);
     }
 
     /// The samples so far, for any other thread. The owner waits only while they are copied.
-    pub(super) fn take(&self) -> Vec<Sample> {
+    pub(super) fn take(&self) -> Vec<RelaxedU64> {
         let mut taken = lock(&self.taken);
         // Acquire: pairs with `push`.
         let len = self.len.load(Acquire) as usize;
-        Samples(self.words[std::mem::replace(&mut *taken, len)..len].iter()).collect()
-    }
-}
-
-pub(super) struct Samples<'a>(std::slice::Iter<'a, RelaxedU64>);
-
-impl Iterator for Samples<'_> {
-    type Item = Sample;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Sample> {
-        (self.0.len() > 0).then(
-            #[inline(always)]
-            || Sample::decode(|| self.0.next().map_or(0, RelaxedU64::get)),
-        )
+        let words = &self.words[std::mem::replace(&mut *taken, len)..len];
+        words.iter().map(|word| RelaxedU64(word.get().into())).collect()
     }
 }

@@ -1,54 +1,66 @@
 //! The single calls that a path remembers: its latest and its slowest.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::SeriesId;
 use crate::clock::TickClock;
 use crate::snapshot::{RECENT_CALLS, SLOWEST_CALLS};
 
-/// The last tick and the wall nanoseconds of the latest calls, oldest first.
+/// The last tick and the wall nanoseconds of the latest calls.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Recent(VecDeque<(u64, u64)>);
+pub(super) struct Recent {
+    /// A ring, once it is full.
+    calls: Vec<(u64, u64)>,
+    /// The place of the next call, which is then that of the oldest.
+    next: usize,
+    latest_end: u64,
+}
 
 impl Recent {
     #[inline(always)]
     pub(super) fn add(&mut self, end: u64, wall_ns: u64, clock: &TickClock) {
-        if self.0.back().is_some_and(|&(latest, _)| latest > end) {
-            return self.insert(end, wall_ns, clock);
+        match self.calls.get_mut(self.next).filter(|_| end >= self.latest_end) {
+            Some(oldest) => {
+                (*oldest, self.latest_end) = ((end, wall_ns), end);
+                self.next = if self.next + 1 == RECENT_CALLS { 0 } else { self.next + 1 };
+            }
+            None => self.insert(end, wall_ns, clock),
         }
-        if self.0.len() == RECENT_CALLS {
-            self.0.pop_front();
-        }
-        self.0.push_back((end, wall_ns));
     }
 
-    /// For a call that closed late, or comes from another thread.
+    /// For the first calls, and for one that closed late or comes from another thread.
+    #[cold]
     #[inline(never)]
-    fn insert(&mut self, end: u64, wall_ns: u64, clock: &TickClock) {
-        // Calls from before the clock went back would otherwise stay the latest for good.
-        let now = clock.now();
-        if self.0.back().is_some_and(|&(latest, _)| latest > now) {
-            self.0.iter_mut().for_each(|(end, _)| *end = 0);
+    fn insert(&mut self, mut end: u64, wall_ns: u64, clock: &TickClock) {
+        self.calls.rotate_left(self.next);
+        if end < self.latest_end {
+            // Calls from before the clock went back would otherwise stay the latest for good.
+            let now = clock.now();
+            if self.latest_end > now {
+                self.calls.iter_mut().for_each(|(end, _)| *end = 0);
+            }
+            end = if end > now { 0 } else { end };
         }
-        let end = if end > now { 0 } else { end };
-        self.0.insert(self.0.partition_point(|&(other, _)| other <= end), (end, wall_ns));
-        if self.0.len() > RECENT_CALLS {
-            self.0.pop_front();
+        self.calls.insert(self.calls.partition_point(|&(other, _)| other <= end), (end, wall_ns));
+        if self.calls.len() > RECENT_CALLS {
+            self.calls.remove(0);
         }
+        self.next = self.calls.len() % RECENT_CALLS;
+        self.latest_end = self.calls.last().map_or(0, |&(end, _)| end);
     }
 
     pub(super) fn merge(&mut self, other: &Self, clock: &TickClock) {
         other.iter().for_each(|(end, wall_ns)| self.add(end, wall_ns, clock));
     }
 
+    /// Oldest first.
     pub(super) fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.0.iter().copied()
+        self.calls[self.next..].iter().chain(&self.calls[..self.next]).copied()
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        self.0.capacity() * size_of::<(u64, u64)>()
+        self.calls.capacity() * size_of::<(u64, u64)>()
     }
 }
 
@@ -76,6 +88,7 @@ impl Slowest {
         wall_ns >= self.least_ns
     }
 
+    #[cold]
     pub(super) fn add(&mut self, call: SlowCall) {
         let order = |call: &SlowCall| (Reverse(call.wall_ns), call.end_unix_us);
         let rank = self.calls.partition_point(|kept| order(kept) <= order(&call));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::budget::Use;
-use super::calls::SlowCall;
-use super::stats::{Rare, SeriesStats};
+use super::stats::SeriesStats;
 use super::work::WorkClass;
-use super::{Declared, Inside, Sample, SeriesId, Store};
+use super::{Declared, Sample, SeriesId, Store};
 use crate::snapshot::Totals;
+use crate::sync::RelaxedU64;
 
 /// A thread gets no hot series before it has drained its buffer this often.
 const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 16 };
@@ -40,99 +40,62 @@ struct Hot {
 }
 
 impl HotSeries {
-    /// Adds up samples of the thread with this name.
-    #[inline(always)]
-    pub(super) fn add(
-        &mut self,
-        samples: impl Iterator<Item = Sample>,
-        thread: &Arc<str>,
-        store: &Store,
-    ) {
-        for sample in samples {
-            match sample {
-                Sample::Started { path } => self.count_starts(path, 1, store),
-                Sample::Withdrawn { path } => self.count_starts(path, -1, store),
-                Sample::Entry { path, ns, self_ns, again } => self.update(
-                    path,
-                    store,
-                    #[inline(always)]
-                    move |stats| {
-                        stats.self_ns += u128::from(self_ns);
-                        stats.reentries += u64::from(again);
-                        stats.entry.add(ns)
-                    },
-                ),
-                Sample::Call { path, series, end, wall_ns, inside, failed } => {
-                    self.update(
-                        series,
-                        store,
-                        #[inline(always)]
-                        move |stats| {
-                            let wall = match failed {
-                                false => &mut stats.succeeded,
-                                true => stats.rare(Rare::Failed),
-                            };
-                            let missed = wall.add(wall_ns);
-                            missed | matches!(inside, Inside::BusyNs(ns) if stats.busy.add(ns))
-                        },
-                    );
-                    self.update(
-                        path,
-                        store,
-                        #[inline(always)]
-                        move |stats| {
-                            if let Inside::SelfNs(ns) = inside {
-                                stats.self_ns += u128::from(ns);
-                            }
-                            stats.recent.add(end, wall_ns, &store.clock);
-                            if stats.slowest.wants(wall_ns) {
-                                add_slow(stats, (series, end, wall_ns, failed), thread, store);
-                            }
-                            false
-                        },
-                    );
+    /// Adds up encoded samples of the thread with this name.
+    #[inline(never)]
+    pub(super) fn add(&mut self, mut words: &[RelaxedU64], thread: &Arc<str>, store: &Store) {
+        while let Some(path) = Sample::next_path(words) {
+            let mut rest = words;
+            if let Some(Some(hot)) = self.by_id.get_mut(path as usize)
+                && let Some(sample) = Sample::decode(&mut rest)
+                && let Some(untidy) = hot.stats.add(sample, thread, &store.clock)
+            {
+                if untidy {
+                    hot.tidy(store);
                 }
-                Sample::Work { path, wall_ns, work } => self.add_work(path, wall_ns, work, store),
+                words = rest;
+            } else {
+                words = self.add_elsewhere(words, thread, store);
             }
         }
     }
 
-    #[inline(always)]
-    fn count_starts(&mut self, path: SeriesId, more: i64, store: &Store) {
-        self.update(path, store, move |stats| {
-            stats.started += more;
-            false
-        });
+    /// Adds up one sample that is not just for a hot series, and gives the words after it.
+    #[cold]
+    #[inline(never)]
+    fn add_elsewhere<'a>(
+        &mut self,
+        mut words: &'a [RelaxedU64],
+        thread: &Arc<str>,
+        store: &Store,
+    ) -> &'a [RelaxedU64] {
+        let (Some(path), Some(sample)) = (Sample::next_path(words), Sample::decode(&mut words))
+        else {
+            return &[];
+        };
+        match sample {
+            Sample::Work { path, wall_ns, work } => self.add_work(path, wall_ns, work, store),
+            Sample::Call(call) if call.series != path => {
+                self.update(call.series, store, |stats| stats.add_times(call));
+                self.update(path, store, |stats| {
+                    stats.add_to_path(call, thread, &store.clock);
+                    false
+                });
+            }
+            _ => self.update(path, store, |stats| stats.add(sample, thread, &store.clock) == Some(true)),
+        }
+        words
     }
 
     /// `change` returns whether a histogram needs tidying.
     #[inline(always)]
-    fn update(
-        &mut self,
-        id: SeriesId,
-        store: &Store,
-        change: impl FnOnce(&mut SeriesStats) -> bool,
-    ) {
-        match self.by_id.get_mut(id as usize) {
-            Some(Some(hot)) => {
-                if change(&mut hot.stats) {
-                    hot.tidy(store);
-                }
-            }
-            _ => self.update_in_store(id, store, change),
+    fn update(&mut self, id: SeriesId, store: &Store, change: impl FnOnce(&mut SeriesStats) -> bool) {
+        let Some(Some(hot)) = self.by_id.get_mut(id as usize) else {
+            self.nominate(id);
+            return store.update(id, |stats| _ = change(stats));
+        };
+        if change(&mut hot.stats) {
+            hot.tidy(store);
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn update_in_store(
-        &mut self,
-        id: SeriesId,
-        store: &Store,
-        change: impl FnOnce(&mut SeriesStats) -> bool,
-    ) {
-        self.nominate(id);
-        store.update(id, |stats| _ = change(stats));
     }
 
     /// Picks a different one of the drain's first samples each time, so that the chance of a series
@@ -144,7 +107,6 @@ impl HotSeries {
         self.cold_samples += 1;
     }
 
-    #[inline(never)]
     fn add_work(&mut self, path: SeriesId, wall_ns: u64, work: Declared, store: &Store) {
         let (class, (pace, call)) = (WorkClass::of(&work), work.over(wall_ns));
         let Some(Some(hot)) = self.by_id.get_mut(path as usize) else {
@@ -238,16 +200,4 @@ impl Hot {
         self.tidy(store);
         stats
     }
-}
-
-#[cold]
-#[inline(never)]
-fn add_slow(
-    stats: &mut SeriesStats,
-    (series, end, wall_ns, failed): (SeriesId, u64, u64, bool),
-    thread: &Arc<str>,
-    store: &Store,
-) {
-    let end_unix_us = store.clock.unix_us(end, store.clock.moment());
-    stats.slowest.add(SlowCall { wall_ns, end_unix_us, thread: thread.clone(), series, failed });
 }

@@ -1,6 +1,7 @@
 //! What tracking tells aggregation, and the words that carry it through a buffer.
 
 use super::work::{Declared, Shape};
+use crate::sync::RelaxedU64;
 
 /// A series' place in the catalog. Each call path has a series, and one more for each label set.
 pub(crate) type SeriesId = u32;
@@ -22,20 +23,24 @@ pub(crate) enum Sample {
         self_ns: u64,
         again: bool,
     },
-    /// A call completed at the tick `end`. `series` is its path with its labels.
-    Call {
-        path: SeriesId,
-        series: SeriesId,
-        end: u64,
-        wall_ns: u64,
-        inside: Inside,
-        failed: bool,
-    },
+    Call(Call),
     Work {
         path: SeriesId,
         wall_ns: u64,
         work: Declared,
     },
+}
+
+/// A call that completed at the tick `end`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Call {
+    pub(crate) path: SeriesId,
+    /// Its path with its labels. 28 bits are enough for three times the largest `MAX_SERIES`.
+    pub(crate) series: SeriesId,
+    pub(crate) end: u64,
+    pub(crate) wall_ns: u64,
+    pub(crate) inside: Inside,
+    pub(crate) failed: bool,
 }
 
 /// The time that threads spent inside a call.
@@ -48,61 +53,71 @@ pub(crate) enum Inside {
 }
 
 const STARTED: u64 = 0;
-const ENTRY: u64 = 1;
-const SPAN: u64 = 2;
-const SCOPE: u64 = 3;
-const WORK: u64 = 4;
-
-/// Enough for three times the largest `MAX_SERIES`, and every name in a program.
-const ID_BITS: u32 = 28;
+const WITHDRAWN: u64 = 1;
+const ENTRY: u64 = 2;
+const SPAN: u64 = 3;
+const SCOPE: u64 = 4;
+const WORK: u64 = 5;
 
 impl Sample {
     pub(super) const MOST_WORDS: usize = 5;
 
-    /// Gives `write` its words. The first holds its kind, a flag, its path and one more number.
+    /// Gives `write` each of its words. The first holds its path, kind, a flag and one more number.
     #[inline(always)]
-    pub(super) fn encode(self, write: impl FnOnce(&[u64])) {
+    pub(super) fn encode(self, mut write: impl FnMut(u64)) {
         let head = |kind: u64, flag: bool, path: u32, other: u32| {
-            kind | u64::from(flag) << 7 | u64::from(path) << 8 | u64::from(other) << (8 + ID_BITS)
+            u64::from(path) | kind << 32 | u64::from(flag) << 35 | u64::from(other) << 36
         };
         match self {
-            Self::Started { path } => write(&[head(STARTED, false, path, 0)]),
-            Self::Withdrawn { path } => write(&[head(STARTED, true, path, 0)]),
+            Self::Started { path } => write(head(STARTED, false, path, 0)),
+            Self::Withdrawn { path } => write(head(WITHDRAWN, false, path, 0)),
             Self::Entry { path, ns, self_ns, again } => {
-                write(&[head(ENTRY, again, path, 0), ns, self_ns]);
+                [head(ENTRY, again, path, 0), ns, self_ns].into_iter().for_each(write);
             }
-            Self::Call { path, series, end, wall_ns, inside, failed } => {
-                let (kind, inside_ns) = match inside {
+            Self::Call(Call { path, series, end, wall_ns, inside, failed }) => {
+                let (kind, ns) = match inside {
                     Inside::BusyNs(ns) => (SPAN, ns),
                     Inside::SelfNs(ns) => (SCOPE, ns),
                 };
-                write(&[head(kind, failed, path, series), end, wall_ns, inside_ns]);
+                [head(kind, failed, path, series), end, wall_ns, ns].into_iter().for_each(write);
             }
             Self::Work { path, wall_ns, work: Declared { amounts: [a, b, c], shape } } => {
-                write(&[head(WORK, false, path, shape.0), wall_ns, a, b, c]);
+                [head(WORK, false, path, shape.0), wall_ns, a, b, c].into_iter().for_each(write);
             }
         }
     }
 
-    /// Reads the sample whose words `next` gives.
+    /// The path of the sample that `words` start with.
     #[inline(always)]
-    pub(super) fn decode(mut next: impl FnMut() -> u64) -> Self {
-        let head = next();
-        let (kind, flag) = (head & 0x7f, head & 0x80 != 0);
-        let (path, other) = ((head >> 8) as u32 % (1 << ID_BITS), (head >> (8 + ID_BITS)) as u32);
-        match kind {
-            STARTED if flag => Self::Withdrawn { path },
+    pub(super) fn next_path(words: &[RelaxedU64]) -> Option<SeriesId> {
+        Some(words.first()?.get() as u32)
+    }
+
+    /// Takes the first sample off `words`.
+    #[inline(always)]
+    pub(super) fn decode(words: &mut &[RelaxedU64]) -> Option<Self> {
+        let [head] = take(words)?;
+        let (path, flag, other) = (head as u32, head >> 35 & 1 != 0, (head >> 36) as u32);
+        let call = |[end, wall_ns, ns]: [u64; 3], inside: fn(u64) -> Inside| {
+            Self::Call(Call { path, series: other, end, wall_ns, inside: inside(ns), failed: flag })
+        };
+        Some(match head >> 32 & 7 {
             STARTED => Self::Started { path },
-            ENTRY => Self::Entry { path, ns: next(), self_ns: next(), again: flag },
-            SPAN | SCOPE => {
-                let (end, wall_ns, ns) = (next(), next(), next());
-                let inside = if kind == SPAN { Inside::BusyNs(ns) } else { Inside::SelfNs(ns) };
-                Self::Call { path, series: other, end, wall_ns, inside, failed: flag }
-            }
+            WITHDRAWN => Self::Withdrawn { path },
+            ENTRY => take(words).map(|[ns, self_ns]| Self::Entry { path, ns, self_ns, again: flag })?,
+            SPAN => call(take(words)?, Inside::BusyNs),
+            SCOPE => call(take(words)?, Inside::SelfNs),
             _ => {
-                let (wall_ns, amounts) = (next(), [next(), next(), next()]);
+                let [wall_ns, amounts @ ..] = take::<4>(words)?;
                 Self::Work { path, wall_ns, work: Declared { amounts, shape: Shape(other) } }
             }
-        }
+        })
     }
+}
+
+#[inline(always)]
+fn take<const N: usize>(words: &mut &[RelaxedU64]) -> Option<[u64; N]> {
+    let (first, rest) = words.split_first_chunk::<N>()?;
+    *words = rest;
+    Some(first.each_ref().map(RelaxedU64::get))
 }

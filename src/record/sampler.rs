@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
 
-/// Four to each doubling, from 64 ns to four minutes.
+/// Four to each doubling, so durations that share a group are alike or over a billion times apart.
 const GROUPS: usize = 128;
 /// The effort after which half as many calls of a group are taken.
 const STEP: u16 = 128;
@@ -30,9 +30,8 @@ impl Sampler {
 
     #[inline(always)]
     fn effort(&self, wall_ns: u64) -> &AtomicU16 {
-        let shift = (wall_ns | 256).ilog2() - 2;
-        let group = 4 * (shift as usize - 6) + (wall_ns >> shift) as usize;
-        &self.effort[group.min(GROUPS - 1)]
+        // A float's exponent and first two bits are the quickest logarithm.
+        &self.effort[((wall_ns as i64 as f32).to_bits() >> 21) as usize % GROUPS]
     }
 
     /// If a call is to be taken, how many calls it stands for.

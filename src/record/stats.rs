@@ -1,9 +1,11 @@
 //! What the samples of one series add up to. A thread's hot series and the store use the same type.
 
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 
-use super::SeriesId;
-use super::calls::{Recent, Slowest};
+use super::{Call, Inside, Sample, SeriesId};
+use super::calls::{Recent, SlowCall, Slowest};
 use crate::clock::TickClock;
 use crate::histogram::{Geometry, Histogram};
 use crate::snapshot::Part;
@@ -46,6 +48,49 @@ impl SeriesStats {
         self.succeeded.geometry()
     }
 
+    /// Adds a sample of this path, and gives whether a histogram needs tidying. `None`, and nothing
+    /// added, for work and for a call with labels: those are not for this series alone.
+    #[inline(always)]
+    pub(super) fn add(&mut self, sample: Sample, thread: &Arc<str>, clock: &TickClock) -> Option<bool> {
+        match sample {
+            Sample::Started { .. } => self.started += 1,
+            Sample::Withdrawn { .. } => self.started -= 1,
+            Sample::Entry { ns, self_ns, again, .. } => {
+                self.self_ns += u128::from(self_ns);
+                self.reentries += u64::from(again);
+                return Some(self.entry.add(ns));
+            }
+            Sample::Call(call) if call.series == call.path => {
+                self.add_to_path(call, thread, clock);
+                return Some(self.add_times(call));
+            }
+            Sample::Call(_) | Sample::Work { .. } => return None,
+        }
+        Some(false)
+    }
+
+    /// The part of a call that is kept by label set. Gives whether a histogram needs tidying.
+    #[inline(always)]
+    pub(super) fn add_times(&mut self, call: Call) -> bool {
+        let wall = if call.failed { self.rare(Rare::Failed) } else { &mut self.succeeded };
+        wall.add(call.wall_ns) | matches!(call.inside, Inside::BusyNs(ns) if self.busy.add(ns))
+    }
+
+    /// The rest of a call.
+    #[inline(always)]
+    pub(super) fn add_to_path(&mut self, call: Call, thread: &Arc<str>, clock: &TickClock) {
+        let Call { series, end, wall_ns, inside, failed, .. } = call;
+        if let Inside::SelfNs(ns) = inside {
+            self.self_ns += u128::from(ns);
+        }
+        self.recent.add(end, wall_ns, clock);
+        if self.slowest.wants(wall_ns) {
+            let (end_unix_us, thread) = (clock.unix_us(end, clock.moment()), thread.clone());
+            self.slowest.add(SlowCall { wall_ns, end_unix_us, thread, series, failed });
+        }
+    }
+
+    #[cold]
     #[inline(never)]
     pub(super) fn rare(&mut self, kind: Rare) -> &mut Histogram {
         let at = self.rare.iter().position(|&(other, _)| other == kind).unwrap_or_else(|| {

@@ -1,8 +1,6 @@
 //! The samples that threads hold, and how they reach the store.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
@@ -35,7 +33,7 @@ impl ThreadSamples {
     /// so it comes early if there are none, and otherwise just before it would fall in the next.
     #[inline(always)]
     pub(crate) fn is_time_to_drain(&self, inside_a_call: bool) -> bool {
-        self.buffer.sixteenths_used() >= if inside_a_call { 15 } else { 8 }
+        self.buffer.has_used(8) && (!inside_a_call || self.buffer.has_used(15))
     }
 
     /// Adds up the buffer. For its own thread only.
@@ -58,16 +56,13 @@ impl ThreadSamples {
 #[derive(Debug, Default)]
 pub(crate) struct Threads {
     all: Mutex<Vec<Arc<ThreadSamples>>>,
-    /// Relaxed: only uniqueness matters.
-    ever_added: AtomicU64,
 }
 
 impl Threads {
-    /// Also gives a number that no other thread has.
-    pub(crate) fn add(&self, name: Arc<str>) -> (Arc<ThreadSamples>, u64) {
+    pub(crate) fn add(&self, name: Arc<str>) -> Arc<ThreadSamples> {
         let thread = Arc::new(ThreadSamples { buffer: Buffer::new(), hot: Mutex::default(), name });
         lock(&self.all).push(thread.clone());
-        (thread, self.ever_added.fetch_add(1, Relaxed))
+        thread
     }
 
     /// Moves the samples of a thread that is ending to the store, and only then forgets the thread.
@@ -94,7 +89,7 @@ impl Threads {
         // Added up here first, so that a series is locked once and not once for each thread.
         let mut gathered = HashMap::<SeriesId, SeriesStats>::new();
         for thread in threads {
-            HotSeries::default().add(thread.buffer.take().into_iter(), &thread.name, store);
+            HotSeries::default().add(&thread.buffer.take(), &thread.name, store);
             lock(&thread.hot).take(store, |id, stats| match gathered.entry(id) {
                 Entry::Occupied(mut so_far) => so_far.get_mut().merge(&stats, &store.clock),
                 Entry::Vacant(place) => _ = place.insert(stats),
@@ -117,7 +112,7 @@ mod tests {
     fn a_thread_does_not_wait_for_a_snapshot_that_has_its_hot_series() {
         let (store, threads) = (Store::new(&Settings::default()), Threads::default());
         let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
-        let (path, (thread, _)) = (store.path(Under::ROOT, key).series, threads.add("".into()));
+        let (path, thread) = (store.path(Under::ROOT, key).series, threads.add("".into()));
         let record = || {
             let full = (0..50_000).filter(|_| thread.push(Sample::Started { path }));
             full.for_each(|_| thread.drain(&store));

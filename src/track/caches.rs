@@ -6,8 +6,8 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::record::{Budget, Placement, SeriesId, Under, Use};
 
-/// A cache may be this large however short memory is.
-const FREE_BYTES: usize = 4096;
+/// They may be this large however short memory is.
+const FREE_BYTES: usize = 8192;
 
 /// What a call site comes to under one parent.
 #[derive(Debug, Clone, Copy, Default)]
@@ -30,87 +30,97 @@ pub(super) enum TextKind {
     Name(u32),
 }
 
+/// Each table starts afresh when the budget does not let it grow.
 #[derive(Debug, Default)]
 pub(super) struct Caches {
-    /// By the address of the call site, and the parent.
-    paths: Cache<(usize, Under, SitePath)>,
-    texts: Cache<(TextKind, Box<[u8]>, Placement)>,
-    hasher: DefaultHashBuilder,
-}
-
-/// A table that starts afresh when the budget does not let it grow.
-#[derive(Debug)]
-struct Cache<T> {
-    table: HashTable<T>,
+    /// By the address of the call site, or 0, and the parent. Every open looks here, and with a
+    /// general hash table that would take three times the instructions. It is at most half full.
+    paths: Box<[(usize, Under, SitePath)]>,
+    path_count: usize,
+    texts: HashTable<(TextKind, Box<[u8]>, Placement)>,
     text_bytes: usize,
+    hasher: DefaultHashBuilder,
     charged: usize,
 }
 
-/// Addresses come from the program and not from its input, so one multiplication is enough.
-#[inline(always)]
-fn hash_site(address: usize, under: Under) -> u64 {
-    let product = u128::from(address as u64 ^ u64::from(under.0) << 32) * 0x9E37_79B9_7F4A_7C15;
-    product as u64 ^ (product >> 64) as u64
-}
-
 impl Caches {
+    /// The place of a path in `paths`, or else the free place where it would go.
     #[inline(always)]
-    pub(super) fn path(&self, address: usize, under: Under) -> Option<SitePath> {
-        let is_it = |entry: &(usize, Under, SitePath)| (entry.0, entry.1) == (address, under);
-        self.paths.table.find(hash_site(address, under), is_it).map(|entry| entry.2)
+    fn find(&self, address: usize, under: Under) -> Result<&SitePath, usize> {
+        // Addresses come from the program and not from its input, so this hash is enough.
+        let key = address as u64 ^ u64::from(under.0) << 20;
+        let mut at = (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) as usize;
+        loop {
+            at &= self.paths.len().wrapping_sub(1);
+            match self.paths.get(at) {
+                Some(entry) if entry.0 == address && entry.1 == under => return Ok(&entry.2),
+                Some(entry) if entry.0 != 0 => at += 1,
+                _ => return Err(at),
+            }
+        }
     }
 
-    pub(super) fn add_path(
-        &mut self,
-        address: usize,
-        under: Under,
-        path: SitePath,
-        budget: &Budget,
-    ) {
-        self.paths.insert((address, under, path), 0, |entry| hash_site(entry.0, entry.1), budget);
+    #[inline(always)]
+    pub(super) fn path(&self, address: usize, under: Under) -> Option<&SitePath> {
+        self.find(address, under).ok()
+    }
+
+    pub(super) fn add_path(&mut self, entry: (usize, Under, SitePath), budget: &Budget) {
+        let mut entries = vec![entry];
+        if self.path_count >= self.paths.len() / 2 {
+            let mut len = self.paths.len();
+            if self.may_grow(size_of_val(&*self.paths), budget) || len == 0 {
+                entries.extend(self.paths.iter().filter(|entry| entry.0 != 0));
+                len = (2 * len).max(32);
+            }
+            (self.paths, self.path_count) = (vec![(0, Under::ROOT, entry.2); len].into(), 0);
+            self.recharge(budget);
+        }
+        for entry in entries {
+            if let Err(free) = self.find(entry.0, entry.1) {
+                self.paths[free] = entry;
+                self.path_count += 1;
+            }
+        }
     }
 
     #[inline]
     pub(super) fn text(&self, kind: TextKind, text: &[u8]) -> Option<Placement> {
         let is_it = |entry: &(TextKind, Box<[u8]>, Placement)| entry.0 == kind && *entry.1 == *text;
-        self.texts.table.find(self.hasher.hash_one((kind, text)), is_it).map(|entry| entry.2)
+        self.texts.find(self.hasher.hash_one((kind, text)), is_it).map(|entry| entry.2)
     }
 
     /// Texts that overflow are not kept: there is no end to them.
     pub(super) fn add_text(&mut self, kind: TextKind, text: &[u8], to: Placement, budget: &Budget) {
-        let hash = |entry: &(_, Box<[u8]>, _)| self.hasher.hash_one((entry.0, &*entry.1));
-        if to.overflow.is_none() {
-            self.texts.insert((kind, text.into(), to), text.len() + 16, hash, budget);
+        if to.overflow.is_some() {
+            return;
         }
+        let (bytes, doubles) = (text.len() + 16, self.texts.len() == self.texts.capacity());
+        if !self.may_grow(bytes + usize::from(doubles) * self.texts.allocation_size(), budget) {
+            self.texts.clear();
+            self.text_bytes = 0;
+        }
+        let hash = |entry: &(_, Box<[u8]>, _)| self.hasher.hash_one((entry.0, &*entry.1));
+        let entry = (kind, text.into(), to);
+        self.texts.insert_unique(hash(&entry), entry, hash);
+        self.text_bytes += bytes;
+        self.recharge(budget);
     }
 
     pub(super) fn give_back(&mut self, budget: &Budget) {
-        budget.recharge(Use::Caches, &mut self.paths.charged, 0);
-        budget.recharge(Use::Caches, &mut self.texts.charged, 0);
-    }
-}
-
-impl<T> Cache<T> {
-    fn insert(&mut self, entry: T, text_bytes: usize, hash: impl Fn(&T) -> u64, budget: &Budget) {
-        let doubles = self.table.len() == self.table.capacity();
-        let more = text_bytes + if doubles { self.table.allocation_size() } else { 0 };
-        if more > 0 && self.bytes() + more > FREE_BYTES && !budget.allows(Use::Caches, more) {
-            self.table.clear();
-            self.text_bytes = 0;
-        }
-        self.table.insert_unique(hash(&entry), entry, hash);
-        self.text_bytes += text_bytes;
-        let bytes = self.bytes().saturating_sub(FREE_BYTES);
-        budget.recharge(Use::Caches, &mut self.charged, bytes);
+        budget.recharge(Use::Caches, &mut self.charged, 0);
     }
 
     fn bytes(&self) -> usize {
-        self.table.allocation_size() + self.text_bytes
+        size_of_val(&*self.paths) + self.texts.allocation_size() + self.text_bytes
     }
-}
 
-impl<T> Default for Cache<T> {
-    fn default() -> Self {
-        Self { table: HashTable::new(), text_bytes: 0, charged: 0 }
+    fn may_grow(&self, more: usize, budget: &Budget) -> bool {
+        self.bytes() + more <= FREE_BYTES || budget.allows(Use::Caches, more)
+    }
+
+    fn recharge(&mut self, budget: &Budget) {
+        let bytes = self.bytes().saturating_sub(FREE_BYTES);
+        budget.recharge(Use::Caches, &mut self.charged, bytes);
     }
 }

@@ -28,12 +28,14 @@ const CHARGE_STEP: isize = 64;
 pub(super) struct ChildList(u64);
 
 impl ChildList {
-    const GAVE_WAY: u64 = 1 << 39;
-    const SERIAL: u64 = !0 << 40;
+    /// Where a handle has the low bits of its serial number, which are never all 0.
+    const SERIAL: u64 = Self::GAVE_WAY - (1 << INDEX_BITS);
+    const GAVE_WAY: u64 = 1 << 44;
+    const LEN_SHIFT: u32 = 45;
 
     #[inline(always)]
     pub(super) fn empty(call: Handle) -> Self {
-        Self((call.bits() >> INDEX_BITS << 1 | 1) << 40)
+        Self(call.bits() & Self::SERIAL)
     }
 
     /// Takes the list of a call that is closing. `None` if another thread is closing it too.
@@ -59,7 +61,7 @@ impl ChildList {
 
     #[inline(always)]
     fn len(self) -> u32 {
-        ((self.0 % Self::GAVE_WAY) >> INDEX_BITS) as u32
+        (self.0 >> Self::LEN_SHIFT) as u32
     }
 }
 
@@ -85,24 +87,26 @@ impl Children {
     ) {
         slot.first_child.set(children.first());
         let parent = Handle::from_bits(slot.parent.get());
-        match parent.and_then(|parent| {
-            Some((parent, link(parent, index, slot, children.len() + 1, slots)?))
-        }) {
-            Some((parent, len)) => {
-                self.uncharged += 1;
-                if len > MOST_CALLS {
-                    self.coalesce(parent, slots, free);
-                }
+        let len = children.len();
+        if let Some(parent) = parent
+            && let Some(waiting) = link(parent, index, slot, len + 1, slots)
+        {
+            self.uncharged += 1;
+            if waiting > MOST_CALLS {
+                self.coalesce(parent, slots, free);
             }
-            None => {
-                if children.len() > 0 {
-                    self.free(children.first(), children.len(), slots, free);
-                }
-                free.indexes.push(index);
+            if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP {
+                self.charge(slots, free, store);
+                slots.trim(free);
             }
+            return;
         }
-        if self.uncharged.abs() >= CHARGE_STEP {
-            self.charge(slots, free, store);
+        free.indexes.push(index);
+        if len > 0 {
+            self.free(children.first(), len, slots, free);
+            if self.uncharged <= -CHARGE_STEP {
+                self.charge(slots, free, store);
+            }
         }
         slots.trim(free);
     }
@@ -110,17 +114,18 @@ impl Children {
     /// Frees `len` closed calls: the siblings from `first` on, and their descendants.
     #[inline(never)]
     fn free(&mut self, first: u32, len: u32, slots: &SlotTable, free: &mut FreeSlots) {
-        let (lists, mut index) = (&mut self.indexes, first);
-        lists.clear();
-        for _ in 0..len {
-            let Some(slot) = slots.at(index).filter(|_| index != 0) else { break };
-            free.indexes.push(index);
-            lists.extend(Some(slot.first_child.get()).filter(|&first| first != 0));
-            index = Some(slot.next_sibling.get())
-                .filter(|&next| next != 0)
-                .or_else(|| lists.pop())
-                .unwrap_or(0);
+        // The free list is also the queue of slots whose links have yet to be followed.
+        let start = free.indexes.len();
+        free.indexes.resize(start + len as usize + 2, first);
+        let (queue, mut end) = (&mut free.indexes[start..], 1);
+        for at in 0..len as usize {
+            let Some(slot) = slots.at(queue[at]).filter(|_| at < end && end < len as usize) else { break };
+            for linked in [slot.next_sibling.get(), slot.first_child.get()] {
+                queue[end] = linked;
+                end += usize::from(linked != 0);
+            }
         }
+        free.indexes.truncate(start + end.min(len as usize));
         self.uncharged -= len as isize;
     }
 
@@ -229,7 +234,7 @@ fn link(call: Handle, first: u32, last: &Slot, len: u32, slots: &SlotTable) -> O
         let list = ChildList(bits);
         (bits & (ChildList::SERIAL | ChildList::GAVE_WAY) == ChildList::empty(call).0).then(|| {
             last.next_sibling.set(list.first());
-            bits - u64::from(list.first()) + (u64::from(len) << INDEX_BITS | u64::from(first))
+            bits - u64::from(list.first()) + (u64::from(len) << ChildList::LEN_SHIFT | u64::from(first))
         })
     };
     // Release: whoever takes the list sees what is in these slots.
@@ -251,18 +256,18 @@ fn read_call(slot: &Slot, parent: u32) -> TimelineCall {
         true => (slot.merged_calls.get(), slot.merged_wall.get()),
         false => (0, end.saturating_sub(start)),
     };
-    let (nested, incomplete) = (slot.has(flag::NESTED), slot.has(flag::INCOMPLETE));
+    let (nested, incomplete) = (slot.nested.get() != 0, slot.has(flag::INCOMPLETE));
     let (path, busy, own) = (slot.path.get(), slot.busy.get(), slot.own());
     TimelineCall { parent, path, merged, nested, incomplete, start, end, wall, busy, own }
 }
 
 fn write_call(slot: &Slot, call: &TimelineCall) {
     let flags = [
-        (flag::NESTED, call.nested),
         (flag::INCOMPLETE, call.incomplete),
         (flag::MERGED, call.merged > 0),
     ];
     slot.flags.set(flags.into_iter().map(|(flag, on)| flag * u32::from(on)).sum());
+    slot.nested.set(call.nested.into());
     slot.path.set(call.path);
     slot.created.set(call.start);
     slot.set_times(call.end, call.busy, call.own);

@@ -21,7 +21,7 @@ use super::stack::{Frame, Left};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Inside, Sample, make_room};
+use crate::record::{Call, Inside, Sample, make_room};
 
 /// Whether an entry is timed on a device too.
 #[derive(Debug, PartialEq)]
@@ -86,7 +86,7 @@ impl Tracker {
         }
         slot.count_enter();
         if thread.stack.is_directly_in(slot.parent.get()) {
-            slot.raise(flag::NESTED);
+            slot.nested.set(1);
         }
         self.push_frame(thread, call, slot, now);
         Some(OnDevice(slot.has(flag::ON_DEVICE)))
@@ -100,9 +100,6 @@ impl Tracker {
         let thread = &mut *this_thread(self)?;
         let frame = self.pop_frame(thread, call, slot, now)?;
         slot.count_exit(frame.own);
-        if frame.entered == 0 {
-            return None;
-        }
         let busy = self.ticks_between(frame.entered, now, slot);
         if slot.busy.add(busy).checked_add(busy).is_none() {
             slot.busy.set(u64::MAX);
@@ -141,7 +138,7 @@ impl Tracker {
         if never_exited || slot.last_exit.get() == 0 {
             slot.last_exit.set(self.store.clock.now());
             if thread.stack.is_directly_in(slot.parent.get()) {
-                slot.raise(flag::NESTED);
+                slot.nested.set(1);
             }
         }
     }
@@ -153,6 +150,7 @@ impl Tracker {
         let ancestor = thread.ancestor(self, Parent::Current);
         let path = thread.named_path(self, name, ancestor.under);
         let (call, slot) = self.open(thread, ancestor, path, false, now)?;
+        slot.nested.set(1);
         self.push_frame(thread, call, slot, now);
         Some(call)
     }
@@ -202,6 +200,7 @@ impl Tracker {
         slot.site.set(path.site);
         slot.under.set(ancestor.under.0);
         slot.children_seen.set(0);
+        slot.nested.set(0);
         ChildList::empty(call).put_in(slot);
         if counted {
             slot.references.set(1);
@@ -242,7 +241,7 @@ impl Tracker {
         thread.stack.push(frame, &self.slots);
     }
 
-    /// `None` unless this ends an outermost entry.
+    /// `None` unless this ends an outermost entry of a timed call.
     #[inline(always)]
     fn pop_frame(
         &self,
@@ -251,13 +250,23 @@ impl Tracker {
         slot: &Slot,
         now: u64,
     ) -> Option<Frame> {
+        if !thread.stack.is_ready_to_pop(call) {
+            self.leave_from_anywhere(thread, call, slot, now)?;
+        }
+        let frame = thread.stack.pop(now)?;
+        if panicking() && !frame.unwinding {
+            slot.raise(flag::FAILED);
+        }
+        Some(frame)
+    }
+
+    /// `None` unless the call's frame is then ready to pop.
+    #[cold]
+    #[inline(never)]
+    fn leave_from_anywhere(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) -> Option<()> {
         match thread.stack.leave(call, now) {
-            Left::Entry(frame) => {
-                if panicking() && !frame.unwinding {
-                    slot.raise(flag::FAILED);
-                }
-                return Some(frame);
-            }
+            Left::ReadyToPop => return Some(()),
+            Left::Untimed => slot.count_exit(0),
             Left::Repeat => {}
             // The guard crossed threads. The thread that entered will find its frame stale.
             Left::Unmatched => {
@@ -287,9 +296,9 @@ impl Tracker {
         let (path, series, failed) = (slot.path.get(), slot.series.get(), slot.has_failed());
         // In this order, so that a snapshot which has the sample does not find the call open.
         slot.handle.set(0);
-        thread.record(self, Sample::Call { path, series, end, wall_ns, inside, failed });
+        thread.record(self, Sample::Call(Call { path, series, end, wall_ns, inside, failed }));
 
-        if let Some(weight) = store.wants_timeline(path, wall_ns, thread.random.u32(..)) {
+        if let Some(weight) = store.wants_timeline(path, wall_ns, call.scrambled()) {
             thread.children.add_to_tail(slot, children, weight, &self.slots, store);
             make_room(store, &self.threads);
         }

@@ -2,9 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
@@ -13,6 +14,11 @@ use super::state::ThreadState;
 use super::tracker::Tracker;
 use crate::Loss;
 use crate::sync::per_thread;
+
+struct Local {
+    in_use: Cell<bool>,
+    states: UnsafeCell<States>,
+}
 
 /// A thread has a state for each tracker that it has used.
 struct States {
@@ -25,11 +31,14 @@ struct States {
 }
 
 /// Retires the thread's states when it is dropped.
-pub(super) struct AtThreadEnd;
+struct AtThreadEnd;
 
 per_thread! {
     /// With no destructor, this costs no check to reach, and outlives every other thread-local.
-    static STATES: ManuallyDrop<RefCell<States>> = const { States::none() };
+    static LOCAL: ManuallyDrop<Local> = const {
+        let states = States { current: None, others: Vec::new(), ending: None };
+        ManuallyDrop::new(Local { in_use: Cell::new(false), states: UnsafeCell::new(states) })
+    };
     static AT_THREAD_END: AtThreadEnd = const { AtThreadEnd };
     static UNTIMED: Cell<bool> = const { Cell::new(false) };
 }
@@ -47,7 +56,7 @@ pub(crate) fn is_thread_untimed() -> bool {
 /// Runs code that allocates while it holds the store's locks. Whatever an allocator times meanwhile
 /// is counted as a loss, instead of waiting for those locks.
 pub(crate) fn inside_recorder<R>(work: impl FnOnce() -> R) -> R {
-    let _held = states();
+    let _held = Held::take();
     work()
 }
 
@@ -55,45 +64,68 @@ pub(crate) fn inside_recorder<R>(work: impl FnOnce() -> R) -> R {
 #[cfg(unix)]
 pub(crate) fn after_fork() {
     super::tracker::FORKS.fetch_add(1, Relaxed);
-    if let Some(mut states) = states() {
+    if let Some(mut held) = Held::take() {
+        let states = held.states();
         std::mem::forget((states.current.take(), std::mem::take(&mut states.others)));
     }
 }
 
-/// `None` if they are in use. Only an instrumented allocator or a signal handler can find them so.
-#[inline(always)]
-fn states() -> Option<RefMut<'static, States>> {
-    let states = STATES.try_with(std::ptr::from_ref).ok()?;
-    // SAFETY: this thread-local has no destructor, so it is valid for as long as its thread runs
-    // any code, and a `RefMut` cannot leave that thread.
-    let states = unsafe { &*states }.try_borrow_mut().ok()?;
-    // SeqCst, at no instruction: a signal handler on this thread may swap the current state, so
-    // the compiler must move no use of it out of the borrow.
-    compiler_fence(SeqCst);
-    Some(states)
+/// This thread's states, which nothing else can use meanwhile.
+struct Held(NonNull<Local>);
+
+impl Held {
+    /// `None` if they are in use. Only an instrumented allocator or a signal handler finds them so.
+    #[inline(always)]
+    fn take() -> Option<Self> {
+        let local = LOCAL.try_with(|local| (!local.in_use.replace(true)).then(|| (&**local).into()));
+        // SeqCst, at no instruction: a signal handler on this thread may swap the current state, so
+        // the compiler must move no use of it out of the time that it is held.
+        compiler_fence(SeqCst);
+        local.ok()?.map(Self)
+    }
+
+    #[inline(always)]
+    fn local(&self) -> &Local {
+        // SAFETY: the thread-local has no destructor, so it is valid for as long as its thread runs
+        // any code, and a `NonNull` cannot leave that thread.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline(always)]
+    fn states(&mut self) -> &mut States {
+        // SAFETY: `in_use` lets there be only one `Held` on a thread.
+        unsafe { &mut *self.local().states.get() }
+    }
+}
+
+impl Drop for Held {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.states().ending.is_some() {
+            self.states().retire();
+        }
+        // The other end of the fence in `take`.
+        compiler_fence(SeqCst);
+        self.local().in_use.set(false);
+    }
 }
 
 /// This thread's state, for one step.
-pub(super) struct ThisThread {
-    state: RefMut<'static, ThreadState>,
-    /// On a thread that is ending, this retires the state once `state` has let go of it.
-    _then: Option<AtThreadEnd>,
-}
+pub(super) struct ThisThread(NonNull<ThreadState>, #[expect(dead_code, reason = "a guard")] Held);
 
 /// `None` if the tracker has stopped, or the thread is inside of it already.
 #[inline(always)]
 pub(super) fn this_thread(tracker: &Tracker) -> Option<ThisThread> {
-    let Some(mut states) = states() else {
+    let Some(mut held) = Held::take() else {
         tracker.store.lose(Loss::Reentrant);
         return None;
     };
-    let mut then = None;
-    if states.current.as_ref().is_none_or(|state| state.epoch != tracker.epoch.get()) {
-        states.switch_to(tracker)?;
-        then = states.ending.map(|_| AtThreadEnd);
-    }
-    let state = RefMut::filter_map(states, |states| states.current.as_deref_mut()).ok()?;
-    Some(ThisThread { state, _then: then })
+    let states = held.states();
+    let state = match &mut states.current {
+        Some(state) if state.epoch == tracker.epoch.get() => NonNull::from(&mut **state),
+        _ => states.switch_to(tracker)?.into(),
+    };
+    Some(ThisThread(state, held))
 }
 
 impl Deref for ThisThread {
@@ -101,33 +133,23 @@ impl Deref for ThisThread {
 
     #[inline(always)]
     fn deref(&self) -> &ThreadState {
-        &self.state
+        // SAFETY: it is the current state, which nothing else can reach or drop while it is held.
+        unsafe { self.0.as_ref() }
     }
 }
 
 impl DerefMut for ThisThread {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut ThreadState {
-        &mut self.state
-    }
-}
-
-impl Drop for ThisThread {
-    #[inline(always)]
-    fn drop(&mut self) {
-        // The other end of the fence in `states`.
-        compiler_fence(SeqCst);
+        // SAFETY: as above.
+        unsafe { self.0.as_mut() }
     }
 }
 
 impl States {
-    const fn none() -> ManuallyDrop<RefCell<Self>> {
-        ManuallyDrop::new(RefCell::new(Self { current: None, others: Vec::new(), ending: None }))
-    }
-
     #[cold]
     #[inline(never)]
-    fn switch_to(&mut self, tracker: &Tracker) -> Option<()> {
+    fn switch_to(&mut self, tracker: &Tracker) -> Option<&mut ThreadState> {
         if !tracker.is_recording() || is_thread_untimed() {
             return None;
         }
@@ -136,7 +158,7 @@ impl States {
             None => self.start(tracker),
         };
         self.others.extend(self.current.replace(state));
-        Some(())
+        self.current.as_deref_mut()
     }
 
     fn start(&mut self, tracker: &Tracker) -> Box<ThreadState> {
@@ -154,19 +176,23 @@ impl States {
         // Relaxed: only uniqueness matters.
         *self.ending.get_or_insert_with(|| ENDED.fetch_add(1, Relaxed))
     }
-}
 
-impl Drop for AtThreadEnd {
     /// Nothing drops the thread-local, so this leaves it owning no memory.
     #[cold]
-    fn drop(&mut self) {
-        let Some(mut states) = states() else { return };
-        let thread = states.end();
-        for state in std::mem::take(&mut states.others).into_iter().chain(states.current.take()) {
+    #[inline(never)]
+    fn retire(&mut self) {
+        let thread = self.end();
+        for state in std::mem::take(&mut self.others).into_iter().chain(self.current.take()) {
             if let Some(tracker) = state.tracker.upgrade() {
                 state.retire(&tracker, thread);
             }
         }
+    }
+}
+
+impl Drop for AtThreadEnd {
+    fn drop(&mut self) {
+        Held::take().map(|mut held| held.states().end());
     }
 }
 

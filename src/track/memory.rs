@@ -4,29 +4,41 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::OnceLock;
+#[cfg(not(tracing_latency_loom))]
+use std::sync::atomic::AtomicPtr;
+#[cfg(not(tracing_latency_loom))]
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::slot::Slot;
 
-/// `N` slots. Only those that have been written to take memory.
+/// `N` slots, once they are mapped. Only those that have been written to take memory.
 #[cfg(not(tracing_latency_loom))]
-#[derive(Debug)]
-pub(super) struct SlotMemory<const N: usize>(memmap2::MmapRaw);
+#[derive(Debug, Default)]
+pub(super) struct SlotMemory<const N: usize> {
+    /// The address of `mapping`, or null. Every step reads this, and it is quicker to reach.
+    start: AtomicPtr<[Slot; N]>,
+    mapping: OnceLock<memmap2::MmapRaw>,
+}
 
 #[cfg(not(tracing_latency_loom))]
 impl<const N: usize> SlotMemory<N> {
-    pub(super) fn new() -> Option<Self> {
-        let map = memmap2::MmapMut::map_anon(N * size_of::<Slot>()).ok()?;
+    /// `None` if the OS has no memory for it.
+    pub(super) fn map(&self) -> Option<()> {
+        let mapping = memmap2::MmapMut::map_anon(N * size_of::<Slot>()).ok()?;
         // Huge pages would fill in again what we have given back.
         #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::NoHugePage);
-        Some(Self(map.into()))
+        let _ = mapping.advise(memmap2::Advice::NoHugePage);
+        // Release: pairs with `slots`.
+        self.start.store(self.mapping.get_or_init(|| mapping.into()).as_mut_ptr().cast(), Release);
+        Some(())
     }
 
     #[inline(always)]
-    pub(super) fn slots(&self) -> &[Slot; N] {
+    pub(super) fn slots(&self) -> Option<&[Slot; N]> {
         // SAFETY: the mapping has this size, starts on a page, and lives as long as `self`. A slot
         // is nothing but atomic integers, so any bytes are valid and it may change while shared.
-        unsafe { &*self.0.as_ptr().cast() }
+        unsafe { self.start.load(Acquire).as_ref() }
     }
 
     /// How many slots the OS can take back at a time.
@@ -41,28 +53,28 @@ impl<const N: usize> SlotMemory<N> {
     /// Lets the OS have whole pages of free slots, which may read as zeros from then on.
     pub(super) fn give_back(&self, _slots: Range<usize>) {
         #[cfg(unix)]
-        {
+        if let Some(mapping) = self.mapping.get() {
             let [start, len] = [_slots.start, _slots.len()].map(|slots| slots * size_of::<Slot>());
             let advice = memmap2::UncheckedAdvice::DontNeed;
             // SAFETY: to whoever still reads these slots, this is like a store of 0 to each atomic.
-            let _ = unsafe { self.0.unchecked_advise_range(advice, start, len) };
+            let _ = unsafe { mapping.unchecked_advise_range(advice, start, len) };
         }
     }
 }
 
 /// loom's atomics are not plain bytes, so its slots are on the heap.
 #[cfg(tracing_latency_loom)]
-#[derive(Debug)]
-pub(super) struct SlotMemory<const N: usize>(Box<[Slot; N]>);
+#[derive(Debug, Default)]
+pub(super) struct SlotMemory<const N: usize>(OnceLock<Box<[Slot; N]>>);
 
 #[cfg(tracing_latency_loom)]
 impl<const N: usize> SlotMemory<N> {
-    pub(super) fn new() -> Option<Self> {
-        Box::from_iter((0..N).map(|_| Slot::default())).try_into().ok().map(Self)
+    pub(super) fn map(&self) -> Option<()> {
+        self.0.set(Box::new(std::array::from_fn(|_| Slot::default()))).ok()
     }
 
-    pub(super) fn slots(&self) -> &[Slot; N] {
-        &self.0
+    pub(super) fn slots(&self) -> Option<&[Slot; N]> {
+        self.0.get().map(|slots| &**slots)
     }
 
     pub(super) fn slots_per_page() -> usize {
@@ -70,6 +82,6 @@ impl<const N: usize> SlotMemory<N> {
     }
 
     pub(super) fn give_back(&self, slots: Range<usize>) {
-        self.0[slots].iter().for_each(|slot| slot.children.set(0));
+        self.0.get().unwrap()[slots].iter().for_each(|slot| slot.children.set(0));
     }
 }

@@ -29,6 +29,13 @@ impl Handle {
     pub(super) fn index(self) -> u32 {
         self.bits() as u32 % (1 << INDEX_BITS)
     }
+
+    /// A number that is as good as random.
+    #[inline(always)]
+    pub(super) fn scrambled(self) -> u32 {
+        let product = u128::from(self.bits()) * 0x9E37_79B9_7F4A_7C15;
+        (product >> 32) as u32 ^ (product >> 64) as u32
+    }
 }
 
 /// Bits of [`Slot::flags`].
@@ -55,10 +62,9 @@ pub(super) mod flag {
     /// A loss of this kind has been counted for it.
     pub const CLOCK_FAULT: u32 = 1 << 9;
     pub const CLAMPED: u32 = 1 << 10;
-    /// These three mean what the fields of a `TimelineCall` do.
-    pub const NESTED: u32 = 1 << 11;
-    pub const INCOMPLETE: u32 = 1 << 12;
-    pub const MERGED: u32 = 1 << 13;
+    /// These two mean what the fields of a `TimelineCall` do.
+    pub const INCOMPLETE: u32 = 1 << 11;
+    pub const MERGED: u32 = 1 << 12;
     /// The bits from here up count its exits on threads that had not entered it.
     pub const UNMATCHED_EXIT: u32 = 1 << 16;
 }
@@ -78,8 +84,8 @@ pub(super) struct Slot {
     pub(super) references: RelaxedU32,
     /// For a span that is not timed, the path of its nearest timed ancestor.
     pub(super) path: RelaxedU32,
-    /// Its path with its labels, as far as that is known.
-    pub(super) series: RelaxedU32,
+    /// 1 for a `TimelineCall` that is `nested`. As a flag it would cost an atomic update.
+    pub(super) nested: RelaxedU32,
     /// The bits of its nearest timed ancestor's handle, or 0.
     pub(super) parent: RelaxedU64,
     pub(super) created: RelaxedU64,
@@ -89,6 +95,8 @@ pub(super) struct Slot {
     /// Its self time above the number of threads inside it, so that one addition changes both.
     own_and_inside: RelaxedU64,
 
+    /// Its path with its labels, as far as that is known.
+    pub(super) series: RelaxedU32,
     /// The bits of the handle that it holds a reference to, if it is `COUNTED`, or 0.
     pub(super) holds: RelaxedU64,
     /// Its call site and what it was opened under, for a late `otel.name`.

@@ -23,8 +23,10 @@ pub(super) struct Frame {
 
 /// What an exit came to.
 pub(super) enum Left {
-    /// It ended an outermost entry.
-    Entry(Frame),
+    /// It ends an outermost entry of a timed call, whose frame is now on top.
+    ReadyToPop,
+    /// It ended an outermost entry of a span that is not timed.
+    Untimed,
     /// The thread is still inside the span.
     Repeat,
     /// The thread had not entered the span.
@@ -114,19 +116,21 @@ impl Stack {
         true
     }
 
-    /// Takes the frame of `call` off, wherever it is. `now` matters only if it is timed.
+    /// Whether an exit of `call` is the usual kind: of a timed call, in order, and no repeat.
     #[inline(always)]
-    pub(super) fn leave(&mut self, call: Handle, now: u64) -> Left {
-        let is_usual = |top: &mut Frame| top.call == call && top.repeats == 0 && top.entered != 0;
-        let Some(mut frame) = self.frames.pop_if(is_usual) else {
-            return self.leave_from_anywhere(call, now);
-        };
-        frame.own += now.saturating_sub(std::mem::replace(&mut self.changed, now));
-        Left::Entry(frame)
+    pub(super) fn is_ready_to_pop(&self, call: Handle) -> bool {
+        self.frames.last().is_some_and(|top| top.call == call && top.repeats == 0 && top.entered != 0)
     }
 
-    #[cold]
-    fn leave_from_anywhere(&mut self, call: Handle, now: u64) -> Left {
+    #[inline(always)]
+    pub(super) fn pop(&mut self, now: u64) -> Option<Frame> {
+        let mut frame = self.frames.pop()?;
+        frame.own += now.saturating_sub(std::mem::replace(&mut self.changed, now));
+        Some(frame)
+    }
+
+    /// Deals with any exit of `call`, wherever its frame is. `now` matters only if it is timed.
+    pub(super) fn leave(&mut self, call: Handle, now: u64) -> Left {
         let Some(at) = self.position(call) else { return Left::Unmatched };
         if let Some(fewer) = self.frames[at].repeats.checked_sub(1) {
             self.frames[at].repeats = fewer;
@@ -139,10 +143,13 @@ impl Stack {
         if frame.entered != 0 {
             let untimed = self.frames[at..].iter_mut().take_while(|above| above.entered == 0);
             frame.own += untimed.map(|above| std::mem::take(&mut above.own)).sum::<u64>();
-        } else if let Some(below) = self.frames[..at].last_mut() {
+            self.frames.push(frame);
+            return Left::ReadyToPop;
+        }
+        if let Some(below) = self.frames[..at].last_mut() {
             below.own += frame.own;
         }
-        Left::Entry(frame)
+        Left::Untimed
     }
 
     fn position(&self, call: Handle) -> Option<usize> {

@@ -49,7 +49,6 @@ pub(super) struct ThreadState {
     pub(super) epoch: u64,
     pub(super) stack: Stack,
     pub(super) free: FreeSlots,
-    pub(super) random: fastrand::Rng,
     samples: Arc<ThreadSamples>,
     caches: Caches,
     pub(super) children: Children,
@@ -58,18 +57,17 @@ pub(super) struct ThreadState {
 
 impl ThreadState {
     pub(super) fn new(tracker: &Tracker, name: Arc<str>, stack: Stack) -> Self {
-        let (samples, number) = tracker.threads.add(name);
+        let samples = tracker.threads.add(name);
         let (free, caches, children) = Default::default();
-        let (epoch, random) = (tracker.id, fastrand::Rng::with_seed(number));
+        let (epoch, tracker) = (tracker.id, tracker.this.clone());
         Self {
             epoch,
             stack,
             free,
-            random,
             samples,
             caches,
             children,
-            tracker: tracker.this.clone(),
+            tracker,
         }
     }
 
@@ -151,12 +149,12 @@ impl ThreadState {
             let key = NameKey { target: "", name, site, made_at_run_time: site.is_none() };
             tracker.store.path(under, key)
         };
-        let timed = |placement| SitePath { placement, flags: flag::TIMED | flag::NESTED, site: 0 };
+        let timed = |placement| SitePath { placement, flags: flag::TIMED, site: 0 };
         match name {
-            Naming::InSource(site @ &(name, file, line)) => {
+            Naming::InSource(site) => {
                 let address = std::ptr::from_ref(site).addr();
                 self.site_path(tracker, address, under, move || {
-                    timed(place(name, Some((file, line))))
+                    timed(place(site.0, Some((site.1, site.2))))
                 })
             }
             Naming::AtRunTime(whole) => {
@@ -212,14 +210,13 @@ impl ThreadState {
         under: Under,
         find: impl FnOnce() -> SitePath,
     ) -> SitePath {
-        match self.caches.path(address, under) {
-            Some(path) => path,
-            None => self.ask_catalog(tracker, move |caches| {
-                let path = find();
-                caches.add_path(address, under, path, &tracker.store.budget);
-                path
-            }),
+        if let Some(&path) = self.caches.path(address, under) {
+            return path;
         }
+        self.ask_catalog(tracker, move |caches| {
+            caches.add_path((address, under, find()), &tracker.store.budget);
+        });
+        self.caches.path(address, under).copied().unwrap_or_default()
     }
 
     #[inline]

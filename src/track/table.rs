@@ -22,18 +22,14 @@ const SERIALS: u64 = 1 << 12;
 
 #[derive(Debug)]
 pub(super) struct SlotTable {
-    segments: [OnceLock<Segment>; SEGMENTS],
+    segments: [SlotMemory<SEGMENT>; SEGMENTS],
+    /// For each segment, those of each of its groups.
+    extras: Box<[OnceLock<Box<[GroupExtras]>>]>,
     free: Box<Mutex<FreeGroups>>,
     /// Groups past this many go back to the OS when they are free. The lowest are used first.
     groups_kept: usize,
     /// Relaxed: a turn that is skipped or taken twice does no harm.
     turn: Box<AtomicUsize>,
-}
-
-#[derive(Debug)]
-struct Segment {
-    memory: SlotMemory<SEGMENT>,
-    extras: Box<[GroupExtras]>,
 }
 
 #[derive(Debug, Default)]
@@ -67,19 +63,24 @@ pub(super) struct FreeSlots {
 
 impl SlotTable {
     pub(super) fn new(bytes_kept: usize) -> Self {
-        let (segments, (free, turn)) =
-            (std::array::from_fn(|_| OnceLock::new()), Default::default());
-        Self { segments, free, groups_kept: bytes_kept / (GROUP * size_of::<Slot>()), turn }
+        let segments = std::array::from_fn(|_| SlotMemory::default());
+        let (extras, (free, turn)) = ((0..SEGMENTS).map(|_| OnceLock::new()).collect(), Default::default());
+        Self { segments, extras, free, groups_kept: bytes_kept / (GROUP * size_of::<Slot>()), turn }
     }
 
     #[inline(always)]
-    fn segment(&self, index: usize) -> Option<&Segment> {
-        self.segments[index / SEGMENT % SEGMENTS].get()
+    fn segment(&self, index: usize) -> &SlotMemory<SEGMENT> {
+        &self.segments[index / SEGMENT % SEGMENTS]
+    }
+
+    /// Those of the group that has this slot, and of the later groups of its segment.
+    fn extras_from(&self, index: usize) -> &[GroupExtras] {
+        self.extras[index / SEGMENT % SEGMENTS].get().map_or(&[], |all| &all[index % SEGMENT / GROUP..])
     }
 
     #[inline(always)]
     pub(super) fn at(&self, index: u32) -> Option<&Slot> {
-        Some(&self.segment(index as usize)?.memory.slots()[index as usize % SEGMENT])
+        Some(&self.segment(index as usize).slots()?[index as usize % SEGMENT])
     }
 
     /// The slot of a call, unless that call has closed.
@@ -123,12 +124,11 @@ impl SlotTable {
 
     /// Adds a group. False if the table is full or the OS has no memory for it.
     fn grow(&self, masks: &mut Vec<u32>) -> bool {
-        let Some(place) = self.segments.get(masks.len() * GROUP / SEGMENT) else { return false };
-        if place.get().is_none() {
-            let Some(memory) = SlotMemory::new() else { return false };
-            let extras = (0..SEGMENT / GROUP).map(|_| GroupExtras::default()).collect();
-            place.get_or_init(|| Segment { memory, extras });
+        let at = masks.len() * GROUP / SEGMENT;
+        if !self.segments.get(at).is_some_and(|it| it.slots().is_some() || it.map().is_some()) {
+            return false;
         }
+        self.extras[at].get_or_init(|| (0..SEGMENT / GROUP).map(|_| Default::default()).collect());
         // Index 0 stands for no slot.
         masks.push(if masks.is_empty() { ALL_FREE - 1 } else { ALL_FREE });
         true
@@ -154,13 +154,10 @@ impl SlotTable {
 
             let page = group / per_page * per_page..(group / per_page + 1) * per_page;
             let is_free = |masks: &[u32]| masks.iter().all(|&mask| mask == ALL_FREE);
-            if page.start >= self.groups_kept
-                && masks.get(page.clone()).is_some_and(is_free)
-                && let Some(segment) = self.segment(index as usize)
-            {
+            if page.start >= self.groups_kept && masks.get(page.clone()).is_some_and(is_free) {
                 let first = page.start * GROUP % SEGMENT;
-                segment.memory.give_back(first..first + per_page * GROUP);
-                let extras = segment.extras.iter().skip(first / GROUP).take(per_page);
+                self.segment(index as usize).give_back(first..first + per_page * GROUP);
+                let extras = self.extras_from(page.start * GROUP).iter().take(per_page);
                 extras.for_each(|extras| *lock(&extras.0) = Vec::new());
             }
         }
@@ -173,7 +170,7 @@ impl SlotTable {
         work: impl FnOnce(&mut Extra) -> R,
     ) -> Option<R> {
         let index = call.index() as usize;
-        let mut extras = lock(&self.segment(index)?.extras[index % SEGMENT / GROUP].0);
+        let mut extras = lock(&self.extras_from(index).first()?.0);
         self.get(call)?;
         extras.resize_with(GROUP, Extra::default);
         let extra = &mut extras[index % GROUP];
@@ -186,7 +183,7 @@ impl SlotTable {
     }
 
     fn group(&self, group: usize) -> &[Slot] {
-        let slots = self.segment(group * GROUP).map(|segment| segment.memory.slots());
+        let slots = self.segment(group * GROUP).slots();
         slots.map_or(&[], |slots| &slots[group * GROUP % SEGMENT..][..GROUP])
     }
 

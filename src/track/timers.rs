@@ -8,7 +8,7 @@ use super::local::this_thread;
 use super::state::{Naming, Parent};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Declared, Inside, Sample, SeriesId, Under};
+use crate::record::{Call, Declared, Inside, Sample, SeriesId, Under};
 
 impl Tracker {
     /// Gives the timer's path and its first tick. No tick is 0, so both fit in registers.
@@ -63,7 +63,7 @@ impl Tracker {
     ) -> Option<()> {
         let thread = &mut *this_thread(self)?;
         let (series, inside) = (path, Inside::SelfNs(0));
-        thread.record(self, Sample::Call { path, series, end, wall_ns, inside, failed });
+        thread.record(self, Sample::Call(Call { path, series, end, wall_ns, inside, failed }));
         if let Some(work) = work {
             if work.shape.is_transfer() {
                 mark_copies(self, thread.ancestor(self, Parent::Current).call);
