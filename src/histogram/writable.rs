@@ -11,12 +11,14 @@ const TOLERATED_MISSES: u64 = 64;
 /// Its counts are packed, which is small but slow to change, so samples wait to be packed in
 /// batches. Where memory allows, a plain counter for each of the usual buckets spares them that.
 #[derive(Debug, Clone)]
+#[repr(C)]
 pub(crate) struct Histogram {
+    // `add` touches only the first 64 bytes.
     geometry: Geometry,
     /// The bucket of the first counter.
     first: u32,
-    counters: Box<[u32]>,
     count: u64,
+    counters: Box<[u32]>,
     sum: u128,
     min: u64,
     max: u64,
@@ -49,7 +51,10 @@ impl Histogram {
     pub(crate) fn add(&mut self, ns: u64) -> bool {
         self.count += 1;
         self.sum += u128::from(ns);
-        if ns < self.min || ns > self.max {
+        if ns < self.min {
+            self.widen_extremes(ns, ns);
+        }
+        if ns > self.max {
             self.widen_extremes(ns, ns);
         }
         let index = self.geometry.index(ns);

@@ -1,6 +1,6 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::Sample;
+use super::sample::{Sample, SeriesId, Words};
 use crate::sync::{AtomicU32, Mutex, RelaxedU64, lock};
 
 /// Room for about 128 spans.
@@ -30,10 +30,10 @@ impl Buffer {
     /// Appends a sample. If this returns true, the owner must drain before it appends another.
     #[inline(always)]
     #[must_use]
-    pub(super) fn push(&self, sample: Sample) -> bool {
+    pub(super) fn push(&self, path: SeriesId, sample: Sample) -> bool {
         // It is less than `WORDS` anyway. Saying so spares each word a bounds check.
         let mut len = self.len() % WORDS;
-        sample.encode(|word| {
+        sample.encode(path, |word| {
             self.words[len].set(word);
             len += 1;
         });
@@ -50,9 +50,9 @@ impl Buffer {
 
     /// Empties it, for its owner. A snapshot waits until `add` has had every sample.
     #[inline(always)]
-    pub(super) fn drain(&self, add: impl FnOnce(&[RelaxedU64])) {
+    pub(super) fn drain(&self, add: impl FnOnce(Words<'_>)) {
         let mut taken = lock(&self.taken);
-        add(&self.words[*taken..self.len()]);
+        add(Words(&self.words[*taken..self.len()]));
         *taken = 0;
         // Relaxed: the lock orders this for `take`.
         self.len.store(0, Relaxed);

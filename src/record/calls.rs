@@ -89,7 +89,18 @@ impl Slowest {
     }
 
     #[cold]
-    pub(super) fn add(&mut self, call: SlowCall) {
+    #[inline(never)]
+    pub(super) fn add_new(
+        &mut self,
+        (series, end, wall_ns, failed): (SeriesId, u64, u64, bool),
+        thread: &Arc<str>,
+        clock: &TickClock,
+    ) {
+        let end_unix_us = clock.unix_us(end, clock.moment());
+        self.add(SlowCall { wall_ns, end_unix_us, thread: thread.clone(), series, failed });
+    }
+
+    fn add(&mut self, call: SlowCall) {
         let order = |call: &SlowCall| (Reverse(call.wall_ns), call.end_unix_us);
         let rank = self.calls.partition_point(|kept| order(kept) <= order(&call));
         if rank < SLOWEST_CALLS {

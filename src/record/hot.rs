@@ -5,11 +5,13 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::budget::Use;
+use super::sample::Words;
 use super::stats::SeriesStats;
 use super::work::WorkClass;
-use super::{Declared, Sample, SeriesId, Store};
+use super::{Declared, Inside, Sample, SeriesId, Store};
+use crate::clock::TickClock;
+use crate::histogram::Histogram;
 use crate::snapshot::Totals;
-use crate::sync::RelaxedU64;
 
 /// A thread gets no hot series before it has drained its buffer this often.
 const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 16 };
@@ -34,54 +36,49 @@ pub(super) struct HotSeries {
 #[derive(Debug)]
 struct Hot {
     stats: SeriesStats,
+    /// Durations that belong in both `stats.busy` and `stats.entry`, and get there when it is taken.
+    entered_once: Histogram,
     work: HashMap<(WorkClass, u16), Totals>,
     activity_at_last_turn: u64,
     charged: usize,
 }
 
 impl HotSeries {
-    /// Adds up encoded samples of the thread with this name.
+    /// Adds up samples of the thread with this name.
     #[inline(never)]
-    pub(super) fn add(&mut self, mut words: &[RelaxedU64], thread: &Arc<str>, store: &Store) {
-        while let Some(path) = Sample::next_path(words) {
-            let mut rest = words;
+    pub(super) fn add(&mut self, mut words: Words<'_>, thread: &Arc<str>, store: &Store) {
+        while let Some(path) = words.next_path() {
             if let Some(Some(hot)) = self.by_id.get_mut(path as usize)
-                && let Some(sample) = Sample::decode(&mut rest)
-                && let Some(untidy) = hot.stats.add(sample, thread, &store.clock)
+                && let Some(untidy) = hot.add_usual(path, &mut words, thread, &store.clock)
             {
                 if untidy {
                     hot.tidy(store);
                 }
-                words = rest;
             } else {
-                words = self.add_elsewhere(words, thread, store);
+                words = self.add_any(words, thread, store);
             }
         }
     }
 
-    /// Adds up one sample that is not just for a hot series, and gives the words after it.
+    /// Adds up one sample, and gives those after it.
     #[cold]
     #[inline(never)]
-    fn add_elsewhere<'a>(
-        &mut self,
-        mut words: &'a [RelaxedU64],
-        thread: &Arc<str>,
-        store: &Store,
-    ) -> &'a [RelaxedU64] {
-        let (Some(path), Some(sample)) = (Sample::next_path(words), Sample::decode(&mut words))
-        else {
-            return &[];
-        };
+    fn add_any<'a>(&mut self, mut words: Words<'a>, thread: &Arc<str>, store: &Store) -> Words<'a> {
+        let Some((path, sample)) = words.any() else { return Words(&[]) };
         match sample {
-            Sample::Work { path, wall_ns, work } => self.add_work(path, wall_ns, work, store),
-            Sample::Call(call) if call.series != path => {
+            Sample::Started | Sample::Withdrawn => self.update(path, store, |stats| {
+                stats.started += if sample == Sample::Started { 1 } else { -1 };
+                false
+            }),
+            Sample::Entry(entry) => self.update(path, store, |stats| stats.add_entry(entry)),
+            Sample::Call(call) => {
                 self.update(call.series, store, |stats| stats.add_times(call));
                 self.update(path, store, |stats| {
                     stats.add_to_path(call, thread, &store.clock);
                     false
                 });
             }
-            _ => self.update(path, store, |stats| stats.add(sample, thread, &store.clock) == Some(true)),
+            Sample::Work { wall_ns, work } => self.add_work(path, wall_ns, work, store),
         }
         words
     }
@@ -126,8 +123,9 @@ impl HotSeries {
         let places = (id as usize + 1).saturating_sub(self.by_id.len());
         if store.budget.allows(Use::HotSeries, NEW_BYTES + places * size_of::<usize>()) {
             let stats = SeriesStats::new(store.catalog.geometry);
+            let entered_once = Histogram::new(stats.geometry());
             let (work, activity_at_last_turn, charged) = Default::default();
-            let mut hot = Box::new(Hot { stats, work, activity_at_last_turn, charged });
+            let mut hot = Box::new(Hot { stats, entered_once, work, activity_at_last_turn, charged });
             hot.tidy(store);
             self.by_id.resize_with(self.by_id.len() + places, || None);
             self.by_id[id as usize] = Some(hot);
@@ -179,12 +177,51 @@ impl HotSeries {
 }
 
 impl Hot {
+    /// Takes the next samples while they are the usual ones of one call, in their usual order.
+    /// Gives whether a histogram needs tidying, or `None` if it took nothing.
+    #[inline(always)]
+    fn add_usual(
+        &mut self,
+        path: SeriesId,
+        words: &mut Words<'_>,
+        thread: &Arc<str>,
+        clock: &TickClock,
+    ) -> Option<bool> {
+        let (stats, started) = (&mut self.stats, words.started(path));
+        if started {
+            stats.started += 1;
+        }
+        if let Some(entry) = words.entry(path, false) {
+            let mut after = *words;
+            let Some(call) = after.plain_span(path).filter(|c| c.inside == Inside::BusyNs(entry.ns))
+            else {
+                return Some(stats.add_entry(entry));
+            };
+            *words = after;
+            stats.count_entry(entry);
+            stats.add_to_path(call, thread, clock);
+            Some(stats.succeeded.add(call.wall_ns) | self.entered_once.add(entry.ns))
+        } else if let Some(call) = words.plain_scope(path) {
+            stats.add_to_path(call, thread, clock);
+            Some(stats.add_times(call))
+        } else if let Some(entry) = words.entry(path, true) {
+            Some(stats.add_entry(entry))
+        } else if let Some(call) = words.plain_span(path) {
+            stats.add_to_path(call, thread, clock);
+            Some(stats.add_times(call))
+        } else {
+            started.then_some(false)
+        }
+    }
+
     #[cold]
     #[inline(never)]
     fn tidy(&mut self, store: &Store) {
         let afford = |bytes| store.budget.allows(Use::HotSeries, bytes);
         self.stats.for_each_histogram(|histogram| histogram.tidy(afford));
-        let bytes = NEW_BYTES + self.stats.histogram_bytes() + self.work.allocation_size();
+        self.entered_once.tidy(afford);
+        let histograms = self.stats.histogram_bytes() + self.entered_once.heap_bytes();
+        let bytes = NEW_BYTES + histograms + self.work.allocation_size();
         store.budget.recharge(Use::HotSeries, &mut self.charged, bytes);
     }
 
@@ -196,7 +233,11 @@ impl Hot {
         for ((class, pace), totals) in work {
             store.add_work(path, class, &[(pace, totals)]);
         }
-        let stats = self.stats.take();
+        let (mut stats, once) = (self.stats.take(), self.entered_once.copy());
+        self.entered_once.clear();
+        stats.busy.merge(&once);
+        stats.entry.merge(&once);
+        let stats = stats.copy();
         self.tidy(store);
         stats
     }

@@ -6,35 +6,29 @@ use crate::sync::RelaxedU64;
 /// A series' place in the catalog. Each call path has a series, and one more for each label set.
 pub(crate) type SeriesId = u32;
 
-/// Something that happened to a call on `path`.
+/// Something that happened to a call. It is recorded with that call's path.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Sample {
-    Started {
-        path: SeriesId,
-    },
+    Started,
     /// A call that started on this path will not complete on it: it was renamed or abandoned.
-    Withdrawn {
-        path: SeriesId,
-    },
-    /// A thread left a span. `again` is false for the span's first entry.
-    Entry {
-        path: SeriesId,
-        ns: u64,
-        self_ns: u64,
-        again: bool,
-    },
+    Withdrawn,
+    Entry(Entry),
     Call(Call),
-    Work {
-        path: SeriesId,
-        wall_ns: u64,
-        work: Declared,
-    },
+    Work { wall_ns: u64, work: Declared },
 }
 
-/// A call that completed at the tick `end`.
+/// A thread left a span.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Entry {
+    pub(crate) ns: u64,
+    pub(crate) self_ns: u64,
+    /// False for the span's first entry.
+    pub(crate) again: bool,
+}
+
+/// A call completed at the tick `end`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Call {
-    pub(crate) path: SeriesId,
     /// Its path with its labels. 28 bits are enough for three times the largest `MAX_SERIES`.
     pub(crate) series: SeriesId,
     pub(crate) end: u64,
@@ -59,65 +53,105 @@ const SPAN: u64 = 3;
 const SCOPE: u64 = 4;
 const WORK: u64 = 5;
 
+/// A sample's first word. For a call, `other` is 0 unless it has labels.
+#[inline(always)]
+fn head(path: SeriesId, kind: u64, flag: bool, other: u32) -> u64 {
+    u64::from(path) | kind << 32 | u64::from(flag) << 35 | u64::from(other) << 36
+}
+
 impl Sample {
     pub(super) const MOST_WORDS: usize = 5;
 
-    /// Gives `write` each of its words. The first holds its path, kind, a flag and one more number.
+    /// Gives `write` each of its words.
     #[inline(always)]
-    pub(super) fn encode(self, mut write: impl FnMut(u64)) {
-        let head = |kind: u64, flag: bool, path: u32, other: u32| {
-            u64::from(path) | kind << 32 | u64::from(flag) << 35 | u64::from(other) << 36
-        };
+    pub(super) fn encode(self, path: SeriesId, mut write: impl FnMut(u64)) {
         match self {
-            Self::Started { path } => write(head(STARTED, false, path, 0)),
-            Self::Withdrawn { path } => write(head(WITHDRAWN, false, path, 0)),
-            Self::Entry { path, ns, self_ns, again } => {
-                [head(ENTRY, again, path, 0), ns, self_ns].into_iter().for_each(write);
+            Self::Started => write(head(path, STARTED, false, 0)),
+            Self::Withdrawn => write(head(path, WITHDRAWN, false, 0)),
+            Self::Entry(Entry { ns, self_ns, again }) => {
+                [head(path, ENTRY, again, 0), ns, self_ns].into_iter().for_each(write);
             }
-            Self::Call(Call { path, series, end, wall_ns, inside, failed }) => {
+            Self::Call(Call { series, end, wall_ns, inside, failed }) => {
                 let (kind, ns) = match inside {
                     Inside::BusyNs(ns) => (SPAN, ns),
                     Inside::SelfNs(ns) => (SCOPE, ns),
                 };
-                [head(kind, failed, path, series), end, wall_ns, ns].into_iter().for_each(write);
+                let head = head(path, kind, failed, series ^ path);
+                [head, end, wall_ns, ns].into_iter().for_each(write);
             }
-            Self::Work { path, wall_ns, work: Declared { amounts: [a, b, c], shape } } => {
-                [head(WORK, false, path, shape.0), wall_ns, a, b, c].into_iter().for_each(write);
+            Self::Work { wall_ns, work: Declared { amounts: [a, b, c], shape } } => {
+                [head(path, WORK, false, shape.0), wall_ns, a, b, c].into_iter().for_each(write);
             }
         }
     }
-
-    /// The path of the sample that `words` start with.
-    #[inline(always)]
-    pub(super) fn next_path(words: &[RelaxedU64]) -> Option<SeriesId> {
-        Some(words.first()?.get() as u32)
-    }
-
-    /// Takes the first sample off `words`.
-    #[inline(always)]
-    pub(super) fn decode(words: &mut &[RelaxedU64]) -> Option<Self> {
-        let [head] = take(words)?;
-        let (path, flag, other) = (head as u32, head >> 35 & 1 != 0, (head >> 36) as u32);
-        let call = |[end, wall_ns, ns]: [u64; 3], inside: fn(u64) -> Inside| {
-            Self::Call(Call { path, series: other, end, wall_ns, inside: inside(ns), failed: flag })
-        };
-        Some(match head >> 32 & 7 {
-            STARTED => Self::Started { path },
-            WITHDRAWN => Self::Withdrawn { path },
-            ENTRY => take(words).map(|[ns, self_ns]| Self::Entry { path, ns, self_ns, again: flag })?,
-            SPAN => call(take(words)?, Inside::BusyNs),
-            SCOPE => call(take(words)?, Inside::SelfNs),
-            _ => {
-                let [wall_ns, amounts @ ..] = take::<4>(words)?;
-                Self::Work { path, wall_ns, work: Declared { amounts, shape: Shape(other) } }
-            }
-        })
-    }
 }
 
-#[inline(always)]
-fn take<const N: usize>(words: &mut &[RelaxedU64]) -> Option<[u64; N]> {
-    let (first, rest) = words.split_first_chunk::<N>()?;
-    *words = rest;
-    Some(first.each_ref().map(RelaxedU64::get))
+/// Encoded samples, which are taken from the front.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Words<'a>(pub(super) &'a [RelaxedU64]);
+
+impl Words<'_> {
+    #[inline(always)]
+    pub(super) fn next_path(self) -> Option<SeriesId> {
+        Some(self.0.first()?.get() as u32)
+    }
+
+    /// Takes the next sample, whatever it is.
+    #[inline(always)]
+    pub(super) fn any(&mut self) -> Option<(SeriesId, Sample)> {
+        let head = self.0.first()?.get();
+        let (path, flag, other) = (head as u32, head >> 35 & 1 != 0, (head >> 36) as u32);
+        let mut call = |inside| {
+            Some(Sample::Call(Call { series: path ^ other, failed: flag, ..self.call(head, inside)? }))
+        };
+        let sample = match head >> 32 & 7 {
+            STARTED => self.take::<1>(head).map(|_| Sample::Started),
+            WITHDRAWN => self.take::<1>(head).map(|_| Sample::Withdrawn),
+            SPAN => call(Inside::BusyNs),
+            SCOPE => call(Inside::SelfNs),
+            ENTRY => self.entry(path, flag).map(Sample::Entry),
+            _ => self.take::<5>(head).map(|[_, wall_ns, amounts @ ..]| Sample::Work {
+                wall_ns,
+                work: Declared { amounts, shape: Shape(other) },
+            }),
+        };
+        Some((path, sample?))
+    }
+
+    // Each of these takes the next sample only if it is of that very kind, which is quick to tell.
+
+    #[inline(always)]
+    pub(super) fn started(&mut self, path: SeriesId) -> bool {
+        self.take::<1>(head(path, STARTED, false, 0)).is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(&mut self, path: SeriesId, again: bool) -> Option<Entry> {
+        let [_, ns, self_ns] = self.take(head(path, ENTRY, again, 0))?;
+        Some(Entry { ns, self_ns, again })
+    }
+
+    /// A span that succeeded and has no labels.
+    #[inline(always)]
+    pub(super) fn plain_span(&mut self, path: SeriesId) -> Option<Call> {
+        self.call(head(path, SPAN, false, 0), Inside::BusyNs)
+    }
+
+    #[inline(always)]
+    pub(super) fn plain_scope(&mut self, path: SeriesId) -> Option<Call> {
+        self.call(head(path, SCOPE, false, 0), Inside::SelfNs)
+    }
+
+    #[inline(always)]
+    fn call(&mut self, head: u64, inside: fn(u64) -> Inside) -> Option<Call> {
+        let [_, end, wall_ns, ns] = self.take(head)?;
+        Some(Call { series: head as u32, end, wall_ns, inside: inside(ns), failed: false })
+    }
+
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, head: u64) -> Option<[u64; N]> {
+        let (words, rest) = self.0.split_first_chunk().filter(|all| all.0[0].get() == head)?;
+        self.0 = rest;
+        Some(words.each_ref().map(RelaxedU64::get))
+    }
 }

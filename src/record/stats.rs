@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::{Call, Inside, Sample, SeriesId};
-use super::calls::{Recent, SlowCall, Slowest};
+use super::{Call, Entry, Inside, SeriesId};
+use super::calls::{Recent, Slowest};
 use crate::clock::TickClock;
 use crate::histogram::{Geometry, Histogram};
 use crate::snapshot::Part;
@@ -48,25 +48,18 @@ impl SeriesStats {
         self.succeeded.geometry()
     }
 
-    /// Adds a sample of this path, and gives whether a histogram needs tidying. `None`, and nothing
-    /// added, for work and for a call with labels: those are not for this series alone.
+    /// All of an entry but its place in a histogram.
     #[inline(always)]
-    pub(super) fn add(&mut self, sample: Sample, thread: &Arc<str>, clock: &TickClock) -> Option<bool> {
-        match sample {
-            Sample::Started { .. } => self.started += 1,
-            Sample::Withdrawn { .. } => self.started -= 1,
-            Sample::Entry { ns, self_ns, again, .. } => {
-                self.self_ns += u128::from(self_ns);
-                self.reentries += u64::from(again);
-                return Some(self.entry.add(ns));
-            }
-            Sample::Call(call) if call.series == call.path => {
-                self.add_to_path(call, thread, clock);
-                return Some(self.add_times(call));
-            }
-            Sample::Call(_) | Sample::Work { .. } => return None,
-        }
-        Some(false)
+    pub(super) fn count_entry(&mut self, entry: Entry) {
+        self.self_ns += u128::from(entry.self_ns);
+        self.reentries += u64::from(entry.again);
+    }
+
+    /// Gives whether a histogram needs tidying.
+    #[inline(always)]
+    pub(super) fn add_entry(&mut self, entry: Entry) -> bool {
+        self.count_entry(entry);
+        self.entry.add(entry.ns)
     }
 
     /// The part of a call that is kept by label set. Gives whether a histogram needs tidying.
@@ -79,14 +72,13 @@ impl SeriesStats {
     /// The rest of a call.
     #[inline(always)]
     pub(super) fn add_to_path(&mut self, call: Call, thread: &Arc<str>, clock: &TickClock) {
-        let Call { series, end, wall_ns, inside, failed, .. } = call;
+        let Call { series, end, wall_ns, inside, failed } = call;
         if let Inside::SelfNs(ns) = inside {
             self.self_ns += u128::from(ns);
         }
         self.recent.add(end, wall_ns, clock);
         if self.slowest.wants(wall_ns) {
-            let (end_unix_us, thread) = (clock.unix_us(end, clock.moment()), thread.clone());
-            self.slowest.add(SlowCall { wall_ns, end_unix_us, thread, series, failed });
+            self.slowest.add_new((series, end, wall_ns, failed), thread, clock);
         }
     }
 

@@ -7,6 +7,7 @@ use hashbrown::hash_map::Entry;
 
 use super::buffer::Buffer;
 use super::hot::HotSeries;
+use super::sample::Words;
 use super::stats::SeriesStats;
 use super::{Sample, SeriesId, Store};
 use crate::sync::{Mutex, lock, try_lock};
@@ -25,15 +26,15 @@ impl ThreadSamples {
     /// For its own thread only. If this returns true, that thread must drain before the next push.
     #[inline(always)]
     #[must_use]
-    pub(crate) fn push(&self, sample: Sample) -> bool {
-        self.buffer.push(sample)
+    pub(crate) fn push(&self, path: SeriesId, sample: Sample) -> bool {
+        self.buffer.push(path, sample)
     }
 
     /// Whether to drain now that a call has ended. A drain adds to the time of the calls around it,
     /// so it comes early if there are none, and otherwise just before it would fall in the next.
     #[inline(always)]
     pub(crate) fn is_time_to_drain(&self, inside_a_call: bool) -> bool {
-        self.buffer.has_used(8) && (!inside_a_call || self.buffer.has_used(15))
+        self.buffer.has_used(if inside_a_call { 15 } else { 8 })
     }
 
     /// Adds up the buffer. For its own thread only.
@@ -89,7 +90,7 @@ impl Threads {
         // Added up here first, so that a series is locked once and not once for each thread.
         let mut gathered = HashMap::<SeriesId, SeriesStats>::new();
         for thread in threads {
-            HotSeries::default().add(&thread.buffer.take(), &thread.name, store);
+            HotSeries::default().add(Words(&thread.buffer.take()), &thread.name, store);
             lock(&thread.hot).take(store, |id, stats| match gathered.entry(id) {
                 Entry::Occupied(mut so_far) => so_far.get_mut().merge(&stats, &store.clock),
                 Entry::Vacant(place) => _ = place.insert(stats),
@@ -114,7 +115,7 @@ mod tests {
         let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
         let (path, thread) = (store.path(Under::ROOT, key).series, threads.add("".into()));
         let record = || {
-            let full = (0..50_000).filter(|_| thread.push(Sample::Started { path }));
+            let full = (0..50_000).filter(|_| thread.push(path, Sample::Started));
             full.for_each(|_| thread.drain(&store));
         };
         record();

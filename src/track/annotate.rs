@@ -30,8 +30,8 @@ impl Tracker {
                 keep_labels(self, call, slot, fields);
             }
             let path = self.store.admit(renamed);
-            thread.record(self, Sample::Started { path });
-            thread.record(self, Sample::Withdrawn { path: slot.path.get() });
+            thread.record(self, path, Sample::Started);
+            thread.record(self, slot.path.get(), Sample::Withdrawn);
             slot.path.set(path);
             slot.series.set(path);
             Some(())
@@ -111,7 +111,7 @@ pub(super) fn settle_extras(
         }
         work.shape.is_work().then_some(work)
     })??;
-    thread.record(tracker, Sample::Work { path, wall_ns, work });
+    thread.record(tracker, path, Sample::Work { wall_ns, work });
     Some(())
 }
 

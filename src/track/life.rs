@@ -5,7 +5,7 @@
 //! A step that needs the time reads the clock first. A read of the counter waits for the
 //! instructions before it, while those after it run beside it.
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Release;
 use std::thread::panicking;
 
 use tracing_core::Metadata;
@@ -21,7 +21,7 @@ use super::stack::{Frame, Left};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Inside, Sample, make_room};
+use crate::record::{Call, Entry, Inside, Sample, make_room};
 
 /// Whether an entry is timed on a device too.
 #[derive(Debug, PartialEq)]
@@ -44,7 +44,8 @@ impl Tracker {
         let path = thread.span_path(self, metadata, ancestor.under);
         if path.flags & flag::FIELDS != 0 {
             drop(thread);
-            return self.open_with_fields(ancestor, path, counted, now, read);
+            let (call, under, SitePath { placement, flags, site }) = (ancestor.call, ancestor.under, path);
+            return self.open_with_fields(Ancestor { call, under, slot: None }, SitePath { placement, flags, site }, counted, now, read);
         }
         // An untimed span is only a way to its timed ancestor.
         if path.flags == 0 && (counted || ancestor.call.is_none()) {
@@ -105,9 +106,9 @@ impl Tracker {
             slot.busy.set(u64::MAX);
             self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
         }
-        let again = slot.last_exit.0.fetch_max(now, Relaxed) != 0;
+        let again = slot.note_exit(now);
         let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
-        thread.record(self, Sample::Entry { path: slot.path.get(), ns, self_ns, again });
+        thread.record(self, slot.path.get(), Sample::Entry(Entry { ns, self_ns, again }));
         Some(OnDevice(slot.has(flag::ON_DEVICE)))
     }
 
@@ -171,7 +172,7 @@ impl Tracker {
         let slot = self.slots.get(call)?;
         if slot.has(flag::TIMED) {
             self.store.lose(why);
-            thread.record(self, Sample::Withdrawn { path: slot.path.get() });
+            thread.record(self, slot.path.get(), Sample::Withdrawn);
         }
         self.vacate(thread, call, slot)
     }
@@ -207,7 +208,7 @@ impl Tracker {
             slot.holds.set(self.hold(thread, ancestor).map_or(0, Handle::bits));
         }
         if timed {
-            thread.record(self, Sample::Started { path: series });
+            thread.record(self, series, Sample::Started);
         }
         // Release: pairs with `open_calls`.
         slot.handle.0.store(call.bits(), Release);
@@ -236,7 +237,7 @@ impl Tracker {
             own: 0,
             repeats: 0,
             unmatched_exits: slot.unmatched_exits(),
-            unwinding: panicking(),
+            unwinding: panicking().into(),
         };
         thread.stack.push(frame, &self.slots);
     }
@@ -254,7 +255,7 @@ impl Tracker {
             self.leave_from_anywhere(thread, call, slot, now)?;
         }
         let frame = thread.stack.pop(now)?;
-        if panicking() && !frame.unwinding {
+        if panicking() && frame.unwinding == 0 {
             slot.raise(flag::FAILED);
         }
         Some(frame)
@@ -271,7 +272,7 @@ impl Tracker {
             // The guard crossed threads. The thread that entered will find its frame stale.
             Left::Unmatched => {
                 slot.flags.add(flag::UNMATCHED_EXIT);
-                slot.last_exit.0.fetch_max(now, Relaxed);
+                slot.note_exit(now);
                 self.store.lose_many(Loss::UnmatchedExit, slot.has(flag::TIMED).into());
             }
         }
@@ -296,7 +297,7 @@ impl Tracker {
         let (path, series, failed) = (slot.path.get(), slot.series.get(), slot.has_failed());
         // In this order, so that a snapshot which has the sample does not find the call open.
         slot.handle.set(0);
-        thread.record(self, Sample::Call(Call { path, series, end, wall_ns, inside, failed }));
+        thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, failed }));
 
         if let Some(weight) = store.wants_timeline(path, wall_ns, call.scrambled()) {
             thread.children.add_to_tail(slot, children, weight, &self.slots, store);

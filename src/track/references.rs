@@ -7,6 +7,7 @@ use tracing_core::Metadata;
 use super::local::this_thread;
 use super::slot::{Handle, Slot, flag};
 use super::tracker::Tracker;
+use crate::sync::AtomicU32;
 
 impl Tracker {
     #[inline(always)]
@@ -23,18 +24,36 @@ impl Tracker {
     /// Drops a reference. True if that closed the span, which releases its parent in turn.
     #[inline(always)]
     pub(crate) fn release(&self, span: Handle) -> bool {
-        let (mut next, mut closed) = (Some(span), false);
-        while let Some((span, slot)) = next.and_then(|span| Some((span, self.counted(span)?))) {
-            // As in `Arc`, the last reference to go sees what all the others wrote. The only one
-            // needs no atomic write, since nobody else can make another.
-            let references = &slot.references.0;
-            if references.load(Acquire) != 1 && references.fetch_sub(1, AcqRel) != 1 {
-                break;
-            }
-            (next, closed) = (Handle::from_bits(slot.holds.get()), true);
-            self.close_span_in(span, slot);
+        let Some(slot) = self.if_last_reference(span) else { return false };
+        if let Some(parent) = self.close_and_release_parent(span, slot) {
+            self.close_ancestors(parent);
         }
-        closed
+        true
+    }
+
+    /// Drops a reference, and gives the span's slot if that was the last.
+    #[inline(always)]
+    fn if_last_reference(&self, span: Handle) -> Option<&Slot> {
+        // As in `Arc`, the last reference to go sees what all the others wrote. The only one needs
+        // no atomic write, since nobody else can make another.
+        let is_last = |count: &AtomicU32| count.load(Acquire) == 1 || count.fetch_sub(1, AcqRel) == 1;
+        self.counted(span).filter(|slot| is_last(&slot.references.0))
+    }
+
+    /// Gives the parent if that must close too.
+    #[inline(always)]
+    fn close_and_release_parent(&self, span: Handle, slot: &Slot) -> Option<(Handle, &Slot)> {
+        let parent = Handle::from_bits(slot.holds.get());
+        self.close_span_in(span, slot);
+        Some((parent?, self.if_last_reference(parent?)?))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn close_ancestors<'a>(&'a self, mut next: (Handle, &'a Slot)) {
+        while let Some(parent) = self.close_and_release_parent(next.0, next.1) {
+            next = parent;
+        }
     }
 
     /// The span that this thread entered last.

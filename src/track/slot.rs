@@ -1,6 +1,7 @@
 //! The state of one open span or scope.
 
 use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::sync::{RelaxedU32, RelaxedU64};
 
@@ -159,6 +160,16 @@ impl Slot {
     #[inline(always)]
     pub(super) fn count_exit(&self, own: u64) {
         self.own_and_inside.add((own << INSIDE_BITS).wrapping_sub(1));
+    }
+
+    /// Keeps the latest exit of any thread. False if this is the first.
+    #[inline(always)]
+    pub(super) fn note_exit(&self, now: u64) -> bool {
+        let before = self.last_exit.0.swap(now, Relaxed);
+        if before > now {
+            self.last_exit.0.fetch_max(before, Relaxed);
+        }
+        before != 0
     }
 
     pub(super) fn own(&self) -> u64 {

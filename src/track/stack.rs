@@ -17,8 +17,8 @@ pub(super) struct Frame {
     pub(super) repeats: u32,
     /// The slot's count at entry. A higher one means that the exit came on another thread.
     pub(super) unmatched_exits: u16,
-    /// Whether the thread was panicking already.
-    pub(super) unwinding: bool,
+    /// 1 if the thread was panicking already. A `bool` would make each pop test for `None`.
+    pub(super) unwinding: u16,
 }
 
 /// What an exit came to.

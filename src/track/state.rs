@@ -84,8 +84,8 @@ impl ThreadState {
     }
 
     #[inline(always)]
-    pub(super) fn record(&self, tracker: &Tracker, sample: Sample) {
-        if self.samples.push(sample) {
+    pub(super) fn record(&self, tracker: &Tracker, path: SeriesId, sample: Sample) {
+        if self.samples.push(path, sample) {
             self.drain(tracker);
         }
     }

@@ -17,7 +17,7 @@ impl Tracker {
         let now = NonZeroU64::new(self.store.clock.now())?;
         let thread = &mut *this_thread(self)?;
         let path = self.store.admit(thread.named_path(self, name, Under::DETACHED).placement);
-        thread.record(self, Sample::Started { path });
+        thread.record(self, path, Sample::Started);
         Some((path, now))
     }
 
@@ -63,13 +63,13 @@ impl Tracker {
     ) -> Option<()> {
         let thread = &mut *this_thread(self)?;
         let (series, inside) = (path, Inside::SelfNs(0));
-        thread.record(self, Sample::Call(Call { path, series, end, wall_ns, inside, failed }));
+        thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, failed }));
         if let Some(work) = work {
             if work.shape.is_transfer() {
                 mark_copies(self, thread.ancestor(self, Parent::Current).call);
             }
             if work.shape.is_work() {
-                thread.record(self, Sample::Work { path, wall_ns, work: work.failed_if(failed) });
+                thread.record(self, path, Sample::Work { wall_ns, work: work.failed_if(failed) });
             }
         }
         thread.drain_if_due(self);
