@@ -101,32 +101,21 @@ impl Children {
             }
             return;
         }
-        free.indexes.push(index);
-        if len > 0 {
-            self.free(children.first(), len, slots, free);
-            if self.uncharged <= -CHARGE_STEP {
-                self.charge(slots, free, store);
-            }
+        slot.next_sibling.set(0);
+        free.add(index, len + 1);
+        self.uncharged -= len as isize;
+        if self.uncharged <= -CHARGE_STEP {
+            self.charge(slots, free, store);
         }
         slots.trim(free);
     }
 
     /// Frees `len` closed calls: the siblings from `first` on, and their descendants.
-    #[inline(never)]
-    fn free(&mut self, first: u32, len: u32, slots: &SlotTable, free: &mut FreeSlots) {
-        // The free list is also the queue of slots whose links have yet to be followed.
-        let start = free.indexes.len();
-        free.indexes.resize(start + len as usize + 2, first);
-        let (queue, mut end) = (&mut free.indexes[start..], 1);
-        for at in 0..len as usize {
-            let Some(slot) = slots.at(queue[at]).filter(|_| at < end && end < len as usize) else { break };
-            for linked in [slot.next_sibling.get(), slot.first_child.get()] {
-                queue[end] = linked;
-                end += usize::from(linked != 0);
-            }
+    fn free(&mut self, first: u32, len: u32, free: &mut FreeSlots) {
+        if len > 0 {
+            free.add(first, len);
+            self.uncharged -= len as isize;
         }
-        free.indexes.truncate(start + end.min(len as usize));
-        self.uncharged -= len as isize;
     }
 
     /// Adds the timeline of a call that has closed to its path's totals.
@@ -191,10 +180,14 @@ impl Children {
             }
         }
         let (kept, incomplete) = (calls.len() as u32 - 1, calls[0].incomplete);
-        free.indexes.extend(&indexes[calls.len()..]);
+        for &index in &indexes[calls.len()..] {
+            slots.at(index).inspect(|slot| slot.unlink());
+            free.add(index, 1);
+        }
         self.uncharged -= (list.len() - kept) as isize;
         if last.and_then(|last| link(call, first, last, kept, slots)).is_none() {
-            self.free(first, kept, slots, free);
+            last.inspect(|last| last.next_sibling.set(0));
+            self.free(first, kept, free);
         }
         if slot.children_seen.add(list.len() - kept) >= MOST_SEEN || incomplete {
             let give_way =
@@ -220,7 +213,7 @@ impl Children {
                 && let Some(list) = replace_list(oldest, empty, empty.0 | ChildList::GAVE_WAY)
             {
                 store.lose(Loss::DetailDropped);
-                self.free(list.first(), list.len(), slots, free);
+                self.free(list.first(), list.len(), free);
             }
         }
     }
@@ -273,5 +266,5 @@ fn write_call(slot: &Slot, call: &TimelineCall) {
     slot.set_times(call.end, call.busy, call.own);
     slot.merged_calls.set(call.merged);
     slot.merged_wall.set(call.wall);
-    slot.first_child.set(0);
+    slot.unlink();
 }

@@ -79,8 +79,8 @@ impl Tracker {
     /// `None` unless this begins an outermost entry.
     #[inline(always)]
     pub(crate) fn enter(&self, call: Handle) -> Option<OnDevice> {
+        let now = if call.is_timed() { self.store.clock.now() } else { 0 };
         let slot = self.slots.get(call)?;
-        let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
         let thread = &mut *this_thread(self)?;
         if slot.is_entered() && thread.stack.repeat(call, slot) {
             return None;
@@ -96,8 +96,8 @@ impl Tracker {
     /// `None` unless this ends an outermost entry of a timed span.
     #[inline(always)]
     pub(crate) fn exit(&self, call: Handle) -> Option<OnDevice> {
+        let now = if call.is_timed() { self.store.clock.now() } else { 0 };
         let slot = self.slots.get(call)?;
-        let now = if slot.has(flag::TIMED) { self.store.clock.now() } else { 0 };
         let thread = &mut *this_thread(self)?;
         let frame = self.pop_frame(thread, call, slot, now)?;
         slot.count_exit(frame.own);
@@ -187,7 +187,7 @@ impl Tracker {
         now: u64,
     ) -> Option<(Handle, &Slot)> {
         let timed = path.flags != 0;
-        let Some((call, slot)) = self.slots.take(&mut thread.free) else {
+        let Some((call, slot)) = self.slots.take(timed, &mut thread.free) else {
             self.store.lose_many(Loss::TableFull, timed.into());
             return None;
         };
@@ -232,7 +232,7 @@ impl Tracker {
     fn push_frame(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
         let frame = Frame {
             call,
-            timed_call: if now != 0 { call.bits() } else { slot.parent.get() },
+            timed_call: if call.is_timed() { call.bits() } else { slot.parent.get() },
             entered: now,
             own: 0,
             repeats: 0,

@@ -8,13 +8,26 @@ use crate::sync::{RelaxedU32, RelaxedU64};
 /// How many of a handle's bits are its slot's index.
 pub(super) const INDEX_BITS: u32 = 20;
 
-/// Names an open span or scope: a serial number that no other has, above the index of its slot.
+/// Names an open span or scope: whether it is timed, a serial number that no other has, and the
+/// index of its slot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Handle(pub(crate) NonZeroU64);
 
 impl Handle {
     /// Names no call, since the slot at index 0 is never used.
     pub(crate) const NONE: Self = Self(NonZeroU64::new(1 << INDEX_BITS).unwrap());
+
+    #[inline(always)]
+    pub(super) fn new(timed: bool, serial: u64, index: u32) -> Self {
+        Self::from_bits(u64::from(timed) << 63 | serial << INDEX_BITS | u64::from(index))
+            .unwrap_or(Self::NONE)
+    }
+
+    /// What `flag::TIMED` says, without waiting for its slot.
+    #[inline(always)]
+    pub(super) fn is_timed(self) -> bool {
+        self.bits() >> 63 != 0
+    }
 
     #[inline(always)]
     pub(crate) fn from_bits(bits: u64) -> Option<Self> {
@@ -170,6 +183,11 @@ impl Slot {
             self.last_exit.0.fetch_max(before, Relaxed);
         }
         before != 0
+    }
+
+    pub(super) fn unlink(&self) {
+        self.first_child.set(0);
+        self.next_sibling.set(0);
     }
 
     pub(super) fn own(&self) -> u64 {

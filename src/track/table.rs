@@ -57,8 +57,19 @@ struct FreeGroups {
 /// The free slots that one thread keeps.
 #[derive(Debug, Default)]
 pub(super) struct FreeSlots {
-    pub(super) indexes: Vec<u32>,
+    /// With each of these, all that it links to is free too, so a whole tree is freed in one step.
+    trees: Vec<u32>,
+    count: usize,
     next_serial: u64,
+}
+
+impl FreeSlots {
+    /// Frees `count` slots: `first`, its later siblings, and their descendants.
+    #[inline(always)]
+    pub(super) fn add(&mut self, first: u32, count: u32) {
+        self.trees.push(first);
+        self.count += count as usize;
+    }
 }
 
 impl SlotTable {
@@ -91,14 +102,28 @@ impl SlotTable {
 
     /// A free slot, and the handle that its next call is to have.
     #[inline(always)]
-    pub(super) fn take(&self, free: &mut FreeSlots) -> Option<(Handle, &Slot)> {
-        if free.indexes.is_empty() || free.next_serial.is_multiple_of(SERIALS) {
+    pub(super) fn take(&self, timed: bool, free: &mut FreeSlots) -> Option<(Handle, &Slot)> {
+        if free.trees.is_empty() || free.next_serial.is_multiple_of(SERIALS) {
             self.refill(free);
         }
-        let index = free.indexes.pop()?;
-        let handle = Handle::from_bits(free.next_serial << INDEX_BITS | u64::from(index))?;
+        let (index, slot) = self.pop(free)?;
         free.next_serial += 1;
-        Some((handle, self.at(index)?))
+        Some((Handle::new(timed, free.next_serial - 1, index), slot))
+    }
+
+    /// A free slot that links to no other.
+    #[inline(always)]
+    fn pop(&self, free: &mut FreeSlots) -> Option<(u32, &Slot)> {
+        let index = free.trees.pop()?;
+        let slot = self.at(index)?;
+        for link in [&slot.next_sibling, &slot.first_child] {
+            if let linked @ 1.. = link.get() {
+                free.trees.push(linked);
+                link.set(0);
+            }
+        }
+        free.count -= 1;
+        Some((index, slot))
     }
 
     #[cold]
@@ -109,15 +134,15 @@ impl SlotTable {
         if free.next_serial.is_multiple_of(SERIALS) {
             free.next_serial = NEXT_SERIAL.fetch_add(SERIALS, Relaxed) + 1;
         }
-        if !free.indexes.is_empty() {
+        if free.count > 0 {
             return;
         }
         let FreeGroups { masks, lowest } = &mut *lock(&self.free);
-        while free.indexes.len() < GROUP / 2 && (*lowest < masks.len() || self.grow(masks)) {
+        while free.count < GROUP / 2 && (*lowest < masks.len() || self.grow(masks)) {
             let mask = std::mem::take(&mut masks[*lowest]);
             let bits =
                 (0..(u32::BITS - mask.leading_zeros())).rev().filter(|at| mask >> at & 1 != 0);
-            free.indexes.extend(bits.map(|at| (*lowest * GROUP) as u32 + at));
+            bits.for_each(|at| free.add((*lowest * GROUP) as u32 + at, 1));
             *lowest += 1;
         }
     }
@@ -137,17 +162,17 @@ impl SlotTable {
     /// Keeps a thread that closes more calls than it opens from hoarding their slots.
     #[inline(always)]
     pub(super) fn trim(&self, free: &mut FreeSlots) {
-        if free.indexes.len() > MOST_KEPT {
+        if free.count > MOST_KEPT {
             self.give_back(free, MOST_KEPT / 2);
         }
     }
 
-    /// Gives back all but the `keep` slots that were freed last.
+    /// Gives back all but `keep` slots.
     #[cold]
     pub(super) fn give_back(&self, free: &mut FreeSlots, keep: usize) {
         let per_page = (SlotMemory::<SEGMENT>::slots_per_page() / GROUP).max(1);
         let FreeGroups { masks, lowest } = &mut *lock(&self.free);
-        for index in free.indexes.drain(..free.indexes.len() - keep) {
+        while free.count > keep && let Some((index, _)) = self.pop(free) {
             let group = index as usize / GROUP;
             masks[group] |= 1 << (index as usize % GROUP);
             *lowest = group.min(*lowest);
@@ -212,7 +237,7 @@ mod tests {
         let has_memory = |index: &u32| table.at(*index).unwrap().created.get() != 0;
         for _ in 0..2 {
             let take = |_| {
-                let (call, slot) = table.take(&mut free).unwrap();
+                let (call, slot) = table.take(true, &mut free).unwrap();
                 slot.created.set(1);
                 call.index()
             };
@@ -220,12 +245,12 @@ mod tests {
             assert!(all.iter().all(|&index| index <= 100_032));
             fastrand::Rng::with_seed(1).shuffle(&mut all);
             let still_open = all.pop().unwrap();
-            free.indexes.extend(&all);
+            all.iter().for_each(|&index| free.add(index, 1));
             table.give_back(&mut free, 0);
             let page = SlotMemory::<SEGMENT>::slots_per_page();
             assert!(all.into_iter().filter(has_memory).count() <= KEPT + 2 * page);
             assert!(has_memory(&still_open));
-            free.indexes.push(still_open);
+            free.add(still_open, 1);
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::os::{self, Core};
 /// program would not pay. So its rounds are this many times as long, and as rare.
 pub const QUEUED_STRIDE: usize = 4;
 /// Long enough for a tool's tables to have grown to their size.
-const WARM_UP: Duration = Duration::from_millis(25);
+const WARM_UP: Duration = Duration::from_millis(200);
 
 /// Nanoseconds per span.
 #[derive(Clone, Copy)]
