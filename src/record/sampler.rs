@@ -12,7 +12,7 @@ const GROUPS: usize = 128;
 /// The effort after which half as many calls of a group are taken.
 const STEP: u16 = 128;
 /// At least one call in two to the power of this is taken.
-const MOST_HALVINGS: u16 = 8;
+const MOST_HALVINGS: u16 = 10;
 /// After this long, twice as many are taken again, so that a new incident is seen whole.
 const RECOVERY_NS: u64 = 4_000_000_000;
 

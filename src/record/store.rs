@@ -19,6 +19,9 @@ use crate::sync::lock_std;
 /// a call's tail is seldom shown, and the totals would grow with the square of the depth.
 const DEEPEST_FULL_TAIL: usize = 4;
 
+/// Taking a timeline would cost a call that is shorter than this a large part of its time.
+const BRIEF_NS: u64 = 4000;
+
 /// All that a recorder has measured, apart from what its threads still hold.
 #[derive(Debug)]
 pub(crate) struct Store {
@@ -106,6 +109,7 @@ impl Store {
         let Some(series) = self.catalog.get(call.path) else { return };
         let (wall_ns, depth) = (self.clock.ns(call.wall), series.key.depth);
         let wanted = match (timeline.calls.len(), depth) {
+            (1, _) if wall_ns < BRIEF_NS => 1,
             (1, _) => 8,
             (_, 1) => 128,
             _ => 32,
