@@ -3,6 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
+/// Timelines wait in the slot table, of which this is a quarter. The rest is for open calls.
+const MOST_FOR_TIMELINES: usize = 32 << 20;
+
 /// What memory is used for. All but `Series` can be done without.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Use {
@@ -64,8 +67,12 @@ impl Budget {
 
     /// Whether a use that can be done without may take this much more.
     pub(crate) fn allows(&self, what: Use, more: usize) -> bool {
-        let ceiling = self.sixteenths(if let Use::HotSeries = what { 8 } else { 2 });
         let wanted = self.used(what) + more;
+        let ceiling = match what {
+            Use::HotSeries => self.sixteenths(8),
+            Use::Timelines if wanted > MOST_FOR_TIMELINES => return false,
+            _ => self.sixteenths(2),
+        };
         wanted <= self.floor() || (wanted <= ceiling && self.total() + more <= self.sixteenths(12))
     }
 

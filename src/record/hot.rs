@@ -85,7 +85,12 @@ impl HotSeries {
 
     /// `change` returns whether a histogram needs tidying.
     #[inline(always)]
-    fn update(&mut self, id: SeriesId, store: &Store, change: impl FnOnce(&mut SeriesStats) -> bool) {
+    fn update(
+        &mut self,
+        id: SeriesId,
+        store: &Store,
+        change: impl FnOnce(&mut SeriesStats) -> bool,
+    ) {
         let Some(Some(hot)) = self.by_id.get_mut(id as usize) else {
             self.nominate(id);
             return store.update(id, |stats| _ = change(stats));
@@ -125,7 +130,8 @@ impl HotSeries {
             let stats = SeriesStats::new(store.catalog.geometry);
             let entered_once = Histogram::new(stats.geometry());
             let (work, activity_at_last_turn, charged) = Default::default();
-            let mut hot = Box::new(Hot { stats, entered_once, work, activity_at_last_turn, charged });
+            let mut hot =
+                Box::new(Hot { stats, entered_once, work, activity_at_last_turn, charged });
             hot.tidy(store);
             self.by_id.resize_with(self.by_id.len() + places, || None);
             self.by_id[id as usize] = Some(hot);
@@ -193,7 +199,8 @@ impl Hot {
         }
         if let Some(entry) = words.entry(path, false) {
             let mut after = *words;
-            let Some(call) = after.plain_span(path).filter(|c| c.inside == Inside::BusyNs(entry.ns))
+            let Some(call) =
+                after.plain_span(path).filter(|c| c.inside == Inside::BusyNs(entry.ns))
             else {
                 return Some(stats.add_entry(entry));
             };

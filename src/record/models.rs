@@ -5,7 +5,8 @@
 use std::sync::Arc;
 
 use super::{
-    Inside, NameKey, OpenCalls, Reader, Sample, SeriesId, Store, ThreadSamples, Threads, Under,
+    Call, Inside, NameKey, OpenCalls, Reader, Sample, SeriesId, Store, ThreadSamples, Threads,
+    Under,
 };
 use crate::config::Settings;
 use crate::sync::{explore, spawn};
@@ -28,16 +29,16 @@ impl Recording {
     }
 
     fn thread(&self) -> Arc<ThreadSamples> {
-        self.threads.add("thread".into()).0
+        self.threads.add("thread".into())
     }
 
     /// Each call takes a different power of two, so a sum says which of them were counted.
     fn calls(&self, thread: &ThreadSamples, powers: std::ops::Range<u32>) {
         let (path, series, inside) = (self.path, self.path, Inside::SelfNs(0));
         for wall_ns in powers.map(|power| 1 << power) {
-            let call = Sample::Call { path, series, end: 1, wall_ns, inside, failed: false };
-            for sample in [Sample::Started { path }, call] {
-                if thread.push(sample) {
+            let call = Sample::Call(Call { series, end: 1, wall_ns, inside, failed: false });
+            for sample in [Sample::Started, call] {
+                if thread.push(path, sample) {
                     thread.drain(&self.store);
                 }
             }

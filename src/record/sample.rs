@@ -14,7 +14,10 @@ pub(crate) enum Sample {
     Withdrawn,
     Entry(Entry),
     Call(Call),
-    Work { wall_ns: u64, work: Declared },
+    Work {
+        wall_ns: u64,
+        work: Declared,
+    },
 }
 
 /// A thread left a span.
@@ -102,7 +105,11 @@ impl Words<'_> {
         let head = self.0.first()?.get();
         let (path, flag, other) = (head as u32, head >> 35 & 1 != 0, (head >> 36) as u32);
         let mut call = |inside| {
-            Some(Sample::Call(Call { series: path ^ other, failed: flag, ..self.call(head, inside)? }))
+            Some(Sample::Call(Call {
+                series: path ^ other,
+                failed: flag,
+                ..self.call(head, inside)?
+            }))
         };
         let sample = match head >> 32 & 7 {
             STARTED => self.take::<1>(head).map(|_| Sample::Started),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::{Call, Entry, Inside, SeriesId};
 use super::calls::{Recent, Slowest};
+use super::{Call, Entry, Inside, SeriesId};
 use crate::clock::TickClock;
 use crate::histogram::{Geometry, Histogram};
 use crate::snapshot::Part;

@@ -227,7 +227,8 @@ fn link(call: Handle, first: u32, last: &Slot, len: u32, slots: &SlotTable) -> O
         let list = ChildList(bits);
         (bits & (ChildList::SERIAL | ChildList::GAVE_WAY) == ChildList::empty(call).0).then(|| {
             last.next_sibling.set(list.first());
-            bits - u64::from(list.first()) + (u64::from(len) << ChildList::LEN_SHIFT | u64::from(first))
+            bits - u64::from(list.first())
+                + (u64::from(len) << ChildList::LEN_SHIFT | u64::from(first))
         })
     };
     // Release: whoever takes the list sees what is in these slots.
@@ -255,10 +256,7 @@ fn read_call(slot: &Slot, parent: u32) -> TimelineCall {
 }
 
 fn write_call(slot: &Slot, call: &TimelineCall) {
-    let flags = [
-        (flag::INCOMPLETE, call.incomplete),
-        (flag::MERGED, call.merged > 0),
-    ];
+    let flags = [(flag::INCOMPLETE, call.incomplete), (flag::MERGED, call.merged > 0)];
     slot.flags.set(flags.into_iter().map(|(flag, on)| flag * u32::from(on)).sum());
     slot.nested.set(call.nested.into());
     slot.path.set(call.path);

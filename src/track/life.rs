@@ -44,8 +44,15 @@ impl Tracker {
         let path = thread.span_path(self, metadata, ancestor.under);
         if path.flags & flag::FIELDS != 0 {
             drop(thread);
-            let (call, under, SitePath { placement, flags, site }) = (ancestor.call, ancestor.under, path);
-            return self.open_with_fields(Ancestor { call, under, slot: None }, SitePath { placement, flags, site }, counted, now, read);
+            let (call, under, SitePath { placement, flags, site }) =
+                (ancestor.call, ancestor.under, path);
+            return self.open_with_fields(
+                Ancestor { call, under, slot: None },
+                SitePath { placement, flags, site },
+                counted,
+                now,
+                read,
+            );
         }
         // An untimed span is only a way to its timed ancestor.
         if path.flags == 0 && (counted || ancestor.call.is_none()) {
@@ -264,7 +271,13 @@ impl Tracker {
     /// `None` unless the call's frame is then ready to pop.
     #[cold]
     #[inline(never)]
-    fn leave_from_anywhere(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) -> Option<()> {
+    fn leave_from_anywhere(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+        now: u64,
+    ) -> Option<()> {
         match thread.stack.leave(call, now) {
             Left::ReadyToPop => return Some(()),
             Left::Untimed => slot.count_exit(0),

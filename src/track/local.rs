@@ -77,7 +77,8 @@ impl Held {
     /// `None` if they are in use. Only an instrumented allocator or a signal handler finds them so.
     #[inline(always)]
     fn take() -> Option<Self> {
-        let local = LOCAL.try_with(|local| (!local.in_use.replace(true)).then(|| (&**local).into()));
+        let local =
+            LOCAL.try_with(|local| (!local.in_use.replace(true)).then(|| (&**local).into()));
         // SeqCst, at no instruction: a signal handler on this thread may swap the current state, so
         // the compiler must move no use of it out of the time that it is held.
         compiler_fence(SeqCst);

@@ -61,7 +61,7 @@ fn read(tracker: &Tracker) -> Snapshot {
 fn assert_all_slots_are_free(tracker: &Tracker) {
     drop(AtThreadEnd);
     let mut free = FreeSlots::default();
-    let all = std::iter::from_fn(|| Some(tracker.slots.take(&mut free)?.0.index()));
+    let all = std::iter::from_fn(|| Some(tracker.slots.take(true, &mut free)?.0.index()));
     let mut all: Vec<_> = all.collect();
     all.sort_unstable();
     assert_eq!(all, Vec::from_iter(1..16));
@@ -99,11 +99,11 @@ fn a_slot_that_changes_threads_has_one_owner() {
     static CHANGED_THREADS: AtomicBool = AtomicBool::new(false);
     explore(3, || {
         let (slots, mut free) = (Arc::new(SlotTable::new(0)), FreeSlots::default());
-        let used = [(); 3].map(|()| slots.take(&mut free).unwrap().0.index());
-        let other = thread(&slots, |slots| slots.take(&mut FreeSlots::default()).unwrap().0);
-        free.indexes.extend(used);
+        let used = [(); 3].map(|()| slots.take(true, &mut free).unwrap().0.index());
+        let other = thread(&slots, |slots| slots.take(true, &mut FreeSlots::default()).unwrap().0);
+        used.into_iter().for_each(|index| free.add(index, 1));
         slots.trim(&mut free);
-        let own = [(); 2].map(|()| slots.take(&mut free).unwrap().0);
+        let own = [(); 2].map(|()| slots.take(true, &mut free).unwrap().0);
         let theirs = other.join().unwrap();
         CHANGED_THREADS.fetch_or(used.contains(&theirs.index()), Relaxed);
         assert!(own.iter().all(|own| own.index() != theirs.index()));

@@ -36,7 +36,8 @@ impl Tracker {
     fn if_last_reference(&self, span: Handle) -> Option<&Slot> {
         // As in `Arc`, the last reference to go sees what all the others wrote. The only one needs
         // no atomic write, since nobody else can make another.
-        let is_last = |count: &AtomicU32| count.load(Acquire) == 1 || count.fetch_sub(1, AcqRel) == 1;
+        let is_last =
+            |count: &AtomicU32| count.load(Acquire) == 1 || count.fetch_sub(1, AcqRel) == 1;
         self.counted(span).filter(|slot| is_last(&slot.references.0))
     }
 

@@ -119,7 +119,9 @@ impl Stack {
     /// Whether an exit of `call` is the usual kind: of a timed call, in order, and no repeat.
     #[inline(always)]
     pub(super) fn is_ready_to_pop(&self, call: Handle) -> bool {
-        self.frames.last().is_some_and(|top| top.call == call && top.repeats == 0 && top.entered != 0)
+        self.frames
+            .last()
+            .is_some_and(|top| top.call == call && top.repeats == 0 && top.entered != 0)
     }
 
     #[inline(always)]

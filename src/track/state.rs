@@ -60,15 +60,7 @@ impl ThreadState {
         let samples = tracker.threads.add(name);
         let (free, caches, children) = Default::default();
         let (epoch, tracker) = (tracker.id, tracker.this.clone());
-        Self {
-            epoch,
-            stack,
-            free,
-            samples,
-            caches,
-            children,
-            tracker,
-        }
+        Self { epoch, stack, free, samples, caches, children, tracker }
     }
 
     /// Gives the tracker all that an ending thread has. No result depends on this being called.

@@ -75,7 +75,8 @@ impl FreeSlots {
 impl SlotTable {
     pub(super) fn new(bytes_kept: usize) -> Self {
         let segments = std::array::from_fn(|_| SlotMemory::default());
-        let (extras, (free, turn)) = ((0..SEGMENTS).map(|_| OnceLock::new()).collect(), Default::default());
+        let (extras, (free, turn)) =
+            ((0..SEGMENTS).map(|_| OnceLock::new()).collect(), Default::default());
         Self { segments, extras, free, groups_kept: bytes_kept / (GROUP * size_of::<Slot>()), turn }
     }
 
@@ -86,7 +87,9 @@ impl SlotTable {
 
     /// Those of the group that has this slot, and of the later groups of its segment.
     fn extras_from(&self, index: usize) -> &[GroupExtras] {
-        self.extras[index / SEGMENT % SEGMENTS].get().map_or(&[], |all| &all[index % SEGMENT / GROUP..])
+        self.extras[index / SEGMENT % SEGMENTS]
+            .get()
+            .map_or(&[], |all| &all[index % SEGMENT / GROUP..])
     }
 
     #[inline(always)]
@@ -172,7 +175,9 @@ impl SlotTable {
     pub(super) fn give_back(&self, free: &mut FreeSlots, keep: usize) {
         let per_page = (SlotMemory::<SEGMENT>::slots_per_page() / GROUP).max(1);
         let FreeGroups { masks, lowest } = &mut *lock(&self.free);
-        while free.count > keep && let Some((index, _)) = self.pop(free) {
+        while free.count > keep
+            && let Some((index, _)) = self.pop(free)
+        {
             let group = index as usize / GROUP;
             masks[group] |= 1 << (index as usize % GROUP);
             *lowest = group.min(*lowest);
