@@ -74,6 +74,7 @@ pub mod __cli;
 mod analysis;
 mod clock;
 mod config;
+mod declare;
 mod error;
 mod export;
 #[cfg(feature = "cuda")]
@@ -85,6 +86,7 @@ mod recorder;
 mod report;
 mod snapshot;
 mod sync;
+mod text;
 mod track;
 
 pub use analysis::{CallTree, Node, work};
@@ -97,12 +99,12 @@ pub use config::{OtlpMetrics, Spans};
 /// The version of cudarc whose streams a [`GpuTimer`] takes.
 #[cfg(feature = "cuda")]
 pub use cudarc;
+pub use declare::Work;
 pub use error::Error;
 #[cfg(feature = "cuda")]
 pub use gpu::{GpuBinding, GpuScope, GpuTimer};
 pub use histogram::Distribution;
 pub use instrument::{LatencyLayer, Sample, Scope, Timer};
-pub use record::Work;
 #[doc(hidden)]
 pub use recorder::Site as __Site;
 pub use recorder::{Builder, GpuThreshold, Recorder, init, layer};

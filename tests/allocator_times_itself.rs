@@ -26,8 +26,9 @@ static ALLOCATOR: Timed = Timed;
 
 #[test]
 fn threads_allocate() {
-    let threads = [(); 4].map(|()| std::thread::spawn(|| (0..5000).map(|n| n.to_string()).count()));
-    assert_eq!(threads.map(|thread| thread.join().unwrap()), [5000; 4]);
+    let threads = [(); 4]
+        .map(|()| std::thread::spawn(|| (0..5000).map(|n| n.to_string().len()).sum::<usize>()));
+    assert_eq!(threads.map(|thread| thread.join().unwrap()), [18_890; 4]);
 }
 
 #[test]

@@ -63,4 +63,12 @@ impl Settings {
         #[cfg(not(feature = "otlp"))]
         false
     }
+
+    /// Whether an exporter keeps the last snapshot, and so a second copy of every histogram.
+    pub(crate) fn keeps_last_snapshot(&self) -> bool {
+        #[cfg(feature = "otlp")]
+        return self.otlp.otel.metrics.is_some();
+        #[cfg(not(feature = "otlp"))]
+        false
+    }
 }

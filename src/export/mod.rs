@@ -2,6 +2,7 @@
 
 pub(crate) mod file;
 mod log;
+mod log_bridge;
 #[cfg(feature = "otlp")]
 pub(crate) mod otlp;
 mod pacing;
@@ -11,6 +12,7 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+pub(crate) use self::log_bridge::LogBridge;
 use self::pacing::Pacing;
 use self::terminal::Stream;
 pub(crate) use self::terminal::warn;

@@ -97,7 +97,8 @@ impl Distribution {
     }
 
     /// The nearest-rank percentile, such as `99.9`: the top of that sample's bucket, but never
-    /// above the maximum. At the default precision it is at most 0.1% above the true sample.
+    /// above the maximum. At the default precision it is at most 0.1% above the true sample, unless
+    /// memory ran short, which [`Loss::PrecisionLowered`](crate::Loss::PrecisionLowered) counts.
     ///
     /// `None` with no samples, or if `percentile` is not within 0 to 100.
     pub fn percentile(&self, percentile: f64) -> Option<Duration> {
@@ -232,7 +233,6 @@ impl Distribution {
     }
 
     /// The same as [`Self::buckets`] with their full bounds, which do not move as samples are added.
-    #[cfg(feature = "otlp")]
     pub(crate) fn whole_buckets(&self) -> impl Iterator<Item = Bucket> + '_ {
         self.counts.iter().map(|(index, count)| {
             let (low, high) = self.geometry.bounds(index);
@@ -300,13 +300,18 @@ impl Distribution {
     }
 
     /// Whether samples in these buckets can add up to `sum`.
-    pub(super) fn could_sum_to(&self, sum: u128) -> bool {
+    pub(crate) fn could_sum_to(&self, sum: u128) -> bool {
         let [least, most] = self.counts.iter().fold([0u128; 2], |[least, most], (index, count)| {
             let (low, high) = self.geometry.bounds(index);
             let times = |value| u128::from(value) * u128::from(count);
             [least.saturating_add(times(low)), most.saturating_add(times(high))]
         });
         (least..=most).contains(&sum)
+    }
+
+    #[cfg(feature = "otlp")]
+    pub(crate) fn coarsened(&self, to: Geometry) -> Self {
+        Self::new(to, self.counts_in(to), self.sum, (self.min, self.max))
     }
 
     fn counts_in(&self, geometry: Geometry) -> impl Iterator<Item = (u32, u64)> + '_ {

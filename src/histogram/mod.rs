@@ -3,7 +3,6 @@
 mod distribution;
 mod geometry;
 mod packed;
-mod stored;
 mod writable;
 
 pub use distribution::Distribution;

@@ -4,8 +4,9 @@ use std::fmt;
 
 use tracing_core::field::{Field, Visit};
 
-use crate::record::{ShortText, Store, cut};
+use crate::record::Store;
 use crate::snapshot::Unit;
+use crate::text::{ShortText, cut};
 use crate::track::{FieldRole, Fields, Meaning};
 use crate::{Direction, Loss};
 

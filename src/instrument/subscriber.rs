@@ -3,15 +3,15 @@ use std::sync::Arc;
 use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 
-use super::log_bridge::LogBridge;
 use super::spans;
+use crate::export::LogBridge;
 use crate::track::{Handle, Tracker};
 
 /// The subscriber that `init()` sets. It needs no registry: a span's id is its handle.
 #[derive(Debug)]
 pub(crate) struct Standalone {
-    pub(super) tracker: Arc<Tracker>,
-    pub(super) log: LogBridge,
+    pub(crate) tracker: Arc<Tracker>,
+    pub(crate) log: LogBridge,
 }
 
 impl Standalone {

@@ -115,7 +115,7 @@ impl Catalog {
             names: boxcar::Vec::new(),
             series: boxcar::Vec::new(),
             geometry: settings.geometry,
-            copies: 1 + usize::from(settings.sends_otlp()),
+            copies: 1 + usize::from(settings.keeps_last_snapshot()),
             index: Box::new(Index { room: [settings.max_series; 3], ..Index::default() }.into()),
         }
     }

@@ -27,7 +27,7 @@ impl LabelKey {
         self.0.clear();
     }
 
-    /// Adds a value that has been [cut](super::cut). Call [`Self::sort`] after the last.
+    /// Adds a value that has been [cut](crate::text::cut). Call [`Self::sort`] after the last.
     #[inline]
     pub(crate) fn push(&mut self, field: u8, value: &str) {
         self.0.extend_from_slice(&[field, value.len() as u8]);

@@ -21,7 +21,6 @@ mod shrink;
 mod stats;
 mod store;
 mod stretch;
-mod text;
 mod threads;
 mod timeline;
 mod work;
@@ -33,10 +32,8 @@ pub(crate) use self::read::{OpenCalls, Reader};
 pub(crate) use self::sample::{Call, Entry, Inside, Sample, SeriesId};
 pub(crate) use self::shrink::make_room;
 pub(crate) use self::store::Store;
-pub(crate) use self::text::{ShortText, cut};
 pub(crate) use self::threads::{ThreadSamples, Threads};
 pub(crate) use self::timeline::{Timeline, TimelineCall};
 pub(crate) use self::work::Declared;
 #[cfg(feature = "cuda")]
 pub(crate) use self::work::PendingWork;
-pub use self::work::Work;

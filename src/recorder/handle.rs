@@ -98,7 +98,7 @@ impl Recorder {
             on.snapshotter.attach(Attached::Subscriber);
             #[cfg(feature = "otlp")]
             if let Some(tracer) = on.otlp.tracer.clone() {
-                return crate::instrument::shipping_dispatch(on.tracker.clone(), tracer);
+                return super::shipping::shipping_dispatch(on.tracker.clone(), tracer);
             }
             Dispatch::new(Standalone::new(on.tracker.clone()))
         })
@@ -133,6 +133,8 @@ impl Recorder {
     }
 
     /// Starts the totals and the interval afresh. Calls that are open are recorded when they end.
+    ///
+    /// This frees the memory of the samples so far, and restores any precision that was lowered.
     pub fn reset(&self) {
         self.worker().inspect(|worker| worker.snapshotter().reset());
         #[cfg(feature = "otlp")]

@@ -11,6 +11,8 @@ mod macros;
 mod otlp;
 #[cfg(feature = "otlp")]
 mod otlp_api;
+#[cfg(feature = "otlp")]
+mod shipping;
 #[cfg(unix)]
 mod signals;
 mod snapshotter;

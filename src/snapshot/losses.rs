@@ -6,7 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Declares each kind of loss once: its variant, its stored key and what reports call it.
 macro_rules! losses {
     ($($variant:ident $key:literal $text:literal,)*) => {
-        /// A way in which a sample can be lost, clamped or filed under an overflow series.
+        /// A way in which a sample can be lost, clamped, filed under an overflow series or kept in
+        /// less detail.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Loss {

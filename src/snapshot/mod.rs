@@ -1,6 +1,7 @@
 //! What was recorded, as plain data: its model, queries, merging, subtraction and stored form.
 
 mod devices;
+mod distributions;
 #[cfg(feature = "cli")]
 mod filter;
 mod hardware;

@@ -312,7 +312,7 @@ impl Tracker {
         slot.handle.set(0);
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, failed }));
 
-        if let Some(weight) = store.wants_timeline(path, wall_ns, call.scrambled()) {
+        if let Some(weight) = store.wants_timeline(path, wall_ns, thread.random.u32(..)) {
             thread.children.add_to_tail(slot, children, weight, &self.slots, store);
             make_room(store, &self.threads);
         }

@@ -43,13 +43,6 @@ impl Handle {
     pub(super) fn index(self) -> u32 {
         self.bits() as u32 % (1 << INDEX_BITS)
     }
-
-    /// A number that is as good as random.
-    #[inline(always)]
-    pub(super) fn scrambled(self) -> u32 {
-        let product = u128::from(self.bits()) * 0x9E37_79B9_7F4A_7C15;
-        (product >> 32) as u32 ^ (product >> 64) as u32
-    }
 }
 
 /// Bits of [`Slot::flags`].

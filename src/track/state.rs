@@ -12,8 +12,9 @@ use super::table::FreeSlots;
 use super::tracker::Tracker;
 use crate::Loss;
 use crate::record::{
-    LabelKey, NameKey, Placement, Sample, SeriesId, ThreadSamples, Under, cut, make_room,
+    LabelKey, NameKey, Placement, Sample, SeriesId, ThreadSamples, Under, make_room,
 };
+use crate::text::cut;
 
 /// The parent that a span or an event names.
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +50,7 @@ pub(super) struct ThreadState {
     pub(super) epoch: u64,
     pub(super) stack: Stack,
     pub(super) free: FreeSlots,
+    pub(super) random: fastrand::Rng,
     samples: Arc<ThreadSamples>,
     caches: Caches,
     pub(super) children: Children,
@@ -58,9 +60,10 @@ pub(super) struct ThreadState {
 impl ThreadState {
     pub(super) fn new(tracker: &Tracker, name: Arc<str>, stack: Stack) -> Self {
         let samples = tracker.threads.add(name);
+        let random = fastrand::Rng::with_seed(tracker.threads_so_far.add(1));
         let (free, caches, children) = Default::default();
         let (epoch, tracker) = (tracker.id, tracker.this.clone());
-        Self { epoch, stack, free, samples, caches, children, tracker }
+        Self { epoch, stack, free, random, samples, caches, children, tracker }
     }
 
     /// Gives the tracker all that an ending thread has. No result depends on this being called.

@@ -34,6 +34,8 @@ pub(crate) struct Tracker {
     pub(super) sites: boxcar::Vec<SpanSite>,
     site_numbers: Box<RwLock<HashMap<usize, u32>>>,
     pub(super) threads: Box<Threads>,
+    /// Seeds each thread's choice of timelines, so that a test gets the same ones at every run.
+    pub(super) threads_so_far: Box<RelaxedU64>,
     /// By thread, the frames that were entered as it ended. A later destructor may yet exit them,
     /// and nothing tells us when the last one has run, so they stay until they are stale.
     late_stacks: Box<Mutex<LateStacks>>,
@@ -62,6 +64,7 @@ impl Tracker {
             sites: boxcar::Vec::new(),
             site_numbers: Box::default(),
             threads: Box::default(),
+            threads_so_far: Box::default(),
             late_stacks: Box::default(),
         })
     }

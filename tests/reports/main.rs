@@ -15,3 +15,4 @@ mod table_fits;
 mod tree_has_every_path;
 mod unified_runtime_matches;
 mod version_1_opens;
+mod version_2_opens;

@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use crate::Loss;
-use crate::record::cut;
 use crate::record::losses::LossCounts;
 use crate::snapshot::{CPU, GPU};
+use crate::text::cut;
 
 /// The most backend names, besides `cpu` and `gpu`.
 const MAX_BACKENDS: usize = 30;

@@ -1,14 +1,12 @@
 //! The work that calls declare, and where it is kept.
 
 mod backends;
-mod builder;
 mod declared;
 #[cfg(feature = "cuda")]
 mod pending;
 mod stored;
 
 pub(super) use self::backends::{BackendId, Backends};
-pub use self::builder::Work;
 pub(crate) use self::declared::Declared;
 pub(super) use self::declared::Shape;
 #[cfg(feature = "cuda")]

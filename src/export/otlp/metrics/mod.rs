@@ -7,6 +7,7 @@ mod buckets;
 mod catalog;
 mod points;
 mod requests;
+mod restarts;
 mod stream;
 mod work;
 

@@ -9,9 +9,11 @@ use proto::summary_data_point::ValueAtQuantile;
 use super::buckets::{self, SCALE, seconds};
 use super::catalog::{self, COUNTERS, Descriptor, LOSSES};
 use super::requests::Requests;
+use super::restarts::Restarts;
 use super::work;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::resource::attribute;
+use crate::snapshot::Measure;
 use crate::{Distribution, Series, Snapshot};
 
 /// Which points are wanted.
@@ -27,6 +29,7 @@ pub(in crate::export::otlp) struct Shape {
 /// Makes the points for one stretch of time.
 pub(super) struct Points<'a> {
     pub(super) shape: &'a Shape,
+    pub(super) restarts: &'a Restarts,
     pub(super) start_ns: u64,
     pub(super) end_ns: u64,
     /// Every series is given as empty, which is how a store learns of a reset.
@@ -40,8 +43,15 @@ impl Points<'_> {
         for series in snapshot.series() {
             for (measure, device, samples) in series.measures().filter(|_| self.shape.histograms) {
                 let samples = if self.zeroed { &empty } else { samples };
+                let restart = self.restarts.since(&series, (measure, device, samples));
+                let (start_ns, samples) =
+                    restart.as_ref().map_or((self.start_ns, samples), |(at, since)| (*at, since));
                 let exemplar = exemplars.find(&series, measure, samples);
-                let data = self.histogram(catalog::attributes(&series, device), samples, exemplar);
+                let data = Self { start_ns, ..*self }.histogram(
+                    catalog::attributes(&series, device),
+                    samples,
+                    exemplar,
+                );
                 out.push(Descriptor::of(measure).metric(data));
             }
             for counter in COUNTERS {
@@ -80,12 +90,9 @@ impl Points<'_> {
         for series in totals.series() {
             for (measure, device, total) in series.measures() {
                 let total = if self.zeroed { &empty } else { total };
-                let recent = interval.as_ref().map_or(Some(total), |all| {
-                    let mut measures = same_series(all, &series)?.measures();
-                    measures
-                        .find(|found| (found.0, found.1) == (measure, device))
-                        .map(|found| found.2)
-                });
+                let recent = interval
+                    .as_ref()
+                    .map_or(Some(total), |all| same_measure(all, &series, measure, device));
                 let data_points = vec![proto::SummaryDataPoint {
                     attributes: catalog::attributes(&series, device),
                     start_time_unix_nano: self.start_ns,
@@ -178,12 +185,18 @@ impl Points<'_> {
     }
 }
 
-fn same_series<'a>(sorted: &'a [Series], like: &Series) -> Option<&'a Series> {
+pub(super) fn same_measure<'a>(
+    sorted: &'a [Series],
+    like: &Series,
+    measure: Measure,
+    device: Option<u32>,
+) -> Option<&'a Distribution> {
     let order = |series: &Series| {
         let by_name = (series.name(), series.target()).cmp(&(like.name(), like.target()));
         by_name.then_with(|| series.labels().cmp(like.labels()))
     };
-    sorted.binary_search_by(order).ok().map(|index| &sorted[index])
+    let mut measures = sorted[sorted.binary_search_by(order).ok()?].measures();
+    measures.find(|found| (found.0, found.1) == (measure, device)).map(|found| found.2)
 }
 
 /// In strictly rising order, from the minimum at 0 to the maximum at 1, as OTLP asks.

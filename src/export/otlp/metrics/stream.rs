@@ -4,6 +4,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 
 use super::points::{Points, Shape};
 use super::requests::Requests;
+use super::restarts::Restarts;
 use crate::Snapshot;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::transport::Parcel;
@@ -17,13 +18,14 @@ pub(super) struct Stream {
     gzip: bool,
     /// The totals at the last export.
     previous: Option<Snapshot>,
+    restarts: Restarts,
     /// The time on the last points.
     end_ns: u64,
 }
 
 impl Stream {
     pub(super) fn new(shape: Shape, resource: Resource, gzip: bool) -> Self {
-        Self { shape, resource, gzip, previous: None, end_ns: 0 }
+        Self { shape, resource, gzip, previous: None, restarts: Restarts::default(), end_ns: 0 }
     }
 
     /// If the recorder was reset since the last export: that export's cumulative series, at zero.
@@ -36,7 +38,9 @@ impl Stream {
         let start_ns = nanos(totals.start_unix_us);
         let mut out = Requests::new(&self.resource, self.gzip);
         let end_ns = start_ns.max(self.end_ns + MIN_STEP_NS);
-        let points = Points { shape: &self.shape, start_ns, end_ns, zeroed: true };
+        self.restarts = Restarts::default();
+        let points =
+            Points { shape: &self.shape, restarts: &self.restarts, start_ns, end_ns, zeroed: true };
         if !self.shape.delta {
             points.mergeable(&previous, &Exemplars::default(), &mut out);
         }
@@ -49,7 +53,18 @@ impl Stream {
     pub(super) fn advance(&mut self, totals: Snapshot, exemplars: &Exemplars) -> Vec<Parcel> {
         let start_ns = nanos(totals.start_unix_us);
         let end_ns = nanos(totals.end_unix_us).max(self.end_ns.max(start_ns) + MIN_STEP_NS);
-        let cumulative = Points { shape: &self.shape, start_ns, end_ns, zeroed: false };
+        if let Some(previous) = &self.previous
+            && !(self.shape.delta || self.shape.explicit_buckets)
+        {
+            self.restarts.note(previous, self.end_ns, &totals);
+        }
+        let cumulative = Points {
+            shape: &self.shape,
+            restarts: &self.restarts,
+            start_ns,
+            end_ns,
+            zeroed: false,
+        };
         let previous = self.previous.as_ref().filter(|_| self.shape.delta);
         let interval = previous.and_then(|previous| totals.subtract(previous).ok());
 
@@ -80,9 +95,10 @@ mod tests {
     use prost::Message;
 
     use super::*;
-    use crate::Distribution;
     use crate::export::otlp::resource::attribute;
+    use crate::histogram::Geometry;
     use crate::snapshot::{Cell, Name, Path};
+    use crate::{Distribution, Loss, Losses};
 
     #[test]
     fn pending_gpu_samples_are_a_level_even_among_deltas() {
@@ -102,6 +118,31 @@ mod tests {
             let Some(Data::Gauge(gauge)) = &metric.data else { panic!("{metric:?}") };
             assert_eq!(gauge.data_points[0].value, Some(Value::AsInt(pending.into())));
         }
+    }
+
+    #[test]
+    fn a_histogram_that_loses_precision_restarts_and_sends_each_sample_once() {
+        let shape =
+            Shape { histograms: true, explicit_buckets: false, summaries: None, delta: false };
+        let mut stream = Stream::new(shape, Resource::default(), false);
+        let sent = [(3, 100), (1, 130), (1, 150)].map(|(digits, calls)| {
+            let succeeded = Distribution::of((0..calls).map(|call| 1_000_000 + 9000 * call))
+                .coarsened(Geometry::with_digits(digits).unwrap());
+            let cells = vec![Cell { succeeded, ..Cell::default() }];
+            let snapshot = Snapshot {
+                names: vec![Name::default()],
+                paths: vec![Path { cells, ..Path::default() }],
+                losses: Losses::new([(Loss::PrecisionLowered, (3 - digits).into())]),
+                end_unix_us: calls * 1000,
+                ..Snapshot::default()
+            };
+            let parcels = stream.advance(snapshot, &Exemplars::default());
+            let request = ExportMetricsServiceRequest::decode(&parcels[0].body[..]).unwrap();
+            let metric = &request.resource_metrics[0].scope_metrics[0].metrics[0];
+            let Some(Data::ExponentialHistogram(all)) = &metric.data else { panic!("{metric:?}") };
+            (all.data_points[0].start_time_unix_nano, all.data_points[0].count)
+        });
+        assert_eq!(sent, [(0, 100), (100_000_000, 30), (100_000_000, 50)]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
-use super::Declared;
+//! How users say what a call gets done.
+
 use crate::Direction;
-use crate::record::Store;
+use crate::record::{Declared, Store};
 use crate::snapshot::Unit;
 
 /// What a scope, a timer or a recorded duration got done. A span says the same in its `work.*`

@@ -6,13 +6,12 @@ use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber}
 use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::subscriber::Standalone;
-use super::timing::Timing;
 use crate::Loss;
 use crate::export::otlp::{SharedTracer, is_thread_ending};
+use crate::instrument::{Standalone, Timing};
 use crate::track::Tracker;
 
-pub(crate) fn shipping_dispatch(tracker: Arc<Tracker>, tracer: Arc<SharedTracer>) -> Dispatch {
+pub(super) fn shipping_dispatch(tracker: Arc<Tracker>, tracer: Arc<SharedTracer>) -> Dispatch {
     let timing = Timing::new(tracker.clone()).shipping_to(Some(tracer));
     Dispatch::new(Registry::default().with(timing).with(Standalone::new(tracker)))
 }

@@ -3,7 +3,7 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Distribution, Geometry};
+use crate::histogram::{Distribution, Geometry};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -18,14 +18,13 @@ struct Stored {
 
 impl Serialize for Distribution {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let lowest = |(index, count)| (self.geometry.bounds(index).0, count);
         Stored {
-            digits: self.geometry.digits(),
-            count: self.count,
-            sum_ns: self.sum,
-            min_ns: self.min,
-            max_ns: self.max,
-            buckets: self.counts.iter().map(lowest).collect(),
+            digits: self.geometry().digits(),
+            count: self.count(),
+            sum_ns: self.sum_ns(),
+            min_ns: self.min_ns().unwrap_or(0),
+            max_ns: self.max_ns().unwrap_or(0),
+            buckets: self.whole_buckets().map(|bucket| (bucket.low, bucket.count)).collect(),
         }
         .serialize(serializer)
     }
@@ -55,7 +54,9 @@ impl Stored {
         let counts = self.buckets.iter().map(|&(low, count)| (geometry.index(low), count));
         let extremes = (self.min_ns, self.max_ns);
         let read = Distribution::new(geometry, counts, self.sum_ns, extremes);
-        if (read.min, read.max) != extremes || read.min > read.max {
+        if read.min_ns().zip(read.max_ns()).unwrap_or_default() != extremes
+            || extremes.0 > extremes.1
+        {
             return Err("a histogram's minimum or maximum lies outside its buckets".into());
         }
         if !read.could_sum_to(self.sum_ns) {

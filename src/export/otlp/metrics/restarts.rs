@@ -1,0 +1,52 @@
+//! Starts a cumulative exponential histogram afresh when its precision is lowered.
+//!
+//! Coarser buckets move the samples that were sent already. A store would take a bucket that falls
+//! for a restart, and count all of those samples again.
+
+use std::collections::HashMap;
+
+use super::points::same_measure;
+use crate::snapshot::Measure;
+use crate::{Distribution, Loss, Series, Snapshot};
+
+type Key = (String, String, Vec<(String, String)>, Measure, Option<u32>);
+
+/// For each histogram that has restarted: when, and the samples from before.
+#[derive(Default)]
+pub(super) struct Restarts(HashMap<Key, (u64, Distribution)>);
+
+impl Restarts {
+    /// `previous` was sent with the time `sent_ns`.
+    pub(super) fn note(&mut self, previous: &Snapshot, sent_ns: u64, totals: &Snapshot) {
+        if totals.losses().get(Loss::PrecisionLowered) == 0 {
+            return;
+        }
+        let earlier = previous.series();
+        for series in totals.series() {
+            for (measure, device, now) in series.measures() {
+                if let Some(sent) = same_measure(&earlier, &series, measure, device)
+                    && now.geometry() < sent.geometry()
+                {
+                    let restart = (sent_ns, sent.coarsened(now.geometry()));
+                    self.0.insert(key(&series, measure, device), restart);
+                }
+            }
+        }
+    }
+
+    /// If this histogram has restarted: when, and its samples since.
+    pub(super) fn since(
+        &self,
+        series: &Series,
+        (measure, device, total): (Measure, Option<u32>, &Distribution),
+    ) -> Option<(u64, Distribution)> {
+        let all = Some(&self.0).filter(|all| !all.is_empty())?;
+        let (start_ns, before) = all.get(&key(series, measure, device))?;
+        Some((*start_ns, total.since(before)?))
+    }
+}
+
+fn key(series: &Series, measure: Measure, device: Option<u32>) -> Key {
+    let labels = series.labels().map(|(field, value)| (field.into(), value.into())).collect();
+    (series.target().into(), series.name().into(), labels, measure, device)
+}
