@@ -44,15 +44,7 @@ impl Tracker {
         let path = thread.span_path(self, metadata, ancestor.under);
         if path.flags & flag::FIELDS != 0 {
             drop(thread);
-            let (call, under, SitePath { placement, flags, site }) =
-                (ancestor.call, ancestor.under, path);
-            return self.open_with_fields(
-                Ancestor { call, under, slot: None },
-                SitePath { placement, flags, site },
-                counted,
-                now,
-                read,
-            );
+            return self.open_with_fields(ancestor, path, counted, now, read);
         }
         // An untimed span is only a way to its timed ancestor.
         if path.flags == 0 && (counted || ancestor.call.is_none()) {

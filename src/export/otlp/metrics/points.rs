@@ -9,12 +9,11 @@ use proto::summary_data_point::ValueAtQuantile;
 use super::buckets::{self, SCALE, seconds};
 use super::catalog::{self, COUNTERS, Descriptor, LOSSES};
 use super::requests::Requests;
-use super::restarts::Restarts;
+use super::restarts::{Restarts, same_measure};
 use super::work;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::resource::attribute;
-use crate::snapshot::Measure;
-use crate::{Distribution, Series, Snapshot};
+use crate::{Distribution, Snapshot};
 
 /// Which points are wanted.
 #[derive(Debug, Clone)]
@@ -183,20 +182,6 @@ impl Points<'_> {
         use proto::AggregationTemporality::{Cumulative, Delta};
         if self.shape.delta { Delta.into() } else { Cumulative.into() }
     }
-}
-
-pub(super) fn same_measure<'a>(
-    sorted: &'a [Series],
-    like: &Series,
-    measure: Measure,
-    device: Option<u32>,
-) -> Option<&'a Distribution> {
-    let order = |series: &Series| {
-        let by_name = (series.name(), series.target()).cmp(&(like.name(), like.target()));
-        by_name.then_with(|| series.labels().cmp(like.labels()))
-    };
-    let mut measures = sorted[sorted.binary_search_by(order).ok()?].measures();
-    measures.find(|found| (found.0, found.1) == (measure, device)).map(|found| found.2)
 }
 
 /// In strictly rising order, from the minimum at 0 to the maximum at 1, as OTLP asks.

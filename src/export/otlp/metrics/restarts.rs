@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 
-use super::points::same_measure;
 use crate::snapshot::Measure;
 use crate::{Distribution, Loss, Series, Snapshot};
 
@@ -44,6 +43,21 @@ impl Restarts {
         let (start_ns, before) = all.get(&key(series, measure, device))?;
         Some((*start_ns, total.since(before)?))
     }
+}
+
+/// Finds a histogram among the series of another snapshot.
+pub(super) fn same_measure<'a>(
+    sorted: &'a [Series],
+    like: &Series,
+    measure: Measure,
+    device: Option<u32>,
+) -> Option<&'a Distribution> {
+    let order = |series: &Series| {
+        let by_name = (series.name(), series.target()).cmp(&(like.name(), like.target()));
+        by_name.then_with(|| series.labels().cmp(like.labels()))
+    };
+    let mut measures = sorted[sorted.binary_search_by(order).ok()?].measures();
+    measures.find(|found| (found.0, found.1) == (measure, device)).map(|found| found.2)
 }
 
 fn key(series: &Series, measure: Measure, device: Option<u32>) -> Key {
