@@ -1,12 +1,12 @@
 //! Puts the snapshots of both versions in one form, and walks two of them side by side.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
 /// A snapshot without what the versions may differ in. Its names, paths and label sets are keyed by
 /// what they are, so that a difference can be named and one missing entry does not shift the rest.
-pub fn comparable(json: &str) -> Result<Value, String> {
+pub fn comparable(json: &str, few_size_classes: bool) -> Result<Value, String> {
     let mut snapshot: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
     snapshot["version"] = 1.into();
     // The tail analysis may keep what it likes.
@@ -21,7 +21,14 @@ pub fn comparable(json: &str) -> Result<Value, String> {
     snapshot["processes"].take();
 
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let names = take_list(&mut snapshot["names"]);
+    let mut names = take_list(&mut snapshot["names"]);
+    // Which size classes find room depends on whose buffer is added up first. The totals do not.
+    if few_size_classes {
+        snapshot["losses"]["work_overflow"] = "any number".into();
+        for work in names.iter_mut().filter_map(|name| name.get_mut("work")) {
+            work["cells"] = without_sizes(work["cells"].take());
+        }
+    }
     let name_keys: Vec<_> =
         names.iter().map(|name| text(&name["target"]) + "::" + &text(&name["name"])).collect();
 
@@ -41,6 +48,26 @@ pub fn comparable(json: &str) -> Result<Value, String> {
     snapshot["names"] = Map::from_iter(name_keys.into_iter().zip(names)).into();
     snapshot["paths"] = Map::from_iter(path_keys.into_iter().zip(paths)).into();
     Ok(snapshot)
+}
+
+fn without_sizes(cells: Value) -> Value {
+    let mut totals = BTreeMap::<String, [u128; 5]>::new();
+    for mut cell in cells.as_array().cloned().unwrap_or_default() {
+        cell["kind"]["size_bits"].take();
+        let total = totals.entry(cell["kind"].to_string()).or_default();
+        for pace in cell["paces"].as_object().unwrap().values() {
+            let amounts = &pace["amounts"];
+            let parts = [&pace["calls"], &pace["ns"], &amounts[0], &amounts[1], &amounts[2]];
+            for (sum, part) in total.iter_mut().zip(parts) {
+                *sum += part.to_string().parse::<u128>().unwrap();
+            }
+        }
+    }
+    let cell = |[calls, ns, amounts @ ..]: [u128; 5]| {
+        let ns = u64::try_from(ns).map_or_else(|_| json!(ns.to_string()), Value::from);
+        json!({ "paces": { "any": { "calls": calls, "ns": ns } }, "amounts": format!("{amounts:?}") })
+    };
+    Map::from_iter(totals.into_iter().map(|(kind, sums)| (kind, cell(sums)))).into()
 }
 
 fn take_list(value: &mut Value) -> Vec<Value> {

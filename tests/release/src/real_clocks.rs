@@ -38,7 +38,9 @@ pub fn compare(program: &Program, clock: Clock, outside: Outside) -> Result<Vec<
     let both =
         Dispatch::new(registry().with(Nested { outer: outer.layer(), inner: inner.layer() }));
     let compare = |Reading { when, is_partial, json }: &Reading| {
-        let read = |json| comparable(json).map_err(|fault| format!("{when}, is unsound: {fault}"));
+        let few = json.iter().any(|json| json.contains("work_overflow"));
+        let read =
+            |json| comparable(json, few).map_err(|fault| format!("{when}, is unsound: {fault}"));
         let (outer, inner) = (read(&json[0])?, read(&json[1])?);
         let mut found = differences(&outer, &inner, &|field, a, b| agree(field, a, b, *is_partial));
         let [around, within] = [&outer, &inner].map(all_self_time);
