@@ -10,14 +10,16 @@ const WORDS: usize = if cfg!(tracing_latency_loom) { 16 } else { 1024 };
 #[derive(Debug)]
 pub(super) struct Buffer {
     len: AtomicU32,
-    words: [RelaxedU64; WORDS + Sample::MOST_WORDS],
+    /// Boxed, since making an array would leave its size in use on the thread's stack too.
+    words: Box<[RelaxedU64; WORDS + Sample::MOST_WORDS]>,
     /// How many of the words a snapshot has taken already. Whoever takes samples holds this.
     taken: Mutex<usize>,
 }
 
 impl Buffer {
     pub(super) fn new() -> Self {
-        let words = std::array::from_fn(|_| RelaxedU64::default());
+        let words = Box::from_iter((0..WORDS + Sample::MOST_WORDS).map(|_| RelaxedU64::default()));
+        let words = words.try_into().unwrap_or_else(|_| unreachable!("it has that length"));
         Self { len: AtomicU32::new(0), words, taken: Mutex::new(0) }
     }
 

@@ -7,7 +7,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use crate::record::{Budget, Placement, SeriesId, Under, Use};
 
 /// They may be this large however short memory is.
-const FREE_BYTES: usize = 8192;
+const FREE_BYTES: usize = 4096;
 
 /// What a call site comes to under one parent.
 #[derive(Debug, Clone, Copy, Default)]

@@ -73,6 +73,8 @@ pub(super) struct Children {
     indexes: Vec<u32>,
     /// How many more slots are waiting than the budget knows of.
     uncharged: isize,
+    /// How many more parents must give way at once, because the budget has no room for children.
+    refusals: u32,
 }
 
 impl Children {
@@ -92,12 +94,8 @@ impl Children {
             && let Some(waiting) = link(parent, index, slot, len + 1, slots)
         {
             self.uncharged += 1;
-            if waiting > MOST_CALLS {
-                self.coalesce(parent, slots, free);
-            }
-            if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP {
-                self.charge(slots, free, store);
-                slots.trim(free);
+            if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP || self.refusals > 0 {
+                self.keep_within_limits(parent, waiting, slots, free, store);
             }
             return;
         }
@@ -108,6 +106,42 @@ impl Children {
             self.charge(slots, free, store);
         }
         slots.trim(free);
+    }
+
+    #[cold]
+    fn keep_within_limits(
+        &mut self,
+        parent: Handle,
+        waiting: u32,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+        store: &Store,
+    ) {
+        if self.refusals > 0 {
+            self.refusals -= 1;
+            self.drop_children(parent, slots, free, store);
+        } else if waiting > MOST_CALLS {
+            self.coalesce(parent, slots, free);
+        }
+        if self.refusals == 0 {
+            self.charge(slots, free, store);
+        }
+        slots.trim(free);
+    }
+
+    /// Makes an open call give way, and frees its closed children.
+    fn drop_children(
+        &mut self,
+        call: Handle,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+        store: &Store,
+    ) -> Option<()> {
+        let empty = ChildList::empty(call);
+        let list = replace_list(slots.at(call.index())?, empty, empty.0 | ChildList::GAVE_WAY)?;
+        store.lose(Loss::DetailDropped);
+        self.free(list.first(), list.len(), free);
+        Some(())
     }
 
     /// Frees `len` closed calls: the siblings from `first` on, and their descendants.
@@ -197,7 +231,8 @@ impl Children {
     }
 
     /// Tells the budget of the waiting slots. If they are too many, some of the oldest open calls,
-    /// which are most likely connections, give way and lose their children.
+    /// which are most likely connections, give way and lose their children. If too few of those are
+    /// found, the next parents to get a child do.
     #[cold]
     pub(super) fn charge(&mut self, slots: &SlotTable, free: &mut FreeSlots, store: &Store) {
         for _ in 0..CHARGE_STEP {
@@ -208,14 +243,12 @@ impl Children {
             }
             let parents =
                 slots.next_group().iter().filter(|s| ChildList(s.children.get()).len() > 0);
-            if let Some(oldest) = parents.min_by_key(|slot| slot.created.get())
-                && let Some(empty) = Handle::from_bits(oldest.handle.get()).map(ChildList::empty)
-                && let Some(list) = replace_list(oldest, empty, empty.0 | ChildList::GAVE_WAY)
-            {
-                store.lose(Loss::DetailDropped);
-                self.free(list.first(), list.len(), free);
+            let oldest = parents.min_by_key(|slot| slot.created.get());
+            if let Some(call) = oldest.and_then(|slot| Handle::from_bits(slot.handle.get())) {
+                self.drop_children(call, slots, free, store);
             }
         }
+        self.refusals = CHARGE_STEP as u32;
     }
 }
 

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::sync::{RelaxedU32, RelaxedU64};
 
 /// How many of a handle's bits are its slot's index.
-pub(super) const INDEX_BITS: u32 = 20;
+pub(super) const INDEX_BITS: u32 = 21;
+/// Serial numbers come round again after this many bits.
+pub(super) const SERIAL_BITS: u32 = 63 - INDEX_BITS;
 
 /// Names an open span or scope: whether it is timed, a serial number that no other has, and the
 /// index of its slot.

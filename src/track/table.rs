@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::memory::SlotMemory;
-use super::slot::{Handle, INDEX_BITS, Slot};
+use super::slot::{Handle, INDEX_BITS, SERIAL_BITS, Slot};
 use crate::record::{Declared, LabelKey};
 use crate::sync::{Mutex, lock};
 
@@ -135,7 +135,7 @@ impl SlotTable {
         // above the ids of a registry's first spans. Relaxed: only uniqueness matters.
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(SERIALS);
         if free.next_serial.is_multiple_of(SERIALS) {
-            free.next_serial = NEXT_SERIAL.fetch_add(SERIALS, Relaxed) + 1;
+            free.next_serial = NEXT_SERIAL.fetch_add(SERIALS, Relaxed) % (1 << SERIAL_BITS) + 1;
         }
         if free.count > 0 {
             return;

@@ -115,7 +115,7 @@ fn at_the_memory_limit_new_label_sets_and_paths_overflow_and_say_why() {
 
 #[test]
 fn a_full_span_table_counts_what_it_turns_away_and_recovers() {
-    const ROOM: u64 = (1 << 20) - 1;
+    const ROOM: u64 = (1 << 21) - 1;
     each_way(|rig| {
         // Scopes fill the same table as spans, and take no room in a registry.
         let hold = || {
@@ -134,4 +134,17 @@ fn a_full_span_table_counts_what_it_turns_away_and_recovers() {
         assert_eq!(rig.paths(), [format!("held {ROOM}"), "later 1".to_owned()]);
         assert_eq!(rig.losses(), [(Loss::TableFull, 2)]);
     });
+}
+
+#[test]
+fn finished_children_never_take_the_slots_that_open_spans_need() {
+    let rig = Rig::new(WAYS[1], builder());
+    let task = |_| {
+        let task = info_span!("task");
+        task.in_scope(|| (0..4).for_each(|_| drop(info_span!("child"))));
+        task
+    };
+    rig.run(|| drop(Vec::from_iter((0..700_000).map(task))));
+    assert_eq!(rig.recorder.snapshot().get("child").unwrap().completed(), 2_800_000);
+    assert!(matches!(rig.losses()[..], [(Loss::DetailDropped, _)]), "{:?}", rig.losses());
 }
