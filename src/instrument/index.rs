@@ -3,8 +3,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use hashbrown::HashMap;
 use tracing_core::span::Id;
 
-use crate::sync::{Mutex, MutexGuard, RelaxedU64, lock};
-use crate::track::{Handle, Tracker};
+use crate::sync::{Mutex, RelaxedU64, lock};
+use crate::track::{Handle, Tracker, unless_inside_recorder};
 
 const BUCKET_BITS: u32 = if cfg!(tracing_latency_loom) { 1 } else { 10 };
 const WAYS: usize = if cfg!(tracing_latency_loom) { 1 } else { 3 };
@@ -13,8 +13,8 @@ const MAPS: usize = if cfg!(tracing_latency_loom) { 2 } else { 64 };
 /// Finds our handle for a registry's span id. Each layer has its own, because two registries issue
 /// the same ids.
 ///
-/// The first few thousand open spans are in a fixed table that takes no lock, which is several
-/// times quicker than a map or the registry's extensions. The rest are in maps that can shrink.
+/// Most ids are in a fixed table that takes no lock, which is several times quicker than a map or
+/// the registry's extensions. Those that find their bucket full are in maps that can shrink.
 #[derive(Debug)]
 pub(super) struct SpanIndex {
     buckets: Box<[Bucket]>,
@@ -61,7 +61,7 @@ impl SpanIndex {
             Some(entry) => entry.handle.set(handle.bits()),
             None => {
                 bucket.in_map.add(1);
-                self.map(id, tracker).map(|mut map| map.insert(id, handle));
+                self.with_map(id, tracker, |map| map.insert(id, handle));
             }
         }
     }
@@ -71,7 +71,7 @@ impl SpanIndex {
         let (id, bucket) = (id.into_u64(), &self.buckets[bucket_of(id.into_u64())]);
         match bucket.entries.iter().find(|entry| entry.id.get() == id) {
             Some(entry) => Handle::from_bits(entry.handle.get()),
-            None => self.map(id, tracker)?.get(&id).copied(),
+            None => self.with_map(id, tracker, |map| map.get(&id).copied()),
         }
     }
 
@@ -89,20 +89,27 @@ impl SpanIndex {
 
     #[cold]
     fn remove_from_map(&self, id: u64, tracker: &Tracker) -> Option<Handle> {
-        let mut map = self.map(id, tracker)?;
-        let handle = map.remove(&id)?;
-        self.buckets[bucket_of(id)].in_map.add(u64::MAX);
-        if map.capacity() > 64.max(8 * map.len()) {
-            map.shrink_to_fit();
-        }
-        Some(handle)
+        self.with_map(id, tracker, |map| {
+            let handle = map.remove(&id)?;
+            self.buckets[bucket_of(id)].in_map.add(u64::MAX);
+            if map.capacity() > 64.max(8 * map.len()) {
+                map.shrink_to_fit();
+            }
+            Some(handle)
+        })
     }
 
-    /// The map that an id may be in. A forked child must not take its parent's locks.
+    /// Locks the map that an id may be in. A forked child must not take its parent's locks, nor an
+    /// allocator that makes spans the lock of a map that is growing.
     #[cold]
-    fn map(&self, id: u64, tracker: &Tracker) -> Option<MutexGuard<'_, HashMap<u64, Handle>>> {
-        let may_have_it = self.buckets[bucket_of(id)].in_map.get() > 0 && !tracker.is_inherited();
-        may_have_it.then(|| lock(&self.maps[bucket_of(id) % MAPS]))
+    fn with_map(
+        &self,
+        id: u64,
+        tracker: &Tracker,
+        work: impl FnOnce(&mut HashMap<u64, Handle>) -> Option<Handle>,
+    ) -> Option<Handle> {
+        (self.buckets[bucket_of(id)].in_map.get() > 0 && !tracker.is_inherited()).then_some(())?;
+        unless_inside_recorder(|| work(&mut lock(&self.maps[bucket_of(id) % MAPS])))
     }
 
     /// Every handle in it.

@@ -20,11 +20,11 @@ fn parent(
 pub(super) fn open(
     tracker: &Tracker,
     span: &Attributes<'_>,
-    counted: bool,
+    ref_counted: bool,
     find: impl FnOnce(&Id) -> Option<Handle>,
 ) -> Option<Handle> {
     let parent = parent(span.is_contextual(), span.parent(), find);
-    tracker.open_span(span.metadata(), parent, counted, move |roles, into| {
+    tracker.open_span(span.metadata(), parent, ref_counted, move |roles, into| {
         fields::read(&tracker.store, roles, into, |visitor| span.record(visitor));
     })
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
-/// Timelines wait in the slot table, of which this is an eighth. The rest is for open calls.
+/// Timelines wait in the slot table, which has 256 MiB. The rest of that is for open calls.
 const MOST_FOR_TIMELINES: usize = 32 << 20;
 
 /// What memory is used for. All but `Series` can be done without.

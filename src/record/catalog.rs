@@ -70,7 +70,7 @@ pub(super) struct Catalog {
     /// A path comes after its parent, and a label set after its path.
     pub(super) series: boxcar::Vec<Box<StoredSeries>>,
     pub(super) geometry: Geometry,
-    copies: usize,
+    exported: bool,
     /// On a cache line of its own, since even its readers write to it.
     index: Box<RwLock<Index>>,
 }
@@ -115,7 +115,7 @@ impl Catalog {
             names: boxcar::Vec::new(),
             series: boxcar::Vec::new(),
             geometry: settings.geometry,
-            copies: 1 + usize::from(settings.keeps_last_snapshot()),
+            exported: settings.keeps_last_snapshot(),
             index: Box::new(Index { room: [settings.max_series; 3], ..Index::default() }.into()),
         }
     }
@@ -172,11 +172,16 @@ impl Catalog {
         }
     }
 
+    /// What a series must be promised, if that is `bytes` without OTLP's copies of its histograms.
+    fn with_copies(&self, bytes: usize) -> usize {
+        if self.exported { bytes * 3 / 2 } else { bytes }
+    }
+
     fn add(&self, index: &mut Index, missing: Missing, budget: &Budget) {
         let id = self.series.count() as SeriesId;
         let push = |key, reserved| {
-            self.series.push(Box::new(StoredSeries::new(key, self.geometry, self.copies)));
-            budget.reserve(reserved);
+            self.series.push(Box::new(StoredSeries::new(key, self.geometry, self.exported)));
+            budget.reserve(self.with_copies(reserved));
             size_of::<StoredSeries>()
         };
         let (cap, bytes) = match missing {
@@ -191,7 +196,7 @@ impl Catalog {
             Missing::Path(place, name, cap) => {
                 index.paths.insert((place, name), id);
                 let above = place.parent().map_or(0, |id| self.series[id].key.depth);
-                let labels = (place != Place::Overflow).then(LabelKey::new);
+                let labels = (place != Place::Overflow).then(LabelKey::default);
                 (
                     cap,
                     push(SeriesKey { name, path: id, place, depth: above + 1, labels }, PATH_BYTES),
@@ -222,7 +227,7 @@ impl Search<'_> {
         };
         let full = self.index.room[cap as usize] == 0;
         let refusal = Placement { series: 0, overflow: Some(loss), for_lack_of_memory: !full };
-        (full || !self.budget.can_reserve(bytes)).then_some(refusal)
+        (full || !self.budget.can_reserve(self.catalog.with_copies(bytes))).then_some(refusal)
     }
 
     fn name(&self, target: &str, name: &str, cap: Option<Cap>) -> Result<usize, Missing> {

@@ -15,8 +15,8 @@ use crate::snapshot::Totals;
 
 /// A thread gets no hot series before it has drained its buffer this often.
 const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 16 };
-/// When memory is short, a series stays hot only with this many samples since its last turn. That
-/// is about an eighth of the average.
+/// When memory is short, a series stays hot only with this many samples since its last turn. A
+/// series with an even share of its thread's samples has about eight times as many.
 const LEAST_ACTIVITY: u64 = 32;
 /// About what a hot series takes before it has counters.
 const NEW_BYTES: usize = 4096;
@@ -61,7 +61,6 @@ impl HotSeries {
     }
 
     /// Adds up one sample, and gives those after it.
-    #[cold]
     #[inline(never)]
     fn add_any<'a>(&mut self, mut words: Words<'a>, thread: &Arc<str>, store: &Store) -> Words<'a> {
         let Some((path, sample)) = words.any() else { return Words(&[]) };
@@ -101,7 +100,7 @@ impl HotSeries {
     }
 
     /// Picks a different one of the drain's first samples each time, so that the chance of a series
-    /// to become hot follows how common it is.
+    /// to become hot follows how common it is. The period is a prime, to keep out of step with loops.
     fn nominate(&mut self, id: SeriesId) {
         if self.cold_samples <= self.drains % 61 {
             self.candidate = Some(id);
@@ -208,12 +207,9 @@ impl Hot {
             stats.count_entry(entry);
             stats.add_to_path(call, thread, clock);
             Some(stats.succeeded.add(call.wall_ns) | self.entered_once.add(entry.ns))
-        } else if let Some(call) = words.plain_scope(path) {
-            stats.add_to_path(call, thread, clock);
-            Some(stats.add_times(call))
         } else if let Some(entry) = words.entry(path, true) {
             Some(stats.add_entry(entry))
-        } else if let Some(call) = words.plain_span(path) {
+        } else if let Some(call) = words.plain_scope(path).or_else(|| words.plain_span(path)) {
             stats.add_to_path(call, thread, clock);
             Some(stats.add_times(call))
         } else {

@@ -8,10 +8,6 @@ use crate::snapshot::Labels;
 pub(crate) struct LabelKey(Vec<u8>);
 
 impl LabelKey {
-    pub(crate) const fn new() -> Self {
-        Self(Vec::new())
-    }
-
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0

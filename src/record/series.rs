@@ -18,8 +18,8 @@ const SMALL_BYTES: usize = 1024;
 pub(super) struct StoredSeries {
     pub(super) sampler: Sampler,
     pub(super) key: SeriesKey,
-    /// How many times over its histograms are in memory. OTLP export holds a copy.
-    copies: usize,
+    /// Whether OTLP export holds a copy of its histograms, and another once precision is lowered.
+    exported: bool,
     /// Nobody holds this for longer than it takes to merge or to pack a few histograms.
     samples: Mutex<Intervals>,
 }
@@ -44,16 +44,18 @@ struct Intervals {
     earlier: Option<Box<SeriesStats>>,
     /// Calls that started less calls that completed, from before the current interval.
     unfinished: i64,
+    coarsened: bool,
     histogram_bytes: usize,
     detail_bytes: usize,
 }
 
 impl StoredSeries {
-    pub(super) fn new(key: SeriesKey, geometry: Geometry, copies: usize) -> Self {
+    pub(super) fn new(key: SeriesKey, geometry: Geometry, exported: bool) -> Self {
         let current = SeriesStats::new(geometry);
-        let (earlier, unfinished, histogram_bytes, detail_bytes) = Default::default();
-        let samples = Intervals { current, earlier, unfinished, histogram_bytes, detail_bytes };
-        Self { sampler: Sampler::new(), key, copies, samples: Mutex::new(samples) }
+        let (earlier, unfinished, coarsened, histogram_bytes, detail_bytes) = Default::default();
+        let samples =
+            Intervals { current, earlier, unfinished, coarsened, histogram_bytes, detail_bytes };
+        Self { sampler: Sampler::new(), key, exported, samples: Mutex::new(samples) }
     }
 
     /// Adds to the current interval.
@@ -103,6 +105,7 @@ impl StoredSeries {
         let samples = &mut *lock(&self.samples);
         samples.unfinished += samples.current.unfinished();
         (samples.current, samples.earlier) = (SeriesStats::new(geometry), None);
+        samples.coarsened = false;
         self.recharge(samples, budget);
         self.sampler.restart();
     }
@@ -130,6 +133,7 @@ impl StoredSeries {
             for stats in samples.both().filter(|_| gains) {
                 stats.for_each_histogram(|histogram| histogram.coarsen(geometry));
             }
+            samples.coarsened |= gains;
             gains
         })
     }
@@ -148,7 +152,8 @@ impl StoredSeries {
         let (current, earlier) = (bytes(&samples.current), samples.earlier.as_deref().map(bytes));
         let boxed = earlier.map_or(0, |_| size_of::<SeriesStats>());
         let earlier = earlier.unwrap_or_default();
-        let histograms = boxed + (current.0 + earlier.0) * self.copies;
+        let copies = if self.exported { 2 + usize::from(samples.coarsened) } else { 1 };
+        let histograms = boxed + (current.0 + earlier.0) * copies;
         budget.recharge(Use::Series, &mut samples.histogram_bytes, histograms);
         budget.recharge(Use::Detail, &mut samples.detail_bytes, current.1 + earlier.1);
     }

@@ -7,9 +7,9 @@ use super::{SeriesId, Store, Threads};
 use crate::Loss;
 use crate::histogram::Geometry;
 
-/// These keep one call short, since the program's threads make it. It makes more changes than this
-/// only when memory is nearly spent.
+/// The program's threads do the shrinking, so one call visits no more threads or series than this.
 const MOST_VISITS: usize = 256;
+/// One call makes more changes than this only when memory is nearly spent.
 const USUAL_CHANGES: usize = 4;
 
 /// Shrinks a few things if memory is short. Returns whether any could be.
@@ -25,29 +25,31 @@ pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
     changes > 0
 }
 
-/// Visits the next thread or series. Relaxed: a turn that is skipped or taken twice does no harm.
+/// Visits the next thread or series.
 #[cold]
 fn shrink_next(store: &Store, threads: &Threads) -> bool {
-    let (budget, [turn, last_at_three_digits]) = (&store.budget, &*store.shrinking);
-    let turn = turn.fetch_add(1, Relaxed);
-    if budget.is_above_floor(Use::HotSeries) {
-        last_at_three_digits.store(turn, Relaxed);
-        return threads.pick(turn).is_some_and(|thread| thread.cool_one(store));
-    }
+    let (budget, turns) = (&store.budget, &store.shrinking);
     let count = store.catalog.series.count().max(1);
-    let Some(series) = store.catalog.get((turn % count) as SeriesId) else { return false };
+    let series_at = |turn| store.catalog.get((turn % count) as SeriesId);
+    if budget.is_above_floor(Use::HotSeries) {
+        let thread = threads.pick(turns.threads.fetch_add(1, Relaxed));
+        return thread.is_some_and(|thread| thread.cool_one(store));
+    }
     if budget.is_above_floor(Use::Detail) {
-        last_at_three_digits.store(turn, Relaxed);
-        let dropped = series.drop_detail(budget.floor() / store.catalog.path_count(), budget);
+        let fair_bytes = budget.floor() / store.catalog.path_count();
+        let series = series_at(turns.detail.fetch_add(1, Relaxed));
+        let dropped = series.is_some_and(|series| series.drop_detail(fair_bytes, budget));
         store.lose_many(Loss::DetailDropped, dropped.into());
         return dropped;
     }
+    let turn = turns.precision.fetch_add(1, Relaxed);
+    let Some(series) = series_at(turn) else { return false };
     // No series goes down to one digit until a whole round has found none to take down to two.
-    let none_at_three = turn.wrapping_sub(last_at_three_digits.load(Relaxed)) > count;
+    let none_at_three = turn.wrapping_sub(turns.last_at_three_digits.load(Relaxed)) > count;
     let lower = |digits| Geometry::with_digits(digits).is_some_and(|to| series.coarsen(to, budget));
     let to_two = lower(2);
     if to_two {
-        last_at_three_digits.store(turn, Relaxed);
+        turns.last_at_three_digits.store(turn, Relaxed);
     }
     let lowered = to_two || (none_at_three && lower(1));
     store.lose_many(Loss::PrecisionLowered, lowered.into());

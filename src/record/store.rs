@@ -34,8 +34,17 @@ pub(crate) struct Store {
     pub(crate) budget: Box<Budget>,
     pub(super) losses: Box<LossCounts>,
     work_caps: WorkCaps,
-    /// Where [`make_room`](super::make_room) goes on from.
-    pub(super) shrinking: Box<[AtomicUsize; 2]>,
+    pub(super) shrinking: Box<Turns>,
+}
+
+/// Where [`make_room`](super::make_room) goes on from. Relaxed: a turn that is skipped or taken
+/// twice does no harm.
+#[derive(Debug, Default)]
+pub(super) struct Turns {
+    pub(super) threads: AtomicUsize,
+    pub(super) detail: AtomicUsize,
+    pub(super) precision: AtomicUsize,
+    pub(super) last_at_three_digits: AtomicUsize,
 }
 
 impl Store {
@@ -108,6 +117,7 @@ impl Store {
         let Some(&call) = timeline.calls.first() else { return };
         let Some(series) = self.catalog.get(call.path) else { return };
         let (wall_ns, depth) = (self.clock.ns(call.wall), series.key.depth);
+        // A root's timelines matter most, and those of a call with no children say least.
         let wanted = match (timeline.calls.len(), depth) {
             (1, _) if wall_ns < BRIEF_NS => 1,
             (1, _) => 8,

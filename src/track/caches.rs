@@ -7,7 +7,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use crate::record::{Budget, Placement, SeriesId, Under, Use};
 
 /// They may be this large however short memory is.
-const FREE_BYTES: usize = 4096;
+const UNCHARGED_BYTES: usize = 4096;
 
 /// What a call site comes to under one parent.
 #[derive(Debug, Clone, Copy, Default)]
@@ -116,11 +116,11 @@ impl Caches {
     }
 
     fn may_grow(&self, more: usize, budget: &Budget) -> bool {
-        self.bytes() + more <= FREE_BYTES || budget.allows(Use::Caches, more)
+        self.bytes() + more <= UNCHARGED_BYTES || budget.allows(Use::Caches, more)
     }
 
     fn recharge(&mut self, budget: &Budget) {
-        let bytes = self.bytes().saturating_sub(FREE_BYTES);
+        let bytes = self.bytes().saturating_sub(UNCHARGED_BYTES);
         budget.recharge(Use::Caches, &mut self.charged, bytes);
     }
 }

@@ -13,9 +13,9 @@ use crate::record::{Store, Timeline, TimelineCall, Use};
 
 /// With more closed descendants than this, a call has the short ones merged.
 const MOST_CALLS: u32 = if cfg!(tracing_latency_loom) { 2 } else { 256 };
-/// After about this many, a call gives way to its children and hears of no more. One that lives for
+/// After about this many, a call *gives way*: its list takes no more children. One that lives for
 /// ever, such as an accept loop, thus stops being something that all threads write to.
-const MOST_SEEN: u32 = 16_384;
+const MOST_MERGED: u32 = 16_384;
 /// A thread tells the budget of waiting slots in steps of this many.
 const CHARGE_STEP: isize = 64;
 
@@ -25,12 +25,12 @@ const CHARGE_STEP: isize = 64;
 /// A scope does not wait for its children, so one may close when the slot has another call. The
 /// serial number keeps it off that call's list.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct ChildList(u64);
+pub(super) struct ChildList(pub(super) u64);
 
 impl ChildList {
-    /// Where a handle has the low bits of its serial number, which are never all 0.
-    const SERIAL: u64 = Self::GAVE_WAY - (1 << INDEX_BITS);
-    const GAVE_WAY: u64 = 1 << 44;
+    /// The low bits of the serial number, in the same place as in a handle. They are never all 0.
+    const SERIAL: u64 = Self::TAKES_NO_MORE - (1 << INDEX_BITS);
+    const TAKES_NO_MORE: u64 = 1 << 44;
     const LEN_SHIFT: u32 = 45;
 
     #[inline(always)]
@@ -43,15 +43,10 @@ impl ChildList {
     pub(super) fn take(call: Handle, slot: &Slot) -> Option<Self> {
         // Acquire: pairs with `link`.
         let list = Self(slot.children.0.swap(0, Acquire));
-        if list.0 & Self::GAVE_WAY != 0 {
+        if list.0 & Self::TAKES_NO_MORE != 0 {
             slot.raise(flag::INCOMPLETE);
         }
         (list.0 & Self::SERIAL == Self::empty(call).0).then_some(list)
-    }
-
-    #[inline(always)]
-    pub(super) fn put_in(self, slot: &Slot) {
-        slot.children.set(self.0);
     }
 
     #[inline(always)]
@@ -67,17 +62,18 @@ impl ChildList {
 
 /// A thread's part in keeping timelines.
 #[derive(Debug, Default)]
-pub(super) struct Children {
+pub(super) struct Timelines {
     timeline: Timeline,
     /// The slot of each call in `timeline`.
     indexes: Vec<u32>,
     /// How many more slots are waiting than the budget knows of.
     uncharged: isize,
     /// How many more parents must give way at once, because the budget has no room for children.
-    refusals: u32,
+    parents_to_drop: u32,
+    large_timelines: u32,
 }
 
-impl Children {
+impl Timelines {
     /// Puts a call that has closed on its parent's list, or else frees it and its descendants.
     #[inline(always)]
     pub(super) fn hand_up(
@@ -94,7 +90,7 @@ impl Children {
             && let Some(waiting) = link(parent, index, slot, len + 1, slots)
         {
             self.uncharged += 1;
-            if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP || self.refusals > 0 {
+            if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP || self.parents_to_drop > 0 {
                 self.keep_within_limits(parent, waiting, slots, free, store);
             }
             return;
@@ -117,13 +113,14 @@ impl Children {
         free: &mut FreeSlots,
         store: &Store,
     ) {
-        if self.refusals > 0 {
-            self.refusals -= 1;
+        if self.parents_to_drop > 0 {
+            self.parents_to_drop -= 1;
             self.drop_children(parent, slots, free, store);
         } else if waiting > MOST_CALLS {
             self.coalesce(parent, slots, free);
+            self.shrink_unless_often_large();
         }
-        if self.refusals == 0 {
+        if self.parents_to_drop == 0 {
             self.charge(slots, free, store);
         }
         slots.trim(free);
@@ -138,7 +135,8 @@ impl Children {
         store: &Store,
     ) -> Option<()> {
         let empty = ChildList::empty(call);
-        let list = replace_list(slots.at(call.index())?, empty, empty.0 | ChildList::GAVE_WAY)?;
+        let list =
+            replace_list(slots.at(call.index())?, empty, empty.0 | ChildList::TAKES_NO_MORE)?;
         store.lose(Loss::DetailDropped);
         self.free(list.first(), list.len(), free);
         Some(())
@@ -164,6 +162,15 @@ impl Children {
     ) {
         self.read(read_call(slot, 0), children, slots);
         store.add_timeline(&mut self.timeline, weight);
+        self.shrink_unless_often_large();
+    }
+
+    /// Only a thread that often reads large timelines keeps the room for one.
+    fn shrink_unless_often_large(&mut self) {
+        if self.indexes.capacity() > 32 && self.large_timelines < 16 {
+            self.large_timelines += 1;
+            (self.timeline, self.indexes) = Default::default();
+        }
     }
 
     fn read(&mut self, root: TimelineCall, children: ChildList, slots: &SlotTable) {
@@ -223,9 +230,10 @@ impl Children {
             last.inspect(|last| last.next_sibling.set(0));
             self.free(first, kept, free);
         }
-        if slot.children_seen.add(list.len() - kept) >= MOST_SEEN || incomplete {
-            let give_way =
-                |list| (list & ChildList::SERIAL == empty.0).then_some(list | ChildList::GAVE_WAY);
+        if slot.children_merged.add(list.len() - kept) >= MOST_MERGED || incomplete {
+            let give_way = |list| {
+                (list & ChildList::SERIAL == empty.0).then_some(list | ChildList::TAKES_NO_MORE)
+            };
             let _ = slot.children.0.fetch_update(Relaxed, Relaxed, give_way);
         }
     }
@@ -248,7 +256,7 @@ impl Children {
                 self.drop_children(call, slots, free, store);
             }
         }
-        self.refusals = CHARGE_STEP as u32;
+        self.parents_to_drop = CHARGE_STEP as u32;
     }
 }
 
@@ -258,11 +266,13 @@ impl Children {
 fn link(call: Handle, first: u32, last: &Slot, len: u32, slots: &SlotTable) -> Option<u32> {
     let longer = |bits: u64| {
         let list = ChildList(bits);
-        (bits & (ChildList::SERIAL | ChildList::GAVE_WAY) == ChildList::empty(call).0).then(|| {
-            last.next_sibling.set(list.first());
-            bits - u64::from(list.first())
-                + (u64::from(len) << ChildList::LEN_SHIFT | u64::from(first))
-        })
+        (bits & (ChildList::SERIAL | ChildList::TAKES_NO_MORE) == ChildList::empty(call).0).then(
+            || {
+                last.next_sibling.set(list.first());
+                bits - u64::from(list.first())
+                    + (u64::from(len) << ChildList::LEN_SHIFT | u64::from(first))
+            },
+        )
     };
     // Release: whoever takes the list sees what is in these slots.
     let before = slots.at(call.index())?.children.0.fetch_update(Release, Relaxed, longer).ok()?;
@@ -271,8 +281,9 @@ fn link(call: Handle, first: u32, last: &Slot, len: u32, slots: &SlotTable) -> O
 
 /// Takes a slot's list if it is of the same call as `empty`. One that has given way stays so.
 fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
-    let replace =
-        |bits| (bits & ChildList::SERIAL == empty.0).then_some(with | bits & ChildList::GAVE_WAY);
+    let replace = |bits| {
+        (bits & ChildList::SERIAL == empty.0).then_some(with | bits & ChildList::TAKES_NO_MORE)
+    };
     // Acquire: pairs with `link`.
     slot.children.0.fetch_update(Acquire, Relaxed, replace).ok().map(ChildList)
 }

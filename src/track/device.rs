@@ -1,4 +1,4 @@
-//! What a way in needs to give an open call a time on a device, which arrives later.
+//! What `gpu/` needs to give an open call a time on a device, which arrives later.
 
 use super::local::this_thread;
 use super::slot::{Handle, flag};

@@ -17,7 +17,7 @@ use super::fields::Fields;
 use super::local::this_thread;
 use super::rules::FieldRole;
 use super::slot::{Handle, Slot, flag};
-use super::stack::{Frame, Left};
+use super::stack::{Exit, Frame};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
@@ -28,14 +28,14 @@ use crate::record::{Call, Entry, Inside, Sample, make_room};
 pub(crate) struct OnDevice(pub(crate) bool);
 
 impl Tracker {
-    /// Opens a span. Those of our own subscriber are `counted`, and keep their parents open.
+    /// Opens a span. Those of our own subscriber are `ref_counted`, and keep their parents open.
     /// `read` is called only if the span has fields that we want, and may run the user's code.
     #[inline(always)]
     pub(crate) fn open_span(
         &self,
         metadata: &'static Metadata<'static>,
         parent: Parent,
-        counted: bool,
+        ref_counted: bool,
         read: impl FnOnce(&[FieldRole], &mut Fields),
     ) -> Option<Handle> {
         let now = self.store.clock.now();
@@ -44,13 +44,13 @@ impl Tracker {
         let path = thread.span_path(self, metadata, ancestor.under);
         if path.flags & flag::FIELDS != 0 {
             drop(thread);
-            return self.open_with_fields(ancestor, path, counted, now, read);
+            return self.open_with_fields(ancestor, path, ref_counted, now, read);
         }
         // An untimed span is only a way to its timed ancestor.
-        if path.flags == 0 && (counted || ancestor.call.is_none()) {
+        if path.flags == 0 && (ref_counted || ancestor.call.is_none()) {
             return None;
         }
-        Some(self.open(&mut thread, ancestor, path, counted, now)?.0)
+        Some(self.open(&mut thread, ancestor, path, ref_counted, now)?.0)
     }
 
     #[inline(never)]
@@ -58,7 +58,7 @@ impl Tracker {
         &self,
         ancestor: Ancestor<'_>,
         mut path: SitePath,
-        counted: bool,
+        ref_counted: bool,
         now: u64,
         read: impl FnOnce(&[FieldRole], &mut Fields),
     ) -> Option<Handle> {
@@ -69,7 +69,7 @@ impl Tracker {
             let thread = &mut *this_thread(self)?;
             let renamed = thread.renamed(self, path.site, ancestor.under, &fields.name);
             path.placement = renamed.unwrap_or(path.placement);
-            let (call, slot) = self.open(thread, ancestor, path, counted, now)?;
+            let (call, slot) = self.open(thread, ancestor, path, ref_counted, now)?;
             apply_fields(self, thread, call, slot, fields, true);
             Some(call)
         })
@@ -182,7 +182,7 @@ impl Tracker {
         thread: &mut ThreadState,
         ancestor: Ancestor<'_>,
         path: SitePath,
-        counted: bool,
+        ref_counted: bool,
         now: u64,
     ) -> Option<(Handle, &Slot)> {
         let timed = path.flags != 0;
@@ -191,7 +191,7 @@ impl Tracker {
             return None;
         };
         let series = if timed { self.store.admit(path.placement) } else { ancestor.under.0 };
-        slot.flags.set(path.flags | if counted { flag::COUNTED } else { 0 });
+        slot.flags.set(path.flags | if ref_counted { flag::REF_COUNTED } else { 0 });
         slot.path.set(series);
         slot.series.set(series);
         slot.parent.set(ancestor.call.map_or(0, Handle::bits));
@@ -199,10 +199,10 @@ impl Tracker {
         slot.set_times(0, 0, 0);
         slot.site.set(path.site);
         slot.under.set(ancestor.under.0);
-        slot.children_seen.set(0);
+        slot.children_merged.set(0);
         slot.nested.set(0);
-        ChildList::empty(call).put_in(slot);
-        if counted {
+        slot.children.set(ChildList::empty(call).0);
+        if ref_counted {
             slot.references.set(1);
             slot.holds.set(self.hold(thread, ancestor).map_or(0, Handle::bits));
         }
@@ -219,10 +219,11 @@ impl Tracker {
     #[inline(always)]
     fn hold(&self, thread: &ThreadState, ancestor: Ancestor<'_>) -> Option<Handle> {
         let (call, slot) = match (ancestor.call?, ancestor.slot) {
-            (call, Some(slot)) if slot.has(flag::COUNTED) => (call, slot),
-            _ => thread.stack.top_with(flag::COUNTED, &self.slots)?,
+            (call, Some(slot)) if slot.is_of(call) && slot.has(flag::REF_COUNTED) => (call, slot),
+            _ => thread.stack.top_with(flag::REF_COUNTED, &self.slots)?,
         };
-        // As for a clone of an `Arc`, the caller's own reference keeps the span open meanwhile.
+        // The guard of an entry, or whoever named the parent, keeps it open meanwhile. A guard that
+        // has left its thread does not, hence the second look at the slot.
         slot.references.add(1);
         Some(call)
     }
@@ -271,11 +272,11 @@ impl Tracker {
         now: u64,
     ) -> Option<()> {
         match thread.stack.leave(call, now) {
-            Left::ReadyToPop => return Some(()),
-            Left::Untimed => slot.count_exit(0),
-            Left::Repeat => {}
+            Exit::ReadyToPop => return Some(()),
+            Exit::Untimed => slot.count_exit(0),
+            Exit::Repeat => {}
             // The guard crossed threads. The thread that entered will find its frame stale.
-            Left::Unmatched => {
+            Exit::Unmatched => {
                 slot.flags.add(flag::UNMATCHED_EXIT);
                 slot.note_exit(now);
                 self.store.lose_many(Loss::UnmatchedExit, slot.has(flag::TIMED).into());
@@ -305,10 +306,10 @@ impl Tracker {
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, failed }));
 
         if let Some(weight) = store.wants_timeline(path, wall_ns, thread.random.u32(..)) {
-            thread.children.add_to_tail(slot, children, weight, &self.slots, store);
+            thread.timelines.add_to_tail(slot, children, weight, &self.slots, store);
             make_room(store, &self.threads);
         }
-        thread.children.hand_up(
+        thread.timelines.hand_up(
             (call.index(), slot, children),
             &self.slots,
             &mut thread.free,
@@ -324,7 +325,7 @@ impl Tracker {
         let closed = (call.index(), slot, ChildList::take(call, slot)?);
         slot.handle.set(0);
         slot.parent.set(0);
-        thread.children.hand_up(closed, &self.slots, &mut thread.free, &self.store);
+        thread.timelines.hand_up(closed, &self.slots, &mut thread.free, &self.store);
         Some(())
     }
 
@@ -338,7 +339,7 @@ impl Tracker {
     }
 
     #[cold]
-    fn lose_once(&self, loss: Loss, counted: u32, slot: &Slot) {
-        self.store.lose_many(loss, slot.raise(counted).into());
+    fn lose_once(&self, loss: Loss, flag: u32, slot: &Slot) {
+        self.store.lose_many(loss, slot.raise(flag).into());
     }
 }

@@ -60,6 +60,12 @@ pub(crate) fn inside_recorder<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// The same, but `None` if the thread is inside already, and so may hold the lock that `work` takes.
+pub(crate) fn unless_inside_recorder<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
+    let _held = Held::take()?;
+    work()
+}
+
 /// Stops, in a forked child, every tracker of the parent, whose locks may be held for ever.
 #[cfg(unix)]
 pub(crate) fn after_fork() {
@@ -123,7 +129,7 @@ pub(super) fn this_thread(tracker: &Tracker) -> Option<ThisThread> {
     };
     let states = held.states();
     let state = match &mut states.current {
-        Some(state) if state.epoch == tracker.epoch.get() => NonNull::from(&mut **state),
+        Some(state) if state.tracker_id == tracker.epoch.get() => NonNull::from(&mut **state),
         _ => states.switch_to(tracker)?.into(),
     };
     Some(ThisThread(state, held))
@@ -154,7 +160,7 @@ impl States {
         if !tracker.is_recording() || is_thread_untimed() {
             return None;
         }
-        let state = match self.others.iter().position(|state| state.epoch == tracker.id) {
+        let state = match self.others.iter().position(|state| state.tracker_id == tracker.id) {
             Some(at) => self.others.swap_remove(at),
             None => self.start(tracker),
         };

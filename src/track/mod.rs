@@ -26,7 +26,7 @@ pub(crate) use self::fields::Fields;
 pub(crate) use self::life::OnDevice;
 #[cfg(unix)]
 pub(crate) use self::local::after_fork;
-pub(crate) use self::local::inside_recorder;
+pub(crate) use self::local::{inside_recorder, unless_inside_recorder};
 #[cfg(feature = "otlp")]
 pub(crate) use self::local::{is_thread_untimed, leave_thread_untimed};
 pub(crate) use self::rules::{FieldRole, Meaning, Rules, is_failure};

@@ -11,14 +11,14 @@ use crate::sync::AtomicU32;
 
 impl Tracker {
     #[inline(always)]
-    fn counted(&self, span: Handle) -> Option<&Slot> {
-        self.slots.get(span).filter(|slot| slot.has(flag::COUNTED))
+    fn ref_counted(&self, span: Handle) -> Option<&Slot> {
+        self.slots.get(span).filter(|slot| slot.has(flag::REF_COUNTED))
     }
 
     #[inline]
     pub(crate) fn retain(&self, span: Handle) {
         // As for a clone of an `Arc`, the reference that is cloned keeps the span open meanwhile.
-        self.counted(span).map(|slot| slot.references.add(1));
+        self.ref_counted(span).map(|slot| slot.references.add(1));
     }
 
     /// Drops a reference. True if that closed the span, which releases its parent in turn.
@@ -38,7 +38,7 @@ impl Tracker {
         // no atomic write, since nobody else can make another.
         let is_last =
             |count: &AtomicU32| count.load(Acquire) == 1 || count.fetch_sub(1, AcqRel) == 1;
-        self.counted(span).filter(|slot| is_last(&slot.references.0))
+        self.ref_counted(span).filter(|slot| is_last(&slot.references.0))
     }
 
     /// Gives the parent if that must close too.
@@ -60,7 +60,7 @@ impl Tracker {
     /// The span that this thread entered last.
     pub(crate) fn current_span(&self) -> Option<(Handle, &'static Metadata<'static>)> {
         let thread = &mut *this_thread(self)?;
-        let (span, slot) = thread.stack.top_with(flag::COUNTED, &self.slots)?;
+        let (span, slot) = thread.stack.top_with(flag::REF_COUNTED, &self.slots)?;
         Some((span, self.sites.get(slot.site.get() as usize)?.metadata))
     }
 }

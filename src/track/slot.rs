@@ -53,7 +53,7 @@ pub(super) mod flag {
     /// descendants to their nearest timed ancestor.
     pub const TIMED: u32 = 1 << 0;
     /// It is a span of our own subscriber, so we count the references to it.
-    pub const COUNTED: u32 = 1 << 1;
+    pub const REF_COUNTED: u32 = 1 << 1;
     /// Its call site has a field that we read.
     pub const FIELDS: u32 = 1 << 2;
     /// An ERROR event fell in it, a panic unwound through it, or its guard was marked.
@@ -101,12 +101,13 @@ pub(super) struct Slot {
     /// 0 before the first exit.
     pub(super) last_exit: RelaxedU64,
     pub(super) busy: RelaxedU64,
-    /// Its self time above the number of threads inside it, so that one addition changes both.
+    /// Its self time in the high 48 bits, and in the low 16 the number of threads inside it, so that
+    /// one addition changes both.
     own_and_inside: RelaxedU64,
 
     /// Its path with its labels, as far as that is known.
     pub(super) series: RelaxedU32,
-    /// The bits of the handle that it holds a reference to, if it is `COUNTED`, or 0.
+    /// The bits of the handle that it holds a reference to, if it is `REF_COUNTED`, or 0.
     pub(super) holds: RelaxedU64,
     /// Its call site and what it was opened under, for a late `otel.name`.
     pub(super) site: RelaxedU32,
@@ -114,14 +115,14 @@ pub(super) struct Slot {
 
     // The rest is for `children.rs`.
     pub(super) children: RelaxedU64,
-    pub(super) children_seen: RelaxedU32,
+    pub(super) children_merged: RelaxedU32,
     pub(super) first_child: RelaxedU32,
     pub(super) next_sibling: RelaxedU32,
     pub(super) merged_calls: RelaxedU32,
     pub(super) merged_wall: RelaxedU64,
 }
 
-/// This leaves room for a day of self time, which only the tail uses. Totals are kept elsewhere.
+/// The low bits of `own_and_inside`. The rest hold a day of self time, which only the tail uses.
 const INSIDE_BITS: u32 = u16::BITS;
 
 impl Slot {

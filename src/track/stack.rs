@@ -17,12 +17,12 @@ pub(super) struct Frame {
     pub(super) repeats: u32,
     /// The slot's count at entry. A higher one means that the exit came on another thread.
     pub(super) unmatched_exits: u16,
-    /// 1 if the thread was panicking already. A `bool` would make each pop test for `None`.
+    /// 1 if the thread was panicking already. A `bool` compiles to a slower pop.
     pub(super) unwinding: u16,
 }
 
 /// What an exit came to.
-pub(super) enum Left {
+pub(super) enum Exit {
     /// It ends an outermost entry of a timed call, whose frame is now on top.
     ReadyToPop,
     /// It ended an outermost entry of a span that is not timed.
@@ -132,11 +132,11 @@ impl Stack {
     }
 
     /// Deals with any exit of `call`, wherever its frame is. `now` matters only if it is timed.
-    pub(super) fn leave(&mut self, call: Handle, now: u64) -> Left {
-        let Some(at) = self.position(call) else { return Left::Unmatched };
+    pub(super) fn leave(&mut self, call: Handle, now: u64) -> Exit {
+        let Some(at) = self.position(call) else { return Exit::Unmatched };
         if let Some(fewer) = self.frames[at].repeats.checked_sub(1) {
             self.frames[at].repeats = fewer;
-            return Left::Repeat;
+            return Exit::Repeat;
         }
         if self.frames[at].entered != 0 {
             self.credit_top(now);
@@ -146,12 +146,12 @@ impl Stack {
             let untimed = self.frames[at..].iter_mut().take_while(|above| above.entered == 0);
             frame.own += untimed.map(|above| std::mem::take(&mut above.own)).sum::<u64>();
             self.frames.push(frame);
-            return Left::ReadyToPop;
+            return Exit::ReadyToPop;
         }
         if let Some(below) = self.frames[..at].last_mut() {
             below.own += frame.own;
         }
-        Left::Untimed
+        Exit::Untimed
     }
 
     fn position(&self, call: Handle) -> Option<usize> {

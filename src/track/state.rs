@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use tracing_core::Metadata;
 
 use super::caches::{Caches, SitePath, TextKind};
-use super::children::Children;
+use super::children::Timelines;
 use super::slot::{Handle, Slot, flag};
 use super::stack::Stack;
 use super::table::FreeSlots;
@@ -46,14 +46,13 @@ pub(crate) enum Naming<'a> {
 #[derive(Debug)]
 #[repr(align(128))]
 pub(super) struct ThreadState {
-    /// The id of its tracker.
-    pub(super) epoch: u64,
+    pub(super) tracker_id: u64,
     pub(super) stack: Stack,
     pub(super) free: FreeSlots,
     pub(super) random: fastrand::Rng,
     samples: Arc<ThreadSamples>,
     caches: Caches,
-    pub(super) children: Children,
+    pub(super) timelines: Timelines,
     pub(super) tracker: Weak<Tracker>,
 }
 
@@ -61,9 +60,9 @@ impl ThreadState {
     pub(super) fn new(tracker: &Tracker, name: Arc<str>, stack: Stack) -> Self {
         let samples = tracker.threads.add(name);
         let random = fastrand::Rng::with_seed(tracker.threads_so_far.add(1));
-        let (free, caches, children) = Default::default();
-        let (epoch, tracker) = (tracker.id, tracker.this.clone());
-        Self { epoch, stack, free, random, samples, caches, children, tracker }
+        let (free, caches, timelines) = Default::default();
+        let (tracker_id, tracker) = (tracker.id, tracker.this.clone());
+        Self { tracker_id, stack, free, random, samples, caches, timelines, tracker }
     }
 
     /// Gives the tracker all that an ending thread has. No result depends on this being called.
@@ -71,7 +70,7 @@ impl ThreadState {
         tracker.threads.remove(&self.samples, &tracker.store);
         make_room(&tracker.store, &tracker.threads);
         self.caches.give_back(&tracker.store.budget);
-        self.children.charge(&tracker.slots, &mut self.free, &tracker.store);
+        self.timelines.charge(&tracker.slots, &mut self.free, &tracker.store);
         tracker.slots.give_back(&mut self.free, 0);
         if !self.stack.is_empty() {
             tracker.keep_late_stack(thread, self.stack);

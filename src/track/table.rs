@@ -15,15 +15,15 @@ const ALL_FREE: u32 = u32::MAX >> (32 - GROUP);
 /// Memory is mapped a segment at a time.
 const SEGMENT: usize = if cfg!(tracing_latency_loom) { 4 } else { 4096 };
 const SEGMENTS: usize = if cfg!(tracing_latency_loom) { 4 } else { (1 << INDEX_BITS) / SEGMENT };
-/// A thread with more free slots than this gives half of them back.
-const MOST_KEPT: usize = if cfg!(tracing_latency_loom) { 2 } else { 256 };
+/// A thread may keep a group of free slots, and a few more each time it has had too many, up to this.
+const MOST_MORE_KEPT: usize = if cfg!(tracing_latency_loom) { 0 } else { 512 };
 /// A thread takes this many serial numbers at a time.
 const SERIALS: u64 = 1 << 12;
 
 #[derive(Debug)]
 pub(super) struct SlotTable {
     segments: [SlotMemory<SEGMENT>; SEGMENTS],
-    /// For each segment, those of each of its groups.
+    /// By segment, then by group.
     extras: Box<[OnceLock<Box<[GroupExtras]>>]>,
     free: Box<Mutex<FreeGroups>>,
     /// Groups past this many go back to the OS when they are free. The lowest are used first.
@@ -36,7 +36,7 @@ pub(super) struct SlotTable {
 #[repr(align(64))]
 struct GroupExtras(Mutex<Vec<Extra>>);
 
-/// What few calls have. Its buffers serve the slot's later calls too.
+/// A call's labels as text and its work, which few calls have. Its buffers serve the slot's later calls too.
 #[derive(Debug, Default)]
 pub(super) struct Extra {
     call: Option<Handle>,
@@ -60,6 +60,7 @@ pub(super) struct FreeSlots {
     /// With each of these, all that it links to is free too, so a whole tree is freed in one step.
     trees: Vec<u32>,
     count: usize,
+    more_kept: usize,
     next_serial: u64,
 }
 
@@ -85,7 +86,7 @@ impl SlotTable {
         &self.segments[index / SEGMENT % SEGMENTS]
     }
 
-    /// Those of the group that has this slot, and of the later groups of its segment.
+    /// The extras of the group that has this slot, followed by those of the rest of its segment.
     fn extras_from(&self, index: usize) -> &[GroupExtras] {
         self.extras[index / SEGMENT % SEGMENTS]
             .get()
@@ -165,8 +166,9 @@ impl SlotTable {
     /// Keeps a thread that closes more calls than it opens from hoarding their slots.
     #[inline(always)]
     pub(super) fn trim(&self, free: &mut FreeSlots) {
-        if free.count > MOST_KEPT {
-            self.give_back(free, MOST_KEPT / 2);
+        if free.count > GROUP + free.more_kept {
+            self.give_back(free, (GROUP + free.more_kept) / 2);
+            free.more_kept = MOST_MORE_KEPT.min(free.more_kept + 8);
         }
     }
 

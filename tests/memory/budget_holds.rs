@@ -183,3 +183,37 @@ fn tails_and_recent_calls_go_before_any_digit_does() {
     let kinds = Vec::from_iter(rig.losses().into_iter().map(|(loss, _)| loss));
     assert_eq!(kinds, [Loss::DetailDropped]);
 }
+
+#[test]
+fn wide_names_go_down_to_one_digit_while_their_detail_keeps_growing_back() {
+    let rig = by_route();
+    measure(|| {
+        for (route, number) in in_turn(0..2500) {
+            let span = rig.run(|| info_span!("request", otel.name = route));
+            span.in_scope(|| rig.clock.advance(duration(route, number)));
+            assert!(bytes_so_far() < BUDGET, "{} bytes at call {number}", bytes_so_far());
+        }
+    });
+    let snapshot = rig.recorder.snapshot();
+    assert_eq!(snapshot.get("0").unwrap().completed(), 2500);
+    assert!(report(&snapshot, Format::Json).contains(r#"{"digits":1,"#));
+}
+
+#[test]
+fn a_thread_that_has_had_a_call_with_many_children_is_small_again() {
+    const THREADS: usize = 100;
+    let rig = by_route();
+    let request =
+        || info_span!("request").in_scope(|| (0..250).for_each(|_| drop(info_span!("row"))));
+    rig.run(request);
+    let (recorded, counted) = (Barrier::new(THREADS), Barrier::new(THREADS));
+    measure(|| {
+        together(&rig, THREADS, || {
+            request();
+            recorded.wait();
+            let each = bytes_so_far() / THREADS as isize;
+            counted.wait();
+            assert!(each < 20_000, "{each} bytes for each thread");
+        });
+    });
+}

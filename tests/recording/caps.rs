@@ -5,7 +5,7 @@ use std::time::Duration;
 use tracing::info_span;
 use tracing_latency::{Loss, Series, scope};
 
-use crate::rig::{builder, each_way, each_way_with, ms};
+use crate::rig::{Rig, Way, builder, each_way, each_way_with, ms};
 
 #[test]
 fn label_sets_are_capped_over_all_threads() {
@@ -138,7 +138,7 @@ fn a_full_span_table_counts_what_it_turns_away_and_recovers() {
 
 #[test]
 fn finished_children_never_take_the_slots_that_open_spans_need() {
-    let rig = Rig::new(WAYS[1], builder());
+    let rig = Rig::new(Way::Subscriber, builder());
     let task = |_| {
         let task = info_span!("task");
         task.in_scope(|| (0..4).for_each(|_| drop(info_span!("child"))));

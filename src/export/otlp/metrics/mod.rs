@@ -74,6 +74,9 @@ impl Metrics {
         }
 
         let sent = caught_up.and_then(|()| self.send_backlog(turn));
+        if sent.is_ok() {
+            self.stream.delivered();
+        }
         if sent.is_ok() || repeatable == 0 {
             self.exemplars = Exemplars::default();
         }

@@ -1,5 +1,7 @@
 //! Makes each export continue the one before: start times, differences and resets.
 
+use std::sync::Arc;
+
 use opentelemetry_proto::tonic::resource::v1::Resource;
 
 use super::points::{Points, Shape};
@@ -17,7 +19,9 @@ pub(super) struct Stream {
     resource: Resource,
     gzip: bool,
     /// The totals at the last export.
-    previous: Option<Snapshot>,
+    previous: Option<Arc<Snapshot>>,
+    /// The totals at the last export that arrived, and their time, if histograms may restart.
+    delivered: Option<(Arc<Snapshot>, u64)>,
     restarts: Restarts,
     /// The time on the last points.
     end_ns: u64,
@@ -25,7 +29,15 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(shape: Shape, resource: Resource, gzip: bool) -> Self {
-        Self { shape, resource, gzip, previous: None, restarts: Restarts::default(), end_ns: 0 }
+        Self {
+            shape,
+            resource,
+            gzip,
+            previous: None,
+            delivered: None,
+            restarts: Restarts::default(),
+            end_ns: 0,
+        }
     }
 
     /// If the recorder was reset since the last export: that export's cumulative series, at zero.
@@ -33,12 +45,13 @@ impl Stream {
     /// Prometheus ignores start times. Without these it would miss a reset after which a count
     /// has grown past its old value.
     pub(super) fn restart(&mut self, totals: &Snapshot) -> Vec<Parcel> {
-        let was_reset = |previous: &mut Snapshot| previous.start_unix_us != totals.start_unix_us;
+        let was_reset =
+            |previous: &mut Arc<Snapshot>| previous.start_unix_us != totals.start_unix_us;
         let Some(previous) = self.previous.take_if(was_reset) else { return Vec::new() };
         let start_ns = nanos(totals.start_unix_us);
         let mut out = Requests::new(&self.resource, self.gzip);
         let end_ns = start_ns.max(self.end_ns + MIN_STEP_NS);
-        self.restarts = Restarts::default();
+        (self.restarts, self.delivered) = Default::default();
         let points =
             Points { shape: &self.shape, restarts: &self.restarts, start_ns, end_ns, zeroed: true };
         if !self.shape.delta {
@@ -53,10 +66,8 @@ impl Stream {
     pub(super) fn advance(&mut self, totals: Snapshot, exemplars: &Exemplars) -> Vec<Parcel> {
         let start_ns = nanos(totals.start_unix_us);
         let end_ns = nanos(totals.end_unix_us).max(self.end_ns.max(start_ns) + MIN_STEP_NS);
-        if let Some(previous) = &self.previous
-            && !(self.shape.delta || self.shape.explicit_buckets)
-        {
-            self.restarts.note(previous, self.end_ns, &totals);
+        if let Some((delivered, at_ns)) = &self.delivered {
+            self.restarts.note(delivered, *at_ns, &totals);
         }
         let cumulative = Points {
             shape: &self.shape,
@@ -74,8 +85,15 @@ impl Stream {
         mergeable.mergeable(interval.as_ref().unwrap_or(&totals), exemplars, &mut out);
         cumulative.summaries(&totals, interval.as_ref(), &mut out);
         let parcels = out.finish();
-        (self.previous, self.end_ns) = (Some(totals), end_ns);
+        (self.previous, self.end_ns) = (Some(totals.into()), end_ns);
         parcels
+    }
+
+    /// Notes that the last export arrived.
+    pub(super) fn delivered(&mut self) {
+        if !(self.shape.delta || self.shape.explicit_buckets) {
+            self.delivered = self.previous.clone().zip(Some(self.end_ns));
+        }
     }
 
     /// Whether the next export makes up for one that did not arrive.
@@ -125,7 +143,7 @@ mod tests {
         let shape =
             Shape { histograms: true, explicit_buckets: false, summaries: None, delta: false };
         let mut stream = Stream::new(shape, Resource::default(), false);
-        let sent = [(3, 100), (1, 130), (1, 150)].map(|(digits, calls)| {
+        let sent = [(3, 100), (3, 110), (1, 130), (1, 150)].map(|(digits, calls)| {
             let succeeded = Distribution::of((0..calls).map(|call| 1_000_000 + 9000 * call))
                 .coarsened(Geometry::with_digits(digits).unwrap());
             let cells = vec![Cell { succeeded, ..Cell::default() }];
@@ -137,12 +155,15 @@ mod tests {
                 ..Snapshot::default()
             };
             let parcels = stream.advance(snapshot, &Exemplars::default());
+            if calls != 110 {
+                stream.delivered();
+            }
             let request = ExportMetricsServiceRequest::decode(&parcels[0].body[..]).unwrap();
             let metric = &request.resource_metrics[0].scope_metrics[0].metrics[0];
             let Some(Data::ExponentialHistogram(all)) = &metric.data else { panic!("{metric:?}") };
             (all.data_points[0].start_time_unix_nano, all.data_points[0].count)
         });
-        assert_eq!(sent, [(0, 100), (100_000_000, 30), (100_000_000, 50)]);
+        assert_eq!(sent, [(0, 100), (0, 110), (100_000_000, 30), (100_000_000, 50)]);
     }
 
     #[test]
