@@ -8,7 +8,7 @@ const WORDS: usize = if cfg!(tracing_latency_loom) { 16 } else { 1024 };
 
 /// The samples that one thread has yet to add up. Only that thread appends, and with no lock.
 #[derive(Debug)]
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     len: AtomicU32,
     /// Boxed, since making an array would leave its size in use on the thread's stack too.
     words: Box<[RelaxedU64; WORDS + Sample::MOST_WORDS]>,
@@ -29,10 +29,10 @@ impl Buffer {
         self.len.load(Relaxed) as usize
     }
 
-    /// Appends a sample. If this returns true, the owner must drain before it appends another.
+    /// Appends a sample, for its owner only. If this returns true, that must drain before it appends another.
     #[inline(always)]
     #[must_use]
-    pub(super) fn push(&self, path: SeriesId, sample: Sample) -> bool {
+    pub(crate) fn push(&self, path: SeriesId, sample: Sample) -> bool {
         // It is less than `WORDS` anyway. Saying so spares each word a bounds check.
         let mut len = self.len() % WORDS;
         sample.encode(path, |word| {
@@ -44,10 +44,11 @@ impl Buffer {
         len >= WORDS
     }
 
-    /// Whether this many sixteenths of it are in use.
+    /// Whether to drain now that a call has ended. A drain adds to the time of the calls around it,
+    /// so it comes early if there are none, and otherwise just before it would fall in the next.
     #[inline(always)]
-    pub(super) fn has_used(&self, sixteenths: usize) -> bool {
-        self.len() >= WORDS / 16 * sixteenths
+    pub(crate) fn is_time_to_drain(&self, inside_a_call: bool) -> bool {
+        self.len() >= WORDS / 16 * if inside_a_call { 15 } else { 8 }
     }
 
     /// Empties it, for its owner. A snapshot waits until `add` has had every sample.

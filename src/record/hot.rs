@@ -204,7 +204,7 @@ impl Hot {
                 return Some(stats.add_entry(entry));
             };
             *words = after;
-            stats.count_entry(entry);
+            stats.self_ns += u128::from(entry.self_ns);
             stats.add_to_path(call, thread, clock);
             Some(stats.succeeded.add(call.wall_ns) | self.entered_once.add(entry.ns))
         } else if let Some(entry) = words.entry(path, true) {

@@ -8,6 +8,7 @@ mod budget;
 mod buffer;
 mod calls;
 mod catalog;
+mod chooser;
 mod hot;
 mod labels;
 mod losses;
@@ -27,6 +28,7 @@ mod work;
 
 pub(crate) use self::budget::{Budget, Use};
 pub(crate) use self::catalog::{NameKey, Placement, Under};
+pub(crate) use self::chooser::Chooser;
 pub(crate) use self::labels::LabelKey;
 pub(crate) use self::read::{OpenCalls, Reader};
 pub(crate) use self::sample::{Call, Entry, Inside, Sample, SeriesId};

@@ -38,7 +38,7 @@ impl Recording {
         for wall_ns in powers.map(|power| 1 << power) {
             let call = Sample::Call(Call { series, end: 1, wall_ns, inside, failed: false });
             for sample in [Sample::Started, call] {
-                if thread.push(path, sample) {
+                if thread.buffer.push(path, sample) {
                     thread.drain(&self.store);
                 }
             }
@@ -123,7 +123,7 @@ fn a_series_that_another_thread_cools_during_a_snapshot_is_counted_whole() {
         let recording = Recording::new(usize::MAX / 2);
         let thread = recording.thread();
         recording.calls(&thread, 0..7);
-        let cool = || _ = thread.cool_one(&recording.store);
+        let cool = || _ = recording.threads.cool_one(0, &recording.store);
         assert_eq!(read_during(&recording, Recording::total, cool), Seen(7, 127));
     });
 }

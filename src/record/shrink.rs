@@ -32,8 +32,7 @@ fn shrink_next(store: &Store, threads: &Threads) -> bool {
     let count = store.catalog.series.count().max(1);
     let series_at = |turn| store.catalog.get((turn % count) as SeriesId);
     if budget.is_above_floor(Use::HotSeries) {
-        let thread = threads.pick(turns.threads.fetch_add(1, Relaxed));
-        return thread.is_some_and(|thread| thread.cool_one(store));
+        return threads.cool_one(turns.threads.fetch_add(1, Relaxed), store);
     }
     if budget.is_above_floor(Use::Detail) {
         let fair_bytes = budget.floor() / store.catalog.path_count();

@@ -48,17 +48,11 @@ impl SeriesStats {
         self.succeeded.geometry()
     }
 
-    /// All of an entry but its place in a histogram.
-    #[inline(always)]
-    pub(super) fn count_entry(&mut self, entry: Entry) {
-        self.self_ns += u128::from(entry.self_ns);
-        self.reentries += u64::from(entry.again);
-    }
-
     /// Gives whether a histogram needs tidying.
     #[inline(always)]
     pub(super) fn add_entry(&mut self, entry: Entry) -> bool {
-        self.count_entry(entry);
+        self.self_ns += u128::from(entry.self_ns);
+        self.reentries += u64::from(entry.again);
         self.entry.add(entry.ns)
     }
 

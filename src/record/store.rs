@@ -12,15 +12,12 @@ use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
 use crate::histogram::Geometry;
-use crate::snapshot::{Part, Totals};
+use crate::snapshot::{BRIEF_NS, Part, Totals};
 use crate::sync::lock_std;
 
 /// The time of a call that is nested deeper than this is split only among its own children. Such
 /// a call's tail is seldom shown, and the totals would grow with the square of the depth.
 const DEEPEST_FULL_TAIL: usize = 4;
-
-/// Taking a timeline would cost a call that is shorter than this a large part of its time.
-const BRIEF_NS: u64 = 4000;
 
 /// All that a recorder has measured, apart from what its threads still hold.
 #[derive(Debug)]
@@ -104,12 +101,6 @@ impl Store {
     #[cfg(feature = "cuda")]
     pub(crate) fn add_gpu_time(&self, series: SeriesId, device: u32, ns: u64) {
         self.update(series, |stats| _ = stats.rare(super::stats::Rare::Gpu(device)).add(ns));
-    }
-
-    /// If the timeline of a call is wanted, how many calls it stands for.
-    #[inline(always)]
-    pub(crate) fn wants_timeline(&self, path: SeriesId, wall_ns: u64, random: u32) -> Option<u64> {
-        self.catalog.get(path)?.sampler.draw(wall_ns, random)
     }
 
     /// Adds where the time of a call went to its path's totals, `weight` times over.

@@ -9,34 +9,20 @@ use super::buffer::Buffer;
 use super::hot::HotSeries;
 use super::sample::Words;
 use super::stats::SeriesStats;
-use super::{Sample, SeriesId, Store};
+use super::{SeriesId, Store};
 use crate::sync::{Mutex, lock, try_lock};
 
 /// The samples of one thread. Aligned, so that it shares no cache line with another's.
 #[derive(Debug)]
 #[repr(align(128))]
 pub(crate) struct ThreadSamples {
-    buffer: Buffer,
+    pub(crate) buffer: Buffer,
     /// Its thread never waits for this. While a snapshot has it, samples go to the store.
     hot: Mutex<HotSeries>,
     name: Arc<str>,
 }
 
 impl ThreadSamples {
-    /// For its own thread only. If this returns true, that thread must drain before the next push.
-    #[inline(always)]
-    #[must_use]
-    pub(crate) fn push(&self, path: SeriesId, sample: Sample) -> bool {
-        self.buffer.push(path, sample)
-    }
-
-    /// Whether to drain now that a call has ended. A drain adds to the time of the calls around it,
-    /// so it comes early if there are none, and otherwise just before it would fall in the next.
-    #[inline(always)]
-    pub(crate) fn is_time_to_drain(&self, inside_a_call: bool) -> bool {
-        self.buffer.has_used(if inside_a_call { 15 } else { 8 })
-    }
-
     /// Adds up the buffer. For its own thread only.
     #[inline(never)]
     pub(crate) fn drain(&self, store: &Store) {
@@ -45,11 +31,6 @@ impl ThreadSamples {
             own.as_deref_mut().unwrap_or(&mut none).add(samples, &self.name, store);
             own.iter_mut().for_each(|hot| hot.review(store));
         });
-    }
-
-    /// Gives one hot series back to the store. False if none can be had at once.
-    pub(super) fn cool_one(&self, store: &Store) -> bool {
-        try_lock(&self.hot).is_some_and(|mut hot| hot.cool_one(store))
     }
 }
 
@@ -78,10 +59,12 @@ impl Threads {
         }
     }
 
-    /// One of the threads, for any number.
-    pub(super) fn pick(&self, number: usize) -> Option<Arc<ThreadSamples>> {
-        let all = lock(&self.all);
-        Some(all[number.checked_rem(all.len())?].clone())
+    /// Has one of the threads give a hot series back to the store. False if it cannot at once.
+    pub(super) fn cool_one(&self, turn: usize, store: &Store) -> bool {
+        let pick = |all: &[Arc<_>]| all.get(turn % all.len().max(1)).cloned();
+        let thread: Option<Arc<ThreadSamples>> = pick(&lock(&self.all));
+        thread
+            .is_some_and(|thread| try_lock(&thread.hot).is_some_and(|mut hot| hot.cool_one(store)))
     }
 
     /// Moves every sample so far to the store. Only one thread at a time may do this and read.
@@ -107,7 +90,7 @@ impl Threads {
 mod tests {
     use super::*;
     use crate::config::Settings;
-    use crate::record::{NameKey, OpenCalls, Reader, Under};
+    use crate::record::{NameKey, OpenCalls, Reader, Sample, Under};
 
     #[test]
     fn a_thread_does_not_wait_for_a_snapshot_that_has_its_hot_series() {
@@ -115,7 +98,7 @@ mod tests {
         let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
         let (path, thread) = (store.path(Under::ROOT, key).series, threads.add("".into()));
         let record = || {
-            let full = (0..50_000).filter(|_| thread.push(path, Sample::Started));
+            let full = (0..50_000).filter(|_| thread.buffer.push(path, Sample::Started));
             full.for_each(|_| thread.drain(&store));
         };
         record();

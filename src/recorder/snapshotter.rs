@@ -97,7 +97,7 @@ impl Snapshotter {
 
     /// Every reading does this, so thresholds have learned all they can before a reset.
     fn gather(&self, reader: &mut Reader) {
-        self.tracker.gather(reader);
+        reader.gather(&self.tracker.store, &self.tracker.threads);
         self.thresholds.refresh(|name| reader.work(&self.tracker.store, name));
     }
 

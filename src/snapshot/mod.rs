@@ -24,7 +24,7 @@ pub use devices::{Device, DeviceMemory};
 pub use losses::{Loss, Losses};
 pub(crate) use model::*;
 pub use model::{Call, Snapshot};
-pub(crate) use part::Part;
+pub(crate) use part::{BRIEF_NS, Part};
 pub use peak::{Peak, Roof};
 pub(crate) use series::Measure;
 pub use series::Series;

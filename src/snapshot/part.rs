@@ -1,5 +1,9 @@
 use serde::{Deserialize, Serialize};
 
+/// Few timelines are taken of calls with no children that are shorter than this, since taking one
+/// would cost a large part of their time.
+pub(crate) const BRIEF_NS: u64 = 4096;
+
 /// What the calls of one path took of the critical path of some calls: their own, or an ancestor's.
 /// Time in their children is in the children's parts, so the parts add up to the wall time.
 ///

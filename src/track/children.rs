@@ -55,7 +55,7 @@ impl ChildList {
     }
 
     #[inline(always)]
-    fn len(self) -> u32 {
+    pub(super) fn len(self) -> u32 {
         (self.0 >> Self::LEN_SHIFT) as u32
     }
 }

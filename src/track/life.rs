@@ -305,7 +305,7 @@ impl Tracker {
         slot.handle.set(0);
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, failed }));
 
-        if let Some(weight) = store.wants_timeline(path, wall_ns, thread.random.u32(..)) {
+        if let Some(weight) = thread.chooser.weight(store, path, wall_ns, children.len() == 0) {
             thread.timelines.add_to_tail(slot, children, weight, &self.slots, store);
             make_room(store, &self.threads);
         }

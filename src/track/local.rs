@@ -31,7 +31,7 @@ struct States {
 }
 
 /// Retires the thread's states when it is dropped.
-struct AtThreadEnd;
+pub(super) struct AtThreadEnd;
 
 per_thread! {
     /// With no destructor, this costs no check to reach, and outlives every other thread-local.

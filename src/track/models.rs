@@ -11,6 +11,7 @@ use loom::thread::JoinHandle;
 use tracing_core::callsite::DefaultCallsite;
 use tracing_core::{Kind, Level, Metadata};
 
+use super::children::ChildList;
 use super::local::AtThreadEnd;
 use super::table::{FreeSlots, SlotTable};
 use super::{Handle, Naming, Parent, Tracker};
@@ -53,7 +54,7 @@ fn open(tracker: &Tracker, site: &'static Metadata<'static>, parent: Parent) -> 
 
 fn read(tracker: &Tracker) -> Snapshot {
     let mut reader = Reader::new(tracker.store.clock.moment());
-    tracker.gather(&mut reader);
+    reader.gather(&tracker.store, &tracker.threads);
     reader.total(&tracker.store, &|| tracker.open_calls())
 }
 
@@ -123,7 +124,7 @@ fn a_child_that_races_its_scopes_end_is_freed_and_joins_no_other_call() {
         assert_eq!(next.index(), scope.index());
         closer.join().unwrap();
         let list = tracker.slots.get(next).unwrap().children.get();
-        assert_eq!(list as u32, 0, "it has a child");
+        assert_eq!(list, ChildList::empty(next).0, "it has a child");
         tracker.release(next);
         assert_all_slots_are_free(&tracker);
     });
@@ -169,6 +170,7 @@ fn whoever_drops_a_span_last_sees_every_threads_entries() {
         let snapshot = read(&tracker);
         let seen = snapshot.get("parent").unwrap();
         assert_eq!((seen.completed(), seen.busy().sum()), (1, seen.entry().sum()));
+        assert_eq!(seen.wall().sum(), Duration::from_nanos(10), "the later exit ends it");
         assert_eq!((seen.entry().count(), snapshot.losses().iter().count()), (2, 0));
     });
 }

@@ -19,12 +19,6 @@ impl Handle {
     /// Names no call, since the slot at index 0 is never used.
     pub(crate) const NONE: Self = Self(NonZeroU64::new(1 << INDEX_BITS).unwrap());
 
-    #[inline(always)]
-    pub(super) fn new(timed: bool, serial: u64, index: u32) -> Self {
-        Self::from_bits(u64::from(timed) << 63 | serial << INDEX_BITS | u64::from(index))
-            .unwrap_or(Self::NONE)
-    }
-
     /// What `flag::TIMED` says, without waiting for its slot.
     #[inline(always)]
     pub(super) fn is_timed(self) -> bool {

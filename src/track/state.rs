@@ -12,7 +12,7 @@ use super::table::FreeSlots;
 use super::tracker::Tracker;
 use crate::Loss;
 use crate::record::{
-    LabelKey, NameKey, Placement, Sample, SeriesId, ThreadSamples, Under, make_room,
+    Chooser, LabelKey, NameKey, Placement, Sample, SeriesId, ThreadSamples, Under, make_room,
 };
 use crate::text::cut;
 
@@ -49,7 +49,7 @@ pub(super) struct ThreadState {
     pub(super) tracker_id: u64,
     pub(super) stack: Stack,
     pub(super) free: FreeSlots,
-    pub(super) random: fastrand::Rng,
+    pub(super) chooser: Chooser,
     samples: Arc<ThreadSamples>,
     caches: Caches,
     pub(super) timelines: Timelines,
@@ -59,10 +59,10 @@ pub(super) struct ThreadState {
 impl ThreadState {
     pub(super) fn new(tracker: &Tracker, name: Arc<str>, stack: Stack) -> Self {
         let samples = tracker.threads.add(name);
-        let random = fastrand::Rng::with_seed(tracker.threads_so_far.add(1));
+        let chooser = Chooser::new(tracker.threads_so_far.add(1));
         let (free, caches, timelines) = Default::default();
         let (tracker_id, tracker) = (tracker.id, tracker.this.clone());
-        Self { tracker_id, stack, free, random, samples, caches, timelines, tracker }
+        Self { tracker_id, stack, free, chooser, samples, caches, timelines, tracker }
     }
 
     /// Gives the tracker all that an ending thread has. No result depends on this being called.
@@ -79,7 +79,7 @@ impl ThreadState {
 
     #[inline(always)]
     pub(super) fn record(&self, tracker: &Tracker, path: SeriesId, sample: Sample) {
-        if self.samples.push(path, sample) {
+        if self.samples.buffer.push(path, sample) {
             self.drain(tracker);
         }
     }
@@ -87,7 +87,7 @@ impl ThreadState {
     /// For the end of a call, when the time that this takes is in no measure of that call.
     #[inline(always)]
     pub(super) fn drain_if_due(&self, tracker: &Tracker) {
-        if self.samples.is_time_to_drain(!self.stack.is_empty()) {
+        if self.samples.buffer.is_time_to_drain(!self.stack.is_empty()) {
             self.drain(tracker);
         }
     }

@@ -16,7 +16,7 @@ const ALL_FREE: u32 = u32::MAX >> (32 - GROUP);
 const SEGMENT: usize = if cfg!(tracing_latency_loom) { 4 } else { 4096 };
 const SEGMENTS: usize = if cfg!(tracing_latency_loom) { 4 } else { (1 << INDEX_BITS) / SEGMENT };
 /// A thread may keep a group of free slots, and a few more each time it has had too many, up to this.
-const MOST_MORE_KEPT: usize = if cfg!(tracing_latency_loom) { 0 } else { 512 };
+const MOST_MORE_KEPT: usize = 16 * GROUP;
 /// A thread takes this many serial numbers at a time.
 const SERIALS: u64 = 1 << 12;
 
@@ -111,8 +111,9 @@ impl SlotTable {
             self.refill(free);
         }
         let (index, slot) = self.pop(free)?;
+        let bits = u64::from(timed) << 63 | free.next_serial << INDEX_BITS | u64::from(index);
         free.next_serial += 1;
-        Some((Handle::new(timed, free.next_serial - 1, index), slot))
+        Some((Handle::from_bits(bits)?, slot))
     }
 
     /// A free slot that links to no other.
@@ -168,7 +169,7 @@ impl SlotTable {
     pub(super) fn trim(&self, free: &mut FreeSlots) {
         if free.count > GROUP + free.more_kept {
             self.give_back(free, (GROUP + free.more_kept) / 2);
-            free.more_kept = MOST_MORE_KEPT.min(free.more_kept + 8);
+            free.more_kept = MOST_MORE_KEPT.min(free.more_kept + GROUP / 4);
         }
     }
 

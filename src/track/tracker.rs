@@ -10,7 +10,7 @@ use super::slot::flag;
 use super::stack::Stack;
 use super::table::SlotTable;
 use crate::config::Settings;
-use crate::record::{OpenCalls, Reader, Store, Threads};
+use crate::record::{OpenCalls, Store, Threads};
 use crate::sync::{Mutex, RelaxedU64, lock, unpoisoned};
 
 /// How many forks lie between the first process and this one. Relaxed: a child has one thread.
@@ -33,7 +33,7 @@ pub(crate) struct Tracker {
     /// The call sites of spans, numbered so that a slot can name its own.
     pub(super) sites: boxcar::Vec<SpanSite>,
     site_numbers: Box<RwLock<HashMap<usize, u32>>>,
-    pub(super) threads: Box<Threads>,
+    pub(crate) threads: Box<Threads>,
     /// Seeds each thread's choice of timelines, so that a test gets the same ones at every run.
     pub(super) threads_so_far: Box<RelaxedU64>,
     /// By thread, the frames that were entered as it ended. A later destructor may yet exit them,
@@ -90,11 +90,6 @@ impl Tracker {
             *unpoisoned(self.site_numbers.write()).entry(address).or_insert_with(add)
         });
         (number, &self.sites[number as usize])
-    }
-
-    /// Brings the store and its reader up to date.
-    pub(crate) fn gather(&self, reader: &mut Reader) {
-        reader.gather(&self.store, &self.threads);
     }
 
     pub(crate) fn open_calls(&self) -> OpenCalls {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
 use crate::histogram::rank;
-use crate::snapshot::descendants;
+use crate::snapshot::{BRIEF_NS, descendants};
 use crate::{Distribution, Snapshot};
 
 /// Slow calls that take less than this fraction longer than typical ones are no tail.
@@ -62,6 +62,16 @@ impl Paths<'_> {
         if extra <= typical_ns * LEAST_EXTRA {
             return tail;
         }
+        // Brief calls that have left no timeline had no children.
+        let all_own = || {
+            let paths = descendants(&self.children, index).into_iter();
+            let own = |path| Mean {
+                own: if path == index { typical_ns } else { 0.0 },
+                ..Mean::default()
+            };
+            paths.map(|(path, _)| (path, own(path))).collect()
+        };
+        let typical = typical.or_else(|| (typical_ns < BRIEF_NS as f64).then(all_own));
         let Some((typical, slow)) = typical.zip(slow) else {
             return Tail { verdict: Verdict::NoTimelines, ..tail };
         };

@@ -34,6 +34,23 @@ fn a_task_that_nobody_awaits_is_not_blamed_whenever_it_ends() {
 }
 
 #[test]
+fn brief_calls_on_a_busy_thread_need_no_timeline_to_be_compared_with() {
+    let snapshot = play(|scene| {
+        for call in 0..200 {
+            // With the request that makes 31 brief calls, so the one that is taken is never it.
+            let others = if call == 0 { 5000 } else { 30 };
+            (0..others).for_each(|_| drop(info_span!("other")));
+            let _request = info_span!("request").entered();
+            if call >= 198 {
+                info_span!("miss").in_scope(|| scene.pass_ms(5));
+            }
+        }
+    });
+    assert!(snapshot.paths[1].part(0, 0).calls == 0);
+    assert_causes(&snapshot.tails()[0], &[("miss", 100)]);
+}
+
+#[test]
 fn of_two_joined_children_the_short_one_gets_nothing() {
     let snapshot = requests(|scene, request, slow| {
         let [short, long] = request.in_scope(|| [info_span!("short"), info_span!("long")]);
