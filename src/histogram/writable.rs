@@ -63,10 +63,7 @@ impl Histogram {
                 *counter += 1;
                 false
             }
-            _ => {
-                self.wait(index);
-                true
-            }
+            _ => self.wait(index),
         }
     }
 
@@ -77,8 +74,9 @@ impl Histogram {
 
     #[cold]
     #[inline(never)]
-    fn wait(&mut self, index: u32) {
+    fn wait(&mut self, index: u32) -> bool {
         self.waiting.push(index as u16);
+        true
     }
 
     /// Packs the waiting samples once there are enough of them to be worth it. If they are common,

@@ -4,14 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::{Loss, Losses};
 
 /// How often each kind of loss has happened. Relaxed throughout: each count stands alone.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct LossCounts([AtomicU64; Loss::ALL.len()]);
 
 impl LossCounts {
-    pub(super) fn new() -> Self {
-        Self(std::array::from_fn(|_| AtomicU64::new(0)))
-    }
-
     pub(super) fn add(&self, loss: Loss, count: u64) {
         self.0[loss as usize].fetch_add(count, Relaxed);
     }

@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::losses::LossCounts;
 use super::stats::SeriesStats;
 use super::work::{BackendId, Backends, WorkCaps, WorkClass};
-use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
+use super::{LabelKey, Placement, SeriesId, Timeline};
 use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
@@ -25,7 +25,7 @@ pub(crate) struct Store {
     pub(crate) clock: TickClock,
     /// The fields that become labels.
     pub(super) group_by: Box<[String]>,
-    pub(super) catalog: Catalog,
+    pub(crate) catalog: Catalog,
     pub(super) backends: Backends,
     /// These are written while threads record, so they are kept off the cache lines above.
     pub(crate) budget: Box<Budget>,
@@ -52,7 +52,7 @@ impl Store {
             catalog: Catalog::new(settings),
             backends: Backends::default(),
             budget: Box::new(Budget::new(settings.max_memory)),
-            losses: Box::new(LossCounts::new()),
+            losses: Box::default(),
             work_caps: WorkCaps::new(settings.max_series),
             shrinking: Box::default(),
         }
@@ -65,14 +65,6 @@ impl Store {
 
     pub(crate) fn lose_many(&self, loss: Loss, count: u64) {
         self.losses.add(loss, count);
-    }
-
-    pub(crate) fn path(&self, under: Under, key: NameKey<'_>) -> Placement {
-        self.catalog.path(under, key, &self.budget)
-    }
-
-    pub(crate) fn label_set(&self, path: SeriesId, labels: &LabelKey) -> Placement {
-        self.catalog.label_set(path, labels, &self.budget)
     }
 
     pub(crate) fn labels_of(&self, series: SeriesId) -> Option<&LabelKey> {

@@ -13,9 +13,11 @@ use crate::record::{Store, Timeline, TimelineCall, Use};
 
 /// With more closed descendants than this, a call has the short ones merged.
 const MOST_CALLS: u32 = if cfg!(tracing_latency_loom) { 2 } else { 256 };
-/// After about this many, a call *gives way*: its list takes no more children. One that lives for
+/// After about this many, a call *gives way*: its list takes only long children. One that lives for
 /// ever, such as an accept loop, thus stops being something that all threads write to.
 const MOST_MERGED: u32 = 16_384;
+/// A long child lasted over this fraction of its parent's life so far, as only a few can.
+const LONG_FRACTION: u64 = 64;
 /// A thread tells the budget of waiting slots in steps of this many.
 const CHARGE_STEP: isize = 64;
 
@@ -29,8 +31,8 @@ pub(super) struct ChildList(pub(super) u64);
 
 impl ChildList {
     /// The low bits of the serial number, in the same place as in a handle. They are never all 0.
-    const SERIAL: u64 = Self::TAKES_NO_MORE - (1 << INDEX_BITS);
-    const TAKES_NO_MORE: u64 = 1 << 44;
+    const SERIAL: u64 = Self::ONLY_LONG - (1 << INDEX_BITS);
+    const ONLY_LONG: u64 = 1 << 44;
     const LEN_SHIFT: u32 = 45;
 
     #[inline(always)]
@@ -43,7 +45,7 @@ impl ChildList {
     pub(super) fn take(call: Handle, slot: &Slot) -> Option<Self> {
         // Acquire: pairs with `link`.
         let list = Self(slot.children.0.swap(0, Acquire));
-        if list.0 & Self::TAKES_NO_MORE != 0 {
+        if list.0 & Self::ONLY_LONG != 0 {
             slot.raise(flag::INCOMPLETE);
         }
         (list.0 & Self::SERIAL == Self::empty(call).0).then_some(list)
@@ -86,8 +88,10 @@ impl Timelines {
         slot.first_child.set(children.first());
         let parent = Handle::from_bits(slot.parent.get());
         let len = children.len();
+        let since = |call: &Slot| slot.last_exit.get().saturating_sub(call.created.get());
+        let is_long = |parent: &Slot| since(slot) > since(parent) / LONG_FRACTION;
         if let Some(parent) = parent
-            && let Some(waiting) = link(parent, index, slot, len + 1, slots)
+            && let Some(waiting) = link(parent, (index, slot, len + 1), is_long, slots)
         {
             self.uncharged += 1;
             if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP || self.parents_to_drop > 0 {
@@ -135,8 +139,7 @@ impl Timelines {
         store: &Store,
     ) -> Option<()> {
         let empty = ChildList::empty(call);
-        let list =
-            replace_list(slots.at(call.index())?, empty, empty.0 | ChildList::TAKES_NO_MORE)?;
+        let list = replace_list(slots.at(call.index())?, empty, empty.0 | ChildList::ONLY_LONG)?;
         store.lose(Loss::DetailDropped);
         self.free(list.first(), list.len(), free);
         Some(())
@@ -226,14 +229,13 @@ impl Timelines {
             free.add(index, 1);
         }
         self.uncharged -= (list.len() - kept) as isize;
-        if last.and_then(|last| link(call, first, last, kept, slots)).is_none() {
+        if last.and_then(|last| link(call, (first, last, kept), |_| true, slots)).is_none() {
             last.inspect(|last| last.next_sibling.set(0));
             self.free(first, kept, free);
         }
         if slot.children_merged.add(list.len() - kept) >= MOST_MERGED || incomplete {
-            let give_way = |list| {
-                (list & ChildList::SERIAL == empty.0).then_some(list | ChildList::TAKES_NO_MORE)
-            };
+            let give_way =
+                |list| (list & ChildList::SERIAL == empty.0).then_some(list | ChildList::ONLY_LONG);
             let _ = slot.children.0.fetch_update(Relaxed, Relaxed, give_way);
         }
     }
@@ -261,29 +263,31 @@ impl Timelines {
 }
 
 /// Puts siblings in front of an open call's list, and gives its new length. `len` includes their
-/// descendants. `None` if that call has closed or has given way.
+/// descendants. `None` if that call has closed, or has given way and they are not long.
 #[inline(always)]
-fn link(call: Handle, first: u32, last: &Slot, len: u32, slots: &SlotTable) -> Option<u32> {
+fn link(
+    call: Handle,
+    (first, last, len): (u32, &Slot, u32),
+    is_long: impl Fn(&Slot) -> bool,
+    slots: &SlotTable,
+) -> Option<u32> {
+    let (parent, empty) = (slots.at(call.index())?, ChildList::empty(call).0);
     let longer = |bits: u64| {
-        let list = ChildList(bits);
-        (bits & (ChildList::SERIAL | ChildList::TAKES_NO_MORE) == ChildList::empty(call).0).then(
-            || {
-                last.next_sibling.set(list.first());
-                bits - u64::from(list.first())
-                    + (u64::from(len) << ChildList::LEN_SHIFT | u64::from(first))
-            },
-        )
+        let (list, state) = (ChildList(bits), bits & (ChildList::SERIAL | ChildList::ONLY_LONG));
+        (state == empty || (state == empty | ChildList::ONLY_LONG && is_long(parent))).then(|| {
+            last.next_sibling.set(list.first());
+            bits - u64::from(list.first())
+                + (u64::from(len) << ChildList::LEN_SHIFT | u64::from(first))
+        })
     };
     // Release: whoever takes the list sees what is in these slots.
-    let before = slots.at(call.index())?.children.0.fetch_update(Release, Relaxed, longer).ok()?;
-    Some(ChildList(before).len() + len)
+    Some(ChildList(parent.children.0.fetch_update(Release, Relaxed, longer).ok()?).len() + len)
 }
 
 /// Takes a slot's list if it is of the same call as `empty`. One that has given way stays so.
 fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
-    let replace = |bits| {
-        (bits & ChildList::SERIAL == empty.0).then_some(with | bits & ChildList::TAKES_NO_MORE)
-    };
+    let replace =
+        |bits| (bits & ChildList::SERIAL == empty.0).then_some(with | bits & ChildList::ONLY_LONG);
     // Acquire: pairs with `link`.
     slot.children.0.fetch_update(Acquire, Relaxed, replace).ok().map(ChildList)
 }

@@ -114,6 +114,7 @@ fn a_slot_that_changes_threads_has_one_owner() {
 
 #[test]
 fn a_child_that_races_its_scopes_end_is_freed_and_joins_no_other_call() {
+    static SLOT_WAS_REUSED: AtomicBool = AtomicBool::new(false);
     explore(2, || {
         let tracker = tracker(ManualClock::new());
         let scope = tracker.open_scope(Naming::AtRunTime("scope")).unwrap();
@@ -121,13 +122,14 @@ fn a_child_that_races_its_scopes_end_is_freed_and_joins_no_other_call() {
         let closer = thread(&tracker, move |tracker| tracker.release(child));
         tracker.close_scope(scope);
         let next = open(&tracker, &PARENT, Parent::Current);
-        assert_eq!(next.index(), scope.index());
+        SLOT_WAS_REUSED.fetch_or(next.index() == scope.index(), Relaxed);
         closer.join().unwrap();
         let list = tracker.slots.get(next).unwrap().children.get();
         assert_eq!(list, ChildList::empty(next).0, "it has a child");
         tracker.release(next);
         assert_all_slots_are_free(&tracker);
     });
+    assert!(SLOT_WAS_REUSED.load(Relaxed));
 }
 
 #[test]

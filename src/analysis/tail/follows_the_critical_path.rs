@@ -51,6 +51,19 @@ fn brief_calls_on_a_busy_thread_need_no_timeline_to_be_compared_with() {
 }
 
 #[test]
+fn a_long_child_is_found_after_more_short_ones_than_a_timeline_takes() {
+    let snapshot = play(|scene| {
+        for call in 0..100 {
+            let _batch = info_span!("batch").entered();
+            let rows = if call == 0 { 17_000 } else { 10 };
+            (0..rows).for_each(|_| drop(info_span!("row")));
+            info_span!("commit").in_scope(|| scene.pass_ms(if call == 0 { 100 } else { 1 }));
+        }
+    });
+    assert_causes(&snapshot.tails()[0], &[("commit", 100)]);
+}
+
+#[test]
 fn of_two_joined_children_the_short_one_gets_nothing() {
     let snapshot = requests(|scene, request, slow| {
         let [short, long] = request.in_scope(|| [info_span!("short"), info_span!("long")]);

@@ -5,66 +5,62 @@ use std::cmp::Reverse;
 use crate::report::number::{counted, grouped};
 use crate::report::text;
 use crate::report::titles::Titles;
-use crate::snapshot::Cell;
 use crate::{Distribution, Snapshot};
 
 const MOST_NAMES: usize = 3;
 
-/// What one name has lost.
-#[derive(Clone, Default)]
-struct Lowered<'a> {
-    label_sets: u64,
-    /// Those with fewer digits, and the fewest that any measure of the name has.
-    lowered: Vec<&'a Cell>,
-    digits: Option<u8>,
-}
-
 /// Names what lost precision, in one line. `None` if nothing did.
 pub(in crate::report) fn line(snapshot: &Snapshot, titles: &Titles<'_>) -> Option<String> {
     let asked = snapshot.digits?;
-    let fewer =
-        |of: &Distribution| Some(of.geometry().digits()).filter(|&d| d < asked && !of.is_empty());
-    let start =
-        |name: &crate::snapshot::Name| Lowered { digits: fewer(&name.entry), ..Lowered::default() };
-    let mut by_name: Vec<_> = snapshot.names.iter().map(start).collect();
-    for (name, cell) in snapshot.paths.iter().flat_map(|p| p.cells.iter().map(|c| (p.name, c))) {
-        let (digits, name) = (cell.histograms().filter_map(fewer).min(), &mut by_name[name]);
-        name.label_sets += 1;
-        name.lowered.extend(digits.map(|_| cell));
-        name.digits = name.digits.into_iter().chain(digits).min();
-    }
-    let mut all: Vec<_> = snapshot
-        .names
-        .iter()
-        .zip(by_name)
-        .filter_map(|(name, lost)| Some((name, lost.digits?, lost)))
-        .collect();
-    all.sort_by_key(|(_, digits, lost)| (*digits, Reverse(lost.lowered.len())));
-
-    let describe = |(name, digits, lost): &(&crate::snapshot::Name, u8, Lowered<'_>)| {
-        let which = match lost.lowered[..] {
-            [only] if !only.labels.is_empty() => format!(" {{{}}}", text::labels(&only.labels)),
-            [_, _, ..] => {
-                let [some, all] =
-                    [lost.lowered.len() as u64, lost.label_sets].map(|n| grouped(n, ','));
-                format!(" ({some} of its {all} series)")
-            }
-            _ => String::new(),
-        };
-        format!("{} for {}{which}", error(*digits), titles.get(name.key()))
-    };
-    let mut parts: Vec<_> = all.iter().take(MOST_NAMES).map(describe).collect();
-    if let Some(rest @ [(_, digits, _), ..]) = all.get(MOST_NAMES..) {
-        parts.push(format!("{} for {}", error(*digits), counted(rest.len() as u64, "other name")));
-    }
+    let parts = (1..asked).filter_map(|digits| {
+        let names = with_digits(snapshot, titles, digits);
+        let others = names.len().saturating_sub(MOST_NAMES) as u64;
+        let others = (others > 0).then(|| format!(" and {}", counted(others, "other name")));
+        let listed = names[..names.len().min(MOST_NAMES)].join(", ") + &others.unwrap_or_default();
+        (!names.is_empty()).then(|| format!("by {} for {listed}", error(digits)))
+    });
+    let parts = parts.collect::<Vec<_>>().join("; ");
     (!parts.is_empty()).then(|| {
         format!(
-            "memory ran short, so percentiles can be too high by {}. Counts, sums and extremes are \
-             exact; to keep them within {}, raise TRACING_LATENCY_MAX_MEMORY",
-            parts.join(", "),
+            "memory ran short, so percentiles can be too high {parts}. Raise \
+             TRACING_LATENCY_MAX_MEMORY to keep percentiles within {}. Counts, sums and extremes \
+             are exact",
             error(asked),
         )
     })
+}
+
+/// The names that have series whose coarsest measure has these digits, the most series first.
+fn with_digits(snapshot: &Snapshot, titles: &Titles<'_>, digits: u8) -> Vec<String> {
+    let digits_of = |of: &Distribution| (!of.is_empty()).then(|| of.geometry().digits());
+    let mut by_name = vec![(0u64, Vec::new()); snapshot.names.len()];
+    for (name, cell) in snapshot.paths.iter().flat_map(|p| p.cells.iter().map(|c| (p.name, c))) {
+        let (series, lowered) = &mut by_name[name];
+        *series += 1;
+        lowered.extend(
+            (cell.histograms().filter_map(digits_of).min() == Some(digits)).then_some(cell),
+        );
+    }
+    let mut all: Vec<_> = (snapshot.names.iter().zip(by_name))
+        .filter(|(name, (_, lowered))| {
+            !lowered.is_empty() || digits_of(&name.entry) == Some(digits)
+        })
+        .collect();
+    all.sort_by_key(|(_, (_, lowered))| Reverse(lowered.len()));
+    let described = all.into_iter().map(|(name, (series, lowered))| {
+        let title = titles.get(name.key());
+        match lowered[..] {
+            [only] if !only.labels.is_empty() => {
+                format!("{title} {{{}}}", text::labels(&only.labels))
+            }
+            [_, _, ..] => {
+                let [some, all] = [lowered.len() as u64, series].map(|n| grouped(n, ','));
+                format!("{title} ({some} of its {all} series)")
+            }
+            _ => title.to_string(),
+        }
+    });
+    described.collect()
 }
 
 fn error(digits: u8) -> &'static str {
