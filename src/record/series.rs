@@ -141,9 +141,7 @@ impl StoredSeries {
     /// A series that is in use is passed over, since the program's threads do this.
     fn shrink(&self, budget: &Budget, how: impl FnOnce(&mut Intervals) -> bool) -> bool {
         let Some(mut samples) = try_lock(&self.samples) else { return false };
-        let shrunk = how(&mut samples);
-        self.recharge(&mut samples, budget);
-        shrunk
+        how(&mut samples).then(|| self.recharge(&mut samples, budget)).is_some()
     }
 
     #[inline]

@@ -15,13 +15,19 @@ const USUAL_CHANGES: usize = 4;
 /// Shrinks a few things if memory is short. Returns whether any could be.
 #[inline]
 pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
-    let (budget, mut changes) = (&store.budget, 0);
-    for _ in 0..MOST_VISITS {
+    let (budget, mut changes, failures) = (&store.budget, 0, &store.shrinking.failures);
+    if !budget.is_short() {
+        return false;
+    }
+    // With little left to shrink, a long search at every call would only slow the program.
+    let failed = failures.load(Relaxed).min(6);
+    for _ in 0..MOST_VISITS >> failed {
+        changes += usize::from(shrink_next(store, threads));
         if !(if changes < USUAL_CHANGES { budget.is_short() } else { budget.is_nearly_spent() }) {
             break;
         }
-        changes += usize::from(shrink_next(store, threads));
     }
+    failures.store(if changes > 0 { 0 } else { failed + 1 }, Relaxed);
     changes > 0
 }
 

@@ -42,6 +42,7 @@ pub(super) struct Turns {
     pub(super) detail: AtomicUsize,
     pub(super) precision: AtomicUsize,
     pub(super) last_at_three_digits: AtomicUsize,
+    pub(super) failures: AtomicUsize,
 }
 
 impl Store {
