@@ -20,7 +20,7 @@ pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
         return false;
     }
     // With little left to shrink, a long search at every call would only slow the program.
-    let failed = failures.load(Relaxed).min(6);
+    let failed = failures.load(Relaxed).min(8);
     for _ in 0..MOST_VISITS >> failed {
         changes += usize::from(shrink_next(store, threads));
         if !(if changes < USUAL_CHANGES { budget.is_short() } else { budget.is_nearly_spent() }) {
