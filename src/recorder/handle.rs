@@ -141,7 +141,7 @@ impl Recorder {
         self.worker().and(self.on()).inspect(|on| on.otlp.reset());
     }
 
-    /// Ends the interval and writes every output, waiting up to the [deadline](Builder::deadline).
+    /// Ends the interval and writes every output, waiting up to the [deadline](crate::Builder::deadline).
     ///
     /// # Errors
     ///
