@@ -18,7 +18,7 @@ pub(crate) struct Histogram {
     /// The bucket of the first counter.
     first: u32,
     count: u64,
-    counters: Box<[u16]>,
+    counters: Box<[u32]>,
     sum: u128,
     min: u64,
     max: u64,
@@ -59,7 +59,7 @@ impl Histogram {
         }
         let index = self.geometry.index(ns);
         match self.counters.get_mut(index.wrapping_sub(self.first) as usize) {
-            Some(counter) if *counter < u16::MAX => {
+            Some(counter) if *counter < u32::MAX => {
                 *counter += 1;
                 false
             }
@@ -92,11 +92,11 @@ impl Histogram {
             self.count - self.count_at_packing < TOLERATED_MISSES * self.waiting.len() as u64;
         if often_missed
             && len > self.counters.len()
-            && afford(size_of::<u16>() * (len - self.counters.len()))
+            && afford(size_of::<u32>() * (len - self.counters.len()))
         {
             self.pack();
             (self.first, self.counters) = (first, vec![0; len].into());
-        } else if self.counters.contains(&u16::MAX) {
+        } else if self.counters.contains(&u32::MAX) {
             self.pack();
         } else {
             self.pack_waiting();
@@ -238,7 +238,7 @@ mod tests {
     #[test]
     fn a_counter_that_fills_loses_nothing() {
         let mut histogram = filled(std::iter::repeat_n(500, BATCH), true);
-        let almost = u16::MAX - 1;
+        let almost = u32::MAX - 1;
         histogram.counters[500 - histogram.first as usize] = almost;
         assert_eq!([(); 3].map(|()| histogram.add(500)), [false, true, true]);
         let counts = Vec::from_iter(histogram.copy().packed.iter());
