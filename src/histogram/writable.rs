@@ -90,14 +90,9 @@ impl Histogram {
         let (first, len) = self.wider_counters();
         let often_missed =
             self.count - self.count_at_packing < TOLERATED_MISSES * self.waiting.len() as u64;
-        if often_missed
-            && len > self.counters.len()
-            && afford(size_of::<u32>() * (len - self.counters.len()))
-        {
+        if often_missed && afford(size_of::<u32>() * (len - self.counters.len())) {
             self.pack();
             (self.first, self.counters) = (first, vec![0; len].into());
-        } else if self.counters.contains(&u32::MAX) {
-            self.pack();
         } else {
             self.pack_waiting();
         }

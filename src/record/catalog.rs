@@ -65,7 +65,7 @@ pub(super) struct StoredName {
 
 /// Names and series are only ever added, and reaching one by its number takes no lock.
 #[derive(Debug)]
-pub(crate) struct Catalog {
+pub(super) struct Catalog {
     pub(super) names: boxcar::Vec<StoredName>,
     /// A path comes after its parent, and a label set after its path.
     pub(super) series: boxcar::Vec<Box<StoredSeries>>,
@@ -140,7 +140,7 @@ impl Catalog {
     }
 
     /// The series of a name under a parent. Recursion folds onto the ancestor with the same name.
-    pub(crate) fn path(&self, under: Under, key: NameKey<'_>, budget: &Budget) -> Placement {
+    pub(super) fn path(&self, under: Under, key: NameKey<'_>, budget: &Budget) -> Placement {
         let placement = self.find_or_add(budget, |search| search.path(under, key));
         if let Some(site) = key.site.filter(|_| placement.overflow != Some(Loss::NameOverflow))
             && let Some(name) = self.name_of(placement.series)
@@ -151,7 +151,7 @@ impl Catalog {
     }
 
     /// The series of a path's calls with these labels.
-    pub(crate) fn label_set(&self, path: SeriesId, key: &LabelKey, budget: &Budget) -> Placement {
+    pub(super) fn label_set(&self, path: SeriesId, key: &LabelKey, budget: &Budget) -> Placement {
         self.find_or_add(budget, |search| search.label_set(path, key))
     }
 

@@ -24,7 +24,7 @@ impl Recording {
         let clock = ManualClock::new().into();
         let store = Store::new(&Settings { clock, max_memory, ..Settings::default() });
         let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
-        let path = store.catalog.path(Under::DETACHED, key, &store.budget).series;
+        let path = store.path(Under::DETACHED, key).series;
         Arc::new(Self { store, threads: Threads::default(), path })
     }
 

@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::losses::LossCounts;
 use super::stats::SeriesStats;
 use super::work::{BackendId, Backends, WorkCaps, WorkClass};
-use super::{LabelKey, Placement, SeriesId, Timeline};
+use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
 use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
@@ -25,7 +25,7 @@ pub(crate) struct Store {
     pub(crate) clock: TickClock,
     /// The fields that become labels.
     pub(super) group_by: Box<[String]>,
-    pub(crate) catalog: Catalog,
+    pub(super) catalog: Catalog,
     pub(super) backends: Backends,
     /// These are written while threads record, so they are kept off the cache lines above.
     pub(crate) budget: Box<Budget>,
@@ -66,6 +66,14 @@ impl Store {
 
     pub(crate) fn lose_many(&self, loss: Loss, count: u64) {
         self.losses.add(loss, count);
+    }
+
+    pub(crate) fn path(&self, under: Under, key: NameKey<'_>) -> Placement {
+        self.catalog.path(under, key, &self.budget)
+    }
+
+    pub(crate) fn label_set(&self, path: SeriesId, labels: &LabelKey) -> Placement {
+        self.catalog.label_set(path, labels, &self.budget)
     }
 
     pub(crate) fn labels_of(&self, series: SeriesId) -> Option<&LabelKey> {

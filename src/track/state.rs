@@ -124,8 +124,8 @@ impl ThreadState {
     ) -> SitePath {
         let address = std::ptr::from_ref(metadata).addr();
         self.site_path(tracker, address, under, move || {
-            let (store, (number, site)) = (&tracker.store, tracker.site(metadata));
-            let place = || store.catalog.path(under, site.name(None), &store.budget);
+            let (number, site) = tracker.site(metadata);
+            let place = || tracker.store.path(under, site.name(None));
             let placement = (site.flags != 0).then(place).unwrap_or_default();
             SitePath { placement, flags: site.flags, site: number }
         })
@@ -141,7 +141,7 @@ impl ThreadState {
     ) -> SitePath {
         let place = move |name, site: Option<_>| {
             let key = NameKey { target: "", name, site, made_at_run_time: site.is_none() };
-            tracker.store.catalog.path(under, key, &tracker.store.budget)
+            tracker.store.path(under, key)
         };
         let timed = |placement| SitePath { placement, flags: flag::TIMED, site: 0 };
         match name {
@@ -175,8 +175,7 @@ impl ThreadState {
         name: &str,
     ) -> Option<Placement> {
         let stored = tracker.sites.get(site as usize).filter(|_| !name.is_empty())?;
-        let place =
-            || tracker.store.catalog.path(under, stored.name(Some(name)), &tracker.store.budget);
+        let place = || tracker.store.path(under, stored.name(Some(name)));
         Some(self.text(tracker, TextKind::SpanName(site, under.0), name.as_bytes(), place))
     }
 
@@ -193,7 +192,7 @@ impl ThreadState {
         labels: &LabelKey,
     ) -> Placement {
         self.text(tracker, TextKind::Labels(path), labels.bytes(), || {
-            tracker.store.catalog.label_set(path, labels, &tracker.store.budget)
+            tracker.store.label_set(path, labels)
         })
     }
 

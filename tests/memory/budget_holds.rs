@@ -38,6 +38,17 @@ fn within_budget(rig: &Rig, calls: impl Iterator<Item = (u64, u64)>) {
     });
 }
 
+/// The same, with a name of its own for each route.
+fn names_within_budget(rig: &Rig, calls: u64) {
+    measure(|| {
+        for (route, number) in in_turn(0..calls) {
+            let span = rig.run(|| info_span!("request", otel.name = route));
+            span.in_scope(|| rig.clock.advance(duration(route, number)));
+            assert!(bytes_so_far() < BUDGET, "{} bytes at call {number}", bytes_so_far());
+        }
+    });
+}
+
 fn in_turn(calls: std::ops::Range<u64>) -> impl Iterator<Item = (u64, u64)> {
     calls.flat_map(|call| (0..ROUTES).map(move |route| (route, call)))
 }
@@ -173,13 +184,7 @@ fn idle_connections_lose_their_timelines_before_requests_do() {
 #[test]
 fn tails_and_recent_calls_go_before_any_digit_does() {
     let rig = by_route();
-    measure(|| {
-        for (route, number) in in_turn(0..130) {
-            let span = rig.run(|| info_span!("request", otel.name = route));
-            span.in_scope(|| rig.clock.advance(duration(route, number)));
-            assert!(bytes_so_far() < BUDGET, "{} bytes", bytes_so_far());
-        }
-    });
+    names_within_budget(&rig, 130);
     let kinds = Vec::from_iter(rig.losses().into_iter().map(|(loss, _)| loss));
     assert_eq!(kinds, [Loss::DetailDropped]);
 }
@@ -187,13 +192,7 @@ fn tails_and_recent_calls_go_before_any_digit_does() {
 #[test]
 fn wide_names_go_down_to_one_digit_while_their_detail_keeps_growing_back() {
     let rig = by_route();
-    measure(|| {
-        for (route, number) in in_turn(0..2500) {
-            let span = rig.run(|| info_span!("request", otel.name = route));
-            span.in_scope(|| rig.clock.advance(duration(route, number)));
-            assert!(bytes_so_far() < BUDGET, "{} bytes at call {number}", bytes_so_far());
-        }
-    });
+    names_within_budget(&rig, 2500);
     let snapshot = rig.recorder.snapshot();
     assert_eq!(snapshot.get("0").unwrap().completed(), 2500);
     assert!(report(&snapshot, Format::Json).contains(r#"{"digits":1,"#));
