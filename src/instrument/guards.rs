@@ -6,7 +6,7 @@ use std::thread::panicking;
 use std::time::Duration;
 
 use crate::Work;
-use crate::record::{Declared, SeriesId};
+use crate::record::{Declared, Outcome, SeriesId};
 use crate::track::{Handle, Parent, Tracker};
 
 /// The guard of a [`scope!`](crate::scope), which records when it is dropped.
@@ -96,7 +96,12 @@ impl Drop for Timer<'_> {
     fn drop(&mut self) {
         if let Some(timer) = self.0.as_ref().filter(|_| !cfg!(tracing_latency_off)) {
             let failed = timer.failed || (panicking() && !timer.unwinding);
-            timer.tracker.stop_timer(timer.path, timer.start, failed, timer.work.as_ref());
+            timer.tracker.stop_timer(
+                timer.path,
+                timer.start,
+                Outcome::of(failed, false),
+                timer.work.as_ref(),
+            );
         }
     }
 }
@@ -108,20 +113,26 @@ pub struct Sample<'a> {
     tracker: Option<&'a Tracker>,
     name: &'a str,
     duration: Duration,
-    failed: bool,
+    outcome: Outcome,
     work: Option<Declared>,
 }
 
 impl<'a> Sample<'a> {
     #[inline]
     pub(crate) fn new(tracker: Option<&'a Tracker>, name: &'a str, duration: Duration) -> Self {
-        Self { tracker, name, duration, failed: false, work: None }
+        Self { tracker, name, duration, outcome: Outcome::Succeeded, work: None }
     }
 
     /// Counts this call as failed.
     #[inline]
     pub fn failed(self) -> Self {
-        Self { failed: true, ..self }
+        Self { outcome: Outcome::Failed, ..self }
+    }
+
+    /// Counts this call as cancelled, unless it failed.
+    #[inline]
+    pub fn cancelled(self) -> Self {
+        Self { outcome: Outcome::of(self.outcome == Outcome::Failed, true), ..self }
     }
 
     /// Declares what this call got done. Of each part that is declared again, the last counts.
@@ -135,7 +146,7 @@ impl<'a> Sample<'a> {
     #[inline]
     pub fn record(self) {
         if let Some(tracker) = self.tracker {
-            tracker.record_duration(self.name, self.duration, self.failed, self.work.as_ref());
+            tracker.record_duration(self.name, self.duration, self.outcome, self.work.as_ref());
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::SeriesId;
+use super::{Outcome, SeriesId};
 use crate::clock::TickClock;
 use crate::snapshot::{RECENT_CALLS, SLOWEST_CALLS};
 
@@ -71,7 +71,7 @@ pub(super) struct SlowCall {
     pub(super) thread: Arc<str>,
     /// For its labels.
     pub(super) series: SeriesId,
-    pub(super) failed: bool,
+    pub(super) outcome: Outcome,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -92,12 +92,12 @@ impl Slowest {
     #[inline(never)]
     pub(super) fn add_new(
         &mut self,
-        (series, end, wall_ns, failed): (SeriesId, u64, u64, bool),
+        (series, end, wall_ns, outcome): (SeriesId, u64, u64, Outcome),
         thread: &Arc<str>,
         clock: &TickClock,
     ) {
         let end_unix_us = clock.unix_us(end, clock.moment());
-        self.add(SlowCall { wall_ns, end_unix_us, thread: thread.clone(), series, failed });
+        self.add(SlowCall { wall_ns, end_unix_us, thread: thread.clone(), series, outcome });
     }
 
     fn add(&mut self, call: SlowCall) {

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::budget::Use;
 use super::sample::Words;
-use super::stats::SeriesStats;
+use super::stats::{Rare, SeriesStats};
 use super::work::WorkClass;
 use super::{Declared, Inside, Sample, SeriesId, Store};
 use crate::clock::TickClock;
@@ -78,6 +78,16 @@ impl HotSeries {
                 });
             }
             Sample::Work { wall_ns, work } => self.add_work(path, wall_ns, work, store),
+            Sample::Scheduled { series, ns } => {
+                self.update(series, store, |stats| stats.rare(Rare::Scheduled).add(ns));
+            }
+            Sample::LateClose { ns } => {
+                self.update(path, store, |stats| stats.rare(Rare::LateClose).add(ns));
+            }
+            Sample::Reused => self.update(path, store, |stats| {
+                stats.reuses += 1;
+                false
+            }),
         }
         words
     }

@@ -31,7 +31,7 @@ pub(crate) use self::catalog::{NameKey, Placement, Under};
 pub(crate) use self::chooser::Chooser;
 pub(crate) use self::labels::LabelKey;
 pub(crate) use self::read::{OpenCalls, Reader};
-pub(crate) use self::sample::{Call, Entry, Inside, Sample, SeriesId};
+pub(crate) use self::sample::{Call, Entry, Inside, Outcome, Sample, SeriesId};
 pub(crate) use self::shrink::make_room;
 pub(crate) use self::store::Store;
 pub(crate) use self::threads::{ThreadSamples, Threads};

@@ -36,7 +36,13 @@ impl Recording {
     fn calls(&self, thread: &ThreadSamples, powers: std::ops::Range<u32>) {
         let (path, series, inside) = (self.path, self.path, Inside::SelfNs(0));
         for wall_ns in powers.map(|power| 1 << power) {
-            let call = Sample::Call(Call { series, end: 1, wall_ns, inside, failed: false });
+            let call = Sample::Call(Call {
+                series,
+                end: 1,
+                wall_ns,
+                inside,
+                outcome: super::Outcome::Succeeded,
+            });
             for sample in [Sample::Started, call] {
                 if thread.buffer.push(path, sample) {
                     thread.drain(&self.store);

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::catalog::StoredName;
 use super::stats::{Rare, SeriesStats};
 use super::stretch::Stretch;
-use super::{SeriesId, Store, Threads, make_room};
+use super::{Outcome, SeriesId, Store, Threads, make_room};
 use crate::clock::Moment;
 use crate::snapshot::{
     Call, Cell, Labels, Name, NameWork, Path, Place, SLOWEST_CALLS, overflow_labels,
@@ -184,6 +184,9 @@ impl Draft<'_> {
         for (kind, histogram) in stats.rare.iter_mut().filter(|(_, each)| each.count() > 0) {
             match *kind {
                 Rare::Failed => cell.failed = histogram.read(),
+                Rare::Cancelled => cell.cancelled = histogram.read(),
+                Rare::Scheduled => cell.scheduled = histogram.read(),
+                Rare::LateClose => self.names[path.name].name.late_closes.merge(&histogram.read()),
                 Rare::Gpu(device) => drop(cell.gpu.insert(device, histogram.read())),
             }
         }
@@ -193,13 +196,15 @@ impl Draft<'_> {
         draft.started += stats.started;
         draft.entries.extend((stats.entry.count() > 0).then(|| stats.entry.read()));
         draft.name.reentries += stats.reentries;
+        draft.name.reuses += stats.reuses;
         draft.name.add_recent(stats.recent.iter());
         draft.name.slowest.extend(stats.slowest.iter().map(|call| Call {
             wall_ns: call.wall_ns,
             end_unix_us: call.end_unix_us,
             thread: call.thread.to_string(),
             labels: labels(call.series),
-            failed: call.failed,
+            failed: call.outcome == Outcome::Failed,
+            cancelled: call.outcome == Outcome::Cancelled,
         }));
     }
 }

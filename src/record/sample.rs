@@ -1,6 +1,7 @@
 //! What tracking tells aggregation, and the words that carry it through a buffer.
 
 use super::work::{Declared, Shape};
+use crate::clock::TickClock;
 use crate::sync::RelaxedU64;
 
 /// A series' place in the catalog. Each call path has a series, and one more for each label set.
@@ -18,6 +19,36 @@ pub(crate) enum Sample {
         wall_ns: u64,
         work: Declared,
     },
+    /// How long a wrapped future waited for its polls after being woken, in all.
+    Scheduled {
+        series: SeriesId,
+        ns: u64,
+    },
+    /// A future's span closed this long after its last exit, for no reason that we saw.
+    LateClose {
+        ns: u64,
+    },
+    /// A span was entered once more, for a caller that it does not belong to.
+    Reused,
+}
+
+/// How a call ended. One that failed and was cancelled too is failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub(crate) fn of(failed: bool, cancelled: bool) -> Self {
+        match (failed, cancelled) {
+            (true, _) => Self::Failed,
+            (false, true) => Self::Cancelled,
+            (false, false) => Self::Succeeded,
+        }
+    }
 }
 
 /// A thread left a span.
@@ -32,12 +63,12 @@ pub(crate) struct Entry {
 /// A call completed at the tick `end`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Call {
-    /// Its path with its labels. 28 bits are enough for three times the largest `MAX_SERIES`.
+    /// Its path with its labels. 26 bits are enough for three times the largest `MAX_SERIES`.
     pub(crate) series: SeriesId,
     pub(crate) end: u64,
     pub(crate) wall_ns: u64,
     pub(crate) inside: Inside,
-    pub(crate) failed: bool,
+    pub(crate) outcome: Outcome,
 }
 
 /// The time that threads spent inside a call.
@@ -55,11 +86,16 @@ const ENTRY: u64 = 2;
 const SPAN: u64 = 3;
 const SCOPE: u64 = 4;
 const WORK: u64 = 5;
+const SCHEDULED: u64 = 6;
+const LATE_CLOSE: u64 = 7;
+const REUSED: u64 = 8;
 
-/// A sample's first word. For a call, `other` is 0 unless it has labels.
+const DETAIL_SHIFT: u32 = 36;
+
+/// A sample's first word. `detail` has two bits. For a call, `other` is 0 unless it has labels.
 #[inline(always)]
-fn head(path: SeriesId, kind: u64, flag: bool, other: u32) -> u64 {
-    u64::from(path) | kind << 32 | u64::from(flag) << 35 | u64::from(other) << 36
+fn head(path: SeriesId, kind: u64, detail: u8, other: u32) -> u64 {
+    u64::from(path) | kind << 32 | u64::from(detail) << DETAIL_SHIFT | u64::from(other) << 38
 }
 
 impl Sample {
@@ -69,22 +105,29 @@ impl Sample {
     #[inline(always)]
     pub(super) fn encode(self, path: SeriesId, mut write: impl FnMut(u64)) {
         match self {
-            Self::Started => write(head(path, STARTED, false, 0)),
-            Self::Withdrawn => write(head(path, WITHDRAWN, false, 0)),
+            Self::Started => write(head(path, STARTED, 0, 0)),
+            Self::Withdrawn => write(head(path, WITHDRAWN, 0, 0)),
             Self::Entry(Entry { ns, self_ns, again }) => {
-                [head(path, ENTRY, again, 0), ns, self_ns].into_iter().for_each(write);
+                [head(path, ENTRY, again.into(), 0), ns, self_ns].into_iter().for_each(write);
             }
-            Self::Call(Call { series, end, wall_ns, inside, failed }) => {
+            Self::Call(Call { series, end, wall_ns, inside, outcome }) => {
                 let (kind, ns) = match inside {
                     Inside::BusyNs(ns) => (SPAN, ns),
                     Inside::SelfNs(ns) => (SCOPE, ns),
                 };
-                let head = head(path, kind, failed, series ^ path);
+                let head = head(path, kind, outcome as u8, series ^ path);
                 [head, end, wall_ns, ns].into_iter().for_each(write);
             }
             Self::Work { wall_ns, work: Declared { amounts: [a, b, c], shape } } => {
-                [head(path, WORK, false, shape.0), wall_ns, a, b, c].into_iter().for_each(write);
+                [head(path, WORK, 0, shape.0), wall_ns, a, b, c].into_iter().for_each(write);
             }
+            Self::Scheduled { series, ns } => {
+                [head(path, SCHEDULED, 0, series ^ path), ns].into_iter().for_each(write);
+            }
+            Self::LateClose { ns } => {
+                [head(path, LATE_CLOSE, 0, 0), ns].into_iter().for_each(write);
+            }
+            Self::Reused => write(head(path, REUSED, 0, 0)),
         }
     }
 }
@@ -103,20 +146,25 @@ impl Words<'_> {
     #[inline(always)]
     pub(super) fn any(&mut self) -> Option<(SeriesId, Sample)> {
         let head = self.0.first()?.get();
-        let (path, flag, other) = (head as u32, head >> 35 & 1 != 0, (head >> 36) as u32);
+        let (path, detail, other) = (head as u32, head >> DETAIL_SHIFT & 3, (head >> 38) as u32);
         let mut call = |inside| {
             Some(Sample::Call(Call {
                 series: path ^ other,
-                failed: flag,
+                outcome: Outcome::of(detail == Outcome::Failed as u64, detail != 0),
                 ..self.call(head, inside)?
             }))
         };
-        let sample = match head >> 32 & 7 {
+        let sample = match head >> 32 & 15 {
             STARTED => self.take::<1>(head).map(|_| Sample::Started),
             WITHDRAWN => self.take::<1>(head).map(|_| Sample::Withdrawn),
             SPAN => call(Inside::BusyNs),
             SCOPE => call(Inside::SelfNs),
-            ENTRY => self.entry(path, flag).map(Sample::Entry),
+            ENTRY => self.entry(path, detail != 0).map(Sample::Entry),
+            SCHEDULED => {
+                self.take(head).map(|[_, ns]| Sample::Scheduled { series: path ^ other, ns })
+            }
+            LATE_CLOSE => self.take(head).map(|[_, ns]| Sample::LateClose { ns }),
+            REUSED => self.take::<1>(head).map(|_| Sample::Reused),
             _ => self.take::<5>(head).map(|[_, wall_ns, amounts @ ..]| Sample::Work {
                 wall_ns,
                 work: Declared { amounts, shape: Shape(other) },
@@ -125,34 +173,51 @@ impl Words<'_> {
         Some((path, sample?))
     }
 
+    /// Turns into cancelled ones the calls that succeeded and were open at the tick `at`.
+    pub(super) fn cancel_those_open_at(mut self, at: u64, clock: &TickClock) {
+        while let Some((head, (_, sample))) = self.0.first().zip(self.any()) {
+            if let Sample::Call(call @ Call { outcome: Outcome::Succeeded, .. }) = sample
+                && call.end.checked_sub(at).is_some_and(|since| clock.ns(since) < call.wall_ns)
+            {
+                head.set(head.get() | (Outcome::Cancelled as u64) << DETAIL_SHIFT);
+            }
+        }
+    }
+
     // Each of these takes the next sample only if it is of that very kind, which is quick to tell.
 
     #[inline(always)]
     pub(super) fn started(&mut self, path: SeriesId) -> bool {
-        self.take::<1>(head(path, STARTED, false, 0)).is_some()
+        self.take::<1>(head(path, STARTED, 0, 0)).is_some()
     }
 
     #[inline(always)]
     pub(super) fn entry(&mut self, path: SeriesId, again: bool) -> Option<Entry> {
-        let [_, ns, self_ns] = self.take(head(path, ENTRY, again, 0))?;
+        let [_, ns, self_ns] = self.take(head(path, ENTRY, again.into(), 0))?;
         Some(Entry { ns, self_ns, again })
     }
 
     /// A span that succeeded and has no labels.
     #[inline(always)]
     pub(super) fn plain_span(&mut self, path: SeriesId) -> Option<Call> {
-        self.call(head(path, SPAN, false, 0), Inside::BusyNs)
+        self.call(head(path, SPAN, 0, 0), Inside::BusyNs)
     }
 
     #[inline(always)]
     pub(super) fn plain_scope(&mut self, path: SeriesId) -> Option<Call> {
-        self.call(head(path, SCOPE, false, 0), Inside::SelfNs)
+        self.call(head(path, SCOPE, 0, 0), Inside::SelfNs)
     }
 
     #[inline(always)]
     fn call(&mut self, head: u64, inside: fn(u64) -> Inside) -> Option<Call> {
         let [_, end, wall_ns, ns] = self.take(head)?;
-        Some(Call { series: head as u32, end, wall_ns, inside: inside(ns), failed: false })
+        Some(Call {
+            series: head as u32,
+            end,
+            wall_ns,
+            inside: inside(ns),
+            outcome: Outcome::Succeeded,
+        })
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::calls::{Recent, Slowest};
-use super::{Call, Entry, Inside, SeriesId};
+use super::{Call, Entry, Inside, Outcome, SeriesId};
 use crate::clock::TickClock;
 use crate::histogram::{Geometry, Histogram};
 use crate::snapshot::Part;
@@ -14,6 +14,9 @@ use crate::snapshot::Part;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rare {
     Failed,
+    Cancelled,
+    Scheduled,
+    LateClose,
     /// Time on the device with this ordinal.
     #[allow(dead_code, reason = "only the cuda feature records these")]
     Gpu(u32),
@@ -30,6 +33,7 @@ pub(super) struct SeriesStats {
     pub(super) started: i64,
     pub(super) self_ns: u128,
     pub(super) reentries: u64,
+    pub(super) reuses: u64,
     pub(super) recent: Recent,
     pub(super) slowest: Slowest,
     /// Where the time of this path's calls went: by the band of the call, and by the path of the
@@ -40,8 +44,20 @@ pub(super) struct SeriesStats {
 impl SeriesStats {
     pub(super) fn new(geometry: Geometry) -> Self {
         let [succeeded, busy, entry] = [(); 3].map(|()| Histogram::new(geometry));
-        let (rare, started, self_ns, reentries, recent, slowest, tail) = Default::default();
-        Self { succeeded, busy, entry, rare, started, self_ns, reentries, recent, slowest, tail }
+        let (rare, started, self_ns, reentries, reuses, recent, slowest, tail) = Default::default();
+        Self {
+            succeeded,
+            busy,
+            entry,
+            rare,
+            started,
+            self_ns,
+            reentries,
+            reuses,
+            recent,
+            slowest,
+            tail,
+        }
     }
 
     pub(super) fn geometry(&self) -> Geometry {
@@ -59,20 +75,24 @@ impl SeriesStats {
     /// The part of a call that is kept by label set. Gives whether a histogram needs tidying.
     #[inline(always)]
     pub(super) fn add_times(&mut self, call: Call) -> bool {
-        let wall = if call.failed { self.rare(Rare::Failed) } else { &mut self.succeeded };
+        let wall = match call.outcome {
+            Outcome::Succeeded => &mut self.succeeded,
+            Outcome::Failed => self.rare(Rare::Failed),
+            Outcome::Cancelled => self.rare(Rare::Cancelled),
+        };
         wall.add(call.wall_ns) | matches!(call.inside, Inside::BusyNs(ns) if self.busy.add(ns))
     }
 
     /// The rest of a call.
     #[inline(always)]
     pub(super) fn add_to_path(&mut self, call: Call, thread: &Arc<str>, clock: &TickClock) {
-        let Call { series, end, wall_ns, inside, failed } = call;
+        let Call { series, end, wall_ns, inside, outcome } = call;
         if let Inside::SelfNs(ns) = inside {
             self.self_ns += u128::from(ns);
         }
         self.recent.add(end, wall_ns, clock);
         if self.slowest.wants(wall_ns) {
-            self.slowest.add_new((series, end, wall_ns, failed), thread, clock);
+            self.slowest.add_new((series, end, wall_ns, outcome), thread, clock);
         }
     }
 
@@ -97,8 +117,9 @@ impl SeriesStats {
 
     /// Calls that started here, less calls that completed here.
     pub(super) fn unfinished(&self) -> i64 {
-        let failed = self.rare.iter().find(|(kind, _)| *kind == Rare::Failed);
-        self.started - (self.succeeded.count() + failed.map_or(0, |(_, all)| all.count())) as i64
+        let others =
+            self.rare.iter().filter(|(kind, _)| matches!(kind, Rare::Failed | Rare::Cancelled));
+        self.started - others.fold(self.succeeded.count(), |sum, (_, all)| sum + all.count()) as i64
     }
 
     /// About how many samples it has had. 0 only if it is empty.
@@ -106,7 +127,7 @@ impl SeriesStats {
         let rare: u64 = self.rare.iter().map(|(_, histogram)| histogram.count()).sum();
         let others = self.slowest.iter().count() + self.tail.len();
         let calls = self.succeeded.count() + rare + self.started.unsigned_abs();
-        calls + self.entry.count() + others as u64
+        calls + self.entry.count() + self.reuses + others as u64
     }
 
     /// A copy to read or to merge, which shares the memory of its histograms with this one.
@@ -127,7 +148,7 @@ impl SeriesStats {
     pub(super) fn take(&mut self) -> Self {
         let copy = self.copy();
         self.for_each_histogram(Histogram::clear);
-        (self.started, self.self_ns, self.reentries) = Default::default();
+        (self.started, self.self_ns, self.reentries, self.reuses) = Default::default();
         (self.recent, self.slowest, self.tail) = Default::default();
         copy
     }
@@ -140,6 +161,7 @@ impl SeriesStats {
         self.started += copy.started;
         self.self_ns += copy.self_ns;
         self.reentries += copy.reentries;
+        self.reuses += copy.reuses;
         self.recent.merge(&copy.recent, clock);
         self.slowest.merge(&copy.slowest);
         copy.tail.iter().for_each(|(key, part)| self.tail.entry(*key).or_default().merge(part));

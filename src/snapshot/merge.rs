@@ -106,7 +106,9 @@ impl Name {
         self.sites.extend(other.sites.iter().cloned());
         self.started = self.started.saturating_add(other.started);
         self.reentries = self.reentries.saturating_add(other.reentries);
+        self.reuses = self.reuses.saturating_add(other.reuses);
         self.entry.merge(&other.entry);
+        self.late_closes.merge(&other.late_closes);
         self.work.merge(&other.work);
 
         self.add_recent(other.recent.iter().copied());
@@ -162,6 +164,8 @@ impl Cell {
         Self {
             succeeded: all(|part| &part.succeeded),
             failed: all(|part| &part.failed),
+            cancelled: all(|part| &part.cancelled),
+            scheduled: all(|part| &part.scheduled),
             busy: all(|part| &part.busy),
             gpu: by_device.into_iter().map(|(at, all)| (at, Distribution::merged(all))).collect(),
             ..Self::default()
@@ -172,6 +176,8 @@ impl Cell {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.succeeded.merge(&other.succeeded);
         self.failed.merge(&other.failed);
+        self.cancelled.merge(&other.cancelled);
+        self.scheduled.merge(&other.scheduled);
         self.busy.merge(&other.busy);
         for (&device, time) in &other.gpu {
             self.gpu.entry(device).or_default().merge(time);

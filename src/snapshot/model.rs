@@ -3,6 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::part::is_zero;
 use super::version::{Marker, Version};
 use super::{Gpus, Losses, NameWork, Part, Peak};
 use crate::Distribution;
@@ -111,6 +112,12 @@ pub(crate) struct Name {
     pub(crate) entry: Distribution,
     /// Entries into a span that had been entered before, as a future is at each later poll.
     pub(crate) reentries: u64,
+    /// Those of them that were for a caller that the span does not belong to.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) reuses: u64,
+    /// How long after its last exit each future's span closed, if that was late and unexplained.
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) late_closes: Distribution,
     /// The latest calls as `(end in Unix microseconds, wall nanoseconds)`, oldest first.
     pub(crate) recent: Vec<(u64, u64)>,
     /// Slowest first.
@@ -127,6 +134,8 @@ pub struct Call {
     pub(crate) thread: String,
     pub(crate) labels: Labels,
     pub(crate) failed: bool,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) cancelled: bool,
 }
 
 /// Where a path hangs.
@@ -163,12 +172,18 @@ pub(crate) struct Path {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cell {
     pub(crate) labels: Labels,
-    /// Wall time of the calls that did not fail.
+    /// Wall time of the calls that neither failed nor were cancelled.
     #[serde(default, skip_serializing_if = "Distribution::is_empty")]
     pub(crate) succeeded: Distribution,
     /// Wall time of the calls that failed.
     #[serde(default, skip_serializing_if = "Distribution::is_empty")]
     pub(crate) failed: Distribution,
+    /// Wall time of the calls that were dropped before they finished, and had not failed.
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) cancelled: Distribution,
+    /// For each wrapped future, its waits between a wake and the next poll, added up.
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) scheduled: Distribution,
     #[serde(default, skip_serializing_if = "Distribution::is_empty")]
     pub(crate) busy: Distribution,
     /// Stream time, by device ordinal.
@@ -239,6 +254,11 @@ impl Call {
     pub fn failed(&self) -> bool {
         self.failed
     }
+
+    /// Whether it was dropped before it finished, and had not failed.
+    pub fn cancelled(&self) -> bool {
+        self.cancelled
+    }
 }
 
 /// A stored time of day. One after the year 9999, which has no RFC 3339 form, is cut to that.
@@ -270,7 +290,7 @@ impl Place {
 impl Path {
     /// The wall time of all its calls.
     pub(crate) fn wall(&self) -> Distribution {
-        Distribution::merged(self.cells.iter().flat_map(|cell| [&cell.succeeded, &cell.failed]))
+        Distribution::merged(self.cells.iter().flat_map(Cell::outcomes))
     }
 
     /// Its part in the calls of one band of the path that is `level` above it.
@@ -285,21 +305,26 @@ impl Path {
 }
 
 impl Cell {
-    /// Wall time of every call, failed or not.
+    /// Wall time, by how the calls ended.
+    pub(crate) fn outcomes(&self) -> [&Distribution; 3] {
+        [&self.succeeded, &self.failed, &self.cancelled]
+    }
+
+    /// Wall time of every call, however it ended.
     pub(crate) fn wall(&self) -> Distribution {
-        Distribution::merged([&self.succeeded, &self.failed])
+        Distribution::merged(self.outcomes())
     }
 
     pub(crate) fn histograms(&self) -> impl Iterator<Item = &Distribution> {
-        [&self.succeeded, &self.failed, &self.busy].into_iter().chain(self.gpu.values())
+        self.outcomes().into_iter().chain([&self.busy, &self.scheduled]).chain(self.gpu.values())
     }
 
     pub(crate) fn completed(&self) -> u64 {
-        self.succeeded.count().saturating_add(self.failed.count())
+        self.outcomes().into_iter().fold(0, |sum, calls| calls.count().saturating_add(sum))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.completed() == 0 && self.busy.is_empty() && self.gpu.is_empty()
+        self.gpu.is_empty() && self.histograms().all(Distribution::is_empty)
     }
 }
 

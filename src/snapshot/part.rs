@@ -26,7 +26,7 @@ pub(crate) struct Part {
     pub(crate) untracked_ns: u128,
 }
 
-fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -95,13 +95,13 @@ impl Series {
         self.cell.labels.contains_key(OVERFLOW_LABEL)
     }
 
-    /// The wall time of every call that completed, failed or not: a span from its creation to its
+    /// The wall time of every call that completed, however it ended: a span from its creation to its
     /// last exit, or a scope, timer or recorded duration.
     pub fn wall(&self) -> &Distribution {
         &self.wall
     }
 
-    /// The wall time of the calls that did not fail.
+    /// The wall time of the calls that neither failed nor were cancelled.
     pub fn succeeded(&self) -> &Distribution {
         &self.cell.succeeded
     }
@@ -109,6 +109,18 @@ impl Series {
     /// The wall time of the calls that failed.
     pub fn failed(&self) -> &Distribution {
         &self.cell.failed
+    }
+
+    /// The wall time of the calls that were dropped before they finished, up to that drop. One that
+    /// had failed by then counts as failed.
+    pub fn cancelled(&self) -> &Distribution {
+        &self.cell.cancelled
+    }
+
+    /// For every future under `timed`, how long it waited between being woken and being polled,
+    /// added up over its polls.
+    pub fn scheduled(&self) -> &Distribution {
+        &self.cell.scheduled
     }
 
     /// For every span that closed, the time that it was entered, added up over threads.

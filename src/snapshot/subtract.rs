@@ -57,6 +57,8 @@ impl Name {
         // A span that is renamed while open takes its start with it, so this count can fall.
         self.started = self.started.saturating_sub(before.started);
         self.reentries = self.reentries.checked_sub(before.reentries)?;
+        self.reuses = self.reuses.checked_sub(before.reuses)?;
+        self.late_closes = self.late_closes.since(&before.late_closes)?;
         self.entry = self.entry.since(&before.entry)?;
         self.work.subtract(&before.work)?;
         // Not by their time of day: a span is recorded at its close, which may be long after its end.
@@ -87,6 +89,8 @@ impl Cell {
     fn subtract(&mut self, before: &Self) -> Option<()> {
         self.succeeded = self.succeeded.since(&before.succeeded)?;
         self.failed = self.failed.since(&before.failed)?;
+        self.cancelled = self.cancelled.since(&before.cancelled)?;
+        self.scheduled = self.scheduled.since(&before.scheduled)?;
         self.busy = self.busy.since(&before.busy)?;
         subtract_each(&mut self.gpu, &before.gpu, |now, then| now.since(then))
     }

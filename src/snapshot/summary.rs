@@ -85,7 +85,7 @@ impl Summary {
         self.details.oldest_open_ns.map(Duration::from_nanos)
     }
 
-    /// The fraction of completed calls that did not fail.
+    /// The fraction of completed calls that neither failed nor were cancelled.
     pub fn success_rate(&self) -> Option<f64> {
         (self.completed() > 0).then(|| self.succeeded().count() as f64 / self.completed() as f64)
     }

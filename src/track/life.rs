@@ -21,7 +21,7 @@ use super::stack::{Exit, Frame};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Entry, Inside, Sample, make_room};
+use crate::record::{Call, Entry, Inside, Outcome, Sample, make_room};
 
 /// Whether an entry is timed on a device too.
 #[derive(Debug, PartialEq)]
@@ -300,10 +300,11 @@ impl Tracker {
         if slot.has(flag::LABELS | flag::WORK) {
             settle_extras(self, thread, call, slot, wall_ns);
         }
-        let (path, series, failed) = (slot.path.get(), slot.series.get(), slot.has_failed());
+        let (path, series) = (slot.path.get(), slot.series.get());
+        let outcome = Outcome::of(slot.has_failed(), false);
         // In this order, so that a snapshot which has the sample does not find the call open.
         slot.handle.set(0);
-        thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, failed }));
+        thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, outcome }));
 
         if let Some(weight) = thread.chooser.weight(store, path, wall_ns, children.len() == 0) {
             thread.timelines.add_to_tail(slot, children, weight, &self.slots, store);

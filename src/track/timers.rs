@@ -8,7 +8,7 @@ use super::local::this_thread;
 use super::state::{Naming, Parent};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Declared, Inside, Sample, SeriesId, Under};
+use crate::record::{Call, Declared, Inside, Outcome, Sample, SeriesId, Under};
 
 impl Tracker {
     /// Gives the timer's path and its first tick. No tick is 0, so both fit in registers.
@@ -26,7 +26,7 @@ impl Tracker {
         &self,
         path: SeriesId,
         start: u64,
-        failed: bool,
+        outcome: Outcome,
         work: Option<&Declared>,
     ) {
         let end = self.store.clock.now();
@@ -34,14 +34,14 @@ impl Tracker {
             self.store.lose(Loss::ClockFault);
             0
         });
-        self.complete(path, end, self.store.clock.ns(ticks), failed, work);
+        self.complete(path, end, self.store.clock.ns(ticks), outcome, work);
     }
 
     pub(crate) fn record_duration(
         &self,
         name: &str,
         duration: Duration,
-        failed: bool,
+        outcome: Outcome,
         work: Option<&Declared>,
     ) {
         let Some((path, now)) = self.start_timer(Naming::AtRunTime(name)) else { return };
@@ -49,7 +49,7 @@ impl Tracker {
             self.store.lose(Loss::Clamped);
             u64::MAX
         });
-        self.complete(path, now.get(), wall_ns, failed, work);
+        self.complete(path, now.get(), wall_ns, outcome, work);
     }
 
     #[inline(always)]
@@ -58,18 +58,22 @@ impl Tracker {
         path: SeriesId,
         end: u64,
         wall_ns: u64,
-        failed: bool,
+        outcome: Outcome,
         work: Option<&Declared>,
     ) -> Option<()> {
         let thread = &mut *this_thread(self)?;
         let (series, inside) = (path, Inside::SelfNs(0));
-        thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, failed }));
+        thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, outcome }));
         if let Some(work) = work {
             if work.shape.is_transfer() {
                 mark_copies(self, thread.ancestor(self, Parent::Current).call);
             }
             if work.shape.is_work() {
-                thread.record(self, path, Sample::Work { wall_ns, work: work.failed_if(failed) });
+                thread.record(
+                    self,
+                    path,
+                    Sample::Work { wall_ns, work: work.failed_if(outcome != Outcome::Succeeded) },
+                );
             }
         }
         thread.drain_if_due(self);
