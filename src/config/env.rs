@@ -31,16 +31,18 @@ pub(crate) fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<
     if !outputs.is_empty() {
         settings.outputs = outputs;
     }
-    let filter = |text: &str| values::parse_filter(variable::FILTER, text);
-    env.set(variable::FILTER, &mut settings.filter, filter);
+    env.set(variable::FILTER, &mut settings.filter, values::parse_filter);
+    env.set(variable::PER_ENTRY, &mut settings.per_entry, values::parse_per_entry);
+    env.set_on_or_off(variable::PASSIVE, &mut settings.passive);
     env.set(variable::INTERVAL, &mut settings.interval, values::parse_interval);
     settings.percentiles = env.parse(variable::PERCENTILES, values::parse_percentiles);
     env.set(variable::GROUP_BY, &mut settings.group_by, |text| values::group_by(list(text)));
+    env.set(variable::INHERIT, &mut settings.inherit, |text| values::inherit(list(text)));
     env.set(variable::MAX_SERIES, &mut settings.max_series, values::parse_max_series);
     env.set(variable::MAX_MEMORY, &mut settings.max_memory, values::parse_max_memory);
     env.set(variable::PRECISION, &mut settings.geometry, values::parse_precision);
     env.set(variable::PEAK, &mut settings.peak, str::parse);
-    env.set(variable::SIGNALS, &mut settings.signals, values::parse_signals);
+    env.set_on_or_off(variable::SIGNALS, &mut settings.signals);
     env.set(variable::CLOCK, &mut settings.clock, values::parse_clock);
     env.set(variable::GPU, &mut settings.gpu, values::parse_gpu);
     #[cfg(feature = "otlp")]
@@ -111,5 +113,9 @@ impl Variables<'_> {
         if let Some(value) = self.parse(name, parse) {
             *setting = value;
         }
+    }
+
+    fn set_on_or_off(&mut self, name: &'static str, setting: &mut bool) {
+        self.set(name, setting, |text| values::parse_on_or_off(name, text));
     }
 }

@@ -1,6 +1,7 @@
 //! Settings and their parsing. Nothing else reads the environment.
 
 pub(crate) mod env;
+mod filter;
 #[cfg(feature = "otlp")]
 mod otlp;
 #[cfg(feature = "otlp")]
@@ -18,6 +19,7 @@ pub(crate) mod values;
 pub(crate) mod variable;
 
 pub(crate) use self::env::from_env;
+pub(crate) use self::filter::Filter;
 #[cfg(feature = "otlp")]
 pub use self::otlp::{OtlpMetrics, Spans};
 pub(crate) use self::output::{Destination, Output, parse_outputs};

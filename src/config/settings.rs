@@ -1,11 +1,9 @@
 //! Every setting, and its default.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tracing_core::LevelFilter;
-use tracing_subscriber::filter::Targets;
-
-use super::Output;
+use super::{Filter, Output, values};
 use crate::histogram::Geometry;
 use crate::{Clock, Peak};
 
@@ -14,12 +12,17 @@ use crate::{Clock, Peak};
 pub(crate) struct Settings {
     pub(crate) enabled: bool,
     pub(crate) outputs: Vec<Output>,
-    pub(crate) filter: Targets,
+    pub(crate) filter: Filter,
+    /// The spans whose every outermost entry is a call, if they are timed at all.
+    pub(crate) per_entry: Filter,
+    /// Whether the layer asks for no span, and times only those that another layer asked for.
+    pub(crate) passive: bool,
     /// The spans that get CUDA events without a `gpu` field. They are timed whatever `filter` says.
-    pub(crate) gpu: Targets,
+    pub(crate) gpu: Filter,
     pub(crate) interval: Option<Duration>,
     pub(crate) percentiles: Option<Vec<f64>>,
     pub(crate) group_by: Vec<String>,
+    pub(crate) inherit: Vec<String>,
     pub(crate) max_series: usize,
     pub(crate) max_memory: usize,
     pub(crate) geometry: Geometry,
@@ -37,11 +40,14 @@ impl Default for Settings {
         Self {
             enabled: true,
             outputs: vec![Output::default()],
-            filter: Targets::new().with_default(LevelFilter::INFO),
-            gpu: Targets::new(),
+            filter: values::default_filter(),
+            per_entry: values::default_per_entry(),
+            passive: false,
+            gpu: Filter::default(),
             interval: None,
             percentiles: None,
             group_by: Vec::new(),
+            inherit: Vec::new(),
             max_series: 10_000,
             max_memory: 64 << 20,
             geometry: Geometry::default(),
@@ -56,6 +62,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The names of all labels, sorted: those of `GROUP_BY` and of `INHERIT`.
+    pub(crate) fn labels(&self) -> Vec<String> {
+        Vec::from_iter(BTreeSet::from_iter(self.group_by.iter().chain(&self.inherit).cloned()))
+    }
+
     /// Whether metrics or spans have a receiver.
     pub(crate) fn sends_otlp(&self) -> bool {
         #[cfg(feature = "otlp")]

@@ -3,19 +3,22 @@
 use std::time::Duration;
 
 use tracing_core::LevelFilter;
-use tracing_subscriber::filter::Targets;
 
-use super::text::{list, refuse};
-use super::variable;
+use super::text::{is_name, list, refuse};
+use super::{Filter, variable};
 use crate::histogram::Geometry;
 use crate::{Clock, Error};
 
-/// The most fields that can be labels.
-pub(crate) const MAX_LABELS: usize = 16;
+/// The most fields in `GROUP_BY`, and in `INHERIT`.
+const MAX_FIELDS: usize = 16;
+pub(crate) const MAX_LABELS: usize = 2 * MAX_FIELDS;
+/// The labels that come from no field.
+pub(crate) const SITE: &str = "@site";
+pub(crate) const THREAD: &str = "@thread";
+pub(crate) const PARENT: &str = "@parent";
 const MAX_PERCENTILES: usize = 16;
 
-const FILTER_FORMS: &str = "a comma list of a level and of target=level, such as info,h2=trace; \
-                            the levels are off, error, warn, info, debug and trace";
+const PER_ENTRY_FORMS: &str = "a filter of spans, such as my_model or [layer], or off";
 const GPU_FORMS: &str = "a filter of spans, such as candle_transformers=trace; spans with \
                          gpu = true need no setting";
 const INTERVAL_FORMS: &str =
@@ -33,40 +36,38 @@ pub(crate) fn parse_boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// A target or a field with one of these in it is a slip, which would silently match nothing.
-fn is_name(word: &str) -> bool {
-    !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || ",;=\"'".contains(c))
+pub(super) fn default_filter() -> Filter {
+    Filter::of_level(LevelFilter::INFO)
 }
 
-/// A filter of spans by target and level. As in `RUST_LOG`, a bare target means all its levels.
-pub(crate) fn parse_filter(variable: &'static str, text: &str) -> Result<Targets, Error> {
-    let level =
-        |word: &str| Some(word.trim()).filter(|word| !word.is_empty())?.parse::<LevelFilter>().ok();
-    let is_target = |word: &str| is_name(word) && !word.contains(['[', ']', '{', '}']);
-    let add = |filter: Targets, directive: &str| match directive.split_once('=') {
-        Some((target, word)) => {
-            let level = level(word).filter(|_| is_target(target.trim()))?;
-            Some(filter.with_target(target.trim(), level))
-        }
-        None => match level(directive) {
-            Some(level) => Some(filter.with_default(level)),
-            None => is_target(directive).then(|| filter.with_target(directive, LevelFilter::TRACE)),
-        },
-    };
-    (list(text).next().and_then(|_| list(text).try_fold(Targets::new(), add)))
-        .ok_or_else(|| refuse(variable, text, FILTER_FORMS))
+pub(crate) fn parse_filter(text: &str) -> Result<Filter, Error> {
+    Filter::parse(variable::FILTER, text, &default_filter())
+}
+
+/// These make a span for each layer or system once, and enter it at each use.
+pub(crate) fn default_per_entry() -> Filter {
+    Filter::of_targets(&["candle_core", "candle_nn", "candle_transformers", "bevy_ecs"])
 }
 
 /// `1` and `on` would pass for a level and a target, and then match nothing.
-pub(crate) fn parse_gpu(text: &str) -> Result<Targets, Error> {
+pub(crate) fn parse_per_entry(text: &str) -> Result<Filter, Error> {
     match parse_boolean(text) {
-        Some(false) => Ok(Targets::new()),
+        Some(false) => Ok(Filter::default()),
+        Some(true) => Err(refuse(variable::PER_ENTRY, text, PER_ENTRY_FORMS)),
+        None => Filter::parse(variable::PER_ENTRY, text, &default_per_entry()),
+    }
+}
+
+/// Refuses `1` and `on` for the same reason.
+pub(crate) fn parse_gpu(text: &str) -> Result<Filter, Error> {
+    match parse_boolean(text) {
+        Some(false) => Ok(Filter::default()),
         _ if !cfg!(feature = "cuda") => {
             let problem = "needs the crate's `cuda` feature, which is not built in".into();
             Err(Error::Setting { variable: variable::GPU, problem })
         }
         Some(true) => Err(refuse(variable::GPU, text, GPU_FORMS)),
-        None => parse_filter(variable::GPU, text),
+        None => Filter::parse(variable::GPU, text, &Filter::default()),
     }
 }
 
@@ -103,14 +104,36 @@ pub(crate) fn parse_percentiles(text: &str) -> Result<Vec<f64>, Error> {
 pub(crate) fn group_by(
     fields: impl Iterator<Item = impl AsRef<str>>,
 ) -> Result<Vec<String>, Error> {
-    let mut fields: Vec<_> = fields.map(|field| field.as_ref().trim().to_owned()).collect();
+    let forms = "a comma list of up to 16 field names, such as route,status; @site, @thread and \
+                 @parent may be among them";
+    field_names(variable::GROUP_BY, fields, |_| true, forms)
+}
+
+pub(crate) fn inherit(fields: impl Iterator<Item = impl AsRef<str>>) -> Result<Vec<String>, Error> {
+    let forms = "a comma list of up to 16 field names, such as route,tenant; @site, @thread and \
+                 @parent belong in TRACING_LATENCY_GROUP_BY";
+    field_names(variable::INHERIT, fields, |field| ![SITE, THREAD, PARENT].contains(&field), forms)
+}
+
+/// Sorted, with each once.
+fn field_names(
+    variable: &'static str,
+    fields: impl Iterator<Item = impl AsRef<str>>,
+    is_allowed: impl Fn(&str) -> bool,
+    forms: &str,
+) -> Result<Vec<String>, Error> {
+    let spelt = |field: &str| {
+        let ours = [SITE, THREAD, PARENT].into_iter().find(|ours| ours.eq_ignore_ascii_case(field));
+        ours.unwrap_or(field).to_owned()
+    };
+    let mut fields: Vec<_> = fields.map(|field| spelt(field.as_ref().trim())).collect();
     fields.sort();
     fields.dedup();
-    if fields.len() <= MAX_LABELS && fields.iter().all(|field| is_name(field)) {
+    if fields.len() <= MAX_FIELDS && fields.iter().all(|field| is_name(field) && is_allowed(field))
+    {
         Ok(fields)
     } else {
-        let forms = "a comma list of up to 16 field names, such as route,status";
-        Err(refuse(variable::GROUP_BY, fields.join(","), forms))
+        Err(refuse(variable, fields.join(","), forms))
     }
 }
 
@@ -146,8 +169,8 @@ pub(super) fn parse_precision(text: &str) -> Result<Geometry, Error> {
     precision(text.parse().map_err(|_| refuse(variable::PRECISION, text, PRECISION_FORMS))?)
 }
 
-pub(super) fn parse_signals(text: &str) -> Result<bool, Error> {
-    parse_boolean(text).ok_or_else(|| refuse(variable::SIGNALS, text, "on or off"))
+pub(super) fn parse_on_or_off(variable: &'static str, text: &str) -> Result<bool, Error> {
+    parse_boolean(text).ok_or_else(|| refuse(variable, text, "on or off"))
 }
 
 pub(super) fn parse_clock(text: &str) -> Result<Clock, Error> {

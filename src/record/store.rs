@@ -49,7 +49,7 @@ impl Store {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             clock: TickClock::start(&settings.clock),
-            group_by: settings.group_by.clone().into(),
+            group_by: settings.labels().into(),
             catalog: Catalog::new(settings),
             backends: Backends::default(),
             budget: Box::new(Budget::new(settings.max_memory)),

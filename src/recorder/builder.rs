@@ -55,10 +55,21 @@ impl Builder {
         self.set(error.map_or(Ok(outputs), Err), |settings, outputs| settings.outputs = outputs)
     }
 
-    /// Which spans are timed, as `"info,h2=trace"`. The default is `"info"`.
+    /// Which spans are timed, as `"info,h2=trace,[poll]=off"`. The default is `"info"`.
     pub fn filter(self, filter: &str) -> Self {
-        let filter = values::parse_filter(variable::FILTER, filter);
-        self.set(filter, |settings, filter| settings.filter = filter)
+        self.set(values::parse_filter(filter), |settings, filter| settings.filter = filter)
+    }
+
+    /// Which of the timed spans are kept and used again, so that each outermost entry is a call. It
+    /// is a [filter](Self::filter), or `"off"`. The default is the spans of candle and of Bevy's ECS.
+    pub fn per_entry(self, filter: &str) -> Self {
+        self.set(values::parse_per_entry(filter), |settings, filter| settings.per_entry = filter)
+    }
+
+    /// Whether the layer asks for no span, and times only those that another layer asked for.
+    pub fn passive(mut self, passive: bool) -> Self {
+        self.settings.passive = passive;
+        self
     }
 
     /// Which spans get CUDA events without a `gpu` field, as `"candle_transformers=trace"`. They
@@ -78,9 +89,15 @@ impl Builder {
         self.set(percentiles, |settings, all| settings.percentiles = Some(all))
     }
 
-    /// The span fields that become labels, up to 16.
+    /// The span fields that become labels, up to 16. `@site`, `@thread` and `@parent` stand for a
+    /// call's file and line, its thread, and the name of the call around it.
     pub fn group_by(self, fields: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.set(values::group_by(fields.into_iter()), |settings, all| settings.group_by = all)
+    }
+
+    /// The span fields that label a span's own calls and all the calls below it, up to 16.
+    pub fn inherit(self, fields: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.set(values::inherit(fields.into_iter()), |settings, all| settings.inherit = all)
     }
 
     /// The cap on label sets, on call paths, and on run-time names. The default is 10,000 of each.

@@ -3,17 +3,16 @@
 //! They are asked once for each call site. A span keeps the answer until it closes.
 
 use tracing_core::{Level, LevelFilter, Metadata};
-use tracing_subscriber::filter::Targets;
 
 use super::slot::flag;
-use crate::config::Settings;
+use crate::config::{Filter, Settings};
 use crate::record::NameKey;
 use crate::snapshot::Unit;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Rules {
-    timed: Targets,
-    on_device: Targets,
+    timed: Filter,
+    on_device: Filter,
     group_by: Vec<String>,
     most_verbose: LevelFilter,
 }
@@ -54,12 +53,10 @@ pub(crate) fn is_failure(site: &Metadata<'_>) -> bool {
 impl Rules {
     pub(super) fn new(settings: &Settings) -> Self {
         let (timed, on_device) = (settings.filter.clone(), settings.gpu.clone());
-        let levels = [&timed, &on_device]
-            .into_iter()
-            .flat_map(|filter| filter.iter().map(|(_, level)| level).chain(filter.default_level()));
         // ERROR events can fail a scope even when no span is timed.
-        let most_verbose = levels.fold(LevelFilter::ERROR, Ord::max);
-        Self { timed, on_device, group_by: settings.group_by.clone(), most_verbose }
+        let most_verbose =
+            timed.most_verbose().max(on_device.most_verbose()).max(LevelFilter::ERROR);
+        Self { timed, on_device, group_by: settings.labels(), most_verbose }
     }
 
     pub(crate) fn most_verbose(&self) -> LevelFilter {
@@ -72,12 +69,11 @@ impl Rules {
     }
 
     pub(crate) fn times(&self, site: &Metadata<'_>) -> bool {
-        site.is_span()
-            && (self.timed.would_enable(site.target(), site.level()) || self.on_device(site))
+        site.is_span() && (self.timed.takes(site) || self.on_device(site))
     }
 
     fn on_device(&self, site: &Metadata<'_>) -> bool {
-        cfg!(feature = "cuda") && self.on_device.would_enable(site.target(), site.level())
+        cfg!(feature = "cuda") && self.on_device.takes(site)
     }
 
     pub(super) fn site(&self, metadata: &'static Metadata<'static>) -> SpanSite {

@@ -23,9 +23,17 @@ pub struct Run {
     #[arg(short, long, value_name = "OUT")]
     output: Vec<String>,
 
-    /// Which spans are timed, such as info,h2=trace
+    /// Which spans are timed, such as info,h2=trace,[poll]=off
     #[arg(long)]
     filter: Option<String>,
+
+    /// Spans that are kept and used again, so that each entry is a call, as for --filter
+    #[arg(long, value_name = "FILTER")]
+    per_entry: Option<String>,
+
+    /// With on, only spans that another layer asked for are timed
+    #[arg(long, value_name = "on|off")]
+    passive: Option<String>,
 
     /// Also report this often, such as 1s
     #[arg(short, long, value_name = "TIME")]
@@ -35,9 +43,13 @@ pub struct Run {
     #[arg(long, value_name = "LIST")]
     percentiles: Option<String>,
 
-    /// Span fields that become labels, such as route,status
+    /// Span fields that become labels, such as route,status, or @site, @thread and @parent
     #[arg(long, value_name = "FIELDS")]
     group_by: Option<String>,
+
+    /// Span fields that also label the calls below the span
+    #[arg(long, value_name = "FIELDS")]
+    inherit: Option<String>,
 
     /// The cap on label sets, call paths and run-time names
     #[arg(long, value_name = "N")]
@@ -119,9 +131,12 @@ impl Run {
         let all = [
             ("output", &(!self.output.is_empty()).then(|| self.output.join(","))),
             ("filter", &self.filter),
+            ("per-entry", &self.per_entry),
+            ("passive", &self.passive),
             ("interval", &self.interval),
             ("percentiles", &self.percentiles),
             ("group-by", &self.group_by),
+            ("inherit", &self.inherit),
             ("max-series", &self.max_series),
             ("max-memory", &self.max_memory),
             ("precision", &self.precision),
