@@ -19,6 +19,8 @@
 //! |---|---|
 //! | spans, in a program with no subscriber | [`init()`] |
 //! | spans, in a program that logs through `tracing` | [`layer()`] |
+//! | a future that may be cancelled, or wait for a worker | [`timed`] |
+//! | the requests of an HTTP server | `tower::RequestLayer`, with the `tower` feature |
 //! | a block, without `tracing` | [`scope!`] |
 //! | something that moves between threads or tasks | [`timer!`] |
 //! | a duration measured elsewhere | [`Recorder::record`] |
@@ -56,6 +58,7 @@
 //! |---|---|
 //! | `otlp`, `grpc` | Histograms and slow traces over OTLP, by HTTP or also by gRPC |
 //! | `cuda` | GPU time from CUDA events, through cudarc |
+//! | `tower` | A request layer for axum and other tower services |
 //! | `html` | The HTML report |
 //! | `cli` | The `tracing-latency` program |
 //!
@@ -104,7 +107,7 @@ pub use error::Error;
 #[cfg(feature = "cuda")]
 pub use gpu::{GpuBinding, GpuScope, GpuTimer};
 pub use histogram::Distribution;
-pub use instrument::{LatencyLayer, Sample, Scope, Timer};
+pub use instrument::{LatencyLayer, Sample, Scope, Timed, Timer, timed};
 #[doc(hidden)]
 pub use recorder::Site as __Site;
 pub use recorder::{Builder, GpuThreshold, Recorder, init, layer};
@@ -112,6 +115,12 @@ pub use report::Format;
 pub use snapshot::{
     Call, Device, DeviceMemory, Direction, Loss, Losses, Peak, Roof, Series, Snapshot, Summary,
 };
+
+/// A layer for tower services, such as axum's, that times each request exactly.
+#[cfg(feature = "tower")]
+pub mod tower {
+    pub use crate::instrument::{RequestFuture, RequestLayer, RequestService, ResponseBody};
+}
 
 /// Has `cargo test` run the Rust snippets of the manual.
 #[cfg(doctest)]

@@ -11,6 +11,12 @@ pub(crate) fn cut(text: &str) -> &str {
     cut_to(text, MAX_TEXT)
 }
 
+/// The longest end of `text` that is short enough to keep with `more` bytes after it.
+pub(crate) fn cut_start(text: &str, more: usize) -> &str {
+    let least = (text.len() + more).saturating_sub(MAX_TEXT);
+    (least..=text.len()).find_map(|start| text.get(start..)).unwrap_or_default()
+}
+
 #[inline]
 fn cut_to(text: &str, bytes: usize) -> &str {
     if text.len() <= bytes {

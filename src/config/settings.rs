@@ -75,6 +75,13 @@ impl Settings {
         false
     }
 
+    pub(crate) fn ships_spans(&self) -> bool {
+        #[cfg(feature = "otlp")]
+        return self.otlp.otel.traces.is_some();
+        #[cfg(not(feature = "otlp"))]
+        false
+    }
+
     /// Whether an exporter keeps the last snapshot, and so a second copy of every histogram.
     pub(crate) fn keeps_last_snapshot(&self) -> bool {
         #[cfg(feature = "otlp")]

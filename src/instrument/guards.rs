@@ -96,12 +96,7 @@ impl Drop for Timer<'_> {
     fn drop(&mut self) {
         if let Some(timer) = self.0.as_ref().filter(|_| !cfg!(tracing_latency_off)) {
             let failed = timer.failed || (panicking() && !timer.unwinding);
-            timer.tracker.stop_timer(
-                timer.path,
-                timer.start,
-                Outcome::of(failed, false),
-                timer.work.as_ref(),
-            );
+            timer.tracker.stop_timer(timer.path, timer.start, failed, timer.work.as_ref());
         }
     }
 }

@@ -1,17 +1,24 @@
-//! The ways in: the layer, our own subscriber, and the guards. Each drives a `Tracker`.
+//! The ways in: the layer, our own subscriber, the guards and the future wrapper. Each drives a `Tracker`.
 
 mod compat;
 mod fields;
+mod future;
 mod guards;
 mod index;
 mod layer;
 #[cfg(tracing_latency_loom)]
 mod models;
+mod polled;
+#[cfg(feature = "tower")]
+mod request;
 mod spans;
 mod subscriber;
 mod timing;
 
+pub use self::future::{Timed, timed};
 pub use self::guards::{Sample, Scope, Timer};
 pub use self::layer::LatencyLayer;
+#[cfg(feature = "tower")]
+pub use self::request::{RequestFuture, RequestLayer, RequestService, ResponseBody};
 pub(crate) use self::subscriber::Standalone;
 pub(crate) use self::timing::Timing;

@@ -4,7 +4,7 @@ use tracing_core::Event;
 use tracing_core::span::{Attributes, Id, Record};
 
 use super::fields;
-use crate::track::{Handle, OnDevice, Parent, Tracker, is_failure};
+use crate::track::{Handle, OnDevice, Parent, Tracker, is_failure, may_be_an_err};
 
 /// `find` gives the handle of a span's id.
 #[inline(always)]
@@ -40,23 +40,26 @@ pub(super) fn event(
     event: &Event<'_>,
     find: impl FnOnce(&Id) -> Option<Handle>,
 ) {
+    let place = || parent(event.is_contextual(), event.parent(), find);
     if is_failure(event.metadata()) {
-        tracker.fail(parent(event.is_contextual(), event.parent(), find));
+        tracker.fail(place());
+    } else if may_be_an_err(event.metadata()) {
+        tracker.fail_if_own(place(), event.metadata());
     }
 }
 
 #[inline(always)]
 pub(super) fn enter(tracker: &Tracker, span: Handle) {
-    if tracker.enter(span) == Some(OnDevice(true)) {
+    if let Some(OnDevice(_call)) = tracker.enter(span) {
         #[cfg(feature = "cuda")]
-        crate::gpu::span_entered(tracker, span);
+        crate::gpu::span_entered(tracker, _call);
     }
 }
 
 #[inline(always)]
 pub(super) fn exit(tracker: &Tracker, span: Handle) {
-    if tracker.exit(span) == Some(OnDevice(true)) {
+    tracker.exit(span, |OnDevice(_call)| {
         #[cfg(feature = "cuda")]
-        crate::gpu::span_exited(tracker, span);
-    }
+        crate::gpu::span_exited(tracker, _call);
+    });
 }

@@ -1,5 +1,6 @@
 //! The part of the layer that times spans, and ships them if asked to. It filters nothing.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use super::spans;
 use crate::Loss;
 #[cfg(feature = "otlp")]
 use crate::export::otlp::{SharedTracer, Shipping};
-use crate::track::{Handle, Tracker};
+use crate::track::{Handle, ParentInDoubt, Tracker};
 
 pub(crate) struct Timing<S> {
     pub(super) tracker: Arc<Tracker>,
@@ -21,6 +22,20 @@ pub(crate) struct Timing<S> {
     #[cfg(feature = "otlp")]
     shipping: Option<Box<Shipping<S>>>,
     subscriber: PhantomData<fn(S)>,
+}
+
+thread_local! {
+    /// Whether the registry is letting go of the parent of a span that has closed.
+    static RELEASING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The registry drops a closed span's extensions right after it has let go of that span's parent.
+struct EndOfRelease;
+
+impl Drop for EndOfRelease {
+    fn drop(&mut self) {
+        RELEASING.set(false);
+    }
 }
 
 impl<S> Timing<S> {
@@ -57,8 +72,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Timing<S> {
     }
 }
 
-/// Shipping comes before timing on the way in and after it on the way out, so that its cost is
-/// not in a span's own time.
+/// Shipping comes before timing on the way in, and after a span's end is fixed on the way out, so
+/// that its cost is not in a span's own time.
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timing<S> {
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
         self.shipping().inspect(|shipping| shipping.on_register_dispatch(dispatch));
@@ -104,16 +119,27 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timing<S> {
 
     #[inline]
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        if let Some(span) = self.index.remove(&id, &self.tracker) {
-            self.tracker.close_span(span);
+        let (call, by_child) = (self.index.remove(&id, &self.tracker), || RELEASING.get());
+        #[cfg(feature = "otlp")]
+        self.shipping.as_ref().map(|shipping| shipping.close(&id, call, by_child, &context));
+        let closed = call.and_then(|call| self.tracker.close_span(call, by_child));
+        if closed == Some(ParentInDoubt(true)) {
+            watch_release(&id, &context);
         }
-        self.shipping().inspect(|shipping| shipping.on_close(id, context));
     }
 
     #[allow(unsafe_code)]
     unsafe fn downcast_raw(&self, id: std::any::TypeId) -> Option<*const ()> {
         // SAFETY: it lives as long as we do, and keeps this method's contract itself.
         unsafe { self.shipping()?.downcast_raw(id) }
+    }
+}
+
+#[cold]
+fn watch_release<S: Subscriber + for<'a> LookupSpan<'a>>(id: &Id, context: &Context<'_, S>) {
+    if let Some(span) = context.span(id) {
+        drop(span.extensions_mut().replace(EndOfRelease));
+        RELEASING.set(true);
     }
 }
 

@@ -1,7 +1,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::sample::{Sample, SeriesId, Words};
-use crate::sync::{AtomicU32, Mutex, RelaxedU64, lock};
+use crate::clock::TickClock;
+use crate::sync::{AtomicU32, Mutex, RelaxedU32, RelaxedU64, lock};
 
 /// Room for about 128 spans.
 const WORDS: usize = if cfg!(tracing_latency_loom) { 16 } else { 1024 };
@@ -10,6 +11,8 @@ const WORDS: usize = if cfg!(tracing_latency_loom) { 16 } else { 1024 };
 #[derive(Debug)]
 pub(crate) struct Buffer {
     len: AtomicU32,
+    /// Where [`Self::cancel_since_mark`] begins. Only the owner uses it.
+    mark: RelaxedU32,
     /// Boxed, since making an array would leave its size in use on the thread's stack too.
     words: Box<[RelaxedU64; WORDS + Sample::MOST_WORDS]>,
     /// How many of the words a snapshot has taken already. Whoever takes samples holds this.
@@ -20,7 +23,7 @@ impl Buffer {
     pub(super) fn new() -> Self {
         let words = Box::from_iter((0..WORDS + Sample::MOST_WORDS).map(|_| RelaxedU64::default()));
         let words = words.try_into().unwrap_or_else(|_| unreachable!("it has that length"));
-        Self { len: AtomicU32::new(0), words, taken: Mutex::new(0) }
+        Self { len: AtomicU32::new(0), mark: RelaxedU32::default(), words, taken: Mutex::new(0) }
     }
 
     /// The owner's count of words. Relaxed: nobody else writes it.
@@ -51,12 +54,29 @@ impl Buffer {
         self.len() >= WORDS / 16 * if inside_a_call { 15 } else { 8 }
     }
 
+    /// Whether the samples of a few dozen spans fit before the next drain.
+    pub(crate) fn has_room_to_spare(&self) -> bool {
+        self.len() < WORDS / 4
+    }
+
+    pub(crate) fn mark(&self) {
+        self.mark.set(self.len() as u32);
+    }
+
+    /// Of the calls since the mark that are still here, cancels those that were open at a tick.
+    pub(crate) fn cancel_since_mark(&self, open_at: u64, clock: &TickClock) {
+        let taken = lock(&self.taken);
+        let since = (*taken).max(self.mark.get() as usize);
+        Words(&self.words[since..self.len()]).cancel_those_open_at(open_at, clock);
+    }
+
     /// Empties it, for its owner. A snapshot waits until `add` has had every sample.
     #[inline(always)]
     pub(super) fn drain(&self, add: impl FnOnce(Words<'_>)) {
         let mut taken = lock(&self.taken);
         add(Words(&self.words[*taken..self.len()]));
         *taken = 0;
+        self.mark.set(0);
         // Relaxed: the lock orders this for `take`.
         self.len.store(0, Relaxed);
     }

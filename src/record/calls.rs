@@ -59,6 +59,12 @@ impl Recent {
         self.calls[self.next..].iter().chain(&self.calls[..self.next]).copied()
     }
 
+    /// The same, but calls from before the clock went back end at 0, and so before any other path's.
+    pub(super) fn as_of(&self, now: u64) -> impl Iterator<Item = (u64, u64)> {
+        self.iter()
+            .map(move |(end, wall_ns)| (if self.latest_end > now { 0 } else { end }, wall_ns))
+    }
+
     pub(super) fn heap_bytes(&self) -> usize {
         self.calls.capacity() * size_of::<(u64, u64)>()
     }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, RwLock};
 use hashbrown::HashMap;
 
 use super::budget::{Budget, Use};
-use super::series::{SeriesKey, StoredSeries};
+use super::series::{SeriesKey, Site, StoredSeries};
 use super::work::StoredWork;
 use super::{LabelKey, SeriesId};
 use crate::Loss;
@@ -40,7 +40,7 @@ pub(crate) struct NameKey<'a> {
     pub(crate) target: &'a str,
     pub(crate) name: &'a str,
     /// Where in the source the call is made.
-    pub(crate) site: Option<(&'static str, u32)>,
+    pub(crate) site: Option<Site>,
     /// Names in the source are bounded by the program's size. Only the others are capped.
     pub(crate) made_at_run_time: bool,
 }
@@ -59,7 +59,7 @@ pub(crate) struct Placement {
 pub(super) struct StoredName {
     pub(super) target: String,
     pub(super) name: String,
-    pub(super) sites: Mutex<BTreeSet<(&'static str, u32)>>,
+    pub(super) sites: Mutex<BTreeSet<Site>>,
     pub(super) work: Mutex<StoredWork>,
 }
 
@@ -79,24 +79,28 @@ pub(super) struct Catalog {
 struct Index {
     /// By target, then name, so that a look-up needs no allocation.
     names: HashMap<Box<str>, HashMap<Box<str>, usize>>,
-    paths: HashMap<(Place, usize), SeriesId>,
+    paths: HashMap<(Place, usize, Option<Site>), SeriesId>,
+    /// The first of the paths that differ only in their call sites, by the first such of its parent.
+    shown: HashMap<(Place, usize), SeriesId>,
     /// `None` for a path's overflow series.
     label_sets: HashMap<(SeriesId, Option<LabelKey>), SeriesId>,
-    /// How many more run-time names, nested paths and label sets may be added.
-    room: [usize; 3],
+    /// How many more may be added under each [`Cap`].
+    room: [usize; 4],
 }
 
 #[derive(Clone, Copy)]
 enum Cap {
     Names,
     Paths,
+    /// Nested paths that differ from an earlier one only in their call sites.
+    OtherSites,
     LabelSets,
 }
 
 /// What a look-up needs added before it can answer.
 enum Missing {
     Name(Box<str>, Box<str>, Option<Cap>),
-    Path(Place, usize, Option<Cap>),
+    Path(Place, usize, Option<Site>, Option<Cap>),
     LabelSet(SeriesId, Option<LabelKey>),
 }
 
@@ -116,7 +120,7 @@ impl Catalog {
             series: boxcar::Vec::new(),
             geometry: settings.geometry,
             exported: settings.keeps_last_snapshot(),
-            index: Box::new(Index { room: [settings.max_series; 3], ..Index::default() }.into()),
+            index: Box::new(Index { room: [settings.max_series; 4], ..Index::default() }.into()),
         }
     }
 
@@ -129,6 +133,10 @@ impl Catalog {
         self.names.get(self.get(id)?.key.name)
     }
 
+    fn shown(&self, place: Place) -> Place {
+        place.parent().map_or(place, |id| Place::ChildOf(self.series[id].key.shown as usize))
+    }
+
     pub(super) fn path_count(&self) -> usize {
         unpoisoned(self.index.read()).paths.len()
     }
@@ -139,7 +147,8 @@ impl Catalog {
         std::iter::successors(self.get(path), parent).map(|series| &series.key)
     }
 
-    /// The series of a name under a parent. Recursion folds onto the ancestor with the same name.
+    /// The series of a name under a parent. Recursion folds onto the ancestor with the same name
+    /// and call site.
     pub(super) fn path(&self, under: Under, key: NameKey<'_>, budget: &Budget) -> Placement {
         let placement = self.find_or_add(budget, |search| search.path(under, key));
         if let Some(site) = key.site.filter(|_| placement.overflow != Some(Loss::NameOverflow))
@@ -193,14 +202,14 @@ impl Catalog {
                 index.names.entry(target).or_default().insert(name, self.names.push(stored));
                 (cap, bytes)
             }
-            Missing::Path(place, name, cap) => {
-                index.paths.insert((place, name), id);
+            Missing::Path(place, name, site, cap) => {
+                index.paths.insert((place, name, site), id);
                 let above = place.parent().map_or(0, |id| self.series[id].key.depth);
                 let labels = (place != Place::Overflow).then(LabelKey::default);
-                (
-                    cap,
-                    push(SeriesKey { name, path: id, place, depth: above + 1, labels }, PATH_BYTES),
-                )
+                let shown = *index.shown.entry((self.shown(place), name)).or_insert(id);
+                let key =
+                    SeriesKey { name, path: id, place, site, shown, depth: above + 1, labels };
+                (cap, push(key, PATH_BYTES))
             }
             Missing::LabelSet(path, labels) => {
                 index.label_sets.insert((path, labels.clone()), id);
@@ -222,7 +231,7 @@ impl Search<'_> {
     fn refusal(&self, cap: Cap) -> Option<Placement> {
         let (loss, bytes) = match cap {
             Cap::Names => (Loss::NameOverflow, PATH_BYTES),
-            Cap::Paths => (Loss::PathOverflow, PATH_BYTES),
+            Cap::Paths | Cap::OtherSites => (Loss::PathOverflow, PATH_BYTES),
             Cap::LabelSets => (Loss::LabelOverflow, LABEL_SET_BYTES),
         };
         let full = self.index.room[cap as usize] == 0;
@@ -235,15 +244,15 @@ impl Search<'_> {
         known.copied().ok_or_else(|| Missing::Name(target.into(), name.into(), cap))
     }
 
-    fn at(&self, place: Place, name: usize, cap: Option<Cap>) -> Found {
-        let series =
-            *self.index.paths.get(&(place, name)).ok_or(Missing::Path(place, name, cap))?;
+    fn at(&self, place: Place, name: usize, site: Option<Site>, cap: Option<Cap>) -> Found {
+        let known = self.index.paths.get(&(place, name, site));
+        let series = *known.ok_or(Missing::Path(place, name, site, cap))?;
         Ok(Placement { series, ..Placement::default() })
     }
 
     fn path(&self, under: Under, key: NameKey<'_>) -> Found {
         let overflow = |name, why: Placement| {
-            Ok(Placement { series: self.at(Place::Overflow, name, None)?.series, ..why })
+            Ok(Placement { series: self.at(Place::Overflow, name, None, None)?.series, ..why })
         };
         let cap = key.made_at_run_time.then_some(Cap::Names);
         let name = self.name(key.target, key.name, cap);
@@ -254,32 +263,40 @@ impl Search<'_> {
 
         let parent = match self.catalog.get(under.0) {
             Some(parent) => &parent.key,
-            None if under == Under::DETACHED => return self.at(Place::Detached, name, None),
-            None => return self.at(Place::Root, name, None),
+            None if under == Under::DETACHED => {
+                return self.at(Place::Detached, name, key.site, None);
+            }
+            None => return self.at(Place::Root, name, key.site, None),
         };
         let past_cap = Placement { overflow: Some(Loss::PathOverflow), ..Placement::default() };
         if parent.place == Place::Overflow {
             return overflow(name, past_cap);
         }
-        if let Some(same) = self.catalog.ancestry(under.0).find(|above| above.name == name) {
+        let is_same = |above: &&SeriesKey| above.name == name && above.site == key.site;
+        if let Some(same) = self.catalog.ancestry(under.0).find(is_same) {
             return Ok(Placement { series: same.path, ..Placement::default() });
         }
-        let found = self.at(Place::ChildOf(under.0 as usize), name, Some(Cap::Paths));
-        match (parent.depth >= MAX_DEPTH).then_some(past_cap).or(self.refusal(Cap::Paths)) {
+        let place = Place::ChildOf(under.0 as usize);
+        let is_shown = self.index.shown.contains_key(&(self.catalog.shown(place), name));
+        let cap = if is_shown { Cap::OtherSites } else { Cap::Paths };
+        let found = self.at(place, name, key.site, Some(cap));
+        match (parent.depth >= MAX_DEPTH).then_some(past_cap).or(self.refusal(cap)) {
             Some(why) if found.is_err() => overflow(name, why),
             _ => found,
         }
     }
 
     fn label_set(&self, path: SeriesId, labels: &LabelKey) -> Found {
+        let Some(key) =
+            self.catalog.get(path).map(|it| &it.key).filter(|it| it.place != Place::Overflow)
+        else {
+            return Ok(Placement { series: path, ..Placement::default() });
+        };
         let find = |labels: Option<LabelKey>, placement: Placement| {
-            let key = (path, labels);
+            let key = (key.shown, labels);
             let series = *self.index.label_sets.get(&key).ok_or(Missing::LabelSet(key.0, key.1))?;
             Ok(Placement { series, ..placement })
         };
-        if self.catalog.get(path).is_none_or(|path| path.key.place == Place::Overflow) {
-            return Ok(Placement { series: path, ..Placement::default() });
-        }
         let found = find(Some(labels.clone()), Placement::default());
         match self.refusal(Cap::LabelSets) {
             Some(why) if found.is_err() => find(None, why),

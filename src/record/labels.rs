@@ -3,7 +3,7 @@ use crate::snapshot::Labels;
 
 /// A call's label values in one reusable buffer, which doubles as the key of their series.
 ///
-/// Each value is its field's position in `GROUP_BY`, its length, and its text.
+/// Each value is its field's position among all the labels, its length, and its text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct LabelKey(Vec<u8>);
 
@@ -28,6 +28,14 @@ impl LabelKey {
     pub(crate) fn push(&mut self, field: u8, value: &str) {
         self.0.extend_from_slice(&[field, value.len() as u8]);
         self.0.extend_from_slice(value.as_bytes());
+    }
+
+    /// Adds a value unless its field has one. Call [`Self::sort`] after the last.
+    pub(crate) fn fill_in(&mut self, field: u8, value: &[u8]) {
+        if self.values().all(|(other, _)| other != field) {
+            self.0.extend_from_slice(&[field, value.len() as u8]);
+            self.0.extend_from_slice(value);
+        }
     }
 
     /// Takes the values of `newer` in place of its own.
@@ -65,7 +73,7 @@ impl LabelKey {
     }
 
     #[inline]
-    pub(super) fn values(&self) -> impl Iterator<Item = (u8, &[u8])> {
+    pub(crate) fn values(&self) -> impl Iterator<Item = (u8, &[u8])> {
         let mut rest = self.bytes();
         std::iter::from_fn(move || {
             let (&[field, length], after) = rest.split_first_chunk()?;

@@ -92,7 +92,7 @@ impl Reader {
         let (mut seen_labels, mut tails) = (vec![false; store.group_by.len()], Vec::new());
         for (id, series) in all_series {
             let key = &series.key;
-            let path = draft.path_of.get(key.path as usize).copied().unwrap_or_else(|| {
+            let path = draft.path_of.get(key.shown as usize).copied().unwrap_or_else(|| {
                 let parent = key.place.parent().map(|id| Place::ChildOf(draft.path_of[id]));
                 let place = parent.unwrap_or(key.place);
                 draft.paths.push(Path { name: key.name, place, ..Path::default() });
@@ -123,7 +123,8 @@ impl Reader {
         }
         for (depth, (band, id), part) in tails {
             if let Some((&path, below)) = draft.path_of.get(id as usize).zip(catalog.get(id)) {
-                draft.paths[path].tail_mut(below.key.depth - depth).insert(band, part);
+                let bands = draft.paths[path].tail_mut(below.key.depth - depth);
+                bands.entry(band).or_default().merge(&part);
             }
         }
         draft.paths.iter_mut().for_each(Path::sort_cells);
@@ -197,7 +198,7 @@ impl Draft<'_> {
         draft.entries.extend((stats.entry.count() > 0).then(|| stats.entry.read()));
         draft.name.reentries += stats.reentries;
         draft.name.reuses += stats.reuses;
-        draft.name.add_recent(stats.recent.iter());
+        draft.name.add_recent(stats.recent.as_of(self.store.clock.now()));
         draft.name.slowest.extend(stats.slowest.iter().map(|call| Call {
             wall_ns: call.wall_ns,
             end_unix_us: call.end_unix_us,

@@ -63,7 +63,7 @@ pub(crate) struct Entry {
 /// A call completed at the tick `end`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Call {
-    /// Its path with its labels. 26 bits are enough for three times the largest `MAX_SERIES`.
+    /// Its path with its labels. 26 bits are enough for five times the largest `MAX_SERIES`.
     pub(crate) series: SeriesId,
     pub(crate) end: u64,
     pub(crate) wall_ns: u64,
@@ -177,7 +177,8 @@ impl Words<'_> {
     pub(super) fn cancel_those_open_at(mut self, at: u64, clock: &TickClock) {
         while let Some((head, (_, sample))) = self.0.first().zip(self.any()) {
             if let Sample::Call(call @ Call { outcome: Outcome::Succeeded, .. }) = sample
-                && call.end.checked_sub(at).is_some_and(|since| clock.ns(since) < call.wall_ns)
+                && call.end > at
+                && clock.ns(call.end - at) <= call.wall_ns
             {
                 head.set(head.get() | (Outcome::Cancelled as u64) << DETAIL_SHIFT);
             }

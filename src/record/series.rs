@@ -13,6 +13,9 @@ use crate::sync::{Mutex, lock, try_lock};
 /// Histograms of up to this size keep their precision, since their series has reserved as much.
 const SMALL_BYTES: usize = 1024;
 
+/// A file and a line.
+pub(super) type Site = (&'static str, u32);
+
 /// A call path, or one label set of a call path.
 #[derive(Debug)]
 pub(super) struct StoredSeries {
@@ -32,6 +35,10 @@ pub(super) struct SeriesKey {
     pub(super) path: SeriesId,
     /// `ChildOf` holds the id of a series here.
     pub(super) place: Place,
+    /// Each call site has a path of its own, which tells recursion from two functions of one name.
+    pub(super) site: Option<Site>,
+    /// The first path with the same names. A snapshot shows them as one, and they share label sets.
+    pub(super) shown: SeriesId,
     /// How many names its path has.
     pub(super) depth: usize,
     /// `None` for an overflow series.

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use super::budget::Budget;
 use super::catalog::Catalog;
 use super::losses::LossCounts;
+use super::series::Site;
 use super::stats::SeriesStats;
 use super::work::{BackendId, Backends, WorkCaps, WorkClass};
 use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
@@ -74,6 +75,19 @@ impl Store {
 
     pub(crate) fn label_set(&self, path: SeriesId, labels: &LabelKey) -> Placement {
         self.catalog.label_set(path, labels, &self.budget)
+    }
+
+    pub(crate) fn name_of(&self, series: SeriesId) -> Option<&str> {
+        Some(&self.catalog.name_of(series)?.name)
+    }
+
+    #[cfg(feature = "otlp")]
+    pub(crate) fn is_overflow(&self, series: SeriesId) -> bool {
+        self.labels_of(series).is_none()
+    }
+
+    pub(crate) fn site_of(&self, series: SeriesId) -> Option<Site> {
+        self.catalog.get(series)?.key.site
     }
 
     pub(crate) fn labels_of(&self, series: SeriesId) -> Option<&LabelKey> {

@@ -19,7 +19,7 @@ pub(crate) struct ThreadSamples {
     pub(crate) buffer: Buffer,
     /// Its thread never waits for this. While a snapshot has it, samples go to the store.
     hot: Mutex<HotSeries>,
-    name: Arc<str>,
+    pub(crate) name: Arc<str>,
 }
 
 impl ThreadSamples {

@@ -1,12 +1,14 @@
 //! What can be said about an open call besides its times: failure, labels, a new name and work.
 
+use tracing_core::Metadata;
+
 use super::fields::Fields;
 use super::local::this_thread;
 use super::rules::FieldRole;
 use super::slot::{Handle, Slot, flag};
 use super::state::{Parent, ThreadState};
 use super::tracker::Tracker;
-use crate::record::{Declared, Sample, Under};
+use crate::record::{Declared, Outcome, Sample, Under};
 
 impl Tracker {
     /// Marks as failed the nearest timed call at or around `place`.
@@ -15,27 +17,55 @@ impl Tracker {
         Some(self.slots.get(thread.ancestor(self, place).call?)?.raise(flag::FAILED))
     }
 
+    /// Fails the call around an event that is from the same line as its span, as the one that
+    /// `#[instrument(err)]` makes is.
+    pub(crate) fn fail_if_own(&self, place: Parent, event: &Metadata<'_>) -> Option<bool> {
+        let thread = &mut *this_thread(self)?;
+        let slot = self.slots.get(thread.ancestor(self, place).call?)?;
+        let span = self.sites.get(slot.site.get() as usize)?.metadata;
+        let is_own = span.line()? == event.line()? && span.file() == event.file();
+        is_own.then(|| slot.raise(flag::FAILED))
+    }
+
     /// Takes in values that are recorded after a span's creation. The last value of a field wins.
-    pub(crate) fn record_fields(&self, call: Handle, read: impl FnOnce(&[FieldRole], &mut Fields)) {
-        let Some(slot) = self.slots.get(call).filter(|slot| slot.has(flag::FIELDS)) else { return };
+    pub(crate) fn record_fields(&self, span: Handle, read: impl FnOnce(&[FieldRole], &mut Fields)) {
+        let Some(slot) = self.slots.get(span).filter(|slot| slot.has(flag::FIELDS)) else { return };
         Fields::with_empty(|fields| {
             read(&self.sites.get(slot.site.get() as usize)?.roles, fields);
             let thread = &mut *this_thread(self)?;
-            let slot = self.slots.get(call)?;
-            apply_fields(self, thread, call, slot, fields, false);
-            let renamed =
-                thread.renamed(self, slot.site.get(), Under(slot.under.get()), &fields.name);
-            let renamed = renamed.filter(|renamed| renamed.series != slot.path.get())?;
-            if slot.series.get() != slot.path.get() {
-                keep_labels(self, call, slot, fields);
+            let (mut call, mut slot) = (span, self.slots.get(span)?);
+            if slot.has(flag::KEPT) {
+                let entry = self.entry_of(thread, span);
+                // An entry counts a bad value now, or else the next one does.
+                let refused = entry.map(|_| std::mem::take(&mut fields.refused));
+                self.keep_values(span, fields);
+                ((call, slot), fields.refused) = entry.zip(refused)?;
             }
-            let path = self.store.admit(renamed);
-            thread.record(self, path, Sample::Started);
-            thread.record(self, slot.path.get(), Sample::Withdrawn);
-            slot.path.set(path);
-            slot.series.set(path);
-            Some(())
+            apply_fields(self, thread, call, slot, fields, false);
+            self.rename_in(thread, call, slot, &fields.name)
         });
+    }
+
+    /// Moves a span to another name, unless that is empty.
+    pub(super) fn rename_in(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+        name: &str,
+    ) -> Option<()> {
+        let renamed = thread.renamed(self, slot.site.get(), Under(slot.under.get()), name);
+        let renamed = renamed.filter(|renamed| renamed.series != slot.path.get())?;
+        if slot.series.get() != slot.path.get() {
+            self.keep_labels(call, slot, |_| {});
+        }
+        let path = self.store.admit(renamed);
+        thread.record(self, path, Sample::Started);
+        thread.record(self, slot.path.get(), Sample::Withdrawn);
+        slot.raise(flag::RENAMED);
+        slot.path.set(path);
+        slot.series.set(path);
+        Some(())
     }
 
     /// Adds to the work of a scope.
@@ -62,7 +92,7 @@ pub(super) fn apply_fields(
     if !fields.labels.is_empty() {
         match at_open.then(|| thread.known_label_set(slot.path.get(), &fields.labels)).flatten() {
             Some(series) => slot.series.set(series),
-            None => keep_labels(tracker, call, slot, fields),
+            None => tracker.keep_labels(call, slot, |labels| labels.update(&fields.labels)),
         }
     }
     if fields.work != Declared::default() {
@@ -73,20 +103,7 @@ pub(super) fn apply_fields(
     }
 }
 
-/// Keeps a call's labels as text until it closes.
-#[inline(never)]
-fn keep_labels(tracker: &Tracker, call: Handle, slot: &Slot, newer: &Fields) {
-    tracker.slots.with_extra(call, |extra| {
-        if slot.raise(flag::LABELS)
-            && let Some(so_far) = tracker.store.labels_of(slot.series.get())
-        {
-            extra.labels.update(so_far);
-        }
-        extra.labels.update(&newer.labels);
-    });
-}
-
-/// Finds the series of a call that is closing, and records its work.
+/// Finds the series of a call that is closing, and records its work and its waits for a poll.
 #[inline(never)]
 pub(super) fn settle_extras(
     tracker: &Tracker,
@@ -96,11 +113,19 @@ pub(super) fn settle_extras(
     wall_ns: u64,
 ) -> Option<()> {
     let path = slot.path.get();
+    if slot.has(flag::LABELS | flag::MORE_LABELS) {
+        slot.series.set(tracker.store.admit(tracker.labelled(thread, call, slot)));
+    }
+    if slot.has(flag::ENDED)
+        && let Some(Some(ticks)) = tracker.slots.with_extra(call, |extra| extra.scheduled)
+    {
+        let (series, ns) = (slot.series.get(), tracker.store.clock.ns(ticks));
+        thread.record(tracker, path, Sample::Scheduled { series, ns });
+    }
+    slot.has(flag::WORK).then_some(())?;
     let work = tracker.slots.with_extra(call, |extra| {
-        if slot.has(flag::LABELS) {
-            slot.series.set(tracker.store.admit(thread.label_set(tracker, path, &extra.labels)));
-        }
-        let work = extra.work.with_copies_if(slot.has(flag::COPIES)).failed_if(slot.has_failed());
+        let unfinished = slot.outcome() != Outcome::Succeeded;
+        let work = extra.work.with_copies_if(slot.has(flag::COPIES)).failed_if(unfinished);
         if work.shape.is_transfer() && work.shape.is_work() {
             mark_copies(tracker, Handle::from_bits(slot.parent.get()));
         }

@@ -6,6 +6,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::entries::Entries;
 use super::slot::{Handle, INDEX_BITS, Slot, flag};
 use super::table::{FreeSlots, SlotTable};
 use crate::Loss;
@@ -51,8 +52,16 @@ impl ChildList {
         (list.0 & Self::SERIAL == Self::empty(call).0).then_some(list)
     }
 
+    /// Moves an open call's list to a slot that is in no other use.
+    pub(super) fn hand_over((call, slot): (Handle, &Slot), (copied, copy): (Handle, &Slot)) {
+        let empty = Self::empty(call);
+        let list = replace_list(slot, empty, empty.0).unwrap_or(empty);
+        copy.children.set(list.0 & !Self::SERIAL | Self::empty(copied).0);
+    }
+
+    /// The slot of the child that closed last, or 0.
     #[inline(always)]
-    fn first(self) -> u32 {
+    pub(super) fn first(self) -> u32 {
         self.0 as u32 % (1 << INDEX_BITS)
     }
 
@@ -298,7 +307,7 @@ fn read_call(slot: &Slot, parent: u32) -> TimelineCall {
         true => (slot.merged_calls.get(), slot.merged_wall.get()),
         false => (0, end.saturating_sub(start)),
     };
-    let (nested, incomplete) = (slot.nested.get() != 0, slot.has(flag::INCOMPLETE));
+    let (nested, incomplete) = (slot.entries().some_nested(), slot.has(flag::INCOMPLETE));
     let (path, busy, own) = (slot.path.get(), slot.busy.get(), slot.own());
     TimelineCall { parent, path, merged, nested, incomplete, start, end, wall, busy, own }
 }
@@ -306,7 +315,7 @@ fn read_call(slot: &Slot, parent: u32) -> TimelineCall {
 fn write_call(slot: &Slot, call: &TimelineCall) {
     let flags = [(flag::INCOMPLETE, call.incomplete), (flag::MERGED, call.merged > 0)];
     slot.flags.set(flags.into_iter().map(|(flag, on)| flag * u32::from(on)).sum());
-    slot.nested.set(call.nested.into());
+    slot.set_entries(Entries::nested_if(call.nested));
     slot.path.set(call.path);
     slot.created.set(call.start);
     slot.set_times(call.end, call.busy, call.own);

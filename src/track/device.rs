@@ -25,15 +25,11 @@ impl Tracker {
     ) -> Option<(SeriesId, Option<PendingWork>)> {
         let thread = &mut *this_thread(self)?;
         let slot = self.slots.get(call)?;
-        if !slot.has(flag::LABELS | flag::WORK) {
-            return Some((slot.series.get(), None));
-        }
-        self.slots.with_extra(call, |extra| {
-            let series = match slot.has(flag::LABELS) {
-                true => thread.label_set(self, slot.path.get(), &extra.labels).series,
-                false => slot.series.get(),
-            };
-            (series, extra.pending_work.clone())
-        })
+        let series = match slot.has(flag::LABELS | flag::MORE_LABELS) {
+            true => self.labelled(thread, call, slot).series,
+            false => slot.series.get(),
+        };
+        let pending = || self.slots.with_extra(call, |extra| extra.pending_work.clone())?;
+        Some((series, slot.has(flag::WORK).then(pending).flatten()))
     }
 }

@@ -18,6 +18,18 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
+    /// Takes the values of `newer` in place of its own.
+    pub(super) fn update(&mut self, newer: &Self) {
+        self.labels.update(&newer.labels);
+        if !newer.name.is_empty() {
+            self.name.clone_from(&newer.name);
+        }
+        self.status_is_error = newer.status_is_error.or(self.status_is_error);
+        self.on_device = newer.on_device.or(self.on_device);
+        self.work = self.work.updated(newer.work);
+        self.refused.clone_from(&newer.refused);
+    }
+
     /// Lends `work` empty fields, in buffers that the thread reuses.
     ///
     /// Formatting a value runs the user's code, which may open spans or panic, so the buffers are

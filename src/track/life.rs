@@ -13,6 +13,7 @@ use tracing_core::Metadata;
 use super::annotate::{apply_fields, settle_extras};
 use super::caches::SitePath;
 use super::children::ChildList;
+use super::entries::Entries;
 use super::fields::Fields;
 use super::local::this_thread;
 use super::rules::FieldRole;
@@ -21,11 +22,16 @@ use super::stack::{Exit, Frame};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Entry, Inside, Outcome, Sample, make_room};
+use crate::record::{Call, Entry, Inside, Sample, make_room};
 
-/// Whether an entry is timed on a device too.
+/// The call of an entry that is timed on a device too.
+#[derive(Debug)]
+pub(crate) struct OnDevice(pub(crate) Handle);
+
+/// Whether the parent of a span that has closed is cancelled if it closes next, and not just because
+/// that span lets go of it.
 #[derive(Debug, PartialEq)]
-pub(crate) struct OnDevice(pub(crate) bool);
+pub(crate) struct ParentInDoubt(pub(crate) bool);
 
 impl Tracker {
     /// Opens a span. Those of our own subscriber are `ref_counted`, and keep their parents open.
@@ -42,7 +48,7 @@ impl Tracker {
         let mut thread = this_thread(self)?;
         let ancestor = thread.ancestor(self, parent);
         let path = thread.span_path(self, metadata, ancestor.under);
-        if path.flags & flag::FIELDS != 0 {
+        if path.flags & (flag::FIELDS | flag::KEPT) != 0 {
             drop(thread);
             return self.open_with_fields(ancestor, path, ref_counted, now, read);
         }
@@ -57,7 +63,7 @@ impl Tracker {
     fn open_with_fields(
         &self,
         ancestor: Ancestor<'_>,
-        mut path: SitePath,
+        path: SitePath,
         ref_counted: bool,
         now: u64,
         read: impl FnOnce(&[FieldRole], &mut Fields),
@@ -67,39 +73,117 @@ impl Tracker {
             // The time that a value takes to format is not the span's.
             let now = if fields.formatted { self.store.clock.now() } else { now };
             let thread = &mut *this_thread(self)?;
-            let renamed = thread.renamed(self, path.site, ancestor.under, &fields.name);
-            path.placement = renamed.unwrap_or(path.placement);
-            let (call, slot) = self.open(thread, ancestor, path, ref_counted, now)?;
-            apply_fields(self, thread, call, slot, fields, true);
-            Some(call)
+            if path.flags & flag::KEPT == 0 {
+                return Some(self.open_given(thread, ancestor, path, ref_counted, now, fields)?.0);
+            }
+            // Where it was made says nothing about where it is used.
+            let nowhere = thread.ancestor(self, Parent::Given(None));
+            let (span, slot) = self.open(thread, nowhere, path, ref_counted, now)?;
+            if slot.has(flag::FIELDS) {
+                self.keep_values(span, fields);
+            }
+            Some(span)
         })
     }
 
-    /// `None` unless this begins an outermost entry.
+    #[inline(always)]
+    pub(super) fn open_given(
+        &self,
+        thread: &mut ThreadState,
+        ancestor: Ancestor<'_>,
+        mut path: SitePath,
+        ref_counted: bool,
+        now: u64,
+        fields: &Fields,
+    ) -> Option<(Handle, &Slot)> {
+        let renamed = thread.renamed(self, path.site, ancestor.under, &fields.name);
+        path.placement = renamed.unwrap_or(path.placement);
+        let (call, slot) = self.open(thread, ancestor, path, ref_counted, now)?;
+        apply_fields(self, thread, call, slot, fields, true);
+        Some((call, slot))
+    }
+
     #[inline(always)]
     pub(crate) fn enter(&self, call: Handle) -> Option<OnDevice> {
-        let now = if call.is_timed() { self.store.clock.now() } else { 0 };
+        if !call.is_timed() {
+            return self.enter_untimed(call);
+        }
+        let now = self.store.clock.now();
         let slot = self.slots.get(call)?;
+        if slot.has(flag::ENDED) {
+            return self.enter_untimed(call);
+        }
         let thread = &mut *this_thread(self)?;
         if slot.is_entered() && thread.stack.repeat(call, slot) {
             return None;
         }
         slot.count_enter();
-        if thread.stack.is_directly_in(slot.parent.get()) {
-            slot.nested.set(1);
-        }
+        self.note_entry(thread, call, slot, now);
         self.push_frame(thread, call, slot, now);
-        Some(OnDevice(slot.has(flag::ON_DEVICE)))
+        slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
     }
 
-    /// `None` unless this ends an outermost entry of a timed span.
+    #[inline(never)]
+    fn enter_untimed(&self, span: Handle) -> Option<OnDevice> {
+        let slot = self.slots.get(span)?;
+        let now = slot.has(flag::KEPT).then(|| self.store.clock.now());
+        let thread = &mut *this_thread(self)?;
+        if slot.is_entered() && thread.stack.repeat(span, slot) {
+            return None;
+        }
+        slot.count_enter();
+        let entry = now.and_then(|now| self.open_entry(thread, (span, slot), now));
+        self.push_frame(thread, span, slot, 0);
+        let ((call, slot), now) = entry.zip(now)?;
+        self.push_frame(thread, call, slot, now);
+        slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
+    }
+
+    /// Notes where an outermost entry is made, before its frame is pushed.
     #[inline(always)]
-    pub(crate) fn exit(&self, call: Handle) -> Option<OnDevice> {
-        let now = if call.is_timed() { self.store.clock.now() } else { 0 };
+    fn note_entry(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
+        let (before, created) = (slot.entries(), slot.created.get());
+        match thread.stack.timed_top().map(|host| (host.call, host.entered)) {
+            Some((host, entered)) if host.bits() == slot.parent.get() => {
+                slot.set_entries(before.then_nested(created >= entered));
+            }
+            host => {
+                slot.set_entries(before.then_outside());
+                let is_new_use =
+                    |(_, entered)| !before.is_empty() && entered >= slot.last_exit.get();
+                if host.is_some_and(is_new_use) {
+                    thread.record(self, slot.path.get(), Sample::Reused);
+                }
+                if before.last_was_nested() {
+                    self.suspect_parent(thread, (call, slot), now);
+                }
+            }
+        }
+        if created <= thread.drops.cancelling_since {
+            self.note_entry_in_a_drop(thread, slot);
+        }
+    }
+
+    /// `on_device` is called if this ends an entry that is timed on a device too.
+    #[inline(always)]
+    pub(crate) fn exit(&self, span: Handle, on_device: impl FnOnce(OnDevice)) -> Option<()> {
+        if !span.is_timed() {
+            return self.exit_untimed(span, on_device);
+        }
+        on_device(self.exit_timed(span)?);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn exit_timed(&self, call: Handle) -> Option<OnDevice> {
+        let now = self.store.clock.now();
         let slot = self.slots.get(call)?;
         let thread = &mut *this_thread(self)?;
         let frame = self.pop_frame(thread, call, slot, now)?;
         slot.count_exit(frame.own);
+        if slot.has(flag::ENDED | flag::BY_THREAD) {
+            (!slot.has(flag::ENDED)).then(|| self.note_thread(thread, call, slot))?;
+        }
         let busy = self.ticks_between(frame.entered, now, slot);
         if slot.busy.add(busy).checked_add(busy).is_none() {
             slot.busy.set(u64::MAX);
@@ -108,38 +192,98 @@ impl Tracker {
         let again = slot.note_exit(now);
         let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
         thread.record(self, slot.path.get(), Sample::Entry(Entry { ns, self_ns, again }));
-        Some(OnDevice(slot.has(flag::ON_DEVICE)))
+        slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
+    }
+
+    #[inline(never)]
+    fn exit_untimed(&self, span: Handle, on_device: impl FnOnce(OnDevice)) -> Option<()> {
+        let slot = self.slots.get(span)?;
+        let mut thread = this_thread(self)?;
+        let entry = slot.has(flag::KEPT).then(|| self.entry_of(&thread, span)).flatten();
+        match (self.leave_from_anywhere(&mut thread, span, slot, 0), entry) {
+            (Exit::Untimed, Some((call, slot))) => {
+                drop(thread);
+                self.exit_timed(call).map(on_device);
+                self.close_timed_span(&mut *this_thread(self)?, call, slot)
+            }
+            (Exit::Unmatched, _) if slot.has(flag::KEPT) => {
+                self.abandon_entries(&mut thread, span, Loss::UnmatchedExit)
+            }
+            _ => None,
+        }
+    }
+
+    /// `by_child` says whether it closes only because a child has let go of it.
+    #[inline(always)]
+    pub(crate) fn close_span(
+        &self,
+        call: Handle,
+        by_child: impl FnOnce() -> bool,
+    ) -> Option<ParentInDoubt> {
+        self.close_span_in(call, self.slots.get(call)?, by_child)
     }
 
     #[inline(always)]
-    pub(crate) fn close_span(&self, call: Handle) -> Option<()> {
-        self.close_span_in(call, self.slots.get(call)?)
-    }
-
-    #[inline(always)]
-    pub(super) fn close_span_in(&self, call: Handle, slot: &Slot) -> Option<()> {
+    pub(super) fn close_span_in(
+        &self,
+        call: Handle,
+        slot: &Slot,
+        by_child: impl FnOnce() -> bool,
+    ) -> Option<ParentInDoubt> {
         let thread = &mut *this_thread(self)?;
-        if !slot.has(flag::TIMED) {
-            return self.vacate(thread, call, slot);
-        }
-        if slot.last_exit.get() == 0 || slot.is_entered() {
-            self.end_without_exit(thread, slot);
-        }
+        self.judge_end(thread, call, slot, by_child);
+        match slot.has(flag::TIMED) {
+            true => self.close_timed_span(thread, call, slot),
+            false => self.close_untimed_span(thread, call, slot),
+        };
+        Some(ParentInDoubt(thread.drops.suspect.is_some()))
+    }
+
+    #[inline(always)]
+    pub(super) fn close_timed_span(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+    ) -> Option<()> {
+        self.settle_end(thread, slot);
         self.close(thread, call, slot, Inside::BusyNs(self.store.clock.ns(slot.busy.get())))
     }
 
+    #[inline(never)]
+    fn close_untimed_span(
+        &self,
+        thread: &mut ThreadState,
+        span: Handle,
+        slot: &Slot,
+    ) -> Option<()> {
+        if slot.has(flag::KEPT) && slot.is_entered() {
+            self.abandon_entries(thread, span, Loss::NeverExited);
+        }
+        self.vacate(thread, span, slot)
+    }
+
     /// A span that was never entered, or never left, lasts until its close.
+    #[inline(always)]
+    pub(super) fn settle_end(&self, thread: &ThreadState, slot: &Slot) {
+        if slot.last_exit.get() == 0 || slot.is_entered() {
+            self.end_without_exit(thread, slot);
+        }
+    }
+
     #[inline(never)]
     fn end_without_exit(&self, thread: &ThreadState, slot: &Slot) {
         let never_exited = slot.is_entered() && slot.unmatched_exits() == 0;
-        if never_exited {
-            self.store.lose(Loss::NeverExited);
+        if slot.has(flag::ENDED) || !never_exited && slot.last_exit.get() != 0 {
+            return;
         }
-        if never_exited || slot.last_exit.get() == 0 {
-            slot.last_exit.set(self.store.clock.now());
-            if thread.stack.is_directly_in(slot.parent.get()) {
-                slot.nested.set(1);
-            }
+        self.store.lose_many(Loss::NeverExited, never_exited.into());
+        slot.last_exit.set(self.store.clock.now());
+        if thread.stack.timed_top().is_some_and(|host| host.call.bits() == slot.parent.get()) {
+            slot.set_entries(Entries::nested_if(true));
+        }
+        if slot.created.get() < thread.drops.cancelling_since {
+            slot.raise(flag::CANCELLED);
         }
     }
 
@@ -150,7 +294,7 @@ impl Tracker {
         let ancestor = thread.ancestor(self, Parent::Current);
         let path = thread.named_path(self, name, ancestor.under);
         let (call, slot) = self.open(thread, ancestor, path, false, now)?;
-        slot.nested.set(1);
+        slot.set_entries(Entries::nested_if(true));
         self.push_frame(thread, call, slot, now);
         Some(call)
     }
@@ -167,7 +311,15 @@ impl Tracker {
 
     /// Frees the slot of a span whose close we will never hear of.
     pub(crate) fn abandon(&self, call: Handle, why: Loss) -> Option<()> {
-        let thread = &mut *this_thread(self)?;
+        self.abandon_in(&mut *this_thread(self)?, call, why)
+    }
+
+    pub(super) fn abandon_in(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        why: Loss,
+    ) -> Option<()> {
         let slot = self.slots.get(call)?;
         if slot.has(flag::TIMED) {
             self.store.lose(why);
@@ -177,7 +329,7 @@ impl Tracker {
     }
 
     #[inline(always)]
-    fn open(
+    pub(super) fn open(
         &self,
         thread: &mut ThreadState,
         ancestor: Ancestor<'_>,
@@ -185,7 +337,7 @@ impl Tracker {
         ref_counted: bool,
         now: u64,
     ) -> Option<(Handle, &Slot)> {
-        let timed = path.flags != 0;
+        let timed = path.flags & flag::TIMED != 0;
         let Some((call, slot)) = self.slots.take(timed, &mut thread.free) else {
             self.store.lose_many(Loss::TableFull, timed.into());
             return None;
@@ -200,7 +352,10 @@ impl Tracker {
         slot.site.set(path.site);
         slot.under.set(ancestor.under.0);
         slot.children_merged.set(0);
-        slot.nested.set(0);
+        slot.set_entries(Entries::default());
+        if path.flags & flag::MORE_LABELS != 0 {
+            slot.inherits_from.set(self.label_source(ancestor));
+        }
         slot.children.set(ChildList::empty(call).0);
         if ref_counted {
             slot.references.set(1);
@@ -232,7 +387,6 @@ impl Tracker {
     fn push_frame(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
         let frame = Frame {
             call,
-            timed_call: if call.is_timed() { call.bits() } else { slot.parent.get() },
             entered: now,
             own: 0,
             repeats: 0,
@@ -251,8 +405,10 @@ impl Tracker {
         slot: &Slot,
         now: u64,
     ) -> Option<Frame> {
-        if !thread.stack.is_ready_to_pop(call) {
-            self.leave_from_anywhere(thread, call, slot, now)?;
+        if !thread.stack.is_ready_to_pop(call)
+            && !matches!(self.leave_from_anywhere(thread, call, slot, now), Exit::ReadyToPop)
+        {
+            return None;
         }
         let frame = thread.stack.pop(now)?;
         if panicking() && frame.unwinding == 0 {
@@ -261,7 +417,6 @@ impl Tracker {
         Some(frame)
     }
 
-    /// `None` unless the call's frame is then ready to pop.
     #[cold]
     #[inline(never)]
     fn leave_from_anywhere(
@@ -270,19 +425,21 @@ impl Tracker {
         call: Handle,
         slot: &Slot,
         now: u64,
-    ) -> Option<()> {
-        match thread.stack.leave(call, now) {
-            Exit::ReadyToPop => return Some(()),
+    ) -> Exit {
+        let exit = thread.stack.leave(call, now);
+        match exit {
+            Exit::ReadyToPop | Exit::Repeat => {}
             Exit::Untimed => slot.count_exit(0),
-            Exit::Repeat => {}
             // The guard crossed threads. The thread that entered will find its frame stale.
             Exit::Unmatched => {
                 slot.flags.add(flag::UNMATCHED_EXIT);
-                slot.note_exit(now);
-                self.store.lose_many(Loss::UnmatchedExit, slot.has(flag::TIMED).into());
+                if slot.has(flag::TIMED) && !slot.has(flag::ENDED) {
+                    slot.note_exit(now);
+                    self.store.lose(Loss::UnmatchedExit);
+                }
             }
         }
-        None
+        exit
     }
 
     /// Records a call that ended at its slot's `last_exit`, and passes it to its parent.
@@ -297,11 +454,11 @@ impl Tracker {
         let (store, end) = (&self.store, slot.last_exit.get());
         let children = ChildList::take(call, slot)?;
         let wall_ns = store.clock.ns(self.ticks_between(slot.created.get(), end, slot));
-        if slot.has(flag::LABELS | flag::WORK) {
+        if slot.has(flag::LABELS | flag::MORE_LABELS | flag::WORK | flag::ENDED) {
             settle_extras(self, thread, call, slot, wall_ns);
         }
         let (path, series) = (slot.path.get(), slot.series.get());
-        let outcome = Outcome::of(slot.has_failed(), false);
+        let outcome = slot.outcome();
         // In this order, so that a snapshot which has the sample does not find the call open.
         slot.handle.set(0);
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, outcome }));

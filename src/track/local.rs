@@ -28,6 +28,8 @@ struct States {
     others: Vec<Box<ThreadState>>,
     /// A number for the thread, once its destructors run. A state then lasts for one step.
     ending: Option<u64>,
+    /// Whether the thread is dropping a wrapped future that had not finished.
+    cancelling: bool,
 }
 
 /// Retires the thread's states when it is dropped.
@@ -36,7 +38,7 @@ pub(super) struct AtThreadEnd;
 per_thread! {
     /// With no destructor, this costs no check to reach, and outlives every other thread-local.
     static LOCAL: ManuallyDrop<Local> = const {
-        let states = States { current: None, others: Vec::new(), ending: None };
+        let states = States { current: None, others: Vec::new(), ending: None, cancelling: false };
         ManuallyDrop::new(Local { in_use: Cell::new(false), states: UnsafeCell::new(states) })
     };
     static AT_THREAD_END: AtThreadEnd = const { AtThreadEnd };
@@ -64,6 +66,27 @@ pub(crate) fn inside_recorder<R>(work: impl FnOnce() -> R) -> R {
 pub(crate) fn unless_inside_recorder<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
     let _held = Held::take()?;
     work()
+}
+
+/// Visits this thread's state for each tracker that it has used and that still records.
+pub(super) fn for_each_state(visit: impl FnMut(&mut ThreadState, &Arc<Tracker>)) {
+    if let Some(mut held) = Held::take() {
+        held.states().for_each(visit);
+    }
+}
+
+/// Runs `drop`, which drops a future that has not finished. What goes down with that is cancelled.
+pub(crate) fn while_cancelling(drop: impl FnOnce()) {
+    struct Outermost;
+    impl Drop for Outermost {
+        fn drop(&mut self) {
+            Held::take().map(|mut held| held.states().set_cancelling(false));
+        }
+    }
+    let held = if cfg!(tracing_latency_off) { None } else { Held::take() };
+    let began = held.is_some_and(|mut held| held.states().set_cancelling(true));
+    let _outermost = began.then(|| Outermost);
+    drop();
 }
 
 /// Stops, in a forked child, every tracker of the parent, whose locks may be held for ever.
@@ -175,7 +198,28 @@ impl States {
             Some(name) => (name, None),
             None => ("(ending)".into(), tracker.take_late_stack(self.end())),
         };
-        Box::new(ThreadState::new(tracker, name, stack.unwrap_or_default()))
+        let mut state = Box::new(ThreadState::new(tracker, name, stack.unwrap_or_default()));
+        state.drops.cancelling_since = if self.cancelling { tracker.store.clock.now() } else { 0 };
+        state
+    }
+
+    fn for_each(&mut self, mut visit: impl FnMut(&mut ThreadState, &Arc<Tracker>)) {
+        for state in self.current.iter_mut().chain(&mut self.others) {
+            if let Some(tracker) = state.tracker.upgrade().filter(|it| it.is_recording()) {
+                visit(state, &tracker);
+            }
+        }
+    }
+
+    /// False if it was so already.
+    fn set_cancelling(&mut self, on: bool) -> bool {
+        let changed = std::mem::replace(&mut self.cancelling, on) != on;
+        if changed {
+            self.for_each(|state, tracker| {
+                state.drops.cancelling_since = if on { tracker.store.clock.now() } else { 0 };
+            });
+        }
+        changed
     }
 
     fn end(&mut self) -> u64 {

@@ -4,10 +4,15 @@
 
 mod annotate;
 mod caches;
+mod cancel;
 mod children;
 #[cfg(feature = "cuda")]
 mod device;
+mod drops;
+mod entries;
 mod fields;
+mod kept;
+mod labels;
 mod life;
 mod local;
 mod memory;
@@ -15,21 +20,27 @@ mod memory;
 mod models;
 mod references;
 mod rules;
+#[cfg(feature = "otlp")]
+mod shipped;
 mod slot;
 mod stack;
 mod state;
 mod table;
 mod timers;
 mod tracker;
+mod wrapped;
 
 pub(crate) use self::fields::Fields;
-pub(crate) use self::life::OnDevice;
+pub(crate) use self::life::{OnDevice, ParentInDoubt};
 #[cfg(unix)]
 pub(crate) use self::local::after_fork;
-pub(crate) use self::local::{inside_recorder, unless_inside_recorder};
+pub(crate) use self::local::{inside_recorder, unless_inside_recorder, while_cancelling};
 #[cfg(feature = "otlp")]
 pub(crate) use self::local::{is_thread_untimed, leave_thread_untimed};
-pub(crate) use self::rules::{FieldRole, Meaning, Rules, is_failure};
+pub(crate) use self::rules::{FieldRole, Meaning, Rules, is_failure, may_be_an_err};
+#[cfg(feature = "otlp")]
+pub(crate) use self::shipped::Ending;
 pub(crate) use self::slot::Handle;
 pub(crate) use self::state::{Naming, Parent};
 pub(crate) use self::tracker::Tracker;
+pub(crate) use self::wrapped::{End, find_entered};

@@ -164,7 +164,7 @@ fn whoever_drops_a_span_last_sees_every_threads_entries() {
         let visit = move |tracker: &Tracker| {
             tracker.enter(span);
             clock.advance(Duration::from_nanos(5));
-            tracker.exit(span);
+            tracker.exit(span, drop);
             tracker.release(span)
         };
         let other = thread(&tracker, visit.clone());

@@ -25,7 +25,7 @@ impl Tracker {
     #[inline(always)]
     pub(crate) fn release(&self, span: Handle) -> bool {
         let Some(slot) = self.if_last_reference(span) else { return false };
-        if let Some(parent) = self.close_and_release_parent(span, slot) {
+        if let Some(parent) = self.close_and_release_parent(span, slot, false) {
             self.close_ancestors(parent);
         }
         true
@@ -43,16 +43,21 @@ impl Tracker {
 
     /// Gives the parent if that must close too.
     #[inline(always)]
-    fn close_and_release_parent(&self, span: Handle, slot: &Slot) -> Option<(Handle, &Slot)> {
+    fn close_and_release_parent(
+        &self,
+        span: Handle,
+        slot: &Slot,
+        by_child: bool,
+    ) -> Option<(Handle, &Slot)> {
         let parent = Handle::from_bits(slot.holds.get());
-        self.close_span_in(span, slot);
+        self.close_span_in(span, slot, || by_child);
         Some((parent?, self.if_last_reference(parent?)?))
     }
 
     #[cold]
     #[inline(never)]
     fn close_ancestors<'a>(&'a self, mut next: (Handle, &'a Slot)) {
-        while let Some(parent) = self.close_and_release_parent(next.0, next.1) {
+        while let Some(parent) = self.close_and_release_parent(next.0, next.1, true) {
             next = parent;
         }
     }

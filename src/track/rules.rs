@@ -5,7 +5,7 @@
 use tracing_core::{Level, LevelFilter, Metadata};
 
 use super::slot::flag;
-use crate::config::{Filter, Settings};
+use crate::config::{Filter, Settings, values};
 use crate::record::NameKey;
 use crate::snapshot::Unit;
 
@@ -13,14 +13,29 @@ use crate::snapshot::Unit;
 pub(crate) struct Rules {
     timed: Filter,
     on_device: Filter,
-    group_by: Vec<String>,
+    per_entry: Filter,
+    pub(super) labels: Labels,
+    /// The flags that every timed call starts with.
+    pub(super) flags: u32,
+    ships_spans: bool,
     most_verbose: LevelFilter,
+}
+
+/// The labels, and the positions of those that are not a call's own fields.
+#[derive(Debug, Clone)]
+pub(super) struct Labels {
+    names: Vec<String>,
+    /// A bit for each position.
+    inherited: u32,
+    pub(super) site: Option<u8>,
+    pub(super) thread: Option<u8>,
+    pub(super) parent: Option<u8>,
 }
 
 /// What we do with one field of a span.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct FieldRole {
-    /// Its position in `GROUP_BY`.
+    /// Its position among the labels.
     pub(crate) label: Option<u8>,
     pub(crate) meaning: Option<Meaning>,
 }
@@ -50,13 +65,49 @@ pub(crate) fn is_failure(site: &Metadata<'_>) -> bool {
     site.is_event() && *site.level() == Level::ERROR
 }
 
+/// Whether this may be the event of `#[instrument(err)]` at a lower level, which fails its own span.
+pub(crate) fn may_be_an_err(site: &Metadata<'_>) -> bool {
+    site.is_event() && site.fields().iter().map(|field| field.name()).eq(["error"])
+}
+
+impl Labels {
+    fn new(settings: &Settings) -> Self {
+        let names = settings.labels();
+        let inherited = settings.inherit.iter().filter_map(|name| position(&names, name));
+        let inherited = inherited.fold(0, |all, at| all | 1 << at);
+        let [site, thread, parent] =
+            [values::SITE, values::THREAD, values::PARENT].map(|name| position(&names, name));
+        Self { names, inherited, site, thread, parent }
+    }
+
+    pub(super) fn is_inherited(&self, position: u8) -> bool {
+        self.inherited >> position & 1 != 0
+    }
+
+    /// Whether a call can have any but its own fields.
+    fn go_beyond_fields(&self) -> bool {
+        self.inherited != 0 || self.site.or(self.thread).or(self.parent).is_some()
+    }
+}
+
+fn position(labels: &[String], name: &str) -> Option<u8> {
+    labels.iter().position(|label| label == name).map(|position| position as u8)
+}
+
 impl Rules {
     pub(super) fn new(settings: &Settings) -> Self {
         let (timed, on_device) = (settings.filter.clone(), settings.gpu.clone());
         // ERROR events can fail a scope even when no span is timed.
         let most_verbose =
             timed.most_verbose().max(on_device.most_verbose()).max(LevelFilter::ERROR);
-        Self { timed, on_device, group_by: settings.labels(), most_verbose }
+        let (per_entry, labels) = (settings.per_entry.clone(), Labels::new(settings));
+        let flags = flag::TIMED | if labels.go_beyond_fields() { flag::MORE_LABELS } else { 0 };
+        let ships_spans = settings.ships_spans();
+        Self { timed, on_device, per_entry, labels, flags, ships_spans, most_verbose }
+    }
+
+    pub(super) fn ships_spans(&self) -> bool {
+        self.ships_spans
     }
 
     pub(crate) fn most_verbose(&self) -> LevelFilter {
@@ -65,11 +116,17 @@ impl Rules {
 
     /// Whether we ask tracing for this call site.
     pub(crate) fn wants(&self, site: &Metadata<'_>) -> bool {
-        *site.level() <= self.most_verbose && (is_failure(site) || self.times(site))
+        *site.level() <= self.most_verbose
+            && (is_failure(site) || may_be_an_err(site) || self.times(site))
     }
 
     pub(crate) fn times(&self, site: &Metadata<'_>) -> bool {
         site.is_span() && (self.timed.takes(site) || self.on_device(site))
+    }
+
+    /// Whether each entry of a timed span is a call.
+    pub(crate) fn is_kept(&self, site: &Metadata<'_>) -> bool {
+        self.per_entry.takes(site)
     }
 
     fn on_device(&self, site: &Metadata<'_>) -> bool {
@@ -81,8 +138,13 @@ impl Rules {
         let roles: Box<_> = metadata.fields().iter().map(|field| self.role(field.name())).collect();
         let is_work =
             |role: &FieldRole| matches!(role.meaning, Some(Amount(_) | Backend | Transfer));
+        let is_inherited =
+            |role: &FieldRole| role.label.is_some_and(|at| self.labels.is_inherited(at));
         let flags = [
-            (flag::TIMED, true),
+            (self.flags, true),
+            (flag::KEPT, self.is_kept(metadata)),
+            (flag::PASSES_LABELS_ON, roles.iter().any(is_inherited)),
+            (flag::BY_THREAD, self.labels.thread.is_some()),
             (flag::ON_DEVICE, self.on_device(metadata)),
             (flag::FIELDS, roles.iter().any(|role| *role != FieldRole::default())),
             (flag::WORK, roles.iter().any(is_work)),
@@ -103,8 +165,7 @@ impl Rules {
             "work.transfer" => Some(Meaning::Transfer),
             _ => None,
         };
-        let label = self.group_by.iter().position(|label| label == field);
-        FieldRole { label: label.map(|position| position as u8), meaning }
+        FieldRole { label: position(&self.labels.names, field), meaning }
     }
 }
 

@@ -3,6 +3,8 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::entries::Entries;
+use crate::record::Outcome;
 use crate::sync::{RelaxedU32, RelaxedU64};
 
 /// How many of a handle's bits are its slot's index.
@@ -19,7 +21,7 @@ impl Handle {
     /// Names no call, since the slot at index 0 is never used.
     pub(crate) const NONE: Self = Self(NonZeroU64::new(1 << INDEX_BITS).unwrap());
 
-    /// What `flag::TIMED` says, without waiting for its slot.
+    /// What `flag::TIMED` said at its open, without waiting for its slot.
     #[inline(always)]
     pub(super) fn is_timed(self) -> bool {
         self.bits() >> 63 != 0
@@ -68,8 +70,22 @@ pub(super) mod flag {
     /// These two mean what the fields of a `TimelineCall` do.
     pub const INCOMPLETE: u32 = 1 << 11;
     pub const MERGED: u32 = 1 << 12;
+    /// It was dropped before it finished.
+    pub const CANCELLED: u32 = 1 << 13;
+    /// Its end is known, so later entries are not part of it.
+    pub const ENDED: u32 = 1 << 14;
+    /// It is one of `PER_ENTRY`'s spans: not a call itself, but each outermost entry of it is.
+    pub const KEPT: u32 = 1 << 15;
+    /// It may have labels that are not its own fields.
+    pub const MORE_LABELS: u32 = 1 << 16;
+    /// Its call site has a field of `INHERIT`.
+    pub const PASSES_LABELS_ON: u32 = 1 << 17;
+    /// The thread that last left it is a label.
+    pub const BY_THREAD: u32 = 1 << 18;
+    /// It got another name after its open.
+    pub const RENAMED: u32 = 1 << 19;
     /// The bits from here up count its exits on threads that had not entered it.
-    pub const UNMATCHED_EXIT: u32 = 1 << 16;
+    pub const UNMATCHED_EXIT: u32 = 1 << 20;
 }
 
 /// Times are in ticks. All zeros is a free slot, and there is no pointer in it, so the table can
@@ -87,9 +103,9 @@ pub(super) struct Slot {
     pub(super) references: RelaxedU32,
     /// For a span that is not timed, the path of its nearest timed ancestor.
     pub(super) path: RelaxedU32,
-    /// 1 for a `TimelineCall` that is `nested`. As a flag it would cost an atomic update.
-    pub(super) nested: RelaxedU32,
-    /// The bits of its nearest timed ancestor's handle, or 0.
+    entries: RelaxedU32,
+    /// The bits of its nearest timed ancestor's handle, or 0. For a `KEPT` span, this and `path` are
+    /// those of its latest entry.
     pub(super) parent: RelaxedU64,
     pub(super) created: RelaxedU64,
     /// 0 before the first exit.
@@ -99,22 +115,28 @@ pub(super) struct Slot {
     /// one addition changes both.
     own_and_inside: RelaxedU64,
 
+    /// The bits of the handle that it holds a reference to, if it is `REF_COUNTED`, or 0. For an
+    /// entry of a `KEPT` span, those of that span.
+    pub(super) holds: RelaxedU64,
+    /// If it has `MORE_LABELS`, the bits of the nearest span above it that passes labels on, or 0.
+    pub(super) inherits_from: RelaxedU64,
     /// Its path with its labels, as far as that is known.
     pub(super) series: RelaxedU32,
-    /// The bits of the handle that it holds a reference to, if it is `REF_COUNTED`, or 0.
-    pub(super) holds: RelaxedU64,
-    /// Its call site and what it was opened under, for a late `otel.name`.
+    /// Its call site, and what it was opened under.
     pub(super) site: RelaxedU32,
     pub(super) under: RelaxedU32,
 
     // The rest is for `children.rs`.
-    pub(super) children: RelaxedU64,
     pub(super) children_merged: RelaxedU32,
+    pub(super) children: RelaxedU64,
     pub(super) first_child: RelaxedU32,
     pub(super) next_sibling: RelaxedU32,
-    pub(super) merged_calls: RelaxedU32,
     pub(super) merged_wall: RelaxedU64,
+    pub(super) merged_calls: RelaxedU32,
 }
+
+#[cfg(not(tracing_latency_loom))]
+const _: () = assert!(size_of::<Slot>() == 128);
 
 /// The low bits of `own_and_inside`. The rest hold a day of self time, which only the tail uses.
 const INSIDE_BITS: u32 = u16::BITS;
@@ -141,8 +163,22 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(super) fn has_failed(&self) -> bool {
-        self.has(flag::FAILED | flag::STATUS_ERROR)
+    pub(super) fn outcome(&self) -> Outcome {
+        let has = |any_of| self.flags.get() & any_of != 0;
+        match has(flag::FAILED | flag::STATUS_ERROR | flag::CANCELLED) {
+            false => Outcome::Succeeded,
+            true => Outcome::of(has(flag::FAILED | flag::STATUS_ERROR), true),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn entries(&self) -> Entries {
+        Entries(self.entries.get())
+    }
+
+    #[inline(always)]
+    pub(super) fn set_entries(&self, entries: Entries) {
+        self.entries.set(entries.0);
     }
 
     #[inline(always)]

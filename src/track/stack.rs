@@ -7,8 +7,6 @@ use super::table::SlotTable;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Frame {
     pub(super) call: Handle,
-    /// The bits of its handle, or if it is not timed, those of its nearest timed ancestor's.
-    pub(super) timed_call: u64,
     /// The tick, or 0 if it is not timed.
     pub(super) entered: u64,
     /// Ticks spent with this frame on top. An untimed frame collects them for the one below.
@@ -38,7 +36,6 @@ pub(super) enum Exit {
 #[derive(Debug, Default)]
 pub(super) struct Stack {
     frames: Vec<Frame>,
-    /// The tick at which a timed frame last came or went.
     changed: u64,
 }
 
@@ -56,10 +53,24 @@ impl Stack {
         self.frames.is_empty()
     }
 
-    /// Whether this is the timed call that the thread entered last.
+    /// The frame of the timed call that the thread entered last.
     #[inline(always)]
-    pub(super) fn is_directly_in(&self, call_bits: u64) -> bool {
-        self.frames.last().is_some_and(|top| top.timed_call == call_bits)
+    pub(super) fn timed_top(&self) -> Option<&Frame> {
+        self.frames.iter().rev().find(|frame| frame.entered != 0)
+    }
+
+    /// The tick at which a timed frame last came or went.
+    pub(super) fn changed(&self) -> u64 {
+        self.changed
+    }
+
+    pub(super) fn has(&self, call: Handle) -> bool {
+        self.position(call).is_some()
+    }
+
+    /// The call that was entered right after this one.
+    pub(super) fn next_above(&self, call: Handle) -> Option<Handle> {
+        Some(self.frames.get(self.position(call)? + 1)?.call)
     }
 
     /// The innermost call.

@@ -6,6 +6,7 @@ use tracing_core::Metadata;
 
 use super::caches::{Caches, SitePath, TextKind};
 use super::children::Timelines;
+use super::drops::Drops;
 use super::slot::{Handle, Slot, flag};
 use super::stack::Stack;
 use super::table::FreeSlots;
@@ -48,11 +49,14 @@ pub(crate) enum Naming<'a> {
 pub(super) struct ThreadState {
     pub(super) tracker_id: u64,
     pub(super) stack: Stack,
+    pub(super) drops: Drops,
     pub(super) free: FreeSlots,
     pub(super) chooser: Chooser,
     samples: Arc<ThreadSamples>,
     caches: Caches,
     pub(super) timelines: Timelines,
+    /// An empty buffer to put a call's labels together in.
+    pub(super) spare_labels: LabelKey,
     pub(super) tracker: Weak<Tracker>,
 }
 
@@ -60,9 +64,24 @@ impl ThreadState {
     pub(super) fn new(tracker: &Tracker, name: Arc<str>, stack: Stack) -> Self {
         let samples = tracker.threads.add(name);
         let chooser = Chooser::new(tracker.threads_so_far.add(1));
-        let (free, caches, timelines) = Default::default();
+        let (drops, free, caches, timelines, spare_labels) = Default::default();
         let (tracker_id, tracker) = (tracker.id, tracker.this.clone());
-        Self { tracker_id, stack, free, chooser, samples, caches, timelines, tracker }
+        Self {
+            tracker_id,
+            stack,
+            drops,
+            free,
+            chooser,
+            samples,
+            caches,
+            timelines,
+            spare_labels,
+            tracker,
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.samples.name
     }
 
     /// Gives the tracker all that an ending thread has. No result depends on this being called.
@@ -90,6 +109,19 @@ impl ThreadState {
         if self.samples.buffer.is_time_to_drain(!self.stack.is_empty()) {
             self.drain(tracker);
         }
+    }
+
+    /// The calls that end from now on may turn out to have been cancelled.
+    pub(super) fn mark_samples(&self, tracker: &Tracker) {
+        if !self.samples.buffer.has_room_to_spare() {
+            self.drain(tracker);
+        }
+        self.samples.buffer.mark();
+    }
+
+    /// Cancels those of them that were open at a tick.
+    pub(super) fn cancel_marked_samples(&self, tracker: &Tracker, open_at: u64) {
+        self.samples.buffer.cancel_since_mark(open_at, &tracker.store.clock);
     }
 
     #[cold]
@@ -125,10 +157,26 @@ impl ThreadState {
         let address = std::ptr::from_ref(metadata).addr();
         self.site_path(tracker, address, under, move || {
             let (number, site) = tracker.site(metadata);
+            let kept = site.flags & flag::KEPT != 0;
+            let flags = if kept { site.flags & (flag::KEPT | flag::FIELDS) } else { site.flags };
             let place = || tracker.store.path(under, site.name(None));
-            let placement = (site.flags != 0).then(place).unwrap_or_default();
-            SitePath { placement, flags: site.flags, site: number }
+            let placement = (flags & flag::TIMED != 0).then(place).unwrap_or_default();
+            SitePath { placement, flags, site: number }
         })
+    }
+
+    /// The path of an entry of a kept span.
+    pub(super) fn entry_path(
+        &mut self,
+        tracker: &Tracker,
+        site: u32,
+        under: Under,
+    ) -> Option<SitePath> {
+        let stored = tracker.sites.get(site as usize)?;
+        Some(self.site_path(tracker, std::ptr::from_ref(stored).addr(), under, move || {
+            let placement = tracker.store.path(under, stored.name(None));
+            SitePath { placement, flags: stored.flags, site }
+        }))
     }
 
     /// The path of a scope, a timer or a recorded duration.
@@ -143,7 +191,7 @@ impl ThreadState {
             let key = NameKey { target: "", name, site, made_at_run_time: site.is_none() };
             tracker.store.path(under, key)
         };
-        let timed = |placement| SitePath { placement, flags: flag::TIMED, site: 0 };
+        let timed = |placement| SitePath { placement, flags: tracker.rules.flags, site: u32::MAX };
         match name {
             Naming::InSource(site) => {
                 let address = std::ptr::from_ref(site).addr();

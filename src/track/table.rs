@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use super::fields::Fields;
 use super::memory::SlotMemory;
 use super::slot::{Handle, INDEX_BITS, SERIAL_BITS, Slot};
 use crate::record::{Declared, LabelKey};
@@ -36,12 +37,16 @@ pub(super) struct SlotTable {
 #[repr(align(64))]
 struct GroupExtras(Mutex<Vec<Extra>>);
 
-/// A call's labels as text and its work, which few calls have. Its buffers serve the slot's later calls too.
+/// What few calls have, such as labels as text and work. Its buffers serve the slot's later calls too.
 #[derive(Debug, Default)]
 pub(super) struct Extra {
     call: Option<Handle>,
     pub(super) labels: LabelKey,
     pub(super) work: Declared,
+    /// The ticks that a wrapped future waited for its polls.
+    pub(super) scheduled: Option<u64>,
+    /// The values of a `KEPT` span.
+    pub(super) kept: Option<Box<Fields>>,
     #[cfg(feature = "cuda")]
     pub(super) pending_work: Option<crate::record::PendingWork>,
 }

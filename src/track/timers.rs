@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::annotate::mark_copies;
 use super::local::this_thread;
-use super::state::{Naming, Parent};
+use super::slot::flag;
+use super::state::{Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
 use crate::record::{Call, Declared, Inside, Outcome, Sample, SeriesId, Under};
@@ -26,15 +27,18 @@ impl Tracker {
         &self,
         path: SeriesId,
         start: u64,
-        outcome: Outcome,
+        failed: bool,
         work: Option<&Declared>,
-    ) {
+    ) -> Option<()> {
         let end = self.store.clock.now();
+        let thread = &mut *this_thread(self)?;
+        let outcome = Outcome::of(failed, start < thread.drops.cancelling_since);
         let ticks = end.checked_sub(start).unwrap_or_else(|| {
             self.store.lose(Loss::ClockFault);
             0
         });
-        self.complete(path, end, self.store.clock.ns(ticks), outcome, work);
+        self.complete(thread, path, end, self.store.clock.ns(ticks), outcome, work);
+        Some(())
     }
 
     pub(crate) fn record_duration(
@@ -43,26 +47,29 @@ impl Tracker {
         duration: Duration,
         outcome: Outcome,
         work: Option<&Declared>,
-    ) {
-        let Some((path, now)) = self.start_timer(Naming::AtRunTime(name)) else { return };
+    ) -> Option<()> {
+        let (path, now) = self.start_timer(Naming::AtRunTime(name))?;
         let wall_ns = u64::try_from(duration.as_nanos()).unwrap_or_else(|_| {
             self.store.lose(Loss::Clamped);
             u64::MAX
         });
-        self.complete(path, now.get(), wall_ns, outcome, work);
+        self.complete(&mut *this_thread(self)?, path, now.get(), wall_ns, outcome, work);
+        Some(())
     }
 
     #[inline(always)]
     fn complete(
         &self,
+        thread: &mut ThreadState,
         path: SeriesId,
         end: u64,
         wall_ns: u64,
         outcome: Outcome,
         work: Option<&Declared>,
-    ) -> Option<()> {
-        let thread = &mut *this_thread(self)?;
-        let (series, inside) = (path, Inside::SelfNs(0));
+    ) {
+        let has_labels = self.rules.flags & flag::MORE_LABELS != 0;
+        let series = if has_labels { self.labelled_timer(thread, path) } else { path };
+        let inside = Inside::SelfNs(0);
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, outcome }));
         if let Some(work) = work {
             if work.shape.is_transfer() {
@@ -77,6 +84,5 @@ impl Tracker {
             }
         }
         thread.drain_if_due(self);
-        Some(())
     }
 }

@@ -1,31 +1,9 @@
 //! Futures: polls, the entry that dropping one makes, cancellation and concurrency.
 
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use tracing::{Instrument, info_span};
 
-use tracing::{Instrument, info_span, instrument};
-
-use crate::rig::{Rig, each_way, ms};
-
-fn poll(future: &mut Pin<Box<impl Future>>) -> bool {
-    future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
-}
-
-/// Is ready on its `polls`th poll. Each takes `busy` milliseconds.
-async fn work(rig: &Rig, mut polls: u32, busy: u64) {
-    let step = |_: &mut Context<'_>| {
-        rig.pass(busy);
-        polls -= 1;
-        if polls == 0 { Poll::Ready(()) } else { Poll::Pending }
-    };
-    poll_fn(step).await;
-}
-
-#[instrument(skip_all)]
-async fn query(rig: &Rig, polls: u32, busy: u64) {
-    work(rig, polls, busy).await;
-}
+use crate::polling::{poll, query, work};
+use crate::rig::{each_way, ms};
 
 #[test]
 fn a_future_is_one_call_with_an_entry_for_each_poll_and_one_for_its_drop() {
@@ -70,7 +48,7 @@ fn the_wait_for_a_first_poll_shows_only_in_a_span_attached_by_hand() {
 }
 
 #[test]
-fn cancelled_calls_count_up_to_their_drop_and_do_not_fail() {
+fn a_future_that_enters_its_span_to_be_dropped_looks_finished_and_counts_up_to_that_drop() {
     each_way(|rig| {
         for call in 0..100 {
             let mut future = Box::pin(query(rig, 2, 0));

@@ -227,3 +227,27 @@ fn calls_below_the_depth_cap_go_to_their_names_overflow_series() {
         assert_eq!(rig.losses(), [(Loss::PathOverflow, 6)]);
     });
 }
+
+#[test]
+fn a_name_at_another_call_site_is_a_child_and_not_recursion() {
+    struct Inner;
+    impl Inner {
+        #[tracing::instrument(skip_all)]
+        fn run(rig: &Rig, depth: u32) {
+            if depth == 0 { rig.pass(1) } else { Self::run(rig, depth - 1) }
+        }
+    }
+    #[tracing::instrument(skip_all)]
+    fn run(rig: &Rig) {
+        rig.pass(280);
+        (0..10).for_each(|_| Inner::run(rig, 1));
+    }
+    each_way(|rig| {
+        Inner::run(rig, 0);
+        run(rig);
+        assert_eq!(rig.paths(), ["run 2", "run/run 20"]);
+        let tree = rig.recorder.snapshot().tree();
+        assert_eq!(tree.roots()[0].wall().sum(), ms(291));
+        assert_eq!(tree.roots()[0].children()[0].wall().max(), Some(ms(1)));
+    });
+}

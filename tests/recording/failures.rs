@@ -127,3 +127,23 @@ fn guards_and_samples_can_be_marked_as_failed() {
         assert_eq!(failed(rig, ["scope", "timer", "sample"]), [1, 1, 1]);
     });
 }
+
+#[test]
+fn an_err_at_a_lower_level_fails_its_span_and_a_warning_of_the_programs_does_not() {
+    #[tracing::instrument(err(level = "warn"))]
+    fn parse(text: &str) -> Result<u8, std::num::ParseIntError> {
+        tracing::warn!(error = "retrying");
+        text.parse()
+    }
+    #[tracing::instrument(level = "debug", err(level = "info"))]
+    fn untimed() -> Result<(), &'static str> {
+        Err("no")
+    }
+    each_way(|rig| {
+        let _outer = tracing::info_span!("outer").entered();
+        assert_eq!(["1", "x", ""].map(|text| parse(text).is_ok()), [true, false, false]);
+        assert!(untimed().is_err());
+        drop(_outer);
+        assert_eq!(rig.outcomes(), ["outer 1/0/0", "parse 1/2/0"]);
+    });
+}

@@ -5,17 +5,22 @@
 #![cfg(not(tracing_latency_off))]
 
 mod interval_log;
+mod polling;
 mod rig;
 
 mod async_spans;
 mod call_tree;
+mod cancelled;
 mod caps;
 mod failures;
+mod inherited_labels;
 mod intervals;
+mod kept_spans;
 mod labels;
 mod measures;
 mod numbers;
 mod open_calls;
+mod random_futures;
 mod random_programs;
 mod real_input;
 mod separate_recorders;
@@ -23,6 +28,7 @@ mod short_calls;
 #[cfg(target_os = "linux")]
 mod thread_keys;
 mod threads;
+mod wrapped_futures;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Metadata, Subscriber};
-use tracing_latency::{Builder, Loss, ManualClock, Node, Recorder, Summary};
+use tracing_latency::{Builder, Format, Loss, ManualClock, Node, Recorder, Summary};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, registry};
 
@@ -106,6 +106,27 @@ impl Rig {
     pub fn totals(&self, name: &str) -> (u64, Duration, Duration) {
         let summary = self.get(name);
         (summary.completed(), summary.wall().sum(), summary.busy().sum())
+    }
+
+    /// For each name with completed calls, how many succeeded, failed and were cancelled.
+    pub fn outcomes(&self) -> Vec<String> {
+        let all = self.recorder.snapshot().summaries();
+        let lines = all.iter().filter(|name| name.completed() > 0).map(|name| {
+            let counts = [name.succeeded(), name.failed(), name.cancelled()].map(|it| it.count());
+            format!("{} {}/{}/{}", name.name(), counts[0], counts[1], counts[2])
+        });
+        let mut lines = Vec::from_iter(lines);
+        lines.sort();
+        lines
+    }
+
+    /// What the stored format has under `key` for a name.
+    pub fn stored(&self, name: &str, key: &str) -> serde_json::Value {
+        let mut json = Vec::new();
+        self.recorder.snapshot().write(Format::Json, &mut json).unwrap();
+        let stored: serde_json::Value = serde_json::from_slice(&json).unwrap();
+        let mut names = stored["names"].as_array().unwrap().iter();
+        names.find(|each| each["name"] == name).unwrap()[key].clone()
     }
 
     pub fn losses(&self) -> Vec<(Loss, u64)> {

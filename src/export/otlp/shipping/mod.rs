@@ -13,16 +13,17 @@ use opentelemetry::trace::{Status, TraceContextExt};
 use opentelemetry_sdk::trace::SdkTracer;
 use tracing_core::dispatcher::WeakDispatch;
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_core::{Dispatch, Event, Subscriber};
+use tracing_core::{Dispatch, Event, Metadata, Subscriber};
 use tracing_opentelemetry::{OpenTelemetryLayer, get_otel_context};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use self::probe::{Found, Probe};
 pub(crate) use self::thread_end::is_thread_ending;
+use super::traces::{Ours, end_in_agreement};
 use crate::Loss;
 use crate::export::warn;
-use crate::track::{Tracker, is_failure, is_thread_untimed};
+use crate::track::{Handle, Tracker, is_failure, is_thread_untimed};
 
 /// The SDK's default limit on each of a span's attributes, events and links.
 const MAX_ADDITIONS: u32 = 128;
@@ -93,12 +94,43 @@ impl<S> Shipping<S> {
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
-    /// This span or its nearest ancestor that is shipped. Other layers may have asked for more.
+    /// A span of `PER_ENTRY` lasts as long as the object that keeps it, which no trace should show.
+    fn ships(&self, site: &Metadata<'_>) -> bool {
+        self.tracker.rules.times(site) && !self.tracker.rules.is_kept(site)
+    }
+
+    /// This span or its nearest timed ancestor, if that is shipped. Other layers may have asked for more.
     fn nearest(&self, span: Option<SpanRef<'_, S>>) -> Option<Id> {
-        let shipped = span?.scope().find(|span| self.tracker.rules.times(span.metadata()));
-        shipped.map(|span| span.id())
+        let timed = span?.scope().find(|span| self.tracker.rules.times(span.metadata()));
+        timed.filter(|span| self.ships(span.metadata())).map(|span| span.id())
+    }
+
+    /// Ends a span, just before its call closes. `by_child` is as for that.
+    pub(crate) fn close(
+        &self,
+        id: &Id,
+        call: Option<Handle>,
+        by_child: impl FnOnce() -> bool,
+        context: &Context<'_, S>,
+    ) -> Option<()> {
+        let otel = self.otel()?;
+        let end = || otel.layer.on_close(id.clone(), context.clone());
+        let ours = |call| {
+            let (span, ending) = (context.span(id)?, self.tracker.end_span(call, by_child)?);
+            let saw_an_error = span.extensions().get::<SawAnError>().is_some();
+            Some((call, Ours { ending, name: span.name(), saw_an_error }))
+        };
+        let Some((call, ours)) = call.and_then(ours) else {
+            end();
+            return None;
+        };
+        let shipped = end_in_agreement(ours, end)?;
+        self.tracker.follow_trace(call, &shipped.name, shipped.is_error)
     }
 }
+
+/// An ERROR event has been added to the span, which gives it that status.
+struct SawAnError;
 
 /// How many times a span has been given values, an event or a link.
 struct Additions(u32);
@@ -159,7 +191,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
         thread_end::watch();
         if let Some(otel) = self.otel()
             && self.tracker.is_recording()
-            && self.tracker.rules.times(span.metadata())
+            && self.ships(span.metadata())
         {
             if is_thread_ending() {
                 self.tracker.store.lose(Loss::ThreadEnding);
@@ -189,15 +221,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         if let Some(otel) = self.otel().filter(|_| is_failure(event.metadata())) {
-            let within = context.event_span(event);
-            let direct = within.as_ref().map(SpanRef::id);
-            match self.nearest(within) {
-                Some(id) if direct.as_ref() == Some(&id) => {
-                    otel.layer.on_event(event, context.clone());
-                    otel.bound_growth(&id, &context);
-                }
-                Some(id) => otel.fail(&id, ""),
-                None => {}
+            let within = context.event_span(event).filter(|span| self.ships(span.metadata()));
+            if let Some(span) = within {
+                span.extensions_mut().replace(SawAnError);
+                otel.layer.on_event(event, context.clone());
+                otel.bound_growth(&span.id(), &context);
             }
         }
     }
@@ -218,10 +246,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
             }
         }
         otel.layer.on_exit(id, context);
-    }
-
-    fn on_close(&self, id: Id, context: Context<'_, S>) {
-        self.otel().inspect(|otel| otel.layer.on_close(id, context));
     }
 
     /// This is how `set_parent` and the like find tracing-opentelemetry's layer.

@@ -1,5 +1,6 @@
 //! Ships spans: trimmed, selected, queued, then encoded and sent on the export thread.
 
+mod agree;
 mod encode;
 mod held;
 mod norms;
@@ -15,6 +16,7 @@ use opentelemetry::{Context, InstrumentationScope};
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span, SpanData, SpanProcessor};
 
+pub(super) use agree::{Ours, end_in_agreement};
 use encode::Encoder;
 use norms::Norms;
 use queue::Enqueue;
@@ -51,7 +53,7 @@ impl Pipeline {
     }
 }
 
-/// Cuts long text before a span takes up room anywhere.
+/// Settles what a span says, and cuts long text before it takes up room anywhere.
 #[derive(Debug)]
 struct Trim {
     next: Selector<Enqueue>,
@@ -64,6 +66,7 @@ impl SpanProcessor for Trim {
     }
 
     fn on_end(&self, mut span: SpanData) {
+        agree::settle(&mut span);
         match size::trim(&mut span) {
             0 => {}
             cuts => self.host.lose(Loss::SpanTextCut, cuts),

@@ -9,6 +9,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
 
+use super::agree::CANCELLED;
 use super::held::{Held, SHARDS};
 use super::norms::Norms;
 use super::size;
@@ -16,7 +17,7 @@ use crate::export::otlp::Host;
 use crate::sync::lock_std;
 use crate::{Loss, Spans};
 
-/// Passes to `next` the whole of each trace whose local root was slow or failed.
+/// Passes to `next` the whole of each trace whose local root was slow, failed or was cancelled.
 #[derive(Debug)]
 pub(crate) struct Selector<P> {
     next: P,
@@ -48,7 +49,8 @@ impl<P: SpanProcessor> Selector<P> {
             Spans::Slow => nanos > norm.p99_ns || norm.calls == 0,
             Spans::All | Spans::Off => true,
         };
-        let keep = slow || matches!(root.status, Status::Error { .. });
+        let cancelled = root.attributes.last().is_some_and(|last| last.key.as_str() == CANCELLED);
+        let keep = slow || cancelled || matches!(root.status, Status::Error { .. });
         if keep {
             root.attributes.extend([
                 KeyValue::new("tracing_latency.p50_ms", norm.p50_ns as f64 / 1e6),

@@ -1,0 +1,75 @@
+//! How a span has been entered so far, which is the evidence for how it ended.
+
+/// One word of a slot. Each enter replaces it, so it takes no atomic update.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Entries(pub(super) u32);
+
+impl Entries {
+    /// Some entry was made while its parent was the innermost timed call.
+    const NESTED: u32 = 1;
+    /// One of those came in the very entry of its parent that created it, as with `.await`.
+    const AT_ONCE: u32 = 2;
+    /// Since the last nested entry there has been one elsewhere, or more than one.
+    const ONCE_OUTSIDE: u32 = 4;
+    const OFTEN_OUTSIDE: u32 = 8;
+    const OUTSIDE: u32 = Self::ONCE_OUTSIDE | Self::OFTEN_OUTSIDE;
+    /// The last entry came while a wrapped future was being dropped unfinished.
+    const DROPPED: u32 = 16;
+
+    #[inline(always)]
+    pub(super) fn nested_if(nested: bool) -> Self {
+        Self(nested.into())
+    }
+
+    #[inline(always)]
+    pub(super) fn then_nested(self, at_once: bool) -> Self {
+        Self(self.0 & Self::AT_ONCE | Self::NESTED | (u32::from(at_once) * Self::AT_ONCE))
+    }
+
+    #[inline(always)]
+    pub(super) fn then_outside(self) -> Self {
+        let count = if self.has(Self::OUTSIDE) { Self::OFTEN_OUTSIDE } else { Self::ONCE_OUTSIDE };
+        Self(self.0 & (Self::NESTED | Self::AT_ONCE) | count)
+    }
+
+    pub(super) fn dropped(self) -> Self {
+        Self(self.0 | Self::DROPPED)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Whether they say nothing about how it ended: the last was nested, or there was only one.
+    #[inline(always)]
+    pub(super) fn are_plain(self) -> bool {
+        self.0 <= Self::ONCE_OUTSIDE
+    }
+
+    pub(super) fn some_nested(self) -> bool {
+        self.has(Self::NESTED)
+    }
+
+    pub(super) fn began_at_once(self) -> bool {
+        self.has(Self::AT_ONCE)
+    }
+
+    #[inline(always)]
+    pub(super) fn last_was_nested(self) -> bool {
+        self.0 & (Self::NESTED | Self::OUTSIDE) == Self::NESTED
+    }
+
+    pub(super) fn often_outside(self) -> bool {
+        self.has(Self::OFTEN_OUTSIDE)
+    }
+
+    pub(super) fn last_was_a_drop(self) -> bool {
+        self.has(Self::DROPPED)
+    }
+
+    #[inline(always)]
+    fn has(self, any_of: u32) -> bool {
+        self.0 & any_of != 0
+    }
+}
