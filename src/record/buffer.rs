@@ -63,11 +63,11 @@ impl Buffer {
         self.mark.set(self.len() as u32);
     }
 
-    /// Of the calls since the mark that are still here, cancels those that were open at a tick.
-    pub(crate) fn cancel_since_mark(&self, open_at: u64, clock: &TickClock) {
+    /// Of the calls since the mark that are still here, cancels those that lasted over these ticks.
+    pub(crate) fn cancel_since_mark(&self, over: (u64, u64), clock: &TickClock) {
         let taken = lock(&self.taken);
         let since = (*taken).max(self.mark.get() as usize);
-        Words(&self.words[since..self.len()]).cancel_those_open_at(open_at, clock);
+        Words(&self.words[since..self.len()]).cancel_those_over(over, clock);
     }
 
     /// Empties it, for its owner. A snapshot waits until `add` has had every sample.

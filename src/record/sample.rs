@@ -173,12 +173,12 @@ impl Words<'_> {
         Some((path, sample?))
     }
 
-    /// Turns into cancelled ones the calls that succeeded and were open at the tick `at`.
-    pub(super) fn cancel_those_open_at(mut self, at: u64, clock: &TickClock) {
+    /// Turns into cancelled ones the calls that succeeded and lasted from one tick to another.
+    pub(super) fn cancel_those_over(mut self, (from, to): (u64, u64), clock: &TickClock) {
         while let Some((head, (_, sample))) = self.0.first().zip(self.any()) {
             if let Sample::Call(call @ Call { outcome: Outcome::Succeeded, .. }) = sample
-                && call.end > at
-                && clock.ns(call.end - at) <= call.wall_ns
+                && call.end >= to
+                && clock.ns(call.end.saturating_sub(from)) <= call.wall_ns
             {
                 head.set(head.get() | (Outcome::Cancelled as u64) << DETAIL_SHIFT);
             }

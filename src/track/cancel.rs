@@ -19,8 +19,6 @@ use super::state::ThreadState;
 use super::tracker::Tracker;
 use crate::record::Sample;
 
-/// A finished future is dropped moments after its last poll, and may still hold a finished child. So
-/// the wait must be this long. An awaited child is gone once it finishes, and needs less of a margin.
 const LEAST_WAIT_NS: u64 = 25_000_000;
 const LEAST_WAIT_IF_AWAITED_NS: u64 = 1_000_000;
 /// Two closes are together if they are within this fraction of the wait, or within `MOMENT_NS`.
@@ -49,21 +47,47 @@ impl Tracker {
         let (call, paused) = self.paused_parent(slot)?;
         let host = thread.stack.timed_top().and_then(|frame| self.slots.get(frame.call));
         let certain = host.is_some_and(|host| host.entries().last_was_a_drop());
-        let awaited = slot.entries().began_at_once();
-        let least = if awaited { LEAST_WAIT_IF_AWAITED_NS } else { LEAST_WAIT_NS };
-        if !certain && self.store.clock.ns(now.saturating_sub(paused)) < least {
-            return None;
-        }
-        match thread.drops.suspect.filter(|earlier| earlier.is_current(&thread.stack)) {
-            // This entry is part of an outer child's.
-            Some(Suspect { child_ended: None, .. }) => return None,
-            // The children of a `join` are dropped one after another.
-            Some(earlier) if earlier.call == call => {}
-            _ => thread.mark_samples(self),
-        }
-        thread.drops.suspect =
-            Some(Suspect { call, paused, child, child_entered: now, child_ended: None, certain });
+        let wait = self.wait_before_drop(thread, slot, now.saturating_sub(paused));
+        let wait = wait.or(certain.then_some(0))?;
+        let drop_began =
+            match thread.drops.suspect.filter(|earlier| earlier.is_current(&thread.stack)) {
+                // This entry is part of an outer child's.
+                Some(Suspect { child_ended: None, .. }) => return None,
+                // The children of a `join` are dropped one after another.
+                Some(earlier) if earlier.call == call => earlier.drop_began,
+                _ => {
+                    thread.mark_samples(self);
+                    now
+                }
+            };
+        thread.drops.suspect = Some(Suspect {
+            call,
+            paused,
+            wait,
+            drop_began,
+            child,
+            child_entered: now,
+            child_ended: None,
+            certain,
+        });
         Some(())
+    }
+
+    /// How long a child had waited, if that shows that it has not finished. Its parent has been
+    /// `paused` for this many ticks.
+    ///
+    /// A finished future is dropped moments after its last poll, and may still hold a finished child.
+    /// But one that was awaited is gone once it finishes, so that needs less of a pause, and none if
+    /// the last poll reached it: hyper's HTTP/2 and tokio's timeout poll once more before they drop.
+    fn wait_before_drop(&self, thread: &ThreadState, child: &Slot, paused: u64) -> Option<u64> {
+        let at_least = |ns, ticks| (self.store.clock.ns(ticks) >= ns).then_some(ticks);
+        if !child.entries().began_at_once() {
+            return at_least(LEAST_WAIT_NS, paused);
+        }
+        let (end, busy) = (child.last_exit.get(), child.busy.get());
+        let idle = end.saturating_sub(child.created.get()).saturating_sub(busy);
+        let before_last_poll = if thread.stack.last_entry_has(end) { idle } else { 0 };
+        at_least(LEAST_WAIT_IF_AWAITED_NS, paused.max(before_last_poll))
     }
 
     /// A span's parent and its last exit, unless some thread is inside that or its end is known.
@@ -123,13 +147,13 @@ impl Tracker {
     ) -> Option<Suspect> {
         let (clock, end) = (&self.store.clock, suspect.child_ended?);
         let gap_ns = clock.ns(clock.now().saturating_sub(end));
-        let together = gap_ns <= MOMENT_NS.max(clock.ns(suspect.wait()) / TOGETHER_FRACTION);
+        let together = gap_ns <= MOMENT_NS.max(clock.ns(suspect.wait) / TOGETHER_FRACTION);
         if !together || slot.last_exit.get() != suspect.paused {
             return None;
         }
         slot.raise(flag::CANCELLED);
         slot.last_exit.set(end);
-        thread.cancel_marked_samples(self, suspect.paused);
+        thread.cancel_marked_samples(self, (suspect.paused, suspect.drop_began));
         let (call, paused) =
             self.paused_parent(slot).filter(|_| slot.entries().last_was_nested())?;
         Some(Suspect { call, paused, child: suspect.call, ..suspect })

@@ -19,6 +19,10 @@ pub(super) struct Suspect {
     pub(super) call: Handle,
     /// The tick of its last exit.
     pub(super) paused: u64,
+    /// The ticks that it had been waiting.
+    pub(super) wait: u64,
+    /// The tick at which the first of its children was entered.
+    pub(super) drop_began: u64,
     pub(super) child: Handle,
     pub(super) child_entered: u64,
     /// The child's last exit, once it has closed.
@@ -28,10 +32,6 @@ pub(super) struct Suspect {
 }
 
 impl Suspect {
-    pub(super) fn wait(&self) -> u64 {
-        self.child_entered.saturating_sub(self.paused)
-    }
-
     /// Whether the thread has done nothing else since it entered the child.
     pub(super) fn is_current(&self, stack: &Stack) -> bool {
         match self.child_ended {
@@ -42,7 +42,7 @@ impl Suspect {
 
     pub(super) fn child_closed(self, child: &Slot) -> Option<Self> {
         let end = child.last_exit.get();
-        let short = end.saturating_sub(self.child_entered) <= self.wait() / DROP_FRACTION;
+        let short = end.saturating_sub(self.child_entered) <= self.wait / DROP_FRACTION;
         let only_dropped = !child.entries().often_outside() && (short || self.certain);
         only_dropped.then_some(Self { child_ended: Some(end), ..self })
     }

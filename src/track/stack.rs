@@ -37,6 +37,8 @@ pub(super) enum Exit {
 pub(super) struct Stack {
     frames: Vec<Frame>,
     changed: u64,
+    /// The tick at which the timed frame that left last had come.
+    last_entry_began: u64,
 }
 
 impl Frame {
@@ -62,6 +64,11 @@ impl Stack {
     /// The tick at which a timed frame last came or went.
     pub(super) fn changed(&self) -> u64 {
         self.changed
+    }
+
+    /// Whether a tick lies in the entry that ended last.
+    pub(super) fn last_entry_has(&self, tick: u64) -> bool {
+        (self.last_entry_began..=self.changed).contains(&tick)
     }
 
     pub(super) fn has(&self, call: Handle) -> bool {
@@ -138,6 +145,7 @@ impl Stack {
     #[inline(always)]
     pub(super) fn pop(&mut self, now: u64) -> Option<Frame> {
         let mut frame = self.frames.pop()?;
+        self.last_entry_began = frame.entered;
         frame.own += now.saturating_sub(std::mem::replace(&mut self.changed, now));
         Some(frame)
     }

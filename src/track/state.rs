@@ -119,9 +119,9 @@ impl ThreadState {
         self.samples.buffer.mark();
     }
 
-    /// Cancels those of them that were open at a tick.
-    pub(super) fn cancel_marked_samples(&self, tracker: &Tracker, open_at: u64) {
-        self.samples.buffer.cancel_since_mark(open_at, &tracker.store.clock);
+    /// Cancels those of them that lasted over these ticks.
+    pub(super) fn cancel_marked_samples(&self, tracker: &Tracker, over: (u64, u64)) {
+        self.samples.buffer.cancel_since_mark(over, &tracker.store.clock);
     }
 
     #[cold]

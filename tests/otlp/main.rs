@@ -18,5 +18,6 @@ mod shipped_spans;
 mod slow_traces;
 mod temporality;
 mod tls;
+mod traces_agree;
 mod variables;
 mod work;

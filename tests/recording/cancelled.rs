@@ -35,6 +35,37 @@ fn a_request_that_is_dropped_with_the_child_it_awaits_is_cancelled_at_that_drop(
 }
 
 #[test]
+fn so_is_one_that_is_polled_once_more_just_before_the_drop() {
+    each_way(|rig| {
+        let both = || async { tokio::join!(query(rig, 3, 1), query(rig, 3, 1)) };
+        let mut request = Box::pin(traced(info_span!("request"), both));
+        assert!(!poll(&mut request));
+        rig.pass(300);
+        abort_after(rig, 0, request);
+        assert_eq!(rig.outcomes(), ["query 0/0/2", "request 0/0/1"]);
+        assert_eq!(rig.get("request").wall().sum(), ms(304));
+    });
+}
+
+#[test]
+fn one_that_answers_for_itself_when_its_time_is_up_has_finished() {
+    each_way(|rig| {
+        // As tower-http's timeout, it keeps the handler, and does not poll that again.
+        let (mut handler, mut polls) = (Box::pin(query(rig, 2, 1)), 0..);
+        let timeout = std::future::poll_fn(move |context| match polls.next() {
+            Some(0) => handler.as_mut().poll(context),
+            _ => std::task::Poll::Ready(()),
+        });
+        let mut request = Box::pin(traced(info_span!("request"), || timeout));
+        assert!(!poll(&mut request));
+        rig.pass(300);
+        assert!(poll(&mut request));
+        drop(request);
+        assert_eq!(rig.outcomes()[1], "request 1/0/0");
+    });
+}
+
+#[test]
 fn it_may_be_dropped_on_another_thread_or_inside_its_connection() {
     each_way(|rig| {
         let connection = info_span!("connection");
