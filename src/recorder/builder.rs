@@ -121,7 +121,8 @@ impl Builder {
         self
     }
 
-    /// Whether the global recorder reports on SIGINT and SIGTERM, as it does by default.
+    /// Whether the global recorder reports on SIGINT, on SIGTERM and on a panic that aborts, as it
+    /// does by default.
     pub fn signals(mut self, handle: bool) -> Self {
         self.settings.signals = handle;
         self

@@ -44,11 +44,16 @@ extern "C" fn at_exit() {
     // It may be registered twice, and must not wait out the deadline twice. Relaxed: only the
     // exiting thread comes here.
     static CALLED: AtomicBool = AtomicBool::new(false);
+    #[cfg(unix)]
+    signals::give_way_to_an_abort();
     if !CALLED.swap(true, Relaxed) {
         final_report(Report::Final);
     }
     #[cfg(unix)]
-    signals::die_if_one_was_taken();
+    {
+        signals::give_way_to_an_abort();
+        signals::die_if_one_was_taken();
+    }
 }
 
 /// Touches no thread-local, since those of the exiting thread are gone by now. The worker has

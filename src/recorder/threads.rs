@@ -38,8 +38,9 @@ pub(super) fn warn_if_that_cannot_block(line: String) {
     }
 }
 
-/// Whether a short line can be written to stderr without waiting.
-fn stderr_has_room() -> bool {
+/// Whether a short line can be written to stderr without waiting. It takes up to 100 ms to tell,
+/// and is safe in a signal handler.
+pub(super) fn stderr_has_room() -> bool {
     #[cfg(unix)]
     {
         let mut stderr =

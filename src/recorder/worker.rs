@@ -22,7 +22,7 @@ pub(super) enum Report {
     /// The end of an `INTERVAL`.
     Periodic,
     Flush,
-    /// Looks like the final report, but recording goes on.
+    /// Looks like the final report, but recording goes on, and no GPU is waited for.
     #[cfg_attr(not(unix), expect(dead_code))]
     Totals,
     Final,

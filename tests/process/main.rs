@@ -32,6 +32,7 @@ macro_rules! suite {
 suite! {
     support: child, os, program, stack;
     tests:
+        aborting_panics_report,
         bad_settings_warn_once,
         blocked_outputs_keep_the_deadline,
         every_exit_reports,

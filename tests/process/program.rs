@@ -82,6 +82,7 @@ pub fn run(steps: &str) -> ExitCode {
                 thread::spawn(move || std::process::exit(code));
             }
             "panic" => tracing::info_span!("doomed").in_scope(|| panic!("as planned")),
+            "abort" => crate::aborting_panics_report::step(word),
             "raise" => os::raise(number() as i32),
             "ignore" => os::set_handlers(libc::SIG_IGN),
             "handler" => os::set_handlers(on_signal as extern "C" fn(i32) as usize),

@@ -63,7 +63,7 @@ pub struct Run {
     #[arg(long, value_name = "DIGITS")]
     precision: Option<String>,
 
-    /// With off, there is no report on SIGINT and SIGTERM
+    /// With off, there is no report on SIGINT, SIGTERM or a panic that aborts
     #[arg(long, value_name = "on|off")]
     signals: Option<String>,
 
