@@ -35,6 +35,8 @@ impl Style {
     }
 }
 
+pub const RECEIPT_PREFIX: &str = export::other_writers::RECEIPT_PREFIX;
+
 pub const DIFF_FORMATS: &[Format] = report::diff::FORMATS;
 
 /// Each format's word, which is also its file extension.

@@ -1,6 +1,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 /// Replaces a file, so that a reader or a crash finds either the old content or the new.
 ///
@@ -31,6 +32,9 @@ pub(crate) fn replace(
     write(&mut out)?;
     out.flush()?;
     drop(out);
+    // The kernel's own stamp lags by up to a tick, so a recorder that has just started would take
+    // this file for that of an earlier run.
+    let _ = new.as_file().set_modified(SystemTime::now());
     new.persist(target).map(drop).map_err(|failed| failed.error)
 }
 
@@ -55,6 +59,12 @@ fn open_to_append(path: &Path) -> io::Result<File> {
         std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options.clone(), libc::O_NONBLOCK)
             .open(path)?;
     options.open(path)
+}
+
+/// The ordinary file that `path` leads to. `None` if there is none, or it is written in place.
+pub(super) fn metadata(path: &Path) -> Option<fs::Metadata> {
+    let target = Some(follow_links(path)).filter(|target| !is_descriptor(target))?;
+    fs::metadata(target).ok().filter(fs::Metadata::is_file)
 }
 
 /// Where a chain of links ends, even if nothing is there yet.

@@ -3,6 +3,7 @@
 pub(crate) mod file;
 mod log;
 mod log_bridge;
+pub(crate) mod other_writers;
 #[cfg(feature = "otlp")]
 pub(crate) mod otlp;
 mod pacing;
@@ -11,8 +12,10 @@ mod terminal;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::time::SystemTime;
 
 pub(crate) use self::log_bridge::LogBridge;
+use self::other_writers::OtherWriters;
 use self::pacing::Pacing;
 use self::terminal::Stream;
 pub(crate) use self::terminal::warn;
@@ -53,15 +56,21 @@ struct Sink {
     /// Whether the last try failed.
     failed: bool,
     warned: bool,
+    other_writers: Option<OtherWriters>,
 }
 
 impl Exporter {
-    pub(crate) fn new(settings: &Settings) -> Self {
+    /// `started` is when the recorder did.
+    pub(crate) fn new(settings: &Settings, started: SystemTime) -> Self {
         let sink = |output: &Output| Sink {
             output: output.clone(),
             written: false,
             failed: false,
             warned: false,
+            other_writers: match output {
+                Output::Report(_, Destination::File(path)) => OtherWriters::of(path, started),
+                _ => None,
+            },
         };
         let mut sinks: Vec<_> = settings.outputs.iter().map(sink).collect();
         // What blocks for ever takes the rest with it. A stream can, and the log needs only a lock
@@ -100,9 +109,11 @@ impl Exporter {
         };
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         for sink in &mut self.sinks {
+            warnings.extend(sink.other_writers.as_mut().and_then(OtherWriters::warning));
             // The log runs the program's code, whose panic must not end all later reports.
             let write = AssertUnwindSafe(|| sink.write(reports, &options, has_logger));
             let written = catch_unwind(write).unwrap_or(Err(io::Error::other("it panicked")));
+            sink.other_writers.iter_mut().for_each(OtherWriters::note_our_write);
             sink.failed = written.is_err();
             let Err(error) = written else {
                 sink.written = true;

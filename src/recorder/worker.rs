@@ -1,7 +1,7 @@
 //! The thread that does all reporting, so that no thread of the program waits on I/O for long.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use tracing_core::Dispatch;
 
@@ -36,6 +36,7 @@ pub(super) struct Worker(Arc<Shared>);
 struct Shared {
     snapshotter: Arc<Snapshotter>,
     settings: Settings,
+    created: SystemTime,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -59,9 +60,9 @@ struct State {
 impl Worker {
     pub(super) fn new(snapshotter: Arc<Snapshotter>, settings: &Settings) -> Self {
         let (state, changed) = Default::default();
-        let worker =
-            Self(Arc::new(Shared { snapshotter, settings: settings.clone(), state, changed }));
-        if settings.interval.is_some() {
+        let (settings, created) = (settings.clone(), SystemTime::now());
+        let worker = Self(Arc::new(Shared { snapshotter, settings, created, state, changed }));
+        if worker.0.settings.interval.is_some() {
             worker.start();
         }
         worker
@@ -141,7 +142,7 @@ impl Shared {
     }
 
     fn run(&self) {
-        let mut exporter = Exporter::new(&self.settings);
+        let mut exporter = Exporter::new(&self.settings, self.created);
         let mut due = self.settings.interval.and_then(|every| Instant::now().checked_add(every));
         while let Some((report, callers_logger, ticket)) = self.next_report(&mut due) {
             #[cfg(feature = "cuda")]

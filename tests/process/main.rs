@@ -45,6 +45,7 @@ suite! {
         one_global_recorder,
         outputs_reach_their_destination,
         settings_are_read_as_typed,
+        shared_files_warn_once,
         signals_stay_the_programs,
 }
 

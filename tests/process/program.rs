@@ -98,6 +98,8 @@ pub fn run(steps: &str) -> ExitCode {
                 });
                 println!("child: {status}");
             }
+            "second_recorder" => crate::shared_files_warn_once::second_recorder(),
+            "quantiles" => drop(Recorder::builder().percentiles([0.57, 1.0]).build().unwrap()),
             "private" => {
                 let recorder = Recorder::builder().output("stdout").build().unwrap();
                 recorder.record("private", Duration::from_millis(1));

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
-use tracing_latency::__cli::check_setting;
+use tracing_latency::__cli::{RECEIPT_PREFIX, check_setting};
 
 use crate::bad_input::BadInput;
 use crate::output;
@@ -168,7 +168,7 @@ impl Receipt {
     /// `None` if there is no temporary folder that a list of outputs can name.
     fn new() -> Option<Self> {
         let mut builder = tempfile::Builder::new();
-        let unused = builder.prefix("tracing-latency-").rand_bytes(16).tempfile().ok()?;
+        let unused = builder.prefix(RECEIPT_PREFIX).rand_bytes(16).tempfile().ok()?;
         (!unused.path().to_str()?.contains(',')).then(|| Self(unused.path().to_owned()))
     }
 
