@@ -58,6 +58,10 @@ pub fn parse_percentiles(text: &str) -> Result<Vec<f64>, String> {
     config::values::parse_percentiles(text).map_err(problem)
 }
 
+pub fn percentiles_warning(percentiles: &[f64]) -> Option<String> {
+    config::values::percentiles_warning(percentiles)
+}
+
 pub fn parse_peak(text: &str) -> Result<Peak, String> {
     text.parse().map_err(problem)
 }

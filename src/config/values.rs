@@ -94,6 +94,22 @@ pub(crate) fn percentiles(mut all: Vec<f64>) -> Result<Vec<f64>, Error> {
     }
 }
 
+/// What to say of percentiles that look like quantiles, such as 0.99. They are valid all the same.
+pub(crate) fn percentiles_warning(all: &[f64]) -> Option<String> {
+    // Multiplying would turn 0.57 into 56.99999999999999.
+    let hundredfold = |p: f64| format!("{p}e2").parse().unwrap_or(p);
+    let list =
+        |show: &dyn Fn(f64) -> String| Vec::from_iter(all.iter().map(|&p| show(p))).join(",");
+    all.iter().all(|&p| p <= 1.0).then(|| {
+        format!(
+            "values are in percent, so reports show {}, within the fastest 1% of calls; you \
+             probably meant {}",
+            list(&|p| format!("p{p}")),
+            list(&|p| hundredfold(p).to_string())
+        )
+    })
+}
+
 pub(crate) fn parse_percentiles(text: &str) -> Result<Vec<f64>, Error> {
     let number =
         |entry: &str| entry.trim_start_matches(['p', 'P']).trim_end_matches('%').trim().parse();

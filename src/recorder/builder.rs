@@ -83,7 +83,7 @@ impl Builder {
         self.set(values::interval(every), |settings, every| settings.interval = Some(every))
     }
 
-    /// The percentiles in reports, each above 0 and at most 100.
+    /// The percentiles in reports, each above 0 and at most 100: p99 is `99.0`.
     pub fn percentiles(self, percentiles: impl IntoIterator<Item = f64>) -> Self {
         let percentiles = values::percentiles(percentiles.into_iter().collect());
         self.set(percentiles, |settings, all| settings.percentiles = Some(all))
@@ -176,7 +176,10 @@ impl Builder {
             self.settings.enabled
                 || matches!(warning, Error::Setting { variable: variable::SWITCH, .. })
         };
-        self.warnings.iter().filter(matters).for_each(warn);
+        let doubt = self.settings.percentiles.as_deref().and_then(values::percentiles_warning);
+        let doubt =
+            doubt.map(|problem| Error::Setting { variable: variable::PERCENTILES, problem });
+        self.warnings.iter().chain(&doubt).filter(matters).for_each(warn);
         Recorder::start(&self.settings)
     }
 }

@@ -94,6 +94,14 @@ fn percentiles_can_be_chosen() {
 }
 
 #[test]
+fn quantiles_stay_percentiles_with_a_warning() {
+    let outcome = flat().run("report a.json -f csv --percentiles 0.5,0.999");
+    assert!(outcome.status == Some(0) && outcome.out.contains(",p0.5,p0.999\n"), "{outcome:?}");
+    assert!(outcome.err.starts_with("tracing-latency: --percentiles: "), "{outcome:?}");
+    assert!(outcome.err.ends_with("meant 50,99.9\n") && outcome.err.lines().count() == 1);
+}
+
+#[test]
 fn sorting_orders_siblings_and_keeps_the_tree() {
     let expected = ["request", "├ query", "│ └ wait", "└ parse", "job", "└ query", "  └ wait"];
     assert_eq!(names(&nested(), "--sort total"), expected);

@@ -79,10 +79,30 @@ fn the_report_comes_where_it_was_asked_for() {
 }
 
 #[test]
+fn quantiles_run_with_one_warning() {
+    let outcome = Outcome::of(&mut with_program(&Stage::new(), &["--percentiles", "0.5,0.99"]));
+    assert!(outcome.status == Some(0) && outcome.err.contains(" p0.99 "), "{outcome:?}");
+    assert_eq!(outcome.err.matches("you probably meant 50,99\n").count(), 1, "{outcome:?}");
+}
+
+#[test]
+fn programs_that_overlap_are_not_warned_of_a_file_of_ours() {
+    // The first lives until its input ends, which is after the second has come and gone.
+    let script = r#"mkfifo ready
+        { grep -q ready ready; "$0" "$@" </dev/null >/dev/null; } | "$0" "$@" 1<>ready"#;
+    let stage = Stage::new();
+    let mut command = with_shell(&stage, &["-o", "{pid}.csv"], script);
+    command.arg(std::env::current_exe().unwrap());
+    command.args(["--exact", "run_stands_aside::program", "--ignored", "--nocapture"]);
+    Outcome::of(&mut command).exits(0);
+    assert_eq!(stage.path("").read_dir().unwrap().count(), 3);
+}
+
+#[test]
 fn flags_become_variables() {
     let flags = "--filter=h2=trace --interval=1s --group-by=route --max-series=9 --max-memory=2MiB \
                  --precision=2 --signals=off --clock=os --peak=1GFLOP/s --gpu=info --spans=slow \
-                 --otlp-metrics=both --percentiles=50";
+                 --otlp-metrics=both --percentiles=50 --per-entry=model --passive=on --inherit=seq";
     let flags: Vec<_> = flags.split(' ').collect();
     let variables = Outcome::of(&mut with_shell(&Stage::new(), &flags, "env")).out;
     assert!(variables.lines().any(|line| line == "TRACING_LATENCY=1"));

@@ -8,6 +8,7 @@ use crate::child::{counts, program};
 
 tests! {
     naming_the_variable_and_its_forms,
+    quantiles_stay_percentiles,
     another_word_leaves_the_switch_off,
     a_bad_entry_in_unified_runtimes_form_still_gives_its_table,
     the_good_outputs_in_a_list_are_still_written,
@@ -41,6 +42,21 @@ fn naming_the_variable_and_its_forms() {
             assert_eq!((ended.tables(), ended.files()), (vec![3], vec![]), "{setting}={value}");
         }
     }
+}
+
+fn quantiles_stay_percentiles() {
+    let start = |list| program("init work:1 flush").set("OUTPUT", "a.csv").set("PERCENTILES", list);
+    let ended = start("0.5,0.9,0.99").run();
+    assert_eq!(
+        ended.only_warning(),
+        "TRACING_LATENCY_PERCENTILES: values are in percent, so reports show p0.5,p0.9,p0.99, \
+         within the fastest 1% of calls; you probably meant 50,90,99"
+    );
+    assert!(ended.file("a.csv").contains(",stdev,p0.5,p0.9,p0.99\n"));
+    assert!(program("quantiles").run().only_warning().ends_with("you probably meant 57,100"));
+
+    assert_eq!(start("0.1,1,1.5").run().stderr, "");
+    assert_eq!(start("0.5").switch("0").run().stderr, "");
 }
 
 fn another_word_leaves_the_switch_off() {

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tracing_latency::__cli::{
-    Hidden, Order, Pattern, Style, parse_peak, parse_percentiles, select, set_peak, shows_losses,
-    status_if_notable,
+    Hidden, Order, Pattern, Style, parse_peak, parse_percentiles, percentiles_warning, select,
+    set_peak, shows_losses, status_if_notable,
 };
 use tracing_latency::{Format, Snapshot};
 
@@ -65,6 +65,9 @@ impl Report {
         let (mut snapshot, hidden) = self.narrow(input::merged(&files, None)?, order)?;
         if let Some(peak) = peak {
             set_peak(&mut snapshot, peak);
+        }
+        if let Some(warning) = self.percentiles.as_deref().and_then(percentiles_warning) {
+            output::say(format!("--percentiles: {warning}"));
         }
         for output in &outputs {
             output.write(|colour, out| {
