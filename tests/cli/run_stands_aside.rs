@@ -17,6 +17,14 @@ fn program() {
     std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
 }
 
+/// Folded stacks, such as the file that `run` adds to the outputs, are empty without a span or scope.
+#[test]
+#[ignore = "a program for the other tests"]
+fn program_with_a_scope() {
+    tracing_latency::scope!("step");
+    program();
+}
+
 fn with_program(stage: &Stage, flags: &[&str]) -> std::process::Command {
     let mut command = stage.command(&[&["run"], flags, &["--"]].concat());
     command.arg(std::env::current_exe().unwrap());
@@ -89,11 +97,11 @@ fn quantiles_run_with_one_warning() {
 fn programs_that_overlap_are_not_warned_of_a_file_of_ours() {
     // The first lives until its input ends, which is after the second has come and gone.
     let script = r#"mkfifo ready
-        { grep -q ready ready; "$0" "$@" </dev/null >/dev/null; } | "$0" "$@" 1<>ready"#;
+        { grep -q ready ready; "$0" "$@" </dev/null >/dev/null; echo; } | "$0" "$@" 1<>ready"#;
     let stage = Stage::new();
     let mut command = with_shell(&stage, &["-o", "{pid}.csv"], script);
     command.arg(std::env::current_exe().unwrap());
-    command.args(["--exact", "run_stands_aside::program", "--ignored", "--nocapture"]);
+    command.args(["--exact", "run_stands_aside::program_with_a_scope", "--ignored", "--nocapture"]);
     Outcome::of(&mut command).exits(0);
     assert_eq!(stage.path("").read_dir().unwrap().count(), 3);
 }

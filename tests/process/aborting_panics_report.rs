@@ -161,9 +161,9 @@ fn a_panic_of_our_own_thread_still_dies() {
 }
 
 fn an_exit_meanwhile_does_not_hide_the_abort() {
-    // The main thread exits once the abort's report has got as far as its table.
-    let steps = "deadline_ms:1000000 layer work:1 clog:1 abort:on_thread wait exit:0";
-    let running = program(steps).set("OUTPUT", "stderr,stdout").start();
-    let ended = running.expect_on_stderr(|line| line.starts_with("work ")).resume().end();
-    assert_aborted(&ended, &[1]);
+    // One line lets the main thread exit, and the other lets the abort's report end. They then race.
+    for _ in 0..20 {
+        let start = program("gate work:1 abort:on_thread wait exit:0").set("OUTPUT", "stderr,log");
+        assert_aborted(&start.start().expect("reporting").resume().resume().end(), &[1]);
+    }
 }
