@@ -23,7 +23,7 @@ tests! {
 fn naming_the_variable_and_its_forms() {
     let settings: [(&str, &str, &[&str]); 10] = [
         ("OUTPUT", "stderr, stdout, log", &["a", "a.xlsx,b.doc", "csv:", "csv:log", "std err"]),
-        ("FILTER", "info,h2=trace", &["h2=loud", "=info", "a=", "info h2", "[s]=info", "\"info", ","]),
+        ("FILTER", "info,h2=trace", &["h2=loud", "=info", "a=", "info h2", "[s{f}]", "\"info", ","]),
         ("INTERVAL", "10s or 500ms", &["10", "soon", "-1s", "0s", "1us", "1,5s", "9e99s"]),
         ("PERCENTILES", "50,99,99.9", &["0", "101", "-1", "nan", "inf", "50;99", "50 99", "top"]),
         ("GROUP_BY", "route,status", &["route status", "a;b", "a=b", "a\tb", "\"route"]),
