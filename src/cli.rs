@@ -35,6 +35,8 @@ impl Style {
     }
 }
 
+pub const RECEIPT_PREFIX: &str = export::other_writers::RECEIPT_PREFIX;
+
 pub const DIFF_FORMATS: &[Format] = report::diff::FORMATS;
 
 /// Each format's word, which is also its file extension.
@@ -54,6 +56,10 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
 
 pub fn parse_percentiles(text: &str) -> Result<Vec<f64>, String> {
     config::values::parse_percentiles(text).map_err(problem)
+}
+
+pub fn percentiles_warning(percentiles: &[f64]) -> Option<String> {
+    config::values::percentiles_warning(percentiles)
 }
 
 pub fn parse_peak(text: &str) -> Result<Peak, String> {

@@ -32,6 +32,7 @@ macro_rules! suite {
 suite! {
     support: child, os, program, stack;
     tests:
+        aborting_panics_report,
         bad_settings_warn_once,
         blocked_outputs_keep_the_deadline,
         every_exit_reports,
@@ -44,6 +45,7 @@ suite! {
         one_global_recorder,
         outputs_reach_their_destination,
         settings_are_read_as_typed,
+        shared_files_warn_once,
         signals_stay_the_programs,
 }
 

@@ -82,6 +82,7 @@ pub fn run(steps: &str) -> ExitCode {
                 thread::spawn(move || std::process::exit(code));
             }
             "panic" => tracing::info_span!("doomed").in_scope(|| panic!("as planned")),
+            "abort" => crate::aborting_panics_report::step(word),
             "raise" => os::raise(number() as i32),
             "ignore" => os::set_handlers(libc::SIG_IGN),
             "handler" => os::set_handlers(on_signal as extern "C" fn(i32) as usize),
@@ -97,6 +98,8 @@ pub fn run(steps: &str) -> ExitCode {
                 });
                 println!("child: {status}");
             }
+            "second_recorder" => crate::shared_files_warn_once::second_recorder(),
+            "quantiles" => drop(Recorder::builder().percentiles([0.57, 1.0]).build().unwrap()),
             "private" => {
                 let recorder = Recorder::builder().output("stdout").build().unwrap();
                 recorder.record("private", Duration::from_millis(1));
