@@ -129,6 +129,9 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/integration.md")]
     struct Integration;
+    #[cfg(feature = "tower")]
+    #[doc = include_str!("../docs/async.md")]
+    struct Async;
     #[doc = include_str!("../docs/measures.md")]
     struct Measures;
     #[doc = include_str!("../docs/settings.md")]

@@ -1,4 +1,4 @@
-//! The life of a call: open, enter, exit and close.
+//! The life of a call: its open and its close. `entering.rs` has what comes between.
 //!
 //! A scope is a call that opens and is entered at one tick, and exits and closes at another.
 //!
@@ -6,7 +6,6 @@
 //! instructions before it, while those after it run beside it.
 
 use std::sync::atomic::Ordering::Release;
-use std::thread::panicking;
 
 use tracing_core::Metadata;
 
@@ -18,15 +17,10 @@ use super::fields::Fields;
 use super::local::this_thread;
 use super::rules::FieldRole;
 use super::slot::{Handle, Slot, flag};
-use super::stack::{Exit, Frame};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Entry, Inside, Sample, make_room};
-
-/// The call of an entry that is timed on a device too.
-#[derive(Debug)]
-pub(crate) struct OnDevice(pub(crate) Handle);
+use crate::record::{Call, Inside, Sample, make_room};
 
 /// Whether the parent of a span that has closed is cancelled if it closes next, and not just because
 /// that span lets go of it.
@@ -101,116 +95,6 @@ impl Tracker {
         let (call, slot) = self.open(thread, ancestor, path, ref_counted, now)?;
         apply_fields(self, thread, call, slot, fields, true);
         Some((call, slot))
-    }
-
-    #[inline(always)]
-    pub(crate) fn enter(&self, call: Handle) -> Option<OnDevice> {
-        if !call.is_timed() {
-            return self.enter_untimed(call);
-        }
-        let now = self.store.clock.now();
-        let slot = self.slots.get(call)?;
-        if slot.has(flag::ENDED) {
-            return self.enter_untimed(call);
-        }
-        let thread = &mut *this_thread(self)?;
-        if slot.is_entered() && thread.stack.repeat(call, slot) {
-            return None;
-        }
-        slot.count_enter();
-        self.note_entry(thread, call, slot, now);
-        self.push_frame(thread, call, slot, now);
-        slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
-    }
-
-    #[inline(never)]
-    fn enter_untimed(&self, span: Handle) -> Option<OnDevice> {
-        let slot = self.slots.get(span)?;
-        let now = slot.has(flag::KEPT).then(|| self.store.clock.now());
-        let thread = &mut *this_thread(self)?;
-        if slot.is_entered() && thread.stack.repeat(span, slot) {
-            return None;
-        }
-        slot.count_enter();
-        let entry = now.and_then(|now| self.open_entry(thread, (span, slot), now));
-        self.push_frame(thread, span, slot, 0);
-        let ((call, slot), now) = entry.zip(now)?;
-        self.push_frame(thread, call, slot, now);
-        slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
-    }
-
-    /// Notes where an outermost entry is made, before its frame is pushed.
-    #[inline(always)]
-    fn note_entry(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
-        let (before, created) = (slot.entries(), slot.created.get());
-        match thread.stack.timed_top().map(|host| (host.call, host.entered)) {
-            Some((host, entered)) if host.bits() == slot.parent.get() => {
-                slot.set_entries(before.then_nested(created >= entered));
-            }
-            host => {
-                slot.set_entries(before.then_outside());
-                let is_new_use =
-                    |(_, entered)| !before.is_empty() && entered >= slot.last_exit.get();
-                if host.is_some_and(is_new_use) {
-                    thread.record(self, slot.path.get(), Sample::Reused);
-                }
-                if before.last_was_nested() {
-                    self.suspect_parent(thread, (call, slot), now);
-                }
-            }
-        }
-        if created <= thread.drops.cancelling_since {
-            self.note_entry_in_a_drop(thread, slot);
-        }
-    }
-
-    /// `on_device` is called if this ends an entry that is timed on a device too.
-    #[inline(always)]
-    pub(crate) fn exit(&self, span: Handle, on_device: impl FnOnce(OnDevice)) -> Option<()> {
-        if !span.is_timed() {
-            return self.exit_untimed(span, on_device);
-        }
-        on_device(self.exit_timed(span)?);
-        Some(())
-    }
-
-    #[inline(always)]
-    fn exit_timed(&self, call: Handle) -> Option<OnDevice> {
-        let now = self.store.clock.now();
-        let slot = self.slots.get(call)?;
-        let thread = &mut *this_thread(self)?;
-        let frame = self.pop_frame(thread, call, slot, now)?;
-        slot.count_exit(frame.own);
-        if slot.has(flag::ENDED | flag::BY_THREAD) {
-            (!slot.has(flag::ENDED)).then(|| self.note_thread(thread, call, slot))?;
-        }
-        let busy = self.ticks_between(frame.entered, now, slot);
-        if slot.busy.add(busy).checked_add(busy).is_none() {
-            slot.busy.set(u64::MAX);
-            self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
-        }
-        let again = slot.note_exit(now);
-        let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
-        thread.record(self, slot.path.get(), Sample::Entry(Entry { ns, self_ns, again }));
-        slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
-    }
-
-    #[inline(never)]
-    fn exit_untimed(&self, span: Handle, on_device: impl FnOnce(OnDevice)) -> Option<()> {
-        let slot = self.slots.get(span)?;
-        let mut thread = this_thread(self)?;
-        let entry = slot.has(flag::KEPT).then(|| self.entry_of(&thread, span)).flatten();
-        match (self.leave_from_anywhere(&mut thread, span, slot, 0), entry) {
-            (Exit::Untimed, Some((call, slot))) => {
-                drop(thread);
-                self.exit_timed(call).map(on_device);
-                self.close_timed_span(&mut *this_thread(self)?, call, slot)
-            }
-            (Exit::Unmatched, _) if slot.has(flag::KEPT) => {
-                self.abandon_entries(&mut thread, span, Loss::UnmatchedExit)
-            }
-            _ => None,
-        }
     }
 
     /// `by_child` says whether it closes only because a child has let go of it.
@@ -383,65 +267,6 @@ impl Tracker {
         Some(call)
     }
 
-    #[inline(always)]
-    fn push_frame(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
-        let frame = Frame {
-            call,
-            entered: now,
-            own: 0,
-            repeats: 0,
-            unmatched_exits: slot.unmatched_exits(),
-            unwinding: panicking().into(),
-        };
-        thread.stack.push(frame, &self.slots);
-    }
-
-    /// `None` unless this ends an outermost entry of a timed call.
-    #[inline(always)]
-    fn pop_frame(
-        &self,
-        thread: &mut ThreadState,
-        call: Handle,
-        slot: &Slot,
-        now: u64,
-    ) -> Option<Frame> {
-        if !thread.stack.is_ready_to_pop(call)
-            && !matches!(self.leave_from_anywhere(thread, call, slot, now), Exit::ReadyToPop)
-        {
-            return None;
-        }
-        let frame = thread.stack.pop(now)?;
-        if panicking() && frame.unwinding == 0 {
-            slot.raise(flag::FAILED);
-        }
-        Some(frame)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn leave_from_anywhere(
-        &self,
-        thread: &mut ThreadState,
-        call: Handle,
-        slot: &Slot,
-        now: u64,
-    ) -> Exit {
-        let exit = thread.stack.leave(call, now);
-        match exit {
-            Exit::ReadyToPop | Exit::Repeat => {}
-            Exit::Untimed => slot.count_exit(0),
-            // The guard crossed threads. The thread that entered will find its frame stale.
-            Exit::Unmatched => {
-                slot.flags.add(flag::UNMATCHED_EXIT);
-                if slot.has(flag::TIMED) && !slot.has(flag::ENDED) {
-                    slot.note_exit(now);
-                    self.store.lose(Loss::UnmatchedExit);
-                }
-            }
-        }
-        exit
-    }
-
     /// Records a call that ended at its slot's `last_exit`, and passes it to its parent.
     #[inline(always)]
     fn close(
@@ -489,7 +314,7 @@ impl Tracker {
 
     /// 0 if the clock ran backwards.
     #[inline(always)]
-    fn ticks_between(&self, start: u64, end: u64, slot: &Slot) -> u64 {
+    pub(super) fn ticks_between(&self, start: u64, end: u64, slot: &Slot) -> u64 {
         end.checked_sub(start).unwrap_or_else(|| {
             self.lose_once(Loss::ClockFault, flag::CLOCK_FAULT, slot);
             0
@@ -497,7 +322,7 @@ impl Tracker {
     }
 
     #[cold]
-    fn lose_once(&self, loss: Loss, flag: u32, slot: &Slot) {
+    pub(super) fn lose_once(&self, loss: Loss, flag: u32, slot: &Slot) {
         self.store.lose_many(loss, slot.raise(flag).into());
     }
 }

@@ -9,6 +9,7 @@ mod children;
 #[cfg(feature = "cuda")]
 mod device;
 mod drops;
+mod entering;
 mod entries;
 mod fields;
 mod kept;
@@ -30,8 +31,9 @@ mod timers;
 mod tracker;
 mod wrapped;
 
+pub(crate) use self::entering::OnDevice;
 pub(crate) use self::fields::Fields;
-pub(crate) use self::life::{OnDevice, ParentInDoubt};
+pub(crate) use self::life::ParentInDoubt;
 #[cfg(unix)]
 pub(crate) use self::local::after_fork;
 pub(crate) use self::local::{inside_recorder, unless_inside_recorder, while_cancelling};
