@@ -143,6 +143,8 @@ pub mod show {
 
     use super::{number, report};
 
+    pub const SCHEDULED: &str = report::SCHEDULED;
+
     pub fn plain(text: &str) -> String {
         report::text::plain(text)
     }

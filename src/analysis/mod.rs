@@ -4,6 +4,7 @@ pub(crate) mod blocking;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
 mod hidden;
+pub(crate) mod kept_spans;
 #[cfg(feature = "cli")]
 pub(crate) mod merger;
 pub(crate) mod own_cost;

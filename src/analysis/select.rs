@@ -31,6 +31,7 @@ pub enum Order {
     Name,
     Count,
     Failed,
+    Cancelled,
     Total,
     SelfTime,
     Mean,
@@ -46,6 +47,7 @@ impl FromStr for Order {
             "name" => Self::Name,
             "count" => Self::Count,
             "failed" => Self::Failed,
+            "cancelled" | "canceled" => Self::Cancelled,
             "total" | "sum" => Self::Total,
             "self" => Self::SelfTime,
             "mean" => Self::Mean,
@@ -54,7 +56,8 @@ impl FromStr for Order {
                 .filter(|&p| p > 0.0 && p <= 100.0)
                 .map(Self::Percentile)
                 .ok_or(
-                    "use name, count, failed, total, self, mean, max or a percentile like p99",
+                    "use name, count, failed, cancelled, total, self, mean, max or a percentile \
+                     like p99",
                 )?,
         })
     }
@@ -68,6 +71,7 @@ impl Order {
             Self::Name => 0,
             Self::Count => time.count().into(),
             Self::Failed => series.failed().count().into(),
+            Self::Cancelled => series.cancelled().count().into(),
             Self::Total => time.sum_ns(),
             Self::SelfTime => self_ns,
             Self::Mean => time.mean_ns().unwrap_or(0).into(),

@@ -7,15 +7,12 @@ use tracing_core::LevelFilter;
 use super::text::{is_name, list, refuse};
 use super::{Filter, variable};
 use crate::histogram::Geometry;
+pub(crate) use crate::snapshot::{PARENT, SITE, THREAD};
 use crate::{Clock, Error};
 
 /// The most fields in `GROUP_BY`, and in `INHERIT`.
 const MAX_FIELDS: usize = 16;
 pub(crate) const MAX_LABELS: usize = 2 * MAX_FIELDS;
-/// The labels that come from no field.
-pub(crate) const SITE: &str = "@site";
-pub(crate) const THREAD: &str = "@thread";
-pub(crate) const PARENT: &str = "@parent";
 const MAX_PERCENTILES: usize = 16;
 
 const PER_ENTRY_FORMS: &str = "a filter of spans, such as my_model or [layer], or off";

@@ -36,7 +36,11 @@ impl Snapshotter {
             pid: std::process::id(),
             start_unix_us: start.unix_us(),
         };
-        let setup = Setup { attached: Attached::Nowhere, filter: settings.filter.to_string() };
+        let setup = Setup {
+            attached: Attached::Nowhere,
+            filter: settings.filter.to_string(),
+            per_entry: settings.per_entry.to_string(),
+        };
         Self {
             #[cfg(feature = "cuda")]
             gpus: Arc::new(Contexts::new(tracker.clone())),

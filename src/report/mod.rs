@@ -29,8 +29,10 @@ pub use format::Format;
 pub(crate) use log::log_lines;
 pub(crate) use options::{FILE_PERCENTILES, Options};
 #[cfg(feature = "otlp")]
-pub(crate) use prometheus::bounds_ns;
+pub(crate) use prometheus::{bounds_ns, own_label, poses_as_own_label};
 pub(crate) use rows::rows;
+#[cfg(feature = "cli")]
+pub(crate) use sections::latency::SCHEDULED;
 pub(crate) use sections::losses::status_if_notable;
 
 use crate::Snapshot;

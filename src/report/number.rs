@@ -18,6 +18,15 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count, ','), if count == 1 { "" } else { "s" })
 }
 
+/// The first `most` of `names`, and how many others there are: `a, b and 3 other names`.
+pub(super) fn listed(names: &[String], most: usize) -> String {
+    let (first, others) = names.split_at(names.len().min(most));
+    match others.len() as u64 {
+        0 => first.join(", "),
+        others => format!("{} and {}", first.join(", "), counted(others, "other name")),
+    }
+}
+
 /// The largest unit that is needed to keep `ns` under 1,000, and `ns` in that unit.
 fn scaled(ns: u128) -> (f64, &'static str) {
     const UNITS: [(f64, f64, &str); 6] = [

@@ -7,12 +7,14 @@ use std::io::{self, Write};
 use super::number::seconds;
 use super::titles::Distinct;
 use super::{Options, text};
-use crate::snapshot::{Measure, Name};
+use crate::snapshot::{Measure, Name, PARENT, SITE, THREAD};
 use crate::{Distribution, Series, Snapshot};
 
-const HISTOGRAMS: [(Measure, &str); 4] = [
+const HISTOGRAMS: [(Measure, &str); 6] = [
     (Measure::Wall, "Time from the creation of a span to its last exit, or of a scope or timer."),
+    (Measure::Cancelled, "Wall time of the calls that were dropped before they finished."),
     (Measure::Busy, "Time that a span was entered, added up over threads."),
+    (Measure::Scheduled, "Time that a future was ready to run and waited for a worker."),
     (Measure::Entry, "Time from one outermost enter to its exit: for a future, one poll."),
     (Measure::Gpu, "Time on a CUDA stream between two events."),
 ];
@@ -20,6 +22,12 @@ const HISTOGRAMS: [(Measure, &str); 4] = [
 /// The labels that we add, and those that Prometheus gives a meaning.
 const RESERVED: [&str; 9] =
     ["name", "target", "device", "measure", "percentile", "le", "quantile", "job", "instance"];
+
+const OWN_LABELS: [(&str, &str); 3] = [
+    (SITE, "tracing_latency.site"),
+    (THREAD, "tracing_latency.thread"),
+    (PARENT, "tracing_latency.parent"),
+];
 
 /// The bounds of the buckets: 1, 2.5 and 5 times each power of ten from 100 ns to 100 s. They never
 /// vary, so that series can be added up across time and processes.
@@ -58,12 +66,15 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
         let at = |p| seconds(samples.percentile_ns(p).unwrap_or_default());
         page.samples(&start, percentiles.iter().map(|(p, rest)| (rest.as_str(), at(*p))))?;
     }
-    let completed = || series.iter().filter(|(series, _)| !series.wall().is_empty());
-    page.family("calls_total", "counter", "Calls that completed, failed or not.");
-    completed().try_for_each(|(series, labels)| page.sample("", labels, series.wall().count()))?;
-    page.family("failures_total", "counter", "Calls that failed.");
-    completed()
-        .try_for_each(|(series, labels)| page.sample("", labels, series.failed().count()))?;
+    // Each is there from a series' first call, so that `rate` sees the step from zero.
+    let mut counter = |family, help, calls: fn(&Series) -> &Distribution| {
+        page.family(family, "counter", help);
+        let mut completed = series.iter().filter(|(series, _)| !series.wall().is_empty());
+        completed.try_for_each(|(series, labels)| page.sample("", labels, calls(series).count()))
+    };
+    counter("calls_total", "Calls that completed, failed or not.", Series::wall)?;
+    counter("failures_total", "Calls that failed.", Series::failed)?;
+    counter("cancellations_total", "Calls that were dropped unfinished.", Series::cancelled)?;
     write_names(snapshot, &mut page)?;
 
     page.family("losses_total", "counter", "Samples that were lost, clamped or overflowed.");
@@ -153,13 +164,28 @@ impl Page<'_> {
     }
 }
 
+/// What metrics call a label that comes from no field. A store would make `_site` of `@site`.
+pub(crate) fn own_label(key: &str) -> Option<&'static str> {
+    OWN_LABELS.iter().find(|(ours, _)| *ours == key).map(|&(_, name)| name)
+}
+
+/// Whether a store would take a field of this name for a label that comes from no field.
+pub(crate) fn poses_as_own_label(field: &str) -> bool {
+    OWN_LABELS.iter().any(|(_, name)| valid(name) == valid(field))
+}
+
+fn valid(field: &str) -> String {
+    field.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
 /// For each field in use, a label name that is valid, not reserved and no other field's.
 fn label_names(series: &[Series]) -> BTreeMap<&str, String> {
     let fields: BTreeSet<_> = series.iter().flat_map(Series::labels).map(|label| label.0).collect();
     let mut taken = Distinct::default();
     let names = fields.into_iter().map(|field| {
-        let name = field.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let usable = name.starts_with(char::is_alphabetic) && !RESERVED.contains(&name.as_str());
+        let name = valid(own_label(field).unwrap_or(field));
+        let reserved = RESERVED.contains(&name.as_str()) || poses_as_own_label(field);
+        let usable = name.starts_with(char::is_alphabetic) && !reserved;
         let prefix = if usable { "" } else { "field_" };
         (field, taken.claim(|suffix| format!("{prefix}{name}{suffix}"), "_"))
     });

@@ -24,6 +24,8 @@ pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> 
         let key = (row.target.as_str(), row.name.as_str());
         let measure = match row.measure {
             Measure::Wall => "",
+            Measure::Cancelled => " (cancelled)",
+            Measure::Scheduled => " (scheduled)",
             Measure::Gpu => " (gpu)",
             Measure::Entry if never_closed.contains(&key) => " (entry)",
             Measure::Entry | Measure::Busy => continue,

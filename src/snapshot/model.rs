@@ -17,6 +17,10 @@ pub(crate) const SLOWEST_CALLS: usize = 5;
 pub(crate) const MAX_DEPTH: usize = 64;
 /// The label that marks an overflow series. OpenTelemetry's SDKs use the same one.
 pub(crate) const OVERFLOW_LABEL: &str = "otel.metric.overflow";
+/// The labels that come from no field.
+pub(crate) const SITE: &str = "@site";
+pub(crate) const THREAD: &str = "@thread";
+pub(crate) const PARENT: &str = "@parent";
 
 /// Field names and their values. Sorted, so that equal sets compare equal.
 pub(crate) type Labels = BTreeMap<String, String>;
@@ -80,6 +84,9 @@ pub(crate) struct Process {
 pub(crate) struct Setup {
     pub(crate) attached: Attached,
     pub(crate) filter: String,
+    /// The `PER_ENTRY` setting, which advice to change it has to build on.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) per_entry: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

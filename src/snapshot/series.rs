@@ -8,7 +8,9 @@ use crate::Distribution;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Measure {
     Wall,
+    Cancelled,
     Busy,
+    Scheduled,
     Entry,
     Gpu,
 }
@@ -17,7 +19,9 @@ impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Wall => "wall",
+            Self::Cancelled => "cancelled",
             Self::Busy => "busy",
+            Self::Scheduled => "scheduled",
             Self::Entry => "entry",
             Self::Gpu => "gpu",
         })
@@ -140,8 +144,14 @@ impl Series {
 
     /// The measures that have samples, each GPU one with its device.
     pub(crate) fn measures(&self) -> impl Iterator<Item = (Measure, Option<u32>, &Distribution)> {
-        [(Measure::Wall, self.wall()), (Measure::Busy, self.busy()), (Measure::Entry, self.entry())]
-            .into_iter()
+        let on_host = [
+            (Measure::Wall, self.wall()),
+            (Measure::Cancelled, self.cancelled()),
+            (Measure::Busy, self.busy()),
+            (Measure::Scheduled, self.scheduled()),
+            (Measure::Entry, self.entry()),
+        ];
+        (on_host.into_iter())
             .map(|(measure, samples)| (measure, None, samples))
             .chain(self.gpu().map(|(device, time)| (Measure::Gpu, Some(device), time)))
             .filter(|(.., samples)| !samples.is_empty())

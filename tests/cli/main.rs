@@ -1,6 +1,7 @@
 //! The `tracing-latency` binary, used as a user would use it.
 
 mod bad_input_is_refused;
+mod cancelled_calls_are_shown;
 mod diff_gates;
 mod diff_page_has_both_curves;
 mod merge_is_lossless;

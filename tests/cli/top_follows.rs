@@ -184,6 +184,22 @@ fn ctrl_c_and_a_signal_restore_the_terminal_in_a_window_of_any_size() {
 }
 
 #[test]
+fn cancelled_calls_have_a_column_that_stays_in_80_columns_and_in_a_quiet_interval() {
+    let (stage, server) = (Stage::new(), Server::start());
+    let name = "handle_the_request_of_a_client";
+    for _ in 0..100 {
+        server.0.sample(name, Duration::from_millis(300)).cancelled().record();
+    }
+    server.serve(&stage, 100, 4);
+    let mut top = Terminal::start(&stage, &["live.json"], 24, 80);
+    top.sees("calls/s failed cancelled p50 p99");
+    top.sees("client 10 0 100 300ms 300ms");
+    server.serve(&stage, 200, 4);
+    top.sees("last 10.0 s calls/s failed cancelled p50 p99");
+    top.sees("request 20 0 0 4.0ms");
+}
+
+#[test]
 fn a_long_list_scrolls_and_names_stay_text() {
     let stage = Stage::new();
     let names: Vec<_> =

@@ -73,6 +73,32 @@ fn delta_points_join_up_and_add_up() {
 }
 
 #[test]
+fn cancellations_count_from_zero_and_have_their_own_histogram() {
+    for (temporality, counts, timed) in [
+        ("cumulative", [0, 2, 2, 3], [None, Some(2), Some(2), Some(3)]),
+        ("delta", [0, 2, 0, 1], [None, Some(2), None, Some(1)]),
+    ] {
+        let mock = Mock::start(Protocol::Http);
+        let recorder = recorder(&mock, temporality);
+        for cancelled in [0, 2, 0, 1] {
+            let call = || recorder.sample("query", Duration::from_millis(300)).cancelled();
+            (0..cancelled).for_each(|_| call().record());
+            export(&recorder, &[1]);
+        }
+        for (index, export) in mock.exports()[..4].iter().enumerate() {
+            let count = |metric| counter(export, metric, ("name", "query"));
+            assert_eq!((count("cancellations"), count("failures")), (counts[index], 0));
+            let succeeded = if temporality == "delta" { 1 } else { index as i64 + 1 };
+            assert_eq!(count("calls"), succeeded + counts[index]);
+            assert_eq!(wall(export, "query").count as i64, count("calls"));
+            let point = decode::histograms(export, "cancelled").pop();
+            assert_eq!(point.as_ref().map(|point| point.count), timed[index]);
+            assert!(point.is_none_or(|point| (point.min.unwrap() - 0.3).abs() < 0.001));
+        }
+    }
+}
+
+#[test]
 fn a_reset_shows_as_zero_and_a_new_start_even_if_the_count_grows_past_the_old_one() {
     let mock = Mock::start(Protocol::Http);
     let recorder = recorder(&mock, "cumulative");

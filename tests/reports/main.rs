@@ -1,6 +1,7 @@
 //! What becomes of a snapshot: the call tree, and every report format.
 
 mod blocking_is_found;
+mod cancelled_calls_are_shown;
 mod empty_reports_say_why;
 mod formats_are_exact;
 mod hlog_reads_back;
@@ -8,7 +9,10 @@ mod hlog_reads_back;
 mod html_is_whole;
 mod huge_counts_do_not_overflow;
 mod json_is_checked;
+mod kept_spans_are_named;
+mod late_closes_are_named;
 mod names_stay_text;
+mod own_labels_stay_apart;
 mod scene;
 mod short_times_are_marked;
 mod table_fits;

@@ -57,6 +57,15 @@ pub fn named(name: &str) -> tracing::Span {
     tracing::info_span!("unnamed", otel.name = name)
 }
 
+/// The snapshot with other values in the stored fields of every name that is called `name`.
+pub fn with_fields(snapshot: &Snapshot, name: &str, fields: serde_json::Value) -> Snapshot {
+    let mut stored = serde_json::to_value(snapshot).unwrap();
+    for each in stored["names"].as_array_mut().unwrap().iter_mut().filter(|n| n["name"] == name) {
+        each.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    }
+    serde_json::from_value(stored).unwrap()
+}
+
 pub fn fixture() -> Snapshot {
     Snapshot::from_json(VERSION_1).unwrap()
 }

@@ -62,7 +62,7 @@ impl Limit {
 }
 
 fn parse_metric(text: &str) -> Result<Metric, String> {
-    let prefixed = [Measure::Wall, Measure::Busy, Measure::Entry, Measure::Gpu]
+    let prefixed = [Measure::Wall, Measure::Busy, Measure::Scheduled, Measure::Entry, Measure::Gpu]
         .into_iter()
         .find_map(|measure| Some((measure, text.strip_prefix(&format!("{measure}."))?)));
     let (measure, word) = prefixed.unwrap_or((Measure::Wall, text));
@@ -74,7 +74,7 @@ fn parse_metric(text: &str) -> Result<Metric, String> {
         _ => {
             return Err(format!(
                 "{text:?} is not a metric; use a percentile such as p99.9, mean or max, with \
-                 busy., entry. or gpu. in front for those measures, or throughput"
+                 busy., scheduled., entry. or gpu. in front for those measures, or throughput"
             ));
         }
     };

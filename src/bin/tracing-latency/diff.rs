@@ -12,7 +12,8 @@ const LIMITS: &str = "\
 Limits:
   p99=10%          every span's p99 may rise by 10%
   handle:p99=50ms  a budget for one span; * in a name is any text
-  db_*:mean=5%     also pNN, max (budgets only), and busy.p99, entry.p99, gpu.p99
+  db_*:mean=5%     also pNN, max (budgets only)
+  busy.p99=10%     another measure than wall time: also scheduled., entry. and gpu.
   throughput=5%    declared work per second may fall by 5%; or a floor, such as 2GB/s
   retry:p99=off    exempts a span
 

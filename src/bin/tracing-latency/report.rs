@@ -31,7 +31,8 @@ pub struct Report {
     #[arg(long, visible_alias = "name", value_name = "NAME")]
     filter: Vec<String>,
 
-    /// Order by name, or largest first by count, failed, total, self, mean, max or a percentile
+    /// Order by name, or largest first by count, failed, cancelled, total, self, mean, max or a
+    /// percentile
     #[arg(long, value_name = "KEY")]
     sort: Option<Order>,
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::wording::{checks, verdict};
-use crate::Losses;
 use crate::analysis::diff::{Bound, Check, Comparison, Diff, Metric, Outcome, Side};
+use crate::{Losses, Summary};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -36,6 +36,10 @@ struct Line<'a> {
     after: Option<f64>,
     before_count: u64,
     after_count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    before_cancelled: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after_cancelled: Option<u64>,
     change: Option<f64>,
     noise: Option<f64>,
     limit: Option<f64>,
@@ -69,6 +73,9 @@ fn line<'a>((span, check): (&'a Comparison, &Check)) -> Line<'a> {
         Some(Bound::Budget(budget)) => (None, Some(budget)),
         None => (None, None),
     };
+    let cancelled = |side: &Option<Summary>| {
+        side.as_ref().map(|span| span.cancelled().count()).filter(|&calls| calls > 0)
+    };
     Line {
         name: &span.name,
         target: span.after.as_ref().or(span.before.as_ref()).map_or("", |side| side.target()),
@@ -81,6 +88,8 @@ fn line<'a>((span, check): (&'a Comparison, &Check)) -> Line<'a> {
         after: check.after,
         before_count: check.counts[0],
         after_count: check.counts[1],
+        before_cancelled: cancelled(&span.before),
+        after_cancelled: cancelled(&span.after),
         change: check.change,
         noise: check.noise,
         limit,

@@ -1,5 +1,6 @@
 //! What a diff says, in any format: the verdict, what failed, and a table of every check.
 
+use crate::Summary;
 use crate::analysis::diff::{Bound, Check, Comparison, Diff, Metric, Outcome, Side};
 use crate::report::document::{Block, Detail, Row, Section, Table, Value};
 use crate::report::loss_line;
@@ -10,6 +11,8 @@ use crate::report::sections::work::figures;
 const MOST_ROWS: usize = 200;
 /// The most failures that get a sentence of their own.
 const MOST_SENTENCES: usize = 10;
+/// The most spans whose share of cancelled calls is given.
+const MOST_CANCELLED: usize = 3;
 
 /// A page leads with the verdict. A terminal ends with it, since the end is what stays in view.
 pub(in crate::report) fn section(diff: &Diff, detail: Detail) -> Section {
@@ -61,6 +64,7 @@ fn findings(diff: &Diff, detail: Detail) -> Vec<Block> {
     let failures = checks(diff).filter(|(_, check)| diff.overlap && check.fails());
     let mut blocks: Vec<_> = failures.take(MOST_SENTENCES).map(failure).collect();
     blocks.extend(too_few(diff));
+    blocks.extend(cancelled(diff));
     for (when, side) in [("Before", &diff.before), ("After", &diff.after)] {
         blocks.extend(loss_line(&side.all).map(|lost| Block::Warning(format!("{when}, {lost}"))));
     }
@@ -134,6 +138,28 @@ fn too_few(diff: &Diff) -> Option<Block> {
     }
     let note = format!("Too few samples are not judged: {} a side.", needs.join(", "));
     (!needs.is_empty()).then_some(Block::Note(note))
+}
+
+/// A call that is given up on ends early, so more of them can pass for a gain.
+fn cancelled(diff: &Diff) -> Option<Block> {
+    let share = |side: &Option<Summary>| {
+        let span = side.as_ref().filter(|span| span.completed() > 0)?;
+        Some(span.cancelled().count() as f64 / span.completed() as f64)
+    };
+    let shares = diff
+        .spans
+        .iter()
+        .filter_map(|span| Some((span, share(&span.before)?, share(&span.after)?)));
+    let mut shares: Vec<_> = shares.filter(|&(_, before, after)| before + after > 0.0).collect();
+    shares.sort_by(|a, b| (b.2 - b.1).abs().total_cmp(&(a.2 - a.1).abs()));
+    let described = shares.into_iter().map(|(span, before, after)| {
+        let [before, after] = [before, after].map(|share| number::percent(share, 2));
+        format!("{} ({before} before, {after} after)", span.title)
+    });
+    let described: Vec<_> = described.collect();
+    let spans = number::listed(&described, MOST_CANCELLED);
+    let note = format!("Some calls were cancelled, and count with their time until then: {spans}.");
+    (!described.is_empty()).then_some(Block::Note(note))
 }
 
 fn result(check: &Check) -> String {

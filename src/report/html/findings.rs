@@ -50,7 +50,7 @@ fn failures(summaries: &[Summary], titles: &Titles<'_>) -> Option<Block> {
     let mut line = format!(
         "{} failed in {} of its calls ({})",
         titles.get(worst.details.key()),
-        percent(1.0 - worst.success_rate()?, 2),
+        percent(worst.failed().count() as f64 / worst.completed() as f64, 2),
         counted(worst.failed().count(), "call"),
     );
     if let others @ 1.. = failing.len() as u64 - 1 {

@@ -73,6 +73,8 @@ impl Row {
                 let mut all = vec![("wall".to_owned(), samples), ("busy".into(), series.busy())];
                 all.extend(series.gpu().map(|(device, time)| (format!("on gpu {device}"), time)));
                 all.push(("wall, failed calls".into(), series.failed()));
+                all.push(("wall, cancelled calls".into(), series.cancelled()));
+                all.push((latency::SCHEDULED.into(), series.scheduled()));
                 all
             }
             None => vec![(line.row.name.clone(), samples)],

@@ -13,6 +13,8 @@ use crate::{CallTree, Distribution, Node, Series, Snapshot};
 const TABLE_PERCENTILES: &[f64] = &[50.0, 99.0];
 /// With this many entries to a call, a span is long-lived and its entries say more than its calls.
 const MANY_ENTRIES: u64 = 20;
+/// What people are shown in place of `scheduled`.
+pub(crate) const SCHEDULED: &str = "waiting for a worker";
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let snapshot = source.snapshot;
@@ -33,6 +35,12 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
              of all busy time, not counting what is nested in it."
                 .into(),
         ));
+    }
+    if source.detail == Detail::Full && snapshot.cells().any(|cell| !cell.scheduled.is_empty()) {
+        blocks.push(Block::Note(format!(
+            "A row \"{SCHEDULED}\" is the time in each call above it for which its task was ready \
+             to run and had not been polled yet."
+        )));
     }
     let short_key = short_key(snapshot, &rows);
     blocks.extend(source.table(headings, rows));
@@ -90,6 +98,8 @@ struct Lines<'a> {
     source: &'a Source<'a>,
     percentiles: &'a [f64],
     all_self_ns: f64,
+    /// Whether there is a column of cancelled calls.
+    any_cancelled: bool,
     completed: Vec<u64>,
     /// By name, since entries are kept by name and so belong under only one of its paths.
     entries_shown: Vec<bool>,
@@ -104,7 +114,7 @@ pub(in crate::report) struct Line<'a> {
     pub(in crate::report) parent: Option<usize>,
     /// What the row's percentiles are of.
     pub(in crate::report) samples: &'a Distribution,
-    /// `None` for a row of entries or of GPU time.
+    /// `None` for a row of entries, of waits for a worker or of GPU time.
     pub(in crate::report) series: Option<&'a Series>,
     /// `None` unless the row is a whole call path.
     pub(in crate::report) node: Option<&'a Node>,
@@ -124,6 +134,7 @@ impl<'a> Lines<'a> {
             percentiles,
             all_self_ns: snapshot.paths.iter().map(|path| path.self_ns as f64).sum::<f64>()
                 + source.options.hidden.self_ns,
+            any_cancelled: snapshot.cells().any(|cell| !cell.cancelled.is_empty()),
             completed: snapshot.completed_by_name(),
             entries_shown: vec![false; snapshot.names.len()],
             all: Vec::new(),
@@ -138,6 +149,7 @@ impl<'a> Lines<'a> {
     fn headings(&self, corner: String) -> Vec<String> {
         [corner, "count".into(), "failed".into()]
             .into_iter()
+            .chain(self.any_cancelled.then(|| "cancelled".into()))
             .chain(self.percentiles.iter().map(|p| format!("p{p}")))
             .chain(["max", "busy p99", "self"].map(String::from))
             .collect()
@@ -182,14 +194,17 @@ impl<'a> Lines<'a> {
             !renamed && name.entry.count() / MANY_ENTRIES >= self.completed[node.name_index];
         if long_lived && !name.entry.is_empty() && !self.entries_shown[node.name_index] {
             self.entries_shown[node.name_index] = true;
-            let (blanks, cost) = ([Value::Blank, Value::Blank], node.own_cost.alone());
-            self.push("each entry".into(), &name.entry, blanks, cost, Some(at));
+            self.push("each entry".into(), &name.entry, None, node.own_cost.alone(), Some(at));
         }
+        self.scheduled(node, at);
         if let sets @ [_, _, ..] = node.label_sets() {
             let most = self.most_label_sets;
             self.hidden_label_sets += sets.len().saturating_sub(most);
             for set in sets.iter().take(most) {
-                self.series(label_title(set), set, node.own_cost, Some(at));
+                let at = self.series(label_title(set), set, node.own_cost, Some(at));
+                if self.source.detail == Detail::Full {
+                    self.scheduled(set, at);
+                }
             }
         }
         node.children().iter().for_each(|child| self.node(child, Some(at), ""));
@@ -203,38 +218,40 @@ impl<'a> Lines<'a> {
         cost: OwnCost,
         parent: Option<usize>,
     ) -> usize {
-        let failed = Value::Faults(series.failed().count());
-        let at = self.push(
-            name,
-            series.wall(),
-            [failed, Value::percentile(series.busy(), 99.0)],
-            cost,
-            parent,
-        );
-        self.all[at].series = Some(series);
+        let at = self.push(name, series.wall(), Some(series), cost, parent);
         for (device, time) in series.gpu() {
-            let (blanks, cost) = ([Value::Blank, Value::Blank], OwnCost::default());
-            self.push(format!("on gpu {device}"), time, blanks, cost, Some(at));
+            self.push(format!("on gpu {device}"), time, None, OwnCost::default(), Some(at));
         }
         at
+    }
+
+    fn scheduled(&mut self, series: &'a Series, parent: usize) {
+        if !series.scheduled().is_empty() {
+            self.push(SCHEDULED.into(), series.scheduled(), None, OwnCost::default(), Some(parent));
+        }
     }
 
     fn push(
         &mut self,
         name: String,
         samples: &'a Distribution,
-        [failed, busy]: [Value; 2],
+        series: Option<&'a Series>,
         cost: OwnCost,
         parent: Option<usize>,
     ) -> usize {
-        let mut values = vec![Value::Count(samples.count()), failed];
+        let faults = |calls: fn(&Series) -> &Distribution| {
+            series.map_or(Value::Blank, |series| Value::Faults(calls(series).count()))
+        };
+        let busy = series.map_or(Value::Blank, |series| Value::percentile(series.busy(), 99.0));
+        let mut values = vec![Value::Count(samples.count()), faults(Series::failed)];
+        values.extend(self.any_cancelled.then(|| faults(Series::cancelled)));
         values.extend(self.percentiles.iter().map(|&p| Value::percentile(samples, p)));
         values.extend([Value::time(samples.max_ns()), busy, Value::Blank]);
         let limit_ns = cost.trusted_from_ns(samples);
         let values = values.into_iter().map(|value| value.trusted_from(limit_ns)).collect();
         let depth = parent.map_or(0, |parent| self.all[parent].row.depth + 1);
         let (row, weight) = (Row { depth, name, values }, samples.sum_ns());
-        self.all.push(Line { row, parent, samples, series: None, node: None, weight });
+        self.all.push(Line { row, parent, samples, series, node: None, weight });
         self.all.len() - 1
     }
 

@@ -3,6 +3,8 @@
 mod blocking;
 mod devices;
 mod empty;
+mod kept_spans;
+mod late_closes;
 pub(super) mod latency;
 pub(super) mod losses;
 mod outcomes;
@@ -24,6 +26,8 @@ type Build = fn(&Source<'_>) -> Vec<Block>;
 
 const ORDER: &[(&str, Build)] = &[
     ("Latency", latency::blocks),
+    ("Kept spans", kept_spans::blocks),
+    ("Late closes", late_closes::blocks),
     ("The tail", tail::blocks),
     ("Blocked threads", blocking::blocks),
     ("Outcomes", outcomes::blocks),

@@ -3,69 +3,114 @@
 use std::cmp::Reverse;
 
 use super::source::Source;
-use crate::Summary;
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number;
+use crate::report::number::{self, counted};
+use crate::{Distribution, Series, Summary};
+
+/// A way to end other than success.
+struct Outcome {
+    word: &'static str,
+    calls: fn(&Series) -> &Distribution,
+    why_apart: &'static str,
+}
+
+const FAILED: Outcome = Outcome {
+    word: "failed",
+    calls: Series::failed,
+    why_apart: "Failed calls apart, since fast failures flatter a percentile:",
+};
+
+const CANCELLED: Outcome = Outcome {
+    word: "cancelled",
+    calls: Series::cancelled,
+    why_apart: "Cancelled calls apart. They were dropped before they finished, and these are their \
+                times until then:",
+};
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
+    let any_cancelled = source.snapshot.cells().any(|cell| !cell.cancelled.is_empty());
     if source.detail == Detail::Brief {
-        return Vec::new();
+        return any_cancelled.then(|| cancellations(source)).flatten().into_iter().collect();
     }
     let mut summaries = source.snapshot.summaries();
     if summaries.is_empty() {
         return Vec::new();
     }
-    summaries.sort_by_key(|summary| Reverse((summary.failed().count(), summary.completed())));
-    let row =
-        |summary: &Summary, values| Row::new(source.titles.get(summary.details.key()), values);
+    summaries.sort_by_key(|each| {
+        Reverse((each.failed().count(), each.cancelled().count(), each.completed()))
+    });
+    let outcomes: &[_] = if any_cancelled { &[FAILED, CANCELLED] } else { &[FAILED] };
 
     let mut blocks = vec![Block::Note(format!(
         "Uptime: {}. Completed calls include failed and cancelled ones. The recent median is that \
          of the last 100 calls.",
         number::age(source.snapshot.elapsed_ns)
     ))];
-    let headings =
-        ["name", "started", "completed", "failed", "in flight", "success rate", "recent median"];
-    blocks.extend(source.table(headings, summaries.iter().map(|each| row(each, counts(each)))));
-
-    summaries.retain(|summary| !summary.failed().is_empty());
-    if !summaries.is_empty() {
-        blocks.push(Block::Note(
-            "Failed calls apart, since fast failures flatter a percentile:".into(),
-        ));
-        let headings = [
-            "name",
-            "failed",
-            "failed p50",
-            "failed p99",
-            "failed max",
-            "succeeded p50",
-            "succeeded p99",
-        ];
-        blocks.extend(source.table(headings, summaries.iter().map(|each| row(each, times(each)))));
-    }
+    let headings = (["name", "started", "completed"].into_iter())
+        .chain(outcomes.iter().map(|outcome| outcome.word))
+        .chain(["in flight", "success rate", "recent median"]);
+    let rows = summaries.iter().map(|each| row(source, each, counts(each, outcomes)));
+    blocks.extend(source.table(headings, rows));
+    blocks.extend(outcomes.iter().flat_map(|outcome| apart(source, &summaries, outcome)));
     blocks
 }
 
-fn counts(summary: &Summary) -> Vec<Value> {
-    vec![
-        Value::Count(summary.started()),
-        Value::Count(summary.completed()),
-        Value::Faults(summary.failed().count()),
+/// The name with the most cancelled calls, and how long they had run.
+fn cancellations(source: &Source<'_>) -> Option<Block> {
+    let mut summaries = source.snapshot.summaries();
+    summaries.retain(|each| !each.cancelled().is_empty());
+    // A call takes its children down with it, and has run for longer than they have.
+    let weight = |each: &&Summary| Reverse((each.cancelled().count(), each.cancelled().sum_ns()));
+    let most = summaries.iter().min_by_key(weight)?;
+    let mut line = format!(
+        "{} was cancelled in {} of its calls ({}), typically after {}",
+        source.titles.get(most.details.key()),
+        number::percent(most.cancelled().count() as f64 / most.completed() as f64, 2),
+        counted(most.cancelled().count(), "call"),
+        number::time(most.cancelled().percentile_ns(50.0)?),
+    );
+    if let others @ 1.. = summaries.len() as u64 - 1 {
+        line += &format!("; {} had cancelled calls too", counted(others, "other name"));
+    }
+    Some(Block::Note(line))
+}
+
+fn row(source: &Source<'_>, summary: &Summary, values: Vec<Value>) -> Row {
+    Row::new(source.titles.get(summary.details.key()), values)
+}
+
+fn counts(summary: &Summary, outcomes: &[Outcome]) -> Vec<Value> {
+    let mut values = vec![Value::Count(summary.started()), Value::Count(summary.completed())];
+    values.extend(outcomes.iter().map(|outcome| Value::Faults((outcome.calls)(summary).count())));
+    values.extend([
         Value::Count(summary.in_flight()),
         summary.success_rate().map_or(Value::Blank, Value::Rate),
         summary.recent_median().map_or(Value::Blank, |median| Value::Nanos(median.as_nanos())),
-    ]
+    ]);
+    values
 }
 
-fn times(summary: &Summary) -> Vec<Value> {
-    let (failed, succeeded) = (summary.failed(), summary.succeeded());
-    vec![
-        Value::Faults(failed.count()),
-        Value::percentile(failed, 50.0),
-        Value::percentile(failed, 99.0),
-        Value::time(failed.max_ns()),
-        Value::percentile(succeeded, 50.0),
-        Value::percentile(succeeded, 99.0),
-    ]
+/// The times of the calls that ended this way, beside those of the calls that succeeded.
+fn apart(source: &Source<'_>, summaries: &[Summary], outcome: &Outcome) -> Vec<Block> {
+    let Outcome { word, calls, why_apart } = *outcome;
+    let mut summaries: Vec<_> = summaries.iter().filter(|each| !calls(each).is_empty()).collect();
+    if summaries.is_empty() {
+        return Vec::new();
+    }
+    summaries.sort_by_key(|each| Reverse(calls(each).count()));
+    let headings = (["name", word].map(String::from).into_iter())
+        .chain(["p50", "p99", "max"].map(|figure| format!("{word} {figure}")))
+        .chain(["succeeded p50", "succeeded p99"].map(String::from));
+    let rows = summaries.into_iter().map(|each| {
+        let values = vec![
+            Value::Faults(calls(each).count()),
+            Value::percentile(calls(each), 50.0),
+            Value::percentile(calls(each), 99.0),
+            Value::time(calls(each).max_ns()),
+            Value::percentile(each.succeeded(), 50.0),
+            Value::percentile(each.succeeded(), 99.0),
+        ];
+        row(source, each, values)
+    });
+    std::iter::once(Block::Note(why_apart.into())).chain(source.table(headings, rows)).collect()
 }

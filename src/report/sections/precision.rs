@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::report::number::{counted, grouped};
+use crate::report::number::{grouped, listed};
 use crate::report::text;
 use crate::report::titles::Titles;
 use crate::{Distribution, Snapshot};
@@ -14,9 +14,7 @@ pub(in crate::report) fn line(snapshot: &Snapshot, titles: &Titles<'_>) -> Optio
     let asked = snapshot.digits?;
     let parts = (1..asked).filter_map(|digits| {
         let names = with_digits(snapshot, titles, digits);
-        let others = names.len().saturating_sub(MOST_NAMES) as u64;
-        let others = (others > 0).then(|| format!(" and {}", counted(others, "other name")));
-        let listed = names[..names.len().min(MOST_NAMES)].join(", ") + &others.unwrap_or_default();
+        let listed = listed(&names, MOST_NAMES);
         (!names.is_empty()).then(|| format!("by {} for {listed}", error(digits)))
     });
     let parts = parts.collect::<Vec<_>>().join("; ");

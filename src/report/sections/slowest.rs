@@ -15,12 +15,17 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let calls =
         names.into_iter().flat_map(|name| name.slowest.iter().map(move |call| (name, call)));
     let rows = calls.map(|(name, call)| {
+        let outcome = match (call.failed, call.cancelled) {
+            (true, _) => "failed",
+            (_, true) => "cancelled",
+            _ => "ok",
+        };
         let values = vec![
             Value::time(Some(call.wall_ns)),
             Value::Text(humantime::format_rfc3339_millis(call.ended()).to_string()),
             Value::Text(call.thread.clone()),
             Value::Text(text::labels(&call.labels)),
-            Value::Text(if call.failed { "failed" } else { "ok" }.into()),
+            Value::Text(outcome.into()),
         ];
         Row::new(source.titles.get(name.key()), values)
     });

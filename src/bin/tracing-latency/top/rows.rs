@@ -16,6 +16,8 @@ pub struct Row {
     pub title: String,
     /// Since the program's start.
     pub calls: u64,
+    /// Whether any of those was cancelled.
+    pub any_cancelled: bool,
     pub figures: Figures,
 }
 
@@ -25,6 +27,7 @@ pub struct Figures {
     pub count: u64,
     pub rate: f64,
     pub failed: Option<u64>,
+    pub cancelled: Option<u64>,
     pub p50: Option<Duration>,
     pub p99: Option<Duration>,
     pub max: Option<Duration>,
@@ -77,7 +80,8 @@ fn flatten(
         let (own, below) = if index + 1 == count { ("└ ", "  ") } else { ("├ ", "│ ") };
         let [guide, below] = [own, below].map(|end| indent.map(|start| format!("{start}{end}")));
         let (guide, figures_now) = (guide.unwrap_or_default(), figures(&key).unwrap_or_default());
-        rows.push(Row { key, guide, title, calls: total.count, figures: figures_now });
+        let (calls, any_cancelled) = (total.count, total.cancelled > Some(0));
+        rows.push(Row { key, guide, title, calls, any_cancelled, figures: figures_now });
         flatten(children, Some(&below.unwrap_or_default()), figures, sort, rows);
     }
 }
@@ -121,6 +125,10 @@ impl Builder {
             let key = format!("{} entries", branch.key);
             branch.children.push(self.leaf(key, "each entry".into(), node.entry()));
         }
+        if !node.scheduled().is_empty() {
+            let key = format!("{} scheduled", branch.key);
+            branch.children.push(self.leaf(key, show::SCHEDULED.into(), node.scheduled()));
+        }
         for set in node.label_sets() {
             let labels: Vec<_> = set.labels().collect();
             let key = format!("{}{labels:?}", branch.key);
@@ -143,6 +151,7 @@ impl Builder {
         let children = series.gpu().map(on_gpu).collect();
         let mut branch = Branch { children, ..self.leaf(key, title, series.wall()) };
         branch.figures.failed = Some(series.failed().count());
+        branch.figures.cancelled = Some(series.cancelled().count());
         branch
     }
 

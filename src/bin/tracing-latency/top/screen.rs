@@ -29,29 +29,37 @@ struct Column {
     cell: fn(&Row, &Feed) -> Span<'static>,
 }
 
-const COLUMNS: [Column; 8] = [
-    column("calls/s", 9, Some(Sort::Rate), 0, |row, _| charts::rate(row.figures.rate).into()),
-    column("failed", 6, None, 3, |row, _| match row.figures.failed {
-        Some(failed @ 1..) => show::count(failed).red(),
-        none => none.map(show::count).unwrap_or_default().into(),
-    }),
-    column("p50", 6, None, 1, |row, _| time(row.figures.p50)),
-    column("p99", 6, Some(Sort::P99), 0, |row, _| match time(row.figures.p99) {
-        rough if (1..100).contains(&row.figures.count) => format!("~{rough}").dim(),
-        exact => exact,
-    }),
-    column("max", 6, None, 5, |row, _| time(row.figures.max)),
-    column("self", 5, Some(Sort::Load), 4, |row, _| {
-        row.figures.load.map(|load| format!("{:.0}%", load * 100.0)).unwrap_or_default().into()
-    }),
-    column("all calls", 13, None, 6, |row, _| show::count(row.calls).into()),
-    column("p99 history", SPARK_WIDTH, None, 2, |row, feed| {
-        let points = feed.history.get(&row.key);
-        points.map(|points| charts::spark(points, SPARK_WIDTH.into())).unwrap_or_default().cyan()
-    }),
-];
+fn columns(with_cancelled: bool) -> Vec<Column> {
+    // In 80 columns there is room for the history or for both outcomes.
+    let history_spare = if with_cancelled { 5 } else { 2 };
+    let mut columns = vec![
+        column("calls/s", 9, Some(Sort::Rate), 0, |row, _| charts::rate(row.figures.rate).into()),
+        column("failed", 6, None, 3, |row, _| faults(row.figures.failed)),
+        column("p50", 6, None, 1, |row, _| time(row.figures.p50)),
+        column("p99", 6, Some(Sort::P99), 0, |row, _| match time(row.figures.p99) {
+            rough if (1..100).contains(&row.figures.count) => format!("~{rough}").dim(),
+            exact => exact,
+        }),
+        column("max", 6, None, 5, |row, _| time(row.figures.max)),
+        column("self", 5, Some(Sort::Load), 4, |row, _| {
+            row.figures.load.map(|load| format!("{:.0}%", load * 100.0)).unwrap_or_default().into()
+        }),
+        column("all calls", 13, None, 6, |row, _| show::count(row.calls).into()),
+        column("p99 history", SPARK_WIDTH, None, history_spare, |row, feed| {
+            let points = feed.history.get(&row.key);
+            points
+                .map(|points| charts::spark(points, SPARK_WIDTH.into()))
+                .unwrap_or_default()
+                .cyan()
+        }),
+    ];
+    if with_cancelled {
+        columns.insert(2, column("cancelled", 9, None, 3, |row, _| faults(row.figures.cancelled)));
+    }
+    columns
+}
 
-const fn column(
+fn column(
     heading: &'static str,
     width: u16,
     sort: Option<Sort>,
@@ -59,6 +67,13 @@ const fn column(
     cell: fn(&Row, &Feed) -> Span<'static>,
 ) -> Column {
     Column { heading, width, sort, spare, cell }
+}
+
+fn faults(count: Option<u64>) -> Span<'static> {
+    match count {
+        Some(count @ 1..) => show::count(count).red(),
+        none => none.map(show::count).unwrap_or_default().into(),
+    }
 }
 
 fn time(time: Option<Duration>) -> Span<'static> {
@@ -145,8 +160,9 @@ impl Screen {
         let in_view = || self.rows.iter().enumerate().skip(self.scroll).take(self.page);
         let widths = in_view().map(|(_, row)| row.guide.width() + row.title.width());
         let widest = widths.max().unwrap_or(0).clamp(LEAST_NAME_WIDTH, u16::MAX.into()) as u16;
+        let all = columns(self.rows.iter().any(|row| row.any_cancelled));
         let (columns, room) =
-            fit(area.width, widest.min(area.width / 3).max(LEAST_NAME_WIDTH as u16));
+            fit(&all, area.width, widest.min(area.width / 3).max(LEAST_NAME_WIDTH as u16));
         let name_width = room.min(widest);
         let name = |row: &Row| {
             let room = usize::from(name_width).saturating_sub(row.guide.width());
@@ -207,10 +223,10 @@ impl Screen {
 }
 
 /// The columns that leave names `least` of a window's `width`, and the room that they leave.
-fn fit(width: u16, least: u16) -> (Vec<&'static Column>, u16) {
-    let within = |spare| COLUMNS.iter().filter(move |column| column.spare <= spare);
+fn fit(all: &[Column], width: u16, least: u16) -> (Vec<&Column>, u16) {
+    let within = |spare| all.iter().filter(move |column| column.spare <= spare);
     let room = |spare| width.saturating_sub(within(spare).map(|column| column.width + GAP).sum());
-    let spare = (0..COLUMNS.len() as u8).rev().find(|&spare| room(spare) >= least).unwrap_or(0);
+    let spare = (0..all.len() as u8).rev().find(|&spare| room(spare) >= least).unwrap_or(0);
     (within(spare).collect(), room(spare))
 }
 

@@ -6,6 +6,7 @@ use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 
 use crate::Series;
 use crate::export::otlp::resource::attribute;
+use crate::report::{own_label, poses_as_own_label};
 use crate::snapshot::Measure;
 
 pub(super) struct Descriptor {
@@ -37,6 +38,14 @@ pub(super) const COUNTERS: &[Counter] = &[
         },
         read: |series| if_called(series, series.failed().count()),
     },
+    Counter {
+        descriptor: Descriptor {
+            name: "cancellations",
+            unit: "{call}",
+            description: "Calls that were dropped before they finished",
+        },
+        read: |series| if_called(series, series.cancelled().count()),
+    },
 ];
 
 pub(super) const LOSSES: Descriptor = Descriptor {
@@ -59,7 +68,13 @@ impl Descriptor {
     pub(super) fn of(measure: Measure) -> Self {
         let (name, description) = match measure {
             Measure::Wall => ("wall", "Time from the start of a call to its end"),
+            Measure::Cancelled => {
+                ("cancelled", "Time from the start of a call to its cancellation")
+            }
             Measure::Busy => ("busy", "Time that a span was entered"),
+            Measure::Scheduled => {
+                ("scheduled", "Time that a future was ready and waited for a worker")
+            }
             Measure::Entry => ("entry", "Time from one enter of a span to its exit"),
             Measure::Gpu => ("gpu", "Time on a CUDA stream"),
         };
@@ -88,11 +103,12 @@ pub(super) fn attributes(series: &Series, device: Option<u32>) -> Vec<KeyValue> 
     }
     attributes.extend(device.map(|device| attribute("device", &device.to_string())));
     attributes.extend(series.labels().map(|(field, value)| {
-        let usable = field.starts_with(char::is_alphabetic) && !TAKEN.contains(&field);
-        let prefix = if usable { "" } else { "field_" };
+        let key = own_label(field).unwrap_or(field);
+        let taken = TAKEN.contains(&field) || poses_as_own_label(field);
+        let prefix = if key.starts_with(char::is_alphabetic) && !taken { "" } else { "field_" };
         // To Prometheus an empty label is a missing one, and that is another series of ours.
         let padding = if value.bytes().all(|byte| byte == b' ') { " " } else { "" };
-        attribute(&format!("{prefix}{field}"), &format!("{value}{padding}"))
+        attribute(&format!("{prefix}{key}"), &format!("{value}{padding}"))
     }));
     attributes
 }
