@@ -9,9 +9,7 @@ use super::stats::{Rare, SeriesStats};
 use super::stretch::Stretch;
 use super::{Outcome, SeriesId, Store, Threads, make_room};
 use crate::clock::Moment;
-use crate::snapshot::{
-    Call, Cell, Labels, Name, NameWork, Path, Place, SLOWEST_CALLS, overflow_labels,
-};
+use crate::snapshot::{Call, Cell, Name, NameWork, Path, Place, SLOWEST_CALLS};
 use crate::sync::lock_std;
 use crate::{Distribution, Loss, Losses, Snapshot};
 
@@ -174,10 +172,7 @@ fn read_name(store: &Store, stored: &StoredName, stretch: Stretch) -> DraftName 
 
 impl Draft<'_> {
     fn add(&mut self, id: SeriesId, path: usize, mut stats: SeriesStats) {
-        let labels = |id| -> Labels {
-            let key = self.store.labels_of(id);
-            key.map_or_else(overflow_labels, |key| key.labels(&self.store.group_by))
-        };
+        let labels = |id| self.store.named_labels(id);
         let path = &mut self.paths[path];
         path.self_ns += stats.self_ns;
         let (succeeded, busy) = (stats.succeeded.read(), stats.busy.read());

@@ -13,7 +13,7 @@ use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
 use crate::histogram::Geometry;
-use crate::snapshot::{BRIEF_NS, Part, Totals};
+use crate::snapshot::{BRIEF_NS, Labels, Part, Totals, overflow_labels};
 use crate::sync::lock_std;
 
 /// The time of a call that is nested deeper than this is split only among its own children. Such
@@ -92,6 +92,11 @@ impl Store {
 
     pub(crate) fn labels_of(&self, series: SeriesId) -> Option<&LabelKey> {
         self.catalog.get(series)?.key.labels.as_ref()
+    }
+
+    /// The labels of a series as a snapshot has them.
+    pub(crate) fn named_labels(&self, series: SeriesId) -> Labels {
+        self.labels_of(series).map_or_else(overflow_labels, |key| key.labels(&self.group_by))
     }
 
     /// Gives the series of one call, and counts that call if a cap sent it to an overflow series.

@@ -6,6 +6,7 @@ use super::local::this_thread;
 use super::slot::{Handle, flag};
 use super::tracker::Tracker;
 use crate::record::Outcome;
+use crate::snapshot::Labels;
 use crate::text::cut;
 
 /// What we know of a span that is about to close.
@@ -16,6 +17,8 @@ pub(crate) struct Ending {
     pub(crate) wall: Option<Duration>,
     /// The name that it got after its open.
     pub(crate) late_name: Option<String>,
+    /// Those of its series, if they may be more than its own fields.
+    pub(crate) labels: Labels,
 }
 
 impl Tracker {
@@ -29,7 +32,9 @@ impl Tracker {
         let wall = self.store.clock.ns(slot.last_exit.get().saturating_sub(slot.created.get()));
         let path = slot.path.get();
         let late_name = slot.has(flag::RENAMED).then(|| self.store.name_of(path)).flatten();
+        let series = slot.has(flag::MORE_LABELS).then(|| self.labelled(thread, call, slot).series);
         Some(Ending {
+            labels: series.map(|series| self.store.named_labels(series)).unwrap_or_default(),
             outcome: slot.outcome(),
             wall: is_ours.then(|| Duration::from_nanos(wall)),
             late_name: late_name.filter(|_| !self.store.is_overflow(path)).map(str::to_owned),

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tracing_latency::Recorder;
 use tracing_subscriber::prelude::*;
 
+use crate::polled;
 use crate::stage::{Outcome, Stage, recorder, run_of, spread};
 
 /// `handle` is a fifth slower, `parse` is the same, `store` is faster and `retry` is rare.
@@ -42,6 +43,23 @@ fn markdown_leads_with_the_verdict_and_the_log_still_gets_the_table() {
     let table = stage.run("diff a.json b.json --fail-over p99=25% -o pr.md").exits(0);
     assert!(table.ends_with("PASS: 3 checks held; 1 not judged\n"), "{table}");
     insta::assert_snapshot!(stage.read("pr.md"));
+}
+
+#[test]
+fn the_wait_for_a_worker_can_have_a_limit() {
+    let stage = Stage::new();
+    for (file, queued_ms) in [("a.json", 1), ("b.json", 3)] {
+        let clock = tracing_latency::ManualClock::new();
+        let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+        let _default = tracing::dispatcher::set_default(&recorder.dispatch());
+        (0..50)
+            .for_each(|_| polled::request(&clock, tracing::info_span!("fetch"), Some(queued_ms)));
+        stage.save(file, &recorder.snapshot());
+    }
+    assert_eq!(
+        outcomes(&stage, "a.json b.json --fail-over scheduled.p50=10%,p50=10%", 1),
+        ["fetch scheduled.p50 regressed", "fetch p50 worse"]
+    );
 }
 
 #[test]

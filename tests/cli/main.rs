@@ -8,6 +8,8 @@ mod merge_is_lossless;
 mod names_stay_text;
 mod output_is_whole;
 mod peak_is_measured;
+#[path = "../reports/polled.rs"]
+mod polled;
 mod report_selects;
 #[cfg(unix)]
 mod run_stands_aside;

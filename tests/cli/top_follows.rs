@@ -11,6 +11,7 @@ use tracing::info_span;
 use tracing_latency::{ManualClock, Recorder};
 use tracing_subscriber::prelude::*;
 
+use crate::polled;
 use crate::stage::{Stage, run_of};
 
 /// `top` on a pseudo-terminal, and the screen that a terminal would show.
@@ -197,6 +198,17 @@ fn cancelled_calls_have_a_column_that_stays_in_80_columns_and_in_a_quiet_interva
     server.serve(&stage, 200, 4);
     top.sees("last 10.0 s calls/s failed cancelled p50 p99");
     top.sees("request 20 0 0 4.0ms");
+}
+
+#[test]
+fn a_wrapped_future_has_a_row_for_its_wait_for_a_worker() {
+    let (stage, server) = (Stage::new(), Server::start());
+    tracing::dispatcher::with_default(&server.0.dispatch(), || {
+        (0..100).for_each(|_| polled::request(&server.1, info_span!("fetch"), Some(25)));
+    });
+    stage.save("live.json", &server.0.snapshot());
+    let mut top = Terminal::start(&stage, &["live.json"], 24, 110);
+    top.sees("└ waiting for a worker 8.0 25ms 25ms 25ms 100");
 }
 
 #[test]

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use tracing::{error, info_span};
-use tracing_latency::Spans;
+use tracing_latency::{ManualClock, Spans};
 
 use crate::decode::{attribute, histograms, wall};
+use crate::polled;
 use crate::program::{spans_to, traced};
 use crate::receiver::{Answer, Mock, Protocol, protocols};
 use crate::slow_traces::ONLY_FAILED;
@@ -56,6 +57,86 @@ fn an_exemplar_goes_to_the_series_with_its_labels() {
     let found = points
         .map(|point| (attribute(&point.attributes, "status").unwrap(), point.exemplars.len()));
     assert_eq!(found.collect::<Vec<_>>(), [("200".to_owned(), 0), ("500".to_owned(), 1)]);
+}
+
+/// For each wall series of `query`, how many exemplars it has. Each must name a span that was
+/// given the series' `route` as `under`.
+fn exemplars_of_queries(mock: &Mock) -> Vec<usize> {
+    let (spans, mut points) = (mock.spans(), histograms(mock.exports().last().unwrap(), "wall"));
+    points.retain(|point| attribute(&point.attributes, "name").unwrap() == "query");
+    for point in &points {
+        for exemplar in &point.exemplars {
+            let span = spans.iter().find(|span| span.span_id == exemplar.span_id).unwrap();
+            assert_eq!(attribute(&span.attributes, "under"), attribute(&point.attributes, "route"));
+        }
+    }
+    points.iter().map(|point| point.exemplars.len()).collect()
+}
+
+#[test]
+fn an_exemplar_goes_to_the_series_with_its_inherited_labels_and_our_own() {
+    for own in [&[][..], &["@site"], &["@thread"], &["@parent"]] {
+        let mock = Mock::start(Protocol::Http);
+        let builder = spans_to(&mock, Spans::All).output("otlp").inherit(["route"]);
+        let recorder = builder.group_by(own).build().unwrap();
+        let program = || {
+            for route in [Some("/a"), Some("/b"), None] {
+                let _request = info_span!("request", route).entered();
+                let _handler = info_span!("handler").entered();
+                drop(info_span!("query", under = route).entered());
+            }
+        };
+        std::thread::scope(|scope| scope.spawn(|| traced(&recorder, program)).join().unwrap());
+        recorder.flush().unwrap();
+        assert_eq!(exemplars_of_queries(&mock), [1, 1, 1], "{own:?}");
+    }
+}
+
+#[test]
+fn a_span_that_is_sent_before_its_parent_still_has_its_labels() {
+    let mock = Mock::start(Protocol::Http);
+    let recorder = spans_to(&mock, Spans::All).output("otlp").inherit(["route"]).build().unwrap();
+    traced(&recorder, || {
+        drop(info_span!("query").entered());
+        recorder.flush().unwrap();
+        let _request = info_span!("request", route = "/a").entered();
+        drop(info_span!("query", under = "/a").entered());
+        recorder.flush().unwrap();
+    });
+    assert_eq!(exemplars_of_queries(&mock), [0, 1]);
+}
+
+#[test]
+fn a_span_that_moves_goes_to_the_series_of_the_thread_that_ran_it() {
+    let mock = Mock::start(Protocol::Http);
+    let builder = spans_to(&mock, Spans::All).output("otlp").group_by(["@thread"]);
+    let recorder = builder.build().unwrap();
+    traced(&recorder, || {
+        let span = info_span!("query");
+        let worker = std::thread::Builder::new().name("worker".into());
+        std::thread::scope(|scope| drop(worker.spawn_scoped(scope, || span.in_scope(|| {}))));
+    });
+    recorder.flush().unwrap();
+    let point = wall(&mock.exports()[0], "query");
+    assert_eq!(attribute(&point.attributes, "tracing_latency.thread").unwrap(), "worker");
+    assert_eq!(point.exemplars.len(), 1);
+}
+
+#[test]
+fn the_cancelled_histogram_names_a_cancelled_span_even_if_another_was_slower() {
+    let (mock, clock) = (Mock::start(Protocol::Http), ManualClock::new());
+    let recorder = spans_to(&mock, Spans::All).output("otlp").clock(clock.clone()).build().unwrap();
+    traced(&recorder, || {
+        polled::request(&clock, info_span!("request", ends = "well"), Some(500));
+        polled::request(&clock, info_span!("request", ends = "early"), None);
+    });
+    recorder.flush().unwrap();
+    let (spans, export) = (mock.spans(), &mock.exports()[0]);
+    for (measure, ends) in [("wall", "well"), ("cancelled", "early")] {
+        let named = &histograms(export, measure)[0].exemplars[0].span_id;
+        let span = spans.iter().find(|span| span.span_id == *named).unwrap();
+        assert_eq!(attribute(&span.attributes, "ends").unwrap(), ends);
+    }
 }
 
 #[test]

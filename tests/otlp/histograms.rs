@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use tracing::{error, info_span};
-use tracing_latency::OtlpMetrics;
+use tracing_latency::{ManualClock, OtlpMetrics};
 
 use crate::decode::{self, attribute, bounds_by_rank, counter, wall, wall_summary};
+use crate::polled;
 use crate::program::{metrics_to, traced};
 use crate::receiver::{Mock, Protocol, protocols};
 
@@ -85,6 +86,42 @@ fn spans_give_every_measure_with_labels_and_counters() {
     assert_eq!(counter(export, "failures", ("name", "request")), 3);
     assert_eq!(counter(export, "losses", ("kind", "text_cut")), 1);
     assert_eq!(counter(export, "losses", ("kind", "clock_fault")), 0);
+}
+
+#[test]
+fn a_wrapped_future_gives_its_wait_for_a_worker() {
+    let (mock, clock) = (Mock::start(Protocol::Http), ManualClock::new());
+    let recorder = metrics_to(&mock).clock(clock.clone()).build().unwrap();
+    traced(&recorder, || {
+        polled::request(&clock, info_span!("request"), Some(5));
+        drop(info_span!("plain").entered());
+    });
+    recorder.shutdown().unwrap();
+
+    let export = &mock.exports()[0];
+    let [point] = &decode::histograms(export, "scheduled")[..] else { panic!("{export:?}") };
+    assert_eq!(attribute(&point.attributes, "name").unwrap(), "request");
+    assert_eq!((point.count, point.sum), (1, Some(0.005)));
+    assert!(decode::data(export, "scheduled.summary").is_some());
+}
+
+#[test]
+fn our_own_labels_have_names_that_no_field_can_take() {
+    let mock = Mock::start(Protocol::Http);
+    let labels = ["@parent", "@site", "@thread", "site", "tracing_latency.site"];
+    let recorder = metrics_to(&mock).group_by(labels).build().unwrap();
+    traced(&recorder, || {
+        let _request = info_span!("request").entered();
+        drop(info_span!("query", site = "a", tracing_latency.site = "b").entered());
+    });
+    recorder.shutdown().unwrap();
+
+    let keys = wall(&mock.exports()[0], "query").attributes.into_iter().map(|each| each.key);
+    assert_eq!(
+        keys.collect::<Vec<_>>().join(" "),
+        "name target tracing_latency.parent tracing_latency.site tracing_latency.thread site \
+         field_tracing_latency.site"
+    );
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //! ignored here and run by `.ci/servers`.
 
 mod decode;
+#[path = "../reports/polled.rs"]
+mod polled;
 mod program;
 mod receiver;
 

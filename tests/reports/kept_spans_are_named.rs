@@ -58,6 +58,22 @@ fn the_line_names_the_first_spans_and_the_setting() {
 }
 
 #[test]
+fn following_the_advice_gives_the_true_tree_and_ends_the_advice() {
+    let program = |builder| {
+        play_with(builder, |scene| {
+            let layer = linear(1).remove(0);
+            for _ in 0..20 {
+                info_span!("forward").in_scope(|| layer.in_scope(|| scene.pass_ms(1)));
+            }
+        })
+    };
+    let value = advice(&program(Recorder::builder())).unwrap();
+    let advised = program(Recorder::builder().per_entry(&value));
+    assert_eq!(advised.tree().find(&["forward", "linear"]).unwrap().wall().count(), 20);
+    assert_eq!(advice(&advised), None);
+}
+
+#[test]
 fn it_takes_many_reuses_and_a_long_life() {
     for (spans, life_ms, reuses, is_named) in [
         (1, 900, 10, true),

@@ -7,9 +7,12 @@ use opentelemetry::trace::{SpanId, TraceId};
 use opentelemetry_proto::tonic::metrics::v1 as proto;
 use opentelemetry_sdk::trace::SpanData;
 
-use crate::snapshot::{Labels, Measure, time_of_day};
+use crate::snapshot::{Labels, Measure, OVERFLOW_LABEL, time_of_day};
+use crate::text::cut;
 use crate::{Distribution, Series};
 
+/// The attribute of a span whose call was cancelled.
+pub(super) const CANCELLED: &str = "tracing_latency.cancelled";
 /// Bounds the memory of exemplars that wait for the next metrics export.
 const MAX_EXEMPLARS: usize = 20_000;
 
@@ -42,11 +45,12 @@ impl Exemplars {
                 let found = span.attributes.iter().rfind(|each| each.key.as_str() == key);
                 found.map(|found| found.value.as_str())
             };
-            let label = |field: &String| Some((field.clone(), text(field)?.into_owned()));
+            let label = |field: &str| Some((field.to_owned(), cut(&text(field)?).to_owned()));
+            let fields = group_by.iter().map(String::as_str).chain([OVERFLOW_LABEL]);
             let key = Key {
                 target: text("target").unwrap_or_default().into_owned(),
                 name: span.name.to_string(),
-                labels: group_by.iter().filter_map(label).collect(),
+                labels: fields.filter_map(label).collect(),
                 measure: Measure::Wall,
             };
             let wall = Exemplar {
@@ -58,6 +62,9 @@ impl Exemplars {
             if let Some(busy) = text("busy_ns").and_then(|nanos| nanos.parse().ok()) {
                 let busy = Exemplar { duration: Duration::from_nanos(busy), ..wall };
                 exemplars.offer(Key { measure: Measure::Busy, ..key.clone() }, busy);
+            }
+            if text(CANCELLED).is_some() {
+                exemplars.offer(Key { measure: Measure::Cancelled, ..key.clone() }, wall);
             }
             exemplars.offer(key, wall);
         }

@@ -73,8 +73,7 @@ impl Otlp {
 
         let queue = traces.clone().and_then(|receiver| {
             let queue = Arc::new(Queue::new(state(receiver)));
-            let group_by =
-                (metrics.is_some() && shape.histograms).then(|| settings.group_by.clone());
+            let group_by = (metrics.is_some() && shape.histograms).then(|| settings.labels());
             let (ours, resource) = (queue.clone(), resource.clone());
             let work = move || Traces::new(ours, &resource, group_by);
             let period = otel.span_delay.unwrap_or(SPAN_DELAY);

@@ -1,4 +1,4 @@
-//! Makes a shipped span and its histogram agree on outcome, name and duration.
+//! Makes a shipped span and its histogram agree on outcome, name, labels and duration.
 //!
 //! The program can set a span's status or name through OpenTelemetry alone, and a span can be read
 //! only by a processor. So what we know waits in a thread-local while the span is ended, and the
@@ -11,11 +11,9 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::Status;
 use opentelemetry_sdk::trace::SpanData;
 
+use crate::export::otlp::exemplars::CANCELLED;
 use crate::record::Outcome;
 use crate::track::Ending;
-
-/// The attribute of a span whose call was cancelled.
-pub(super) const CANCELLED: &str = "tracing_latency.cancelled";
 
 /// What we know of a span that is being ended.
 #[derive(Debug)]
@@ -55,6 +53,11 @@ pub(super) fn settle(span: &mut SpanData) {
         (true, false) => span.status = Status::error(""),
         (false, true) if saw_an_error => span.status = Status::Unset,
         _ => {}
+    }
+    for (key, value) in ending.labels {
+        if !span.attributes.iter().any(|own| own.key.as_str() == key) {
+            span.attributes.push(KeyValue::new(key, value));
+        }
     }
     if ending.outcome == Outcome::Cancelled && !is_error(span) {
         span.attributes.push(KeyValue::new(CANCELLED, true));

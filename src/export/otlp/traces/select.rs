@@ -9,11 +9,11 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
 
-use super::agree::CANCELLED;
 use super::held::{Held, SHARDS};
 use super::norms::Norms;
 use super::size;
 use crate::export::otlp::Host;
+use crate::export::otlp::exemplars::CANCELLED;
 use crate::sync::lock_std;
 use crate::{Loss, Spans};
 
