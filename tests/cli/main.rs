@@ -1,12 +1,15 @@
 //! The `tracing-latency` binary, used as a user would use it.
 
 mod bad_input_is_refused;
+mod cancelled_calls_are_shown;
 mod diff_gates;
 mod diff_page_has_both_curves;
 mod merge_is_lossless;
 mod names_stay_text;
 mod output_is_whole;
 mod peak_is_measured;
+#[path = "../reports/polled.rs"]
+mod polled;
 mod report_selects;
 #[cfg(unix)]
 mod run_stands_aside;
