@@ -59,6 +59,27 @@ impl Filter {
         &self.0
     }
 
+    /// The entries that choose spans by target or name, less those that `default` brought.
+    pub(crate) fn choices<'a>(
+        &'a self,
+        default: &'a Self,
+    ) -> impl Iterator<Item = &'a FilterEntry> {
+        let has_default = default.0.iter().all(|entry| self.0.contains(entry));
+        let choices =
+            self.0.iter().filter(|entry| !entry.target.is_empty() || !entry.name.is_empty());
+        choices.filter(move |entry| !(has_default && default.0.contains(entry)))
+    }
+
+    /// Whether an entry is there to leave spans out that a wider one would take.
+    pub(crate) fn takes_away(&self, entry: &FilterEntry) -> bool {
+        let is_wider = |other: &&FilterEntry| {
+            (other.name.is_empty() || other.name == entry.name)
+                && (entry.target.is_empty() || entry.target.starts_with(&other.target))
+        };
+        entry.level == LevelFilter::OFF
+            || self.0.iter().filter(is_wider).any(|other| other.level > entry.level)
+    }
+
     pub(crate) fn takes(&self, site: &Metadata<'_>) -> bool {
         let deciding = self.0.iter().find(|entry| entry.is_about(site));
         deciding.is_some_and(|entry| *site.level() <= entry.level)
@@ -92,6 +113,12 @@ impl FilterEntry {
     pub(crate) fn is_about(&self, site: &Metadata<'_>) -> bool {
         site.target().starts_with(&self.target)
             && (self.name.is_empty() || self.name == site.name())
+    }
+
+    /// As it can be typed, without a level that goes without saying.
+    pub(crate) fn shortest(&self) -> String {
+        let text = self.to_string();
+        text.strip_suffix("=trace").unwrap_or(&text).to_owned()
     }
 }
 

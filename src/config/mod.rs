@@ -19,7 +19,7 @@ pub(crate) mod values;
 pub(crate) mod variable;
 
 pub(crate) use self::env::from_env;
-pub(crate) use self::filter::Filter;
+pub(crate) use self::filter::{Filter, FilterEntry};
 #[cfg(feature = "otlp")]
 pub use self::otlp::{OtlpMetrics, Spans};
 pub(crate) use self::output::{Destination, Output, parse_outputs};

@@ -36,7 +36,7 @@ pub(crate) fn parse_boolean(text: &str) -> Option<bool> {
     }
 }
 
-pub(super) fn default_filter() -> Filter {
+pub(crate) fn default_filter() -> Filter {
     Filter::of_level(LevelFilter::INFO)
 }
 

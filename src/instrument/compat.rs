@@ -1,53 +1,82 @@
-//! Asks tracing-subscriber for our spans without changing what any other layer gets.
+//! Asks tracing-subscriber for our spans, and vetoes or enables nothing for any other layer.
 //!
-//! A per-layer filter is the only way to ask without vetoing or enabling anything for others. But
-//! some stacks panic on one and some hide it, and there we must act as a layer with no opinion.
+//! A per-layer filter is the only way to do that. But some stacks panic on one and some hide it,
+//! and there we must act as a layer with no opinion.
+//!
+//! Each `with` looks for the mark of such a filter in the layers below. Once it is found, a layer
+//! with no level hint makes the stack drop a global filter's. So when we are switched off, we show
+//! the mark only where the stack would change without it. Switched on we must show it, or our own
+//! hint could become the level of such a layer.
 
 #![allow(unsafe_code)]
 
 use std::any::{TypeId, type_name};
-use std::sync::atomic::AtomicBool;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use tracing_core::{Interest, LevelFilter, Metadata, Subscriber};
+use tracing_core::dispatcher::WeakDispatch;
+use tracing_core::{Dispatch, Interest, Level, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
+use super::neighbours::{has_filters, is_added_alone};
 use crate::track::Rules;
+
+/// What we ask the stack for.
+pub(super) enum Asks {
+    /// We are switched off.
+    Nothing,
+    /// Under `PASSIVE`: ERROR events, which fail a call.
+    Errors,
+    Spans(Rules),
+}
 
 /// Its flags are relaxed: they are set while the stack is built, before any thread uses it.
 pub(super) struct OwnFilter<S> {
     /// It only does the asking. Its state for each span is slow to reach, and goes stale.
     filtered: Filtered<Nothing, Wanted, S>,
-    is_off: bool,
     /// Whether the subscriber has given the filter an id.
     registered: bool,
-    /// Whether the stack has since found out that we filter, which a `reload` wrapper hides.
-    recognised: AtomicBool,
-    /// Whether we are in an `and_then` that sits right on the registry. Such a pair passes on its
-    /// second layer's level hint alone, so ours would cap the first.
-    paired: AtomicBool,
+    /// Whether we are switched off and no filter came before us, so that ours must not show.
+    hides: bool,
+    /// How often the stack has looked for the mark since we registered. A `reload` wrapper hides it.
+    looks: AtomicU32,
+    /// Whether we are in an `and_then`.
+    in_pair: AtomicBool,
+    /// The stack once it is whole, and whether we are known to have a `with` to ourselves.
+    stack: OnceLock<(WeakDispatch, bool)>,
 }
+
+/// After this many looks, a `Vec` that holds only us has hidden the mark from the layer above it.
+const LOOKS_THROUGH_VEC: u32 = 4;
 
 struct Nothing;
 
 impl<S: Subscriber> Layer<S> for Nothing {}
 
 struct Wanted {
-    /// `None` when switched off.
-    rules: Option<Rules>,
+    asks: Asks,
     /// False if we can give no level hint, so that the global level goes past ours.
     sets_the_level: bool,
 }
 
 impl Wanted {
     fn wants(&self, site: &Metadata<'_>) -> bool {
-        self.rules.as_ref().is_some_and(|rules| rules.wants(site))
+        match &self.asks {
+            Asks::Nothing => false,
+            Asks::Errors => site.is_event() && *site.level() == Level::ERROR,
+            Asks::Spans(rules) => rules.wants(site),
+        }
     }
 
     fn level(&self) -> LevelFilter {
-        self.rules.as_ref().map_or(LevelFilter::OFF, Rules::most_verbose)
+        match &self.asks {
+            Asks::Nothing => LevelFilter::OFF,
+            Asks::Errors => LevelFilter::ERROR,
+            Asks::Spans(rules) => rules.most_verbose(),
+        }
     }
 }
 
@@ -82,11 +111,15 @@ fn takes_filters<S>() -> bool {
         && !name.contains("fmt::Subscriber")
 }
 
+fn is_registry<S: 'static>() -> bool {
+    TypeId::of::<S>() == TypeId::of::<Registry>()
+}
+
 impl<S> OwnFilter<S> {
-    pub(super) fn new(rules: Option<Rules>) -> Self {
-        let (is_off, (registered, recognised, paired)) = (rules.is_none(), Default::default());
-        let filtered = Filtered::new(Nothing, Wanted { rules, sets_the_level: true });
-        Self { filtered, is_off, registered, recognised, paired }
+    pub(super) fn new(asks: Asks) -> Self {
+        let filtered = Filtered::new(Nothing, Wanted { asks, sets_the_level: true });
+        let (registered, hides, looks, in_pair, stack) = Default::default();
+        Self { filtered, registered, hides, looks, in_pair, stack }
     }
 }
 
@@ -94,31 +127,58 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
     /// The filter, if the stack treats it as one. It must be told of each new span and event.
     #[inline(always)]
     pub(super) fn active(&self) -> Option<&impl Layer<S>> {
-        self.recognised.load(Relaxed).then_some(&self.filtered)
+        (self.looks.load(Relaxed) > 0).then_some(&self.filtered)
+    }
+
+    /// The whole stack, if it treats us as a filter.
+    pub(super) fn stack(&self) -> Option<Dispatch> {
+        self.active().and(self.stack.get())?.0.upgrade()
+    }
+
+    /// Whether `S` is all the rest of the stack.
+    pub(super) fn is_last(&self) -> bool {
+        self.looks.load(Relaxed) == 1 && self.is_alone()
     }
 
     pub(super) fn on_layer(&mut self, subscriber: &mut S) {
-        self.registered = takes_filters::<S>();
-        self.filtered.filter_mut().sets_the_level = !self.paired.load(Relaxed);
+        // A hint of OFF from below would be taken for an absent layer's, and dropped.
+        self.hides = matches!(self.filtered.filter().asks, Asks::Nothing)
+            && !self.in_pair.load(Relaxed)
+            && !has_filters(subscriber)
+            && subscriber.max_level_hint() != Some(LevelFilter::OFF);
+        // Above other layers we can hide by being no filter. Right on the registry, a layer that is
+        // none would turn each "never" of the filters above it into "sometimes".
+        self.registered = takes_filters::<S>() && (is_registry::<S>() || !self.hides);
+        self.filtered.filter_mut().sets_the_level = !self.would_cap_its_pair();
         if self.registered {
             self.filtered.on_layer(subscriber);
         }
     }
 
+    /// `L` is our layer's type.
+    pub(super) fn on_register_dispatch<L: 'static>(&self, dispatch: &Dispatch) {
+        let is_alone = || !self.in_pair.load(Relaxed) && is_added_alone::<L, S>(dispatch);
+        self.stack.get_or_init(|| (dispatch.downgrade(), is_alone()));
+    }
+
     pub(super) fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
+        if self.may_be_unmarked() && !self.is_refused_right_above(site) {
+            // With our refusal this comes to "sometimes", which a layer above would have made of it.
+            Filtered::<_, _, S>::new(Nothing, LevelFilter::TRACE).register_callsite(site);
+        }
         match self.active() {
             Some(filter) => filter.register_callsite(site),
             // This has a filtered neighbour asked anew each time, which clears its stale refusals.
-            None if takes_filters::<S>() => Interest::sometimes(),
+            None if takes_filters::<S>() && !self.hides => Interest::sometimes(),
             None => Interest::always(),
         }
     }
 
     pub(super) fn max_level_hint(&self) -> Option<LevelFilter> {
         match self.active() {
-            _ if self.paired.load(Relaxed) => None,
+            _ if self.would_cap_its_pair() => None,
             Some(filter) => filter.max_level_hint(),
-            None => self.is_off.then_some(LevelFilter::OFF),
+            None => (!self.asks_for_spans()).then_some(LevelFilter::OFF),
         }
     }
 
@@ -130,23 +190,62 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
     ) -> Option<*const ()> {
         // SAFETY: `filtered` lives as long as we do, and keeps this method's contract itself. Its
         // own types are private, so what a caller can find in it is the mark of a per-layer filter.
-        let mark = unsafe { self.filtered.downcast_raw(id) };
-        if mark.is_some() {
-            // Before `on_layer` this is `and_then` asking, which the stack may never see through.
-            if self.registered {
-                self.recognised.store(true, Relaxed);
-            } else if TypeId::of::<S>() == TypeId::of::<Registry>() {
-                self.paired.store(true, Relaxed);
-            }
-            return mark.filter(|_| takes_filters::<S>());
+        if let Some(mark) = unsafe { self.filtered.downcast_raw(id) } {
+            return self.show(mark);
         }
-        if !self.is_off || self.active().is_some() {
+        if self.asks_for_spans() || self.active().is_some() && !self.may_be_unmarked() {
             return other();
         }
-        // Off and not seen as a filter, we pass for an absent `Option` layer, whose hint of OFF
-        // neither raises nor caps the level of other layers.
+        // Asking for no span and not seen as a filter, we pass for an absent `Option` layer, whose
+        // hint of OFF neither raises nor caps the level of other layers.
         let absent: &'static Option<Nothing> = &None;
         // SAFETY: the pointer is into a static, and comes from an implementation of this method.
-        unsafe { Layer::<S>::downcast_raw(absent, id) }
+        other().or_else(|| unsafe { Layer::<S>::downcast_raw(absent, id) })
+    }
+
+    /// Hiding on the registry, we show the mark to our own `with`, which then passes all through,
+    /// and to the next, whose layer then acts as if it were on the registry. Later ones must miss it.
+    ///
+    /// But a `Vec` with us first looks twice for each `with`: whether all its layers have a mark,
+    /// and then for the first one. A null pointer is a mark to the former and none to a `with`, and
+    /// no answer leaves the latter to the other layers in the `Vec`.
+    fn show(&self, mark: *const ()) -> Option<*const ()> {
+        if !self.registered {
+            // Before `on_layer` this is `and_then` asking, which the stack may never see through.
+            self.in_pair.fetch_or(!self.hides, Relaxed);
+            return (takes_filters::<S>() && !self.hides).then_some(mark);
+        }
+        match self.looks.fetch_add(1, Relaxed) + 1 {
+            look if look <= 2 || !self.hides => Some(mark),
+            look => (look % 2 == 1).then(std::ptr::null),
+        }
+    }
+
+    /// Whether the layer above may have missed the mark. If that has no filter, it would then lose
+    /// the call sites that all filters refuse, and take our hint for the whole stack's.
+    fn may_be_unmarked(&self) -> bool {
+        self.hides && self.looks.load(Relaxed) >= LOOKS_THROUGH_VEC && !self.is_alone()
+    }
+
+    /// Whether the layer above has a filter, at which later looks ended, and all filters so far have
+    /// refused this call site. It takes their answers, which the caller must make up for.
+    fn is_refused_right_above(&self, site: &'static Metadata<'static>) -> bool {
+        let stack = self.stack();
+        let registry = stack.as_ref().and_then(Dispatch::downcast_ref::<Registry>);
+        self.looks.load(Relaxed) == LOOKS_THROUGH_VEC
+            && registry.is_some_and(|registry| registry.register_callsite(site).is_never())
+    }
+
+    /// A pair right on the registry passes on its second layer's level hint alone.
+    fn would_cap_its_pair(&self) -> bool {
+        is_registry::<S>() && self.in_pair.load(Relaxed)
+    }
+
+    fn is_alone(&self) -> bool {
+        self.stack.get().is_some_and(|&(_, is_alone)| is_alone)
+    }
+
+    fn asks_for_spans(&self) -> bool {
+        matches!(self.filtered.filter().asks, Asks::Spans(_))
     }
 }

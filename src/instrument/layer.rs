@@ -1,29 +1,47 @@
 use std::any::TypeId;
 use std::fmt;
+use std::sync::Arc;
 
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::compat::OwnFilter;
+use super::census::Census;
+use super::compat::{Asks, OwnFilter};
+use super::neighbours::{Asking, asking};
+use super::shadowing::Shadowing;
 use super::timing::Timing;
 
 /// The [`Layer`] that times spans. Get one from [`layer()`](crate::layer) or
 /// [`Recorder::layer`](crate::Recorder::layer).
 ///
-/// It brings its own filter, which affects no other layer. Set that with `TRACING_LATENCY_FILTER`
-/// or [`Builder::filter`](crate::Builder::filter), and not with `with_filter`.
+/// It brings its own filter, which neither widens nor narrows that of any other layer. Set it with
+/// `TRACING_LATENCY_FILTER` or [`Builder::filter`](crate::Builder::filter), and not with
+/// `with_filter`. A span that only this layer asks for can become `Span::current()`, unless it is
+/// [passive](crate::Builder::passive).
 pub struct LatencyLayer<S> {
-    /// `None` when switched off.
+    /// `None` when switched off, as is `census`.
     timing: Option<Timing<S>>,
+    census: Option<Arc<Census>>,
+    /// `None` unless we ask for spans.
+    shadowing: Option<Shadowing>,
     filter: OwnFilter<S>,
 }
 
 impl<S> LatencyLayer<S> {
-    pub(crate) fn new(timing: Option<Timing<S>>) -> Self {
-        let filter = OwnFilter::new(timing.as_ref().map(|timing| timing.tracker.rules.clone()));
-        Self { timing, filter }
+    pub(crate) fn off() -> Self {
+        Self { timing: None, census: None, shadowing: None, filter: OwnFilter::new(Asks::Nothing) }
+    }
+
+    pub(crate) fn passive(timing: Timing<S>, census: Arc<Census>) -> Self {
+        let filter = OwnFilter::new(Asks::Errors);
+        Self { timing: Some(timing), census: Some(census), shadowing: None, filter }
+    }
+
+    pub(crate) fn asking(timing: Timing<S>, census: Arc<Census>, shadowing: Shadowing) -> Self {
+        let filter = OwnFilter::new(Asks::Spans(timing.tracker.rules.clone()));
+        Self { timing: Some(timing), census: Some(census), shadowing: Some(shadowing), filter }
     }
 
     #[inline(always)]
@@ -40,10 +58,24 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
     }
 
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
-        self.if_on(|timing| timing.on_register_dispatch(dispatch));
+        self.filter.on_register_dispatch::<Self>(dispatch);
+        self.if_on(|timing| {
+            timing.on_register_dispatch(dispatch);
+            if let Some(census) = self.census.as_ref().filter(|_| timing.tracker.is_recording()) {
+                census.join::<S>(dispatch, self.filter.active().is_some());
+            }
+        });
     }
 
     fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
+        match asking() {
+            Some(Asking::WithoutUs) => return Interest::always(),
+            Some(Asking::WithUs) => {}
+            None => {
+                self.census.as_ref().inspect(|census| census.note(site));
+                self.shadowing.as_ref().inspect(|shadowing| shadowing.note(site));
+            }
+        }
         self.filter.register_callsite(site)
     }
 
@@ -58,7 +90,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
     #[inline]
     fn on_new_span(&self, span: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         self.filter.active().inspect(|filter| filter.on_new_span(span, id, context.clone()));
-        self.if_on(|timing| timing.on_new_span(span, id, context));
+        self.if_on(|timing| {
+            // First, so that it is not in the span's own time. A forked child must take no lock.
+            if let Some(shadowing) = self.shadowing.as_ref().filter(|it| it.is_watching())
+                && timing.tracker.is_recording()
+            {
+                shadowing.on_new_span(span, &context, &self.filter);
+            }
+            timing.on_new_span(span, id, context);
+        });
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {

@@ -1,5 +1,6 @@
 //! The ways in: the layer, our own subscriber, the guards and the future wrapper. Each drives a `Tracker`.
 
+mod census;
 mod compat;
 mod fields;
 mod future;
@@ -8,17 +9,23 @@ mod index;
 mod layer;
 #[cfg(tracing_latency_loom)]
 mod models;
+mod neighbours;
 mod polled;
 #[cfg(feature = "tower")]
 mod request;
+mod shadowing;
+mod sites;
 mod spans;
 mod subscriber;
 mod timing;
 
+pub(crate) use self::census::Census;
 pub use self::future::{Timed, timed};
 pub use self::guards::{Sample, Scope, Timer};
 pub use self::layer::LatencyLayer;
 #[cfg(feature = "tower")]
 pub use self::request::{RequestFuture, RequestLayer, RequestService, ResponseBody};
+pub(crate) use self::shadowing::Shadowing;
+pub(crate) use self::sites::Site;
 pub(crate) use self::subscriber::Standalone;
 pub(crate) use self::timing::Timing;

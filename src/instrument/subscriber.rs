@@ -3,6 +3,7 @@ use std::sync::Arc;
 use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 
+use super::census::Census;
 use super::spans;
 use crate::export::LogBridge;
 use crate::track::{Handle, Tracker};
@@ -12,12 +13,13 @@ use crate::track::{Handle, Tracker};
 pub(crate) struct Standalone {
     pub(crate) tracker: Arc<Tracker>,
     pub(crate) log: LogBridge,
+    census: Arc<Census>,
 }
 
 impl Standalone {
     /// Call this before any subscriber is set, while it still shows whether events go to `log`.
-    pub(crate) fn new(tracker: Arc<Tracker>) -> Self {
-        Self { tracker, log: LogBridge::detect() }
+    pub(crate) fn new(tracker: Arc<Tracker>, census: Arc<Census>) -> Self {
+        Self { tracker, log: LogBridge::detect(), census }
     }
 }
 
@@ -28,6 +30,7 @@ fn handle(id: &Id) -> Handle {
 
 impl Subscriber for Standalone {
     fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
+        self.census.note(site);
         if self.tracker.rules.wants(site) {
             Interest::always()
         } else if self.log.may_take(site) {

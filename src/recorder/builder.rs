@@ -67,6 +67,7 @@ impl Builder {
     }
 
     /// Whether the layer asks for no span, and times only those that another layer asked for.
+    /// [`init()`](crate::init) has no other layer, and ignores this.
     pub fn passive(mut self, passive: bool) -> Self {
         self.settings.passive = passive;
         self

@@ -91,10 +91,11 @@ pub fn init() {
     let recorder = Recorder::global();
     if let Some(on) = recorder.on() {
         ONCE.call_once(|| {
+            let before = on.snapshotter.attach(Attached::Subscriber);
             if tracing::dispatcher::set_global_default(recorder.dispatch()).is_err() {
                 // Merely making our subscriber raised the global level and marked call sites.
                 tracing_core::callsite::rebuild_interest_cache();
-                on.snapshotter.attach(Attached::Nowhere);
+                on.snapshotter.attach(before);
                 warn(
                     "init() found a subscriber already set, so it times no spans; add \
                      tracing_latency::layer() to that subscriber instead",
@@ -106,7 +107,10 @@ pub fn init() {
 
 /// The layer of the [global](Recorder::global) recorder, for any position in a subscriber.
 ///
-/// Unless `TRACING_LATENCY` is on, it does nothing. On or off, it changes no other layer's output.
+/// Unless `TRACING_LATENCY` is on, it does nothing. On, it leaves each log its own filter and all
+/// its lines. But a span that only it asks for can become `Span::current()` inside one of the log's, and
+/// so take a late field or a task's context from it. It then warns once, and with
+/// `TRACING_LATENCY_PASSIVE=on` it asks for no span.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;

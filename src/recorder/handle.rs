@@ -5,11 +5,12 @@ use std::time::Duration;
 use tracing_core::Dispatch;
 
 use super::GpuThreshold;
+use super::coverage::Coverage;
 use super::snapshotter::Snapshotter;
 use super::worker::{Report, Worker, current_logger};
 use crate::config::Settings;
-use crate::instrument::{Standalone, Timing};
-use crate::snapshot::Attached;
+use crate::instrument::{Shadowing, Standalone, Timing};
+use crate::snapshot::{Attached, Setup};
 use crate::track::Tracker;
 use crate::{Error, LatencyLayer, Sample, Snapshot};
 
@@ -73,13 +74,16 @@ impl Recorder {
 
     /// A layer that times spans into this recorder.
     pub fn layer<S>(&self) -> LatencyLayer<S> {
-        LatencyLayer::new(self.on().map(|on| {
-            on.snapshotter.attach(Attached::Layer);
-            let timing = Timing::new(on.tracker.clone());
-            #[cfg(feature = "otlp")]
-            let timing = timing.shipping_to(on.otlp.tracer.clone());
-            timing
-        }))
+        let Some(on) = self.on() else { return LatencyLayer::off() };
+        on.snapshotter.attach(Attached::Layer);
+        let timing = Timing::new(on.tracker.clone());
+        #[cfg(feature = "otlp")]
+        let timing = timing.shipping_to(on.otlp.tracer.clone());
+        let Coverage { census, settings, .. } = &on.snapshotter.coverage;
+        if settings.passive {
+            return LatencyLayer::passive(timing, census.clone());
+        }
+        LatencyLayer::asking(timing, census.clone(), Shadowing::new(on.worker.warn_once()))
     }
 
     /// The subscriber that [`init()`](crate::init) sets, for this recorder. It times spans with no
@@ -96,11 +100,12 @@ impl Recorder {
     pub fn dispatch(&self) -> Dispatch {
         self.on().map_or_else(Dispatch::none, |on| {
             on.snapshotter.attach(Attached::Subscriber);
+            let own = Standalone::new(on.tracker.clone(), on.snapshotter.coverage.census.clone());
             #[cfg(feature = "otlp")]
             if let Some(tracer) = on.otlp.tracer.clone() {
-                return super::shipping::shipping_dispatch(on.tracker.clone(), tracer);
+                return super::shipping::shipping_dispatch(own, tracer);
             }
-            Dispatch::new(Standalone::new(on.tracker.clone()))
+            Dispatch::new(own)
         })
     }
 
@@ -129,7 +134,12 @@ impl Recorder {
 
     /// The totals since the start or the last reset. It does no I/O, and writers do not stop for it.
     pub fn snapshot(&self) -> Snapshot {
-        self.worker().map(|worker| worker.snapshotter().snapshot()).unwrap_or_default()
+        let Some(worker) = self.worker() else {
+            // A recorder that is on and has no worker is a forked child's copy.
+            let setup = Setup { forks: self.on().is_some().into(), ..Setup::default() };
+            return Snapshot { setup, ..Snapshot::default() };
+        };
+        worker.snapshotter().snapshot()
     }
 
     /// Starts the totals and the interval afresh. Calls that are open are recorded when they end.

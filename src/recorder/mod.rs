@@ -1,6 +1,7 @@
 //! The handle that users hold. It alone wires the ways in, snapshots and outputs together.
 
 mod builder;
+mod coverage;
 mod exit;
 mod global;
 #[cfg(feature = "cuda")]
@@ -18,6 +19,7 @@ mod signals;
 mod snapshotter;
 mod threads;
 mod threshold;
+mod unmatched;
 mod worker;
 
 pub use self::builder::Builder;

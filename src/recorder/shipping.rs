@@ -9,11 +9,10 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::Loss;
 use crate::export::otlp::{SharedTracer, is_thread_ending};
 use crate::instrument::{Standalone, Timing};
-use crate::track::Tracker;
 
-pub(super) fn shipping_dispatch(tracker: Arc<Tracker>, tracer: Arc<SharedTracer>) -> Dispatch {
-    let timing = Timing::new(tracker.clone()).shipping_to(Some(tracer));
-    Dispatch::new(Registry::default().with(timing).with(Standalone::new(tracker)))
+pub(super) fn shipping_dispatch(own: Standalone, tracer: Arc<SharedTracer>) -> Dispatch {
+    let timing = Timing::new(own.tracker.clone()).shipping_to(Some(tracer));
+    Dispatch::new(Registry::default().with(timing).with(own))
 }
 
 /// On top of that registry our own subscriber times nothing. It still chooses the call sites and

@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::coverage::{self, Coverage};
 use super::threshold::Thresholds;
 use crate::config::Settings;
 #[cfg(feature = "cuda")]
 use crate::gpu::Contexts;
 use crate::record::{Reader, Store};
-use crate::snapshot::{Attached, Gpus, Process, Setup};
+use crate::snapshot::{Attached, Gpus, Process};
 use crate::sync::lock_std;
 use crate::track::{Tracker, inside_recorder};
 use crate::{Peak, Snapshot};
@@ -19,7 +20,7 @@ pub(super) struct Snapshotter {
     pub(super) gpus: Arc<Contexts>,
     pub(super) thresholds: Thresholds,
     pub(super) process: Process,
-    setup: Mutex<Setup>,
+    pub(super) coverage: Coverage,
     peak: Peak,
     span_cost_ns: Option<u64>,
     reader: Mutex<Reader>,
@@ -36,13 +37,12 @@ impl Snapshotter {
             pid: std::process::id(),
             start_unix_us: start.unix_us(),
         };
-        let setup = Setup { attached: Attached::Nowhere, filter: settings.filter.to_string() };
         Self {
             #[cfg(feature = "cuda")]
             gpus: Arc::new(Contexts::new(tracker.clone())),
             thresholds: Thresholds::default(),
             process,
-            setup: setup.into(),
+            coverage: Coverage::new(settings),
             peak: settings.peak.clone(),
             span_cost_ns: tracker.store.clock.span_cost_ns(),
             reader: Reader::new(start).into(),
@@ -50,10 +50,9 @@ impl Snapshotter {
         }
     }
 
-    pub(super) fn attach(&self, how: Attached) {
-        if !self.tracker.is_inherited() {
-            lock_std(&self.setup).attached = how;
-        }
+    /// Gives how spans arrived before.
+    pub(super) fn attach(&self, how: Attached) -> Attached {
+        if self.tracker.is_inherited() { how } else { self.coverage.attach(how) }
     }
 
     /// Whether no handle, layer, subscriber or GPU timer is left that could record.
@@ -66,9 +65,10 @@ impl Snapshotter {
 
     /// The totals since the start or the last reset.
     pub(super) fn snapshot(&self) -> Snapshot {
-        self.read(|reader, store, gpus| {
+        let total = self.read(|reader, store, gpus| {
             self.describe(reader.total(store, &|| self.tracker.open_calls()), gpus)
-        })
+        });
+        Snapshot { setup: self.coverage.setup(&total), ..total }
     }
 
     /// Gives the interval, and if `needs_total` says so of that, the totals up to its end.
@@ -76,12 +76,15 @@ impl Snapshotter {
         &self,
         needs_total: impl FnOnce(&Snapshot) -> bool,
     ) -> (Snapshot, Option<Snapshot>) {
-        self.read(|reader, store, gpus| {
+        let (interval, total) = self.read(|reader, store, gpus| {
             let open = || self.tracker.open_calls();
             let interval = self.describe(reader.end_interval(store, &open), gpus);
             let total = needs_total(&interval).then(|| reader.ended_intervals(store, &open));
             (interval, total.map(|total| self.describe(total, gpus)))
-        })
+        });
+        let setup = self.coverage.setup(&interval);
+        let interval = Snapshot { setup: coverage::of_interval(&setup, &interval), ..interval };
+        (interval, total.map(|total| Snapshot { setup, ..total }))
     }
 
     pub(super) fn reset(&self) {
@@ -118,7 +121,6 @@ impl Snapshotter {
     fn describe(&self, recorded: Snapshot, gpus: &Gpus) -> Snapshot {
         let mut snapshot = Snapshot {
             processes: vec![self.process.clone()],
-            setup: lock_std(&self.setup).clone(),
             span_cost_ns: self.span_cost_ns,
             gpus: gpus.clone(),
             ..recorded
@@ -132,7 +134,27 @@ impl Snapshotter {
 mod tests {
     use std::time::Duration;
 
-    use crate::{ManualClock, Recorder};
+    use crate::{Format, ManualClock, Recorder};
+
+    #[test]
+    fn an_early_interval_says_what_it_covers_and_not_what_has_yet_to_match() {
+        let clock = ManualClock::new();
+        let recorder =
+            Recorder::builder().clock(clock.clone()).group_by(["route"]).build().unwrap();
+        let tables_after = |seconds| {
+            clock.advance(Duration::from_secs(seconds));
+            recorder.record("call", Duration::ZERO);
+            let (interval, total) = recorder.worker().unwrap().snapshotter().end_interval(|_| true);
+            [interval, total.unwrap()].map(|snapshot| {
+                let mut table = Vec::new();
+                snapshot.write(Format::Text, &mut table).unwrap();
+                let table = String::from_utf8(table).unwrap();
+                assert!(table.contains("\ncovers "), "{table}");
+                table.contains("\"route\" has labelled no call")
+            })
+        };
+        assert_eq!([59, 1].map(tables_after), [[false, true], [true, true]]);
+    }
 
     #[test]
     fn an_interval_has_its_own_slowest_and_recent_calls() {

@@ -3,13 +3,27 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 
 use crate::export::warn;
 
+/// Relaxed: it orders nothing else.
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+/// How often this process has forked since the first recorder started.
+pub(super) fn forks() -> u64 {
+    FORKS.load(Relaxed)
+}
+
 pub(super) fn watch_for_forks() {
     #[cfg(unix)]
     {
+        extern "C" fn in_parent() {
+            FORKS.fetch_add(1, Relaxed);
+        }
+
         extern "C" fn in_child() {
             crate::track::after_fork();
         }
@@ -17,7 +31,7 @@ pub(super) fn watch_for_forks() {
         static ONCE: std::sync::Once = std::sync::Once::new();
         // SAFETY: `in_child` takes no lock and allocates nothing, as a child's handler must not.
         ONCE.call_once(|| unsafe {
-            libc::pthread_atfork(None, None, Some(in_child));
+            libc::pthread_atfork(None, Some(in_parent), Some(in_child));
         });
     }
 }

@@ -55,6 +55,9 @@ struct State {
     finishing: bool,
     /// The recorder's last handle is gone.
     orphaned: bool,
+    /// A warning from a thread of the program, until it is written.
+    warning: Option<String>,
+    warned: bool,
 }
 
 impl Worker {
@@ -74,14 +77,20 @@ impl Worker {
 
     /// Starts the thread, unless it runs already. False if it cannot be started.
     pub(super) fn start(&self) -> bool {
-        let mut state = self.0.state();
-        if !state.started {
-            let shared = self.0.clone();
-            let spawned = threads::spawn("tracing-latency", move || shared.run());
-            state.started =
-                spawned.map_err(|e| warn(format!("cannot start its thread: {e}"))).is_ok();
+        self.0.start()
+    }
+
+    /// Gives a way to have the thread write a warning. Of all such warnings, the first is written.
+    pub(super) fn warn_once(&self) -> impl Fn(String) + Send + Sync + use<> {
+        let shared = Arc::downgrade(&self.0);
+        move |warning| {
+            let Some(shared) = shared.upgrade() else { return };
+            if !std::mem::replace(&mut shared.state().warned, true) {
+                shared.state().warning = Some(warning);
+                shared.start();
+                shared.changed.notify_all();
+            }
         }
-        state.started
     }
 
     /// Has the thread look again at what is due.
@@ -141,6 +150,17 @@ impl Shared {
         lock_std(&self.state)
     }
 
+    fn start(self: &Arc<Self>) -> bool {
+        let mut state = self.state();
+        if !state.started {
+            let shared = self.clone();
+            let spawned = threads::spawn("tracing-latency", move || shared.run());
+            state.started =
+                spawned.map_err(|e| warn(format!("cannot start its thread: {e}"))).is_ok();
+        }
+        state.started
+    }
+
     fn run(&self) {
         let mut exporter = Exporter::new(&self.settings, self.created);
         let mut due = self.settings.interval.and_then(|every| Instant::now().checked_add(every));
@@ -175,6 +195,11 @@ impl Shared {
     fn next_report(&self, due: &mut Option<Instant>) -> Option<(Report, Option<Dispatch>, u64)> {
         let mut state = self.state();
         loop {
+            if let Some(warning) = state.warning.take() {
+                drop(state);
+                warn(warning);
+                state = self.state();
+            }
             if let Some((report, logger)) = state.pending.take() {
                 return Some((report, logger, state.asked));
             }

@@ -14,6 +14,7 @@ impl Snapshot {
             self.setup = other.setup.clone();
             self.unseen_labels = other.unseen_labels.clone();
         } else if !other.processes.is_empty() {
+            self.setup.merge(&other.setup, self.processes == other.processes);
             let theirs: HashSet<_> = other.unseen_labels.iter().collect();
             self.unseen_labels.retain(|field| theirs.contains(field));
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::part::is_zero;
 use super::version::{Marker, Version};
-use super::{Gpus, Losses, NameWork, Part, Peak};
+use super::{Gpus, Losses, NameWork, Part, Peak, Setup};
 use crate::Distribution;
 use crate::histogram::duration;
 
@@ -61,7 +61,7 @@ pub struct Snapshot {
     pub(crate) gpus: Gpus,
     /// The `PEAK` setting. After a merge, each different one.
     pub(crate) peaks: Vec<Peak>,
-    /// The `GROUP_BY` fields that no series has ever had. After a merge, those that all parts lack.
+    /// The labels of `GROUP_BY` and `INHERIT` that no series has ever had. After a merge, those that all parts lack.
     pub(crate) unseen_labels: Vec<String>,
 }
 
@@ -73,26 +73,6 @@ pub(crate) struct Process {
     pub(crate) host: String,
     pub(crate) pid: u32,
     pub(crate) start_unix_us: u64,
-}
-
-/// How spans reached the recorder: what a report needs to say why it is empty.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Setup {
-    pub(crate) attached: Attached,
-    pub(crate) filter: String,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Attached {
-    /// Neither `init()` nor a layer is in use, so no span can arrive.
-    #[default]
-    Nowhere,
-    /// As a layer, where a global filter may stop spans before they reach us.
-    Layer,
-    /// As the subscriber that `init()` sets, or in a way that only a later release has.
-    #[serde(other)]
-    Subscriber,
 }
 
 /// What is kept per target and name, whatever the labels and the call path.

@@ -21,9 +21,12 @@ tests! {
 }
 
 fn naming_the_variable_and_its_forms() {
-    let settings: [(&str, &str, &[&str]); 10] = [
+    let settings: [(&str, &str, &[&str]); 14] = [
         ("OUTPUT", "stderr, stdout, log", &["a", "a.xlsx,b.doc", "csv:", "csv:log", "std err"]),
-        ("FILTER", "info,h2=trace", &["h2=loud", "=info", "a=", "info h2", "[s{f}]", "\"info", ","]),
+        ("FILTER", "info,h2=trace", &["h2=loud", "=info", "a=", "info h2", "[s{f}]=info", "\"info", ","]),
+        ("FILTER", "[span name]=level", &["[]", "[s", "s]=off", "[s]x", "[[s]]", "[s]=", "a b[s]"]),
+        ("PER_ENTRY", "my_model or [layer]", &["1", "on"]),
+        ("INHERIT", "route,tenant", &["route tenant", "@site"]),
         ("INTERVAL", "10s or 500ms", &["10", "soon", "-1s", "0s", "1us", "1,5s", "9e99s"]),
         ("PERCENTILES", "50,99,99.9", &["0", "101", "-1", "nan", "inf", "50;99", "50 99", "top"]),
         ("GROUP_BY", "route,status", &["route status", "a;b", "a=b", "a\tb", "\"route"]),
@@ -31,6 +34,7 @@ fn naming_the_variable_and_its_forms() {
         ("MAX_MEMORY", "64MiB", &["64", "0", "-1MB", "1KB", "lots", "64 parsecs"]),
         ("PRECISION", "1, 2 or 3", &["0", "4", "2.5", "300", "high"]),
         ("SIGNALS", "on or off", &["SIGINT", "2"]),
+        ("PASSIVE", "on or off", &["passive", "2"]),
         ("CLOCK", "auto, os or counter", &["tsc", "1"]),
     ];
     for (setting, forms, values) in settings {

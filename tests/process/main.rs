@@ -41,12 +41,14 @@ suite! {
         intervals_add_up,
         logs_get_each_line_once,
         neighbours_are_unchanged,
+        nothing_is_missing_in_silence,
         off_does_nothing,
         one_global_recorder,
         outputs_reach_their_destination,
         settings_are_read_as_typed,
         shared_files_warn_once,
         signals_stay_the_programs,
+        taking_the_current_span_warns,
 }
 
 fn trials_of((file, tests): (&str, &[Test])) -> Vec<libtest_mimic::Trial> {

@@ -1,4 +1,4 @@
-//! Our layer, on or off, in other people's stacks. [`stack`](crate::stack) explains the notation.
+//! Our layer, on, passive or off, in other people's stacks. [`stack`](crate::stack) explains the notation.
 
 use crate::child::{Ended, completed, program};
 use crate::stack::SPANS;
@@ -17,55 +17,81 @@ tests! {
     the_global_level_rises_only_to_ours,
     a_deeper_filter_of_ours_changes_no_log,
     a_quiet_log_does_not_stop_the_timing,
-    an_empty_report_blames_a_global_filter,
+    switched_off_the_global_levels_are_as_without_us,
+    no_stack_of_three_changes_a_line,
+    passive_times_what_both_the_log_and_our_filter_take,
+    passive_is_ignored_by_init,
 }
 
 const LEVELS: [&str; 5] = ["error", "warn", "info", "debug", "trace"];
 
-fn run(stack: &str, switch: Option<&str>, filter: &str) -> Ended {
-    let mut program = program(&format!("stack:{stack}"));
+/// `switch` may also be `passive`.
+fn run_steps(steps: &str, switch: Option<&str>, filter: &str) -> Ended {
+    let mut program = program(steps);
     match switch {
+        Some("passive") => program.command.env("TRACING_LATENCY_PASSIVE", "on"),
         Some(switch) => program.command.env("TRACING_LATENCY", switch),
         None => program.command.env_remove("TRACING_LATENCY"),
     };
     program.set("OUTPUT", "run.json").set("FILTER", filter).start().end()
 }
 
+fn run(stack: &str, switch: Option<&str>, filter: &str) -> Ended {
+    run_steps(&format!("stack:{stack}"), switch, filter)
+}
+
 fn noted<'a>(ended: &'a Ended, what: &str) -> Option<&'a str> {
     ended.stderr.lines().find_map(|line| line.strip_prefix(what)?.strip_prefix(": "))
 }
 
-/// What differs with us in the stack, given that spans down to `timed` should be counted.
-fn faults(stack: &str, filter: &str, timed: &str) -> Vec<String> {
-    let without = run(stack, None, filter);
-    assert!(without.status.success() && !without.stdout.is_empty(), "{stack}: {without:#?}");
-    let mut faults = Vec::new();
-    for switch in ["off", "on"] {
-        let with = run(stack, Some(switch), filter);
-        let mut fault = |what: String| faults.push(format!("{stack}, {switch}: {what}"));
-        if !with.status.success() {
-            fault(with.stderr);
-            continue;
-        }
-        if with.stdout != without.stdout {
-            let [before, after] = [&without, &with].map(|ended| ended.stdout.lines());
-            let sizes = (before.clone().count(), after.clone().count());
-            let first = before.zip(after).find(|(before, after)| before != after);
-            fault(format!("lines without and with us {sizes:?}, first difference {first:?}"));
-        }
-        let traced = |ended| noted(ended, "trace arguments evaluated") != Some("0");
-        if traced(&with) && !traced(&without) {
-            fault("a TRACE call site was enabled".into());
-        }
-        if switch == "on" {
-            let deepest = LEVELS.iter().position(|&level| level == timed).unwrap();
-            let counts = LEVELS.map(|level| completed(&with.snapshot("run.json"), level));
-            if counts != std::array::from_fn(|at| if at <= deepest { SPANS } else { 0 }) {
-                fault(format!("the counts by level are {counts:?}"));
-            }
-        }
+/// What the program's own telemetry shows of us.
+fn changes(without: &Ended, with: &Ended) -> Vec<String> {
+    if !with.status.success() {
+        return vec![with.stderr.clone()];
+    }
+    let mut changes = Vec::new();
+    if with.stdout != without.stdout {
+        let [before, after] = [without, with].map(|ended| ended.stdout.lines());
+        let sizes = (before.clone().count(), after.clone().count());
+        let first = before.zip(after).find(|(before, after)| before != after);
+        changes.push(format!("lines without and with us {sizes:?}, first difference {first:?}"));
+    }
+    let traced = |ended| noted(ended, "trace arguments evaluated") != Some("0");
+    if traced(with) && !traced(without) {
+        changes.push("a TRACE call site was enabled".into());
+    }
+    changes
+}
+
+/// What differs while we ask for no span. Here the program relies on `Span::current()` as well.
+fn faults_when_not_asking(step: &str, stack: &str, filter: &str) -> Vec<String> {
+    let run = |switch| run_steps(&format!("{step}:{stack} current_span"), switch, filter);
+    let (without, mut faults) = (run(None), Vec::new());
+    assert!(without.status.success(), "{stack}: {without:#?}");
+    for switch in ["off", "passive"] {
+        let with = run(Some(switch));
+        let warnings = with.warnings().into_iter().filter(|line| line.contains("PASSIVE"));
+        let changes = changes(&without, &with).into_iter().chain(warnings.map(String::from));
+        faults.extend(changes.map(|change| format!("{stack}, {switch}: {change}")));
     }
     faults
+}
+
+/// What differs with us in the stack, given that spans down to `timed` should be counted.
+fn faults(stack: &str, filter: &str, timed: &str) -> Vec<String> {
+    let [without, with] = [None, Some("on")].map(|switch| run(stack, switch, filter));
+    assert!(without.status.success() && !without.stdout.is_empty(), "{stack}: {without:#?}");
+    let mut changes = changes(&without, &with);
+    changes.extend(miscounted(&with, timed));
+    let when_on = changes.into_iter().map(|change| format!("{stack}, on: {change}"));
+    faults_when_not_asking("stack", stack, filter).into_iter().chain(when_on).collect()
+}
+
+fn miscounted(ended: &Ended, timed: &str) -> Option<String> {
+    let deepest = LEVELS.iter().position(|&level| level == timed);
+    let counts = LEVELS.map(|level| completed(&ended.snapshot("run.json"), level));
+    let right = std::array::from_fn(|at| if Some(at) <= deepest { SPANS } else { 0 });
+    (counts != right).then(|| format!("the counts by level are {counts:?}"))
 }
 
 #[track_caller]
@@ -186,7 +212,74 @@ fn a_quiet_log_does_not_stop_the_timing() {
     assert_eq!((ended.tables(), &*ended.stdout), (vec![10], ""));
 }
 
-fn an_empty_report_blames_a_global_filter() {
-    let ended = program("global_filter work:10").env("RUST_LOG", "error").run();
-    assert!(ended.stderr.contains("a global filter"), "{ended:#?}");
+fn switched_off_the_global_levels_are_as_without_us() {
+    let stacks = [
+        // As Bevy has it.
+        "some/ours+only~info+log",
+        "ours+only~info+log",
+        "ours+only~off+log",
+        "ours+only=warn+log=error",
+        "ours+log+only~info",
+        "vec/ours+only~info+log",
+        "vec/ours/log+only~info+log",
+        "only~info+ours+log",
+        "log+ours+only~info",
+        "ours+none+log=warn",
+        "ours+only~info+log+log",
+        "vec/ours+log=warn",
+        "vec/ours/log=info+log=warn",
+        "vec/ours/log=info+none+log=warn",
+        "vec/log=info/ours+log=warn",
+    ];
+    for stack in stacks {
+        let [without, off] = [None, Some("off")].map(|switch| run(stack, switch, "info"));
+        for level in ["max level", "max level of log"] {
+            assert_eq!(noted(&off, level), noted(&without, level), "{stack}: {level}");
+            assert_ne!(noted(&off, level).unwrap().to_lowercase(), "trace", "{stack}");
+        }
+    }
+}
+
+/// Bare checks are left out: many of these stacks lose a line to them, and lose fewer with us.
+fn no_stack_of_three_changes_a_line() {
+    let others = ["log", "log=warn,library=off", "only~info", "none"];
+    let mut faults = Vec::new();
+    for ours in ["ours", "vec/ours", "vec/ours/log=warn,library=off", "vec/log=warn/ours"] {
+        for (a, b) in others.iter().flat_map(|a| others.map(|b| (a, b))) {
+            for stack in [[ours, a, b], [a, ours, b], [a, b, ours]] {
+                let stack = stack.join("+");
+                faults.extend(faults_when_not_asking("stack_without_checks", &stack, "info"));
+                let run = |switch| run_steps(&format!("stack_without_checks:{stack}"), switch, "info");
+                if run(None).stdout != run(Some("on")).stdout {
+                    faults.push(format!("{stack}, on: the lines differ"));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
+
+fn passive_times_what_both_the_log_and_our_filter_take() {
+    let cases = [
+        ("log=warn+ours", "info", "warn"),
+        ("ours+log~warn", "trace", "warn"),
+        ("log=debug+ours", "info", "info"),
+        ("log=debug+ours", "trace", "debug"),
+        ("log+ours", "debug", "debug"),
+        ("only~warn+log+ours", "info", "warn"),
+        ("fmt=warn+ours", "info", "warn"),
+        ("log=warn+reload/ours", "info", "warn"),
+        ("ours", "info", "none"),
+    ];
+    for (stack, filter, timed) in cases {
+        assert_eq!(miscounted(&run(stack, Some("passive"), filter), timed), None, "{stack}");
+    }
+    // The log takes the span, and not the ERROR event that fails it.
+    let ended = run_steps("layers:log=off,library=warn+ours failure", Some("passive"), "info");
+    assert_eq!(ended.snapshot("run.json").get("failing").unwrap().failed().count(), 1);
+}
+
+fn passive_is_ignored_by_init() {
+    let ended = program("init work:3").set("PASSIVE", "on").run();
+    assert!(ended.tables() == [3] && !ended.stderr.contains("PASSIVE"), "{ended:#?}");
 }

@@ -42,10 +42,25 @@ pub fn run(steps: &str) -> ExitCode {
             "panicking_log" => registry().with(PanickingLog).with(tracing_latency::layer()).init(),
             "logger" => install_logger(),
             "log_tracer" => tracing_log::LogTracer::init().unwrap(),
-            "stack" => stack::run(word),
+            "stack" => stack::run(word, true),
+            "stack_without_checks" => stack::run(word, false),
+            "layers" => stack::install(word),
 
             "work" => (0..number()).for_each(|_| work("/a")),
             "detail" => drop(tracing::debug_span!(target: "engine", "detail").entered()),
+            "current_span" => stack::use_the_current_span(),
+            "failure" => {
+                tracing::warn_span!(target: "library", "failing").in_scope(|| tracing::error!("no"));
+            }
+            "query" => {
+                let status = tracing::field::Empty;
+                tracing::info_span!(target: "my_app::store", "query", otel.name = "GET /", status);
+            }
+            "alert_line" => tracing::warn_span!("alert").in_scope(|| tracing::warn!("inside")),
+            "alert" => drop(tracing::warn_span!("alert").entered()),
+            "alert_in_work" => {
+                tracing::info_span!("work").in_scope(|| drop(tracing::warn_span!("alert")));
+            }
             "routes" => (0..number()).for_each(|route| work(&format!("/{route}"))),
             "guards" => guards(),
             "fixed" => Recorder::global().record("fixed", Duration::from_nanos(number())),
@@ -59,6 +74,11 @@ pub fn run(steps: &str) -> ExitCode {
             "reset" => Recorder::global().reset(),
 
             "say" => println!("{word}"),
+            "snapshot" => drop(Recorder::global().snapshot()),
+            "table" => {
+                let snapshot = Recorder::global().snapshot();
+                snapshot.write(tracing_latency::Format::Text, io::stdout()).unwrap();
+            }
             "footprint" => println!("{}", os::footprint()),
             "max_level" => println!("{}", tracing::level_filters::LevelFilter::current()),
             "wait" => wait(),

@@ -5,6 +5,8 @@ tests! {
     the_switch_in_unified_runtimes_form,
     output,
     filter,
+    span_names_in_the_filter,
+    passive,
     interval,
     percentiles,
     group_by,
@@ -86,6 +88,29 @@ fn filter() {
     assert_eq!(program("init work:1").env("RUST_LOG", "off").run().tables(), [1]);
 }
 
+fn span_names_in_the_filter() {
+    let timed = |spellings: &[&str], expected| {
+        for steps in ["init work:1 detail alert", "layer work:1 detail alert"] {
+            each(steps, "FILTER", spellings, |ended| {
+                let snapshot = ended.snapshot("a.json");
+                ["work", "detail", "alert"].map(|name| completed(&snapshot, name)) == expected
+            });
+        }
+    };
+    timed(&["debug,[work]=off", " [ work ] = OFF , debug", "debug,process[work]=warn"], [0, 1, 1]);
+    timed(&["info,[detail]", "info,engine[detail]=debug", "debug,other[work]=off"], [1, 1, 1]);
+    timed(&["[detail]", "engine=off,[detail]=debug", "[detail]=off,[detail]=debug"], [0, 1, 0]);
+    // Names that are only switched off are taken from the default.
+    timed(&["[work]=off"], [0, 0, 1]);
+    timed(&["info,[detail]=info", "info,[Work]=off", "info,[wor]=off"], [1, 0, 1]);
+}
+
+fn passive() {
+    let timed = |ended: &Ended| completed(&ended.snapshot("a.json"), "work");
+    each("layer work:1", "PASSIVE", &["on", " YES ", "1", "'true'"], |ended| timed(ended) == 0);
+    each("layer work:1", "PASSIVE", &["off", "0"], |ended| timed(ended) == 1);
+}
+
 fn interval() {
     for spelling in ["5ms", " 5 MS ", "0.005s", "\"5ms\""] {
         let running = program("init park").set("INTERVAL", spelling).start();
@@ -155,7 +180,7 @@ fn clock() {
 
 fn blank_is_unset() {
     let settings = "OUTPUT FILTER INTERVAL PERCENTILES GROUP_BY MAX_SERIES MAX_MEMORY PRECISION \
-                    SIGNALS CLOCK";
+                    SIGNALS CLOCK PASSIVE PER_ENTRY INHERIT";
     for blank in ["", " \t", "\"\""] {
         let start = settings.split(' ').fold(program("init work:1"), |p, name| p.set(name, blank));
         let ended = start.run();

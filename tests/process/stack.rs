@@ -7,13 +7,16 @@
 //! | `ours` | `tracing_latency::layer()` |
 //! | `log`, `log=warn`, `log~warn` | a log on stdout: unfiltered, with its own `Targets`, with its own `EnvFilter` |
 //! | `only=warn`, `only~warn` | those filters, for the whole stack |
+//! | `none` | an absent `Option` layer |
 //! | `fmt=warn` | first only: `fmt().finish()` in place of the registry |
 //! | `vec/a/b`, `and/a/b`, `some/a`, `reload/a` | `Vec`, `and_then`, `Some`, and `reload` with a swap |
 
 use std::cell::{Cell, RefCell};
+use std::pin::pin;
+use std::task::{Context, Waker};
 
 use tracing::level_filters::LevelFilter;
-use tracing::{Level, Subscriber};
+use tracing::{Instrument, Level, Span, Subscriber, field};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
@@ -46,6 +49,7 @@ where
         "log~" => log().with_filter(EnvFilter::new(rest)).boxed(),
         "only=" => Layer::boxed(targets(rest)),
         "only~" => Layer::boxed(EnvFilter::new(rest)),
+        "none" => None::<Boxed<S>>.boxed(),
         "vec/" => Some(parts().collect::<Vec<_>>()).filter(|all| !all.is_empty())?.boxed(),
         "and/" => parts().reduce(|first, second| first.and_then(second).boxed())?,
         "some/" => Some(layer(rest)?).boxed(),
@@ -86,22 +90,55 @@ macro_rules! each_level {
     };
 }
 
-pub fn run(description: &str) {
+pub fn install(description: &str) {
     let mut words = description.split('+').peekable();
     if let Some(first) = words.next_if(|word| word.starts_with("fmt=")) {
         let level: LevelFilter = first["fmt=".len()..].parse().unwrap();
         install!(fmt().without_time().with_ansi(false).with_max_level(level).finish(), words, 1, 2);
     } else {
-        install!(registry(), words, 1, 2, 3);
+        install!(registry(), words, 1, 2, 3, 4);
     }
+}
+
+pub fn run(description: &str, with_checks: bool) {
+    install(description);
+    let spans_and_events = |check| spans_and_events(if with_checks { check } else { usize::MAX });
     for round in 0..ROUNDS {
         let _open = tracing::error_span!("round", round).entered();
         (0..11).for_each(spans_and_events);
-        SWAPS.take().into_iter().for_each(|swap| swap());
+        swap();
         (0..11).for_each(spans_and_events);
     }
     eprintln!("trace arguments evaluated: {}", TRACE_ARGUMENTS.get());
     eprintln!("max level: {}", LevelFilter::current());
+    eprintln!("max level of log: {}", log::max_level());
+}
+
+/// Inside a request, in a span of each level and one of another target, uses `Span::current()`.
+pub fn use_the_current_span() {
+    fn request(inner: fn() -> Span) {
+        let request = tracing::error_span!("request", id = 7, tenant = field::Empty).entered();
+        let task = inner().in_scope(|| {
+            Span::current().record("tenant", "acme");
+            async { tracing::error!("in the task") }.in_current_span()
+        });
+        tracing::error!("at the end");
+        drop(request);
+        assert!(pin!(task).poll(&mut Context::from_waker(Waker::noop())).is_ready());
+    }
+
+    macro_rules! around {
+        ($level:expr, $name:literal) => {
+            request(|| tracing::span!($level, concat!("inner ", $name)));
+        };
+    }
+    each_level!(around);
+    request(|| tracing::warn_span!(target: "library", "inner library"));
+}
+
+/// Puts a new layer in each `reload` wrapper.
+fn swap() {
+    SWAPS.take().into_iter().for_each(|swap| swap());
 }
 
 /// Asks whether something is enabled and then logs nothing, as sqlx does after each query.

@@ -24,7 +24,42 @@ fn a_global_filter() {
 #[test]
 fn a_level_below_our_filter() {
     let snapshot = play(|_| debug_span!("request").in_scope(|| {}));
-    assert_has(&words(&snapshot), "below the level of TRACING_LATENCY_FILTER, which is \"info\"");
+    assert_has(
+        &words(&snapshot),
+        "FILTER, which is \"info\", leaves the spans out (try \"trace\")",
+    );
+    assert_lacks(&words(&snapshot), "global filter");
+}
+
+#[test]
+fn the_level_that_is_set_is_never_advised() {
+    let report = words(&play_with(Recorder::builder().filter("trace"), |_| {}));
+    assert_has(&report, "Likely cause: no instrumented code ran nothing lost");
+}
+
+#[test]
+fn a_level_that_is_compiled_out() {
+    let json = report(&play(|_| {}), Format::Json);
+    let json = json.replace(r#""filter":"info""#, r#""filter":"info","compiled_level":"warn""#);
+    let report = words(&Snapshot::from_json(json).unwrap());
+    assert_has(
+        &report,
+        "max_level_warn or release_max_level_warn feature compiles out spans below",
+    );
+    assert_lacks(&report, "TRACING_LATENCY_FILTER");
+}
+
+#[test]
+fn the_switch() {
+    let snapshot = Recorder::builder().enabled(false).build().unwrap().snapshot();
+    let stored = Snapshot::from_json(report(&snapshot, Format::Json)).unwrap();
+    assert_has(&words(&stored), "Likely cause: timing was switched off. Set TRACING_LATENCY=1");
+}
+
+#[test]
+fn passive_with_no_other_layer() {
+    let snapshot = play_with(Recorder::builder().passive(true), |_| {});
+    assert_has(&words(&snapshot), "no other layer asked for a span, and TRACING_LATENCY_PASSIVE");
 }
 
 #[test]
@@ -48,7 +83,8 @@ fn a_quiet_interval_blames_no_filter_and_shows_no_percentile() {
         let interval = scene.recorder.snapshot().subtract(&before).unwrap();
         assert_eq!(
             report(&interval, Format::Text),
-            "latency over 10.0 s\nno call ended in this interval\nnothing lost\n"
+            "latency over 10.0 s\nno call ended in this interval\ncovers spans at INFO and above; set \
+             TRACING_LATENCY_FILTER to time those below\nnothing lost\n"
         );
     });
 }
@@ -60,29 +96,4 @@ fn every_format_keeps_its_heading() {
     assert_eq!([&csv, &folded, &unified_runtime].map(|text| text.lines().count()), [1, 0, 2]);
     assert!(markdown.starts_with("# Latency\n"));
     assert_has(&prometheus, "tracing_latency_uptime_seconds 0\n");
-}
-
-#[test]
-fn a_field_to_group_by_that_no_span_has() {
-    let run = |span: fn() -> tracing::Span| {
-        play_with(Recorder::builder().group_by(["route", "status"]), |_| drop(span()))
-    };
-    let mut snapshot = run(|| info_span!("request", route = "/a", Status = 200));
-    let stored = Snapshot::from_json(report(&snapshot, Format::Json)).unwrap();
-    assert_has(&words(&stored), "no series has the label \"status\": TRACING_LATENCY_GROUP_BY");
-    assert_has(&report(&stored, Format::Markdown), "no series has the label");
-    assert_lacks(&words(&run(tracing::Span::none)), "no series has");
-
-    snapshot.merge(&run(|| info_span!("request", status = 200)));
-    assert_lacks(&words(&snapshot), "no series has");
-}
-
-#[test]
-fn a_label_that_only_this_interval_lacks_is_no_news() {
-    play_with(Recorder::builder().group_by(["route"]), |scene| {
-        drop(info_span!("request", route = "/a"));
-        scene.recorder.reset();
-        drop(info_span!("tidy"));
-        assert_lacks(&words(&scene.recorder.snapshot()), "no series has");
-    });
 }

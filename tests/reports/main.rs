@@ -1,6 +1,7 @@
 //! What becomes of a snapshot: the call tree, and every report format.
 
 mod blocking_is_found;
+mod coverage_is_stated;
 mod empty_reports_say_why;
 mod formats_are_exact;
 mod hlog_reads_back;

@@ -90,5 +90,5 @@ fn a_percentile_is_marked_until_a_sample_lies_beyond_it() {
     };
     assert_has(&table(1), "job 1 0 ~2.0ms ~2.0ms 2.0ms ~ too few samples");
     assert_has(&table(99), "job 99 0 2.0ms ~2.0ms 2.0ms ~ too few samples");
-    assert_has(&table(100), "job 100 0 2.0ms 2.0ms 2.0ms nothing lost");
+    assert_has(&table(100), "job 100 0 2.0ms 2.0ms 2.0ms covers spans");
 }

@@ -1,47 +1,102 @@
-//! Why a report has no samples, or lacks a label.
+//! Why a report has no samples.
 
 use crate::Snapshot;
 use crate::report::document::Block;
-use crate::snapshot::Attached;
+use crate::report::number::counted;
+use crate::snapshot::{Attached, GlobalFilter, Setup};
 
 /// The likely cause, if no call completed and no span was entered and left.
 pub(super) fn reason(snapshot: &Snapshot) -> Option<Block> {
-    if snapshot.cells().any(|cell| !cell.is_empty())
-        || snapshot.names.iter().any(|name| !name.entry.is_empty())
-    {
-        return None;
+    if timed_nothing(snapshot) {
+        let causes = causes(snapshot).join("; or ");
+        return Some(Block::Warning(format!("nothing was timed. Likely cause: {causes}")));
     }
-    let began_later = snapshot.processes.iter().any(|p| p.start_unix_us < snapshot.start_unix_us);
-    if began_later && !snapshot.names.is_empty() {
-        return Some(Block::Note("no call ended in this interval".into()));
-    }
-    if snapshot.names.iter().any(|name| name.in_flight > 0) {
-        return Some(Block::Note("no span has closed yet".into()));
-    }
-    let level = format!(
-        "the spans are below the level of TRACING_LATENCY_FILTER, which is \"{}\" (try \"trace\")",
-        snapshot.setup.filter
-    );
-    let cause = match snapshot.setup.attached {
-        Attached::Nowhere => "no subscriber sends us spans. Call tracing_latency::init(), or add \
-                              tracing_latency::layer() to your subscriber"
-            .to_owned(),
-        Attached::Layer => format!(
-            "a global filter, such as an EnvFilter that reads RUST_LOG, stops spans before they \
-             reach us (put it on your log layer with .with_filter), or {level}"
-        ),
-        Attached::Subscriber => format!("no instrumented code ran, or {level}"),
+    let note = match is_later_interval(snapshot) {
+        true => "no call ended in this interval",
+        false => "no span has closed yet",
     };
-    Some(Block::Warning(format!("nothing was timed. Likely cause: {cause}")))
+    is_empty(snapshot).then(|| Block::Note(note.into()))
 }
 
-/// Names the fields of `GROUP_BY` that gave no label, once some call could have had one.
-pub(super) fn unseen_labels(snapshot: &Snapshot) -> Option<Block> {
-    let fields = snapshot.unseen_labels.join("\" or \"");
-    (!fields.is_empty() && snapshot.cells().any(|cell| cell.completed() > 0)).then(|| {
-        Block::Warning(format!(
-            "no series has the label \"{fields}\": TRACING_LATENCY_GROUP_BY takes the fields of \
-             timed spans"
-        ))
-    })
+/// Whether it is empty, and not for want of time.
+pub(super) fn timed_nothing(snapshot: &Snapshot) -> bool {
+    is_empty(snapshot)
+        && !is_later_interval(snapshot)
+        && snapshot.names.iter().all(|name| name.in_flight == 0)
+}
+
+fn is_empty(snapshot: &Snapshot) -> bool {
+    snapshot.cells().all(|cell| cell.is_empty())
+        && snapshot.names.iter().all(|name| name.entry.is_empty())
+}
+
+/// Whether it follows a time in which there were calls.
+fn is_later_interval(snapshot: &Snapshot) -> bool {
+    !snapshot.names.is_empty()
+        && snapshot.processes.iter().any(|process| process.start_unix_us < snapshot.start_unix_us)
+}
+
+fn causes(snapshot: &Snapshot) -> Vec<String> {
+    let setup = &snapshot.setup;
+    if snapshot.processes.is_empty() && setup.forks == 0 {
+        return vec!["timing was switched off. Set TRACING_LATENCY=1".into()];
+    }
+    let mut causes = Vec::from_iter((setup.forks > 0).then(|| {
+        format!(
+            "the process forked {}, and what a child does is not recorded. Fork before the first \
+             use of tracing_latency",
+            counted(setup.forks, "time")
+        )
+    }));
+    if snapshot.processes.is_empty() {
+        return causes;
+    }
+    if setup.attached == Attached::Nowhere {
+        causes.push(
+            "no subscriber sends us spans. Call tracing_latency::init(), or add \
+             tracing_latency::layer() to your subscriber"
+                .into(),
+        );
+        return causes;
+    }
+    causes.extend(obstacles(setup));
+    causes.extend(setup.passive.then(|| {
+        "no other layer asked for a span, and TRACING_LATENCY_PASSIVE is on. Switch it off, or \
+         widen your log's filter"
+            .into()
+    }));
+    if causes.is_empty() {
+        causes.push("no instrumented code ran".into());
+    }
+    let is_certain = setup.compiled_level.is_some() || setup.global_filter.is_some();
+    causes.extend((setup.filter != "trace" && !is_certain).then(|| {
+        let filter = &setup.filter;
+        format!("TRACING_LATENCY_FILTER, which is {filter:?}, leaves the spans out (try \"trace\")")
+    }));
+    causes
+}
+
+/// What is known to keep spans that we ask for from reaching us.
+pub(super) fn obstacles(setup: &Setup) -> impl Iterator<Item = String> {
+    let compiled = setup.compiled_level.as_ref().map(|level| {
+        let spans = match &**level {
+            "off" => "all spans".into(),
+            level => format!("spans below {}", level.to_uppercase()),
+        };
+        format!(
+            "tracing's max_level_{level} or release_max_level_{level} feature compiles out \
+             {spans}; \"cargo tree -e features -i tracing\" shows which crate sets it"
+        )
+    });
+    let global = setup.global_filter.as_ref().map(|GlobalFilter { level, span }| {
+        let spans = match span {
+            Some(span) => format!("spans such as {span:?}"),
+            None => format!("{level} spans, except in targets that it allows"),
+        };
+        format!(
+            "a global filter, such as an EnvFilter that reads RUST_LOG, stops {spans}; put it on \
+             your log layer with .with_filter"
+        )
+    });
+    compiled.into_iter().chain(global).filter(|_| setup.attached != Attached::Nowhere)
 }

@@ -44,7 +44,6 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
             .push(Block::Footnote(format!("{names} filtered out; the tail calls them untracked")));
     }
     blocks.extend(empty::reason(snapshot));
-    blocks.extend(empty::unseen_labels(snapshot));
     blocks
 }
 

@@ -1,6 +1,7 @@
 //! What a report for people says, a file per section. To add one, add its function to [`ORDER`].
 
 mod blocking;
+mod coverage;
 mod devices;
 mod empty;
 pub(super) mod latency;
@@ -34,6 +35,7 @@ const ORDER: &[(&str, Build)] = &[
     ("Crossover", work::crossover::blocks),
     ("Bottlenecks", work::bottlenecks::blocks),
     ("Merged call sites", sites::blocks),
+    ("Coverage", coverage::blocks),
     ("Losses and open spans", losses::blocks),
 ];
 

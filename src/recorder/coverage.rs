@@ -1,0 +1,96 @@
+//! Works out, for each snapshot, which spans it covers and whether more were wanted.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
+use tracing_core::Metadata;
+
+use super::threads;
+use super::unmatched::Seen;
+use crate::Snapshot;
+use crate::config::Settings;
+use crate::instrument::Census;
+use crate::snapshot::{Attached, Setup};
+use crate::sync::lock_std;
+
+/// For this long after the start, it is no news that a setting has not matched yet.
+const EARLY_US: u64 = 60_000_000;
+
+#[derive(Debug)]
+pub(super) struct Coverage {
+    pub(super) census: Arc<Census>,
+    pub(super) settings: Settings,
+    attached: Mutex<Attached>,
+    forks_before: u64,
+}
+
+impl Coverage {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            census: Arc::new(Census::new(settings)),
+            settings: settings.clone(),
+            attached: Mutex::default(),
+            forks_before: threads::forks(),
+        }
+    }
+
+    pub(super) fn attach(&self, how: Attached) -> Attached {
+        std::mem::replace(&mut lock_std(&self.attached), how)
+    }
+
+    /// This runs the program's filters, so no lock of ours may be held.
+    pub(super) fn setup(&self, snapshot: &Snapshot) -> Setup {
+        let (settings, attached) = (&self.settings, *lock_std(&self.attached));
+        let mut opened = HashSet::new();
+        if attached == Attached::Layer {
+            let sites = snapshot.names.iter().flat_map(|name| &name.sites);
+            opened.extend(sites.map(String::as_str));
+        }
+        let has_opened = |site: &Metadata<'_>| {
+            let place = site.file().zip(site.line());
+            place.is_none_or(|(file, line)| opened.contains(&*format!("{file}:{line}")))
+        };
+        let mut setup = Setup {
+            attached,
+            filter: settings.filter.to_string(),
+            gpu: settings.gpu.to_string(),
+            passive: settings.passive && attached == Attached::Layer,
+            compiled_level: compiled_level(settings, STATIC_MAX_LEVEL),
+            global_filter: self.census.global_filter(has_opened),
+            forks: threads::forks() - self.forks_before,
+            ..Setup::default()
+        };
+        setup.unmatched = Seen::new(settings, &setup, &self.census, snapshot).unmatched();
+        setup
+    }
+}
+
+/// The setup of an interval, given that of the totals up to its end.
+pub(super) fn of_interval(setup: &Setup, interval: &Snapshot) -> Setup {
+    let mut starts = interval.processes.iter().map(|process| process.start_unix_us);
+    let early = starts.any(|start| interval.end_unix_us.saturating_sub(start) < EARLY_US);
+    Setup { early: early && !setup.unmatched.is_empty(), ..setup.clone() }
+}
+
+fn compiled_level(settings: &Settings, compiled: LevelFilter) -> Option<String> {
+    let asked = settings.filter.most_verbose().max(settings.gpu.most_verbose());
+    (compiled < asked).then(|| compiled.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::values::parse_filter;
+
+    #[test]
+    fn the_compiled_level_matters_only_if_the_filter_asks_for_more() {
+        let at_warn = |filter| {
+            let filter = parse_filter(filter).unwrap();
+            compiled_level(&Settings { filter, ..Settings::default() }, LevelFilter::WARN)
+        };
+        assert_eq!(["warn", "error,db=warn"].map(at_warn), [None, None]);
+        let warn = Some("warn".to_owned());
+        assert_eq!(["info", "warn,[step]=debug"].map(at_warn), [warn.clone(), warn]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Which spans a snapshot covers, and the signs that more were wanted.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::part::is_zero;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub(crate) attached: Attached,
+    pub(crate) filter: String,
+    /// The `GPU` setting, whose spans are timed as well.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) gpu: String,
+    /// Whether only the spans that another layer asked for were timed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) passive: bool,
+    /// Whether merged runs differ in those three, which are then the first run's.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) mixed: bool,
+    /// The level that tracing was compiled with, if the filter asks for more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) compiled_level: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) global_filter: Option<GlobalFilter>,
+    /// How often the process has forked since the recorder started.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) forks: u64,
+    /// After a merge, those that matched nothing in any part.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unmatched: Vec<Unmatched>,
+    /// Whether this is an interval so early in the run that those may well match yet.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) early: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Attached {
+    /// Neither `init()` nor a layer is in use, so no span can arrive.
+    #[default]
+    Nowhere,
+    /// As a layer, where a global filter may stop spans before they reach us.
+    Layer,
+    /// As the subscriber that `init()` sets, or in a way that only a later release has.
+    #[serde(other)]
+    Subscriber,
+}
+
+/// A filter of the program's that stops spans that we ask for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct GlobalFilter {
+    pub(crate) level: String,
+    /// A span of that level that it stops. `None` if it keeps us from seeing which there are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) span: Option<String>,
+}
+
+/// An entry of a setting that has matched nothing since the recorder started.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Unmatched {
+    /// The variable, without `TRACING_LATENCY_`.
+    pub(crate) setting: String,
+    pub(crate) entry: String,
+    /// What was likely meant.
+    pub(crate) hint: String,
+}
+
+impl Setup {
+    /// `same_source` says that both are of the same processes, whose count of forks only grows.
+    pub(super) fn merge(&mut self, other: &Self, same_source: bool) {
+        if self.attached == Attached::Nowhere && other.attached != Attached::Nowhere {
+            (self.attached, self.passive) = (other.attached, other.passive);
+            (self.filter, self.gpu) = (other.filter.clone(), other.gpu.clone());
+        }
+        let differs =
+            (&self.filter, &self.gpu, self.passive) != (&other.filter, &other.gpu, other.passive);
+        self.mixed |= other.mixed || differs && other.attached != Attached::Nowhere;
+        self.compiled_level = self.compiled_level.take().or_else(|| other.compiled_level.clone());
+        self.global_filter = self.global_filter.take().or_else(|| other.global_filter.clone());
+        self.forks = match same_source {
+            true => self.forks.max(other.forks),
+            false => self.forks.saturating_add(other.forks),
+        };
+        let theirs: HashSet<_> = other.unmatched.iter().map(Unmatched::key).collect();
+        self.unmatched.retain(|own| theirs.contains(&own.key()));
+        self.early &= other.early;
+    }
+}
+
+impl Unmatched {
+    fn key(&self) -> (&str, &str) {
+        (&self.setting, &self.entry)
+    }
+}
