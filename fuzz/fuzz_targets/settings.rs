@@ -1,7 +1,8 @@
 //! Any value of any setting is accepted, or refused in one line of plain text.
 //!
 //! The input is `NAME=value` lines. A name is a variable, a file for the variables to name, or
-//! `ARGUMENT` for the command line's own parsers. Settings are only parsed, never acted on.
+//! `ARGUMENT` for the command line's own parsers. Settings are only parsed, except those that choose
+//! spans and labels: a recorder with no output runs with them, and its report must be plain text too.
 
 #![no_main]
 #![cfg_attr(not(fuzzing), allow(unused, reason = "the library's entry point is not there"))]
@@ -13,7 +14,8 @@ use std::{env, fs};
 
 use libfuzzer_sys::{Corpus, fuzz_mutator, fuzz_target, fuzzer_mutate};
 use tracing_latency::__cli::{self as cli, Limit, Order};
-use tracing_latency::Recorder;
+use tracing_latency::{Format, ManualClock, Recorder};
+use tracing_subscriber::prelude::*;
 
 const EXAMPLES: &str = include_str!("../settings.txt");
 const FILES: [&str; 3] = ["peak.json", "chain.pem", "key.pem"];
@@ -49,8 +51,29 @@ fuzz_target!(|input: &[u8]| -> Corpus {
         let _ = (text.parse::<Order>(), cli::format_of(text), Recorder::builder().otel(text, ""));
         Limit::parse_list(text).err().inspect(|why| assert_plain(why));
     }
+    report_with(|name| str::from_utf8(get(&format!("TRACING_LATENCY_{name}"))?).ok());
     Corpus::Keep
 });
+
+fn report_with<'a>(setting: impl Fn(&str) -> Option<&'a str>) -> Option<()> {
+    let settings = ["FILTER", "PER_ENTRY", "GROUP_BY", "INHERIT", "PASSIVE"].map(setting);
+    let [filter, per_entry, group_by, inherit, passive] = settings;
+    settings.iter().flatten().next()?;
+    let fields = |list: Option<&'a str>| list.into_iter().flat_map(|list| list.split(','));
+    let builder = Recorder::builder().output("").clock(ManualClock::new());
+    let builder = builder.filter(filter.unwrap_or("info")).per_entry(per_entry.unwrap_or("off"));
+    let builder = builder.group_by(fields(group_by)).inherit(fields(inherit));
+    let recorder = builder.passive(passive == Some("on")).build().ok()?;
+
+    let log = tracing_subscriber::layer::Identity::new();
+    let _default = tracing_subscriber::registry().with(log).with(recorder.layer()).set_default();
+    tracing::info_span!(target: "a::b", "step", route = "/a")
+        .in_scope(|| drop(tracing::debug_span!(target: "my_model", "layer").entered()));
+    let mut report = Vec::new();
+    recorder.snapshot().write(Format::Text, &mut report).unwrap();
+    String::from_utf8(report).unwrap().lines().for_each(assert_plain);
+    Some(())
+}
 
 fn assert_plain(message: &str) {
     assert!(!message.contains(char::is_control), "{message:?}");

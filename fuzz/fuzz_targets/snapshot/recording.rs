@@ -30,6 +30,11 @@ pub fn random(dice: &mut Rng) -> Json {
     }
     let mut json = serde_json::to_value(recorder.snapshot()).unwrap();
     json["span_cost_ns"] = json!(80);
+    if dice.bool() {
+        json["setup"]["compiled_level"] = json!("warn");
+        json["setup"]["global_filter"] = json!({ "level": "INFO", "span": "load" });
+        json["setup"]["forks"] = json!(2);
+    }
     json["losses"]["clamped"] = json!(dice.u8(..2));
     for name in json["names"].as_array_mut().unwrap() {
         name["recent"].as_array_mut().unwrap().truncate(2);
