@@ -107,6 +107,13 @@ fn the_unseen_labels_of_an_older_file_are_named() {
 }
 
 #[test]
+fn an_older_merge_that_has_spans_is_not_said_to_have_none() {
+    let mut json: serde_json::Value = serde_json::from_str(VERSION_1).unwrap();
+    json["setup"]["attached"] = "nowhere".into();
+    assert_has(&words(&Snapshot::from_json(json.to_string()).unwrap()), INFO);
+}
+
+#[test]
 fn text_from_a_setting_stays_text() {
     let snapshot = with_filter("info,[<b>*\u{1b}]");
     for format in [Format::Text, Format::Markdown] {
