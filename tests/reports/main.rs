@@ -2,6 +2,7 @@
 
 mod blocking_is_found;
 mod cancelled_calls_are_shown;
+mod coverage_is_stated;
 mod empty_reports_say_why;
 mod formats_are_exact;
 mod hlog_reads_back;
