@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use crate::kernel::{self, Usage};
+
 /// Which clock a recorder reads.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -44,6 +46,9 @@ pub struct ManualClock(Arc<ManualTime>);
 struct ManualTime {
     advanced_ns: AtomicU64,
     rewound_ns: AtomicU64,
+    /// What the kernel would say of any thread.
+    #[cfg(test)]
+    usage: std::sync::Mutex<Option<(Usage, u64)>>,
 }
 
 impl ManualClock {
@@ -61,6 +66,25 @@ impl ManualClock {
     #[doc(hidden)]
     pub fn rewind(&self, by: Duration) {
         self.0.rewound_ns.fetch_add(by.as_nanos() as u64, Relaxed);
+    }
+
+    /// Moves time forward, as a thread would that computes, sleeps and waits for a CPU for so long.
+    #[cfg(test)]
+    pub(crate) fn spend(&self, split: crate::snapshot::Split) {
+        let mut totals = self.0.usage.lock().unwrap();
+        let (usage, run_queue_ns) = totals.get_or_insert_default();
+        usage.cpu_ns += split.computing_ns;
+        usage.sleeps += u64::from(split.blocked_ns > 0);
+        *run_queue_ns += split.starved_ns;
+        self.advance(Duration::from_nanos(split.to_array().iter().sum()));
+    }
+
+    /// The kernel knows nothing of this clock's time.
+    fn usage(&self) -> Option<(Usage, u64)> {
+        #[cfg(test)]
+        return *self.0.usage.lock().unwrap();
+        #[cfg(not(test))]
+        None
     }
 
     fn true_ns(&self) -> u64 {
@@ -155,6 +179,30 @@ impl TickClock {
     #[inline(always)]
     pub(crate) fn ns(&self, ticks: u64) -> u64 {
         ((u128::from(ticks) * u128::from(self.scale)) >> FRACTION) as u64
+    }
+
+    pub(crate) fn ticks(&self, ns: u64) -> u64 {
+        ((u128::from(ns) << FRACTION) / u128::from(self.scale)) as u64
+    }
+
+    pub(crate) fn is_manual(&self) -> bool {
+        matches!(self.source, TickSource::Manual(_))
+    }
+
+    /// See [`kernel::usage`].
+    pub(crate) fn thread_usage(&self) -> Option<Usage> {
+        match &self.source {
+            TickSource::Manual(clock) => Some(clock.usage()?.0),
+            _ => kernel::usage(),
+        }
+    }
+
+    /// See [`kernel::run_queue_ns`].
+    pub(crate) fn thread_run_queue_ns(&self) -> Option<u64> {
+        match &self.source {
+            TickSource::Manual(clock) => Some(clock.usage()?.1),
+            _ => kernel::run_queue_ns(),
+        }
     }
 
     pub(crate) fn moment(&self) -> Moment {

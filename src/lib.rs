@@ -59,6 +59,7 @@
 //! | `otlp`, `grpc` | Histograms and slow traces over OTLP, by HTTP or also by gRPC |
 //! | `cuda` | GPU time from CUDA events, through cudarc |
 //! | `tower` | A request layer for axum and other tower services |
+//! | `tokio` | Sees a stalled tokio runtime, and names the span that held its workers |
 //! | `html` | The HTML report |
 //! | `cli` | The `tracing-latency` program |
 //!
@@ -84,9 +85,11 @@ mod export;
 mod gpu;
 mod histogram;
 mod instrument;
+mod kernel;
 mod record;
 mod recorder;
 mod report;
+mod runtimes;
 mod snapshot;
 mod sync;
 mod text;
@@ -111,7 +114,7 @@ pub use instrument::{LatencyLayer, Sample, Scope, Timed, Timer, timed};
 #[doc(hidden)]
 pub use recorder::Site as __Site;
 pub use recorder::{Builder, GpuThreshold, Recorder, init, layer};
-pub use report::Format;
+pub use report::{Finding, FindingKind, Format};
 pub use snapshot::{
     Call, Device, DeviceMemory, Direction, Loss, Losses, Peak, Roof, Series, Snapshot, Summary,
 };

@@ -1,6 +1,5 @@
 //! Pure functions of snapshots.
 
-pub(crate) mod blocking;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
 mod hidden;
@@ -12,6 +11,7 @@ pub(crate) mod own_cost;
 pub(crate) mod select;
 pub(crate) mod tail;
 mod tree;
+pub(crate) mod why;
 pub mod work;
 
 pub use hidden::Hidden;

@@ -23,6 +23,10 @@ pub(crate) struct Settings {
     pub(crate) percentiles: Option<Vec<f64>>,
     pub(crate) group_by: Vec<String>,
     pub(crate) inherit: Vec<String>,
+    /// The fields whose values slow calls keep. `*` stands for all.
+    pub(crate) fields: Vec<String>,
+    /// Whether threads ask the kernel what they did with their time.
+    pub(crate) thread_times: bool,
     pub(crate) max_series: usize,
     pub(crate) max_memory: usize,
     pub(crate) geometry: Geometry,
@@ -48,6 +52,8 @@ impl Default for Settings {
             percentiles: None,
             group_by: Vec::new(),
             inherit: Vec::new(),
+            fields: Vec::new(),
+            thread_times: true,
             max_series: 10_000,
             max_memory: 64 << 20,
             geometry: Geometry::default(),

@@ -23,6 +23,7 @@ pub(super) fn read(
 ) {
     visit(&mut Visitor { store, roles, fields });
     fields.labels.sort();
+    fields.values.sort();
 }
 
 struct Visitor<'a> {
@@ -49,11 +50,14 @@ impl Visitor<'_> {
         let Self { store, fields, .. } = self;
         let kept_as_text =
             matches!(role.meaning, Some(Meaning::Name | Meaning::Status | Meaning::Backend));
-        if was_cut && (kept_as_text || role.label.is_some()) {
+        if was_cut && (kept_as_text || role.label.or(role.value).is_some()) {
             store.lose(Loss::TextCut);
         }
         if let Some(position) = role.label {
             fields.labels.push(position, text);
+        }
+        if let Some(position) = role.value {
+            fields.values.push(position, text);
         }
         let Some(meaning) = role.meaning else { return };
         let bare = if quoted { text.trim_matches('"') } else { text };
@@ -81,7 +85,7 @@ impl Visitor<'_> {
         }
     }
 
-    /// A good amount needs no formatting, unless it is a label too.
+    /// A good amount needs no formatting, unless it is kept as text too.
     #[inline(always)]
     fn take_number(&mut self, field: &Field, amount: Option<u64>, value: impl fmt::Debug) {
         match (self.role(field).map(plain_amount), amount) {
@@ -95,7 +99,7 @@ impl Visitor<'_> {
 #[inline(always)]
 fn plain_amount(role: FieldRole) -> Option<Unit> {
     match role {
-        FieldRole { label: None, meaning: Some(Meaning::Amount(unit)) } => Some(unit),
+        FieldRole { label: None, value: None, meaning: Some(Meaning::Amount(unit)) } => Some(unit),
         _ => None,
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
+use super::evidence::Room;
+
 /// Timelines wait in the slot table, which has 256 MiB. The rest of that is for open calls.
 const MOST_FOR_TIMELINES: usize = 32 << 20;
 
@@ -19,6 +21,8 @@ pub(crate) enum Use {
     Caches,
     /// Closed calls that wait for their parent to close.
     Timelines,
+    /// Examples, the timelines of the slowest calls, and what went on around them.
+    Evidence,
 }
 
 /// Relaxed throughout: the totals guard no other data, and may lag a little.
@@ -26,7 +30,7 @@ pub(crate) enum Use {
 pub(crate) struct Budget {
     limit: usize,
     /// Signed, since one thread may give back what another has not yet charged.
-    used: [AtomicIsize; 5],
+    used: [AtomicIsize; 6],
     reserved: AtomicUsize,
 }
 
@@ -74,6 +78,15 @@ impl Budget {
             _ => self.sixteenths(2),
         };
         wanted <= self.floor() || (wanted <= ceiling && self.total() + more <= self.sixteenths(12))
+    }
+
+    /// Evidence never shrinks by itself, so it has no more than its floor unless memory is plentiful.
+    pub(super) fn room_for_evidence(&self) -> Room {
+        match self.allows(Use::Evidence, 0) {
+            true if self.used(Use::Evidence) < self.floor() / 4 * 3 => Room::Plenty,
+            true => Room::Little,
+            false => Room::None,
+        }
     }
 
     pub(super) fn is_above_floor(&self, what: Use) -> bool {

@@ -1,6 +1,6 @@
 //! A thread's part in choosing timelines. The rest is in each path's sampler.
 
-use super::{SeriesId, Store};
+use super::{LONG_NS, SeriesId, Store};
 use crate::snapshot::BRIEF_NS;
 
 /// After a thread's first brief calls with no children, only one in `STRIDE` is put to its sampler.
@@ -19,17 +19,18 @@ impl Chooser {
         Self { random: fastrand::Rng::with_seed(seed), brief_left: FIRST_BRIEF + STRIDE }
     }
 
-    /// If the timeline of a call is wanted, how many calls it stands for.
+    /// `None` unless there is more to do with a call than to count it. Then, how many calls its
+    /// timeline stands for in the tail, which may be 0. A `plain` call has no children and no values.
     #[inline(always)]
     pub(crate) fn weight(
         &mut self,
         store: &Store,
         path: SeriesId,
         wall_ns: u64,
-        childless: bool,
+        plain: bool,
     ) -> Option<u64> {
         let mut stands_for = 1;
-        if childless && wall_ns < BRIEF_NS {
+        if plain && wall_ns < BRIEF_NS {
             self.brief_left -= 1;
             match self.brief_left {
                 1..STRIDE => return None,
@@ -37,6 +38,15 @@ impl Chooser {
                 _ => {}
             }
         }
-        Some(stands_for * store.catalog.get(path)?.sampler.draw(wall_ns, self.random.u32(..))?)
+        let sampler = &store.catalog.get(path)?.sampler;
+        match sampler.draw(wall_ns, self.random.u32(..)) {
+            Some(weight) => Some(stands_for * weight),
+            None => (wall_ns >= LONG_NS || !plain && wall_ns >= sampler.slowest_from_ns()).then_some(0),
+        }
+    }
+
+    /// For a call that stands for `weight`: the lowest of the lots that all those would have drawn.
+    pub(crate) fn lot(&mut self, weight: u64) -> Option<u32> {
+        Some(u64::from(self.random.u32(..)).checked_div(weight)? as u32)
     }
 }

@@ -5,11 +5,12 @@ use std::cmp::Reverse;
 use hashbrown::HashMap;
 
 use super::catalog::StoredName;
+use super::evidence::Kept;
 use super::stats::{Rare, SeriesStats};
 use super::stretch::Stretch;
 use super::{Outcome, SeriesId, Store, Threads, make_room};
 use crate::clock::Moment;
-use crate::snapshot::{Call, Cell, Name, NameWork, Path, Place, SLOWEST_CALLS};
+use crate::snapshot::{Call, Cell, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of};
 use crate::sync::lock_std;
 use crate::{Distribution, Loss, Losses, Snapshot};
 
@@ -126,6 +127,7 @@ impl Reader {
             }
         }
         draft.paths.iter_mut().for_each(Path::sort_cells);
+        draft.paths.iter_mut().for_each(|path| thin_out(&mut path.examples));
 
         let added = |(loss, count)| (loss, count - start.losses.get(loss));
         let unseen = store.group_by.iter().zip(seen_labels).filter(|&(_, seen)| !seen);
@@ -194,13 +196,29 @@ impl Draft<'_> {
         draft.name.reentries += stats.reentries;
         draft.name.reuses += stats.reuses;
         draft.name.add_recent(stats.recent.as_of(self.store.clock.now()));
-        draft.name.slowest.extend(stats.slowest.iter().map(|call| Call {
-            wall_ns: call.wall_ns,
-            end_unix_us: call.end_unix_us,
-            thread: call.thread.to_string(),
-            labels: labels(call.series),
-            failed: call.outcome == Outcome::Failed,
-            cancelled: call.outcome == Outcome::Cancelled,
+        let mut timelines = Vec::new();
+        for kept in stats.evidence.iter().flat_map(|evidence| evidence.kept()) {
+            match kept {
+                Kept::Example(example) => path.examples.push(example.clone()),
+                Kept::Slowest { end_unix_us, timeline } => timelines.push((*end_unix_us, timeline)),
+            }
+        }
+        draft.name.slowest.extend(stats.slowest.iter().map(|call| {
+            // Each was given its time of day at another moment, so those are only close.
+            let as_long = timelines.iter().filter(|(_, it)| it.steps[0].wall_ns == call.wall_ns);
+            let nearest = as_long.min_by_key(|(end, _)| end.abs_diff(call.end_unix_us));
+            let timeline = nearest.map(|&(_, timeline)| timeline.clone());
+            let steps = timeline.iter().flat_map(|timeline| &timeline.steps);
+            Call {
+                wall_ns: call.wall_ns,
+                end_unix_us: call.end_unix_us,
+                thread: call.thread.to_string(),
+                labels: labels(call.series),
+                failed: call.outcome == Outcome::Failed,
+                cancelled: call.outcome == Outcome::Cancelled,
+                fields: values_of(steps.map(|step| (step.wall_ns, &step.fields))),
+                timeline,
+            }
         }));
     }
 }

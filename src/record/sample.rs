@@ -33,8 +33,9 @@ pub(crate) enum Sample {
 }
 
 /// How a call ended. One that failed and was cancelled too is failed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Outcome {
+    #[default]
     Succeeded,
     Failed,
     Cancelled,

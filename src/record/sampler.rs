@@ -5,7 +5,7 @@
 //! for the calls that were passed over.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
 
 /// Four to each doubling, so durations that share a group are alike or over a billion times apart.
 const GROUPS: usize = 128;
@@ -21,11 +21,39 @@ const RECOVERY_NS: u64 = 4_000_000_000;
 pub(super) struct Sampler {
     effort: [AtomicU16; GROUPS],
     recovered_at_ns: AtomicU64,
+    /// What a call must take to be among the slowest.
+    slowest_from_ns: AtomicU64,
+    taken: AtomicU32,
+    has_examples: AtomicBool,
 }
 
 impl Sampler {
     pub(super) fn new() -> Self {
-        Self { effort: [const { AtomicU16::new(0) }; GROUPS], recovered_at_ns: 0.into() }
+        let (recovered_at_ns, slowest_from_ns, taken, has_examples) = Default::default();
+        let effort = [const { AtomicU16::new(0) }; GROUPS];
+        Self { effort, recovered_at_ns, slowest_from_ns, taken, has_examples }
+    }
+
+    #[inline(always)]
+    pub(super) fn slowest_from_ns(&self) -> u64 {
+        self.slowest_from_ns.load(Relaxed)
+    }
+
+    pub(super) fn keep_slower_than(&self, wall_ns: u64) {
+        self.slowest_from_ns.store(wall_ns.saturating_add(1), Relaxed);
+    }
+
+    /// How many calls have ever been taken. At first that is all.
+    pub(super) fn taken(&self) -> u32 {
+        self.taken.load(Relaxed)
+    }
+
+    pub(super) fn has_examples(&self) -> bool {
+        self.has_examples.load(Relaxed)
+    }
+
+    pub(super) fn note_example(&self) {
+        self.has_examples.store(true, Relaxed);
     }
 
     #[inline(always)]
@@ -43,6 +71,7 @@ impl Sampler {
 
     /// Notes that a call was taken at `now_ns`. After `wanted` such calls, half as many are.
     pub(super) fn note(&self, wall_ns: u64, wanted: u16, now_ns: u64) {
+        self.taken.store(self.taken().saturating_add(1), Relaxed);
         let periods = now_ns.abs_diff(self.recovered_at_ns.load(Relaxed)) / RECOVERY_NS;
         if periods > 0 {
             self.recovered_at_ns.store(now_ns, Relaxed);
@@ -55,6 +84,7 @@ impl Sampler {
     /// Takes every call again, as at first.
     pub(super) fn restart(&self) {
         self.recover(MOST_HALVINGS);
+        self.slowest_from_ns.store(0, Relaxed);
     }
 
     fn recover(&self, halvings: u16) {

@@ -1,6 +1,7 @@
 //! One series of the shared store.
 
 use super::budget::{Budget, Use};
+use super::evidence::Evidence;
 use super::sampler::Sampler;
 use super::stats::SeriesStats;
 use super::stretch::Stretch;
@@ -54,6 +55,7 @@ struct Intervals {
     coarsened: bool,
     histogram_bytes: usize,
     detail_bytes: usize,
+    evidence_bytes: usize,
 }
 
 impl StoredSeries {
@@ -61,7 +63,7 @@ impl StoredSeries {
         let current = SeriesStats::new(geometry);
         let (earlier, unfinished, coarsened, histogram_bytes, detail_bytes) = Default::default();
         let samples =
-            Intervals { current, earlier, unfinished, coarsened, histogram_bytes, detail_bytes };
+            Intervals { current, earlier, unfinished, coarsened, histogram_bytes, detail_bytes, evidence_bytes: 0 };
         Self { sampler: Sampler::new(), key, exported, samples: Mutex::new(samples) }
     }
 
@@ -72,6 +74,14 @@ impl StoredSeries {
         change(&mut samples.current);
         samples.current.for_each_histogram(|histogram| histogram.tidy(|_| false));
         self.recharge(samples, budget);
+    }
+
+    /// Runs `work` on the evidence of the current interval.
+    pub(super) fn with_evidence<R>(&self, budget: &Budget, work: impl FnOnce(&mut Evidence) -> R) -> R {
+        let samples = &mut *lock(&self.samples);
+        let result = work(samples.current.evidence.get_or_insert_default());
+        samples.recharge_evidence(budget);
+        result
     }
 
     /// Its samples, if it has any, and how many more calls have ever started than completed.
@@ -91,6 +101,7 @@ impl StoredSeries {
                 let empty = || Box::new(SeriesStats::new(ended.geometry()));
                 samples.earlier.get_or_insert_with(empty).merge(ended, clock);
                 samples.unfinished = unfinished;
+                samples.recharge_evidence(budget);
                 self.recharge(samples, budget);
                 self.sampler.restart();
             }
@@ -113,6 +124,7 @@ impl StoredSeries {
         samples.unfinished += samples.current.unfinished();
         (samples.current, samples.earlier) = (SeriesStats::new(geometry), None);
         samples.coarsened = false;
+        samples.recharge_evidence(budget);
         self.recharge(samples, budget);
         self.sampler.restart();
     }
@@ -165,6 +177,11 @@ impl StoredSeries {
 }
 
 impl Intervals {
+    fn recharge_evidence(&mut self, budget: &Budget) {
+        let bytes = self.both().map(|stats| stats.evidence_bytes()).sum();
+        budget.recharge(Use::Evidence, &mut self.evidence_bytes, bytes);
+    }
+
     fn both(&mut self) -> impl Iterator<Item = &mut SeriesStats> {
         std::iter::once(&mut self.current).chain(self.earlier.as_deref_mut())
     }

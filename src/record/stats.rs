@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::calls::{Recent, Slowest};
+use super::evidence::Evidence;
 use super::{Call, Entry, Inside, Outcome, SeriesId};
 use crate::clock::TickClock;
 use crate::histogram::{Geometry, Histogram};
@@ -39,6 +40,7 @@ pub(super) struct SeriesStats {
     /// Where the time of this path's calls went: by the band of the call, and by the path of the
     /// call or the descendant that had it.
     pub(super) tail: HashMap<(u32, SeriesId), Part>,
+    pub(super) evidence: Option<Box<Evidence>>,
 }
 
 impl SeriesStats {
@@ -57,6 +59,7 @@ impl SeriesStats {
             recent,
             slowest,
             tail,
+            evidence: None,
         }
     }
 
@@ -125,7 +128,7 @@ impl SeriesStats {
     /// About how many samples it has had. 0 only if it is empty.
     pub(super) fn activity(&self) -> u64 {
         let rare: u64 = self.rare.iter().map(|(_, histogram)| histogram.count()).sum();
-        let others = self.slowest.iter().count() + self.tail.len();
+        let others = self.slowest.iter().count() + self.tail.len() + self.evidence_bytes().min(1);
         let calls = self.succeeded.count() + rare + self.started.unsigned_abs();
         calls + self.entry.count() + self.reuses + others as u64
     }
@@ -140,6 +143,7 @@ impl SeriesStats {
             recent: self.recent.clone(),
             slowest: self.slowest.clone(),
             tail: self.tail.clone(),
+            evidence: self.evidence.clone(),
             ..*self
         }
     }
@@ -149,7 +153,7 @@ impl SeriesStats {
         let copy = self.copy();
         self.for_each_histogram(Histogram::clear);
         (self.started, self.self_ns, self.reentries, self.reuses) = Default::default();
-        (self.recent, self.slowest, self.tail) = Default::default();
+        (self.recent, self.slowest, self.tail, self.evidence) = Default::default();
         copy
     }
 
@@ -165,6 +169,11 @@ impl SeriesStats {
         self.recent.merge(&copy.recent, clock);
         self.slowest.merge(&copy.slowest);
         copy.tail.iter().for_each(|(key, part)| self.tail.entry(*key).or_default().merge(part));
+        copy.evidence.iter().for_each(|more| self.evidence.get_or_insert_default().merge(more));
+    }
+
+    pub(super) fn evidence_bytes(&self) -> usize {
+        self.evidence.as_ref().map_or(0, |evidence| evidence.bytes)
     }
 
     #[inline]

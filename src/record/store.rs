@@ -7,6 +7,8 @@ use super::catalog::Catalog;
 use super::losses::LossCounts;
 use super::series::Site;
 use super::stats::SeriesStats;
+use super::surroundings::Surroundings;
+use super::thread_names::ThreadNames;
 use super::work::{BackendId, Backends, WorkCaps, WorkClass};
 use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
 use crate::Loss;
@@ -33,6 +35,10 @@ pub(crate) struct Store {
     pub(super) losses: Box<LossCounts>,
     work_caps: WorkCaps,
     pub(super) shrinking: Box<Turns>,
+    pub(super) surroundings: Box<Surroundings>,
+    pub(crate) thread_names: Box<ThreadNames>,
+    /// Whether `FIELDS` is set.
+    pub(super) keeps_values: bool,
 }
 
 /// Where [`make_room`](super::make_room) goes on from. Relaxed: a turn that is skipped or taken
@@ -48,8 +54,12 @@ pub(super) struct Turns {
 
 impl Store {
     pub(crate) fn new(settings: &Settings) -> Self {
+        let clock = TickClock::start(&settings.clock);
         Self {
-            clock: TickClock::start(&settings.clock),
+            surroundings: Box::new(Surroundings::new(settings.max_memory, clock.now())),
+            thread_names: Box::default(),
+            keeps_values: !settings.fields.is_empty(),
+            clock,
             group_by: settings.labels().into(),
             catalog: Catalog::new(settings),
             backends: Backends::default(),
@@ -148,6 +158,7 @@ impl Store {
                     own_ns: ns(part.own),
                     waiting_ns: ns(part.waiting),
                     untracked_ns: ns(part.untracked),
+                    split: part.split.map(|ns| ns.saturating_mul(weight)),
                 });
             }
         });

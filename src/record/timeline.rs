@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use hashbrown::HashMap;
 
-use super::SeriesId;
+use super::{Outcome, SeriesId};
+use crate::snapshot::Split;
 
 /// A child on another thread or task was waited for if its parent went on within this fraction of
 /// the child's own duration.
@@ -22,6 +23,13 @@ pub(crate) struct TimelineCall {
     pub(crate) nested: bool,
     /// Whether it had children that are not in the timeline.
     pub(crate) incomplete: bool,
+    pub(crate) has_values: bool,
+    pub(crate) outcome: Outcome,
+    /// The index of the slot that it was read from.
+    pub(crate) slot: u32,
+    pub(crate) thread: u32,
+    /// The microseconds of a [`Split`] of its own time.
+    pub(crate) split_us: [u32; 3],
     pub(crate) start: u64,
     pub(crate) end: u64,
     pub(crate) wall: u64,
@@ -38,6 +46,8 @@ pub(super) struct TimePart {
     pub(super) own: u64,
     pub(super) waiting: u64,
     pub(super) untracked: u64,
+    /// Of `own`, in nanoseconds.
+    pub(super) split: Split,
 }
 
 /// A thread reuses one, so that it seldom allocates.
@@ -54,6 +64,10 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
+    pub(super) fn of(calls: Vec<TimelineCall>) -> Self {
+        Self { calls, ..Self::default() }
+    }
+
     /// Splits the first call's wall time along its critical path.
     ///
     /// That path runs back from a call's end, through the awaited child that ended last, then from
@@ -193,10 +207,18 @@ fn split_call(
     }
     let idle = if call.incomplete { 0 } else { call.wall.saturating_sub(call.busy) };
     let (waiting, calls) = (take(idle), call.merged.max(1).into());
-    TimePart { path: call.path, calls, own, waiting, untracked: left }
+    let split = match call.split_us {
+        [0, 0, 0] => Split::default(),
+        _ => call.split().map(|ns| scaled(ns, own, call.own)),
+    };
+    TimePart { path: call.path, calls, own, waiting, untracked: left, split }
 }
 
 impl TimelineCall {
+    pub(super) fn split(&self) -> Split {
+        Split::from_array(self.split_us.map(|us| u64::from(us) * 1000))
+    }
+
     fn absorb(&mut self, other: &Self) {
         self.merged = self.merged.saturating_add(other.merged);
         self.incomplete |= other.incomplete;
@@ -204,5 +226,9 @@ impl TimelineCall {
         self.wall = self.wall.saturating_add(other.wall);
         self.busy = self.busy.saturating_add(other.busy);
         self.own = self.own.saturating_add(other.own);
+        self.split_us = [0, 1, 2].map(|at| self.split_us[at].saturating_add(other.split_us[at]));
+        if self.outcome != other.outcome {
+            self.outcome = Outcome::Succeeded;
+        }
     }
 }

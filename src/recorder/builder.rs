@@ -101,6 +101,20 @@ impl Builder {
         self.set(values::inherit(fields.into_iter()), |settings, all| settings.inherit = all)
     }
 
+    /// `TRACING_LATENCY_FIELDS`: the span fields whose values are shown on slow calls and tested as
+    /// [causes](crate::Snapshot::findings), or `*` for all. They make no series. None by default,
+    /// since values may be secrets.
+    pub fn fields(self, fields: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.set(values::fields(fields.into_iter()), |settings, all| settings.fields = all)
+    }
+
+    /// `TRACING_LATENCY_THREAD_TIMES`: whether threads ask Linux if they computed, slept or waited for
+    /// a CPU. On by default. Switch it off in a sandbox that forbids those system calls.
+    pub fn thread_times(mut self, read: bool) -> Self {
+        self.settings.thread_times = read;
+        self
+    }
+
     /// The cap on label sets, on call paths, and on run-time names. The default is 10,000 of each.
     pub fn max_series(self, cap: usize) -> Self {
         self.set(values::max_series(cap), |settings, cap| settings.max_series = cap)

@@ -56,6 +56,7 @@ impl Coverage {
             filter: settings.filter.to_string(),
             gpu: settings.gpu.to_string(),
             per_entry: settings.per_entry.to_string(),
+            fields: settings.fields.clone(),
             passive: settings.passive && attached == Attached::Layer,
             compiled_level: compiled_level(settings, STATIC_MAX_LEVEL),
             global_filter: self.census.global_filter(has_opened),

@@ -40,6 +40,7 @@ impl Recorder {
         let on = (settings.enabled && !cfg!(tracing_latency_off)).then(|| {
             super::threads::watch_for_forks();
             let tracker = Tracker::new(settings);
+            super::watcher::start(&tracker);
             let snapshotter = Arc::new(Snapshotter::new(tracker.clone(), settings));
             On {
                 #[cfg(feature = "otlp")]

@@ -20,6 +20,8 @@ mod snapshotter;
 mod threads;
 mod threshold;
 mod unmatched;
+mod throttling;
+mod watcher;
 mod worker;
 
 pub use self::builder::Builder;

@@ -101,6 +101,7 @@ impl Snapshotter {
     /// Every reading does this, so thresholds have learned all they can before a reset.
     fn gather(&self, reader: &mut Reader) {
         reader.gather(&self.tracker.store, &self.tracker.threads);
+        self.tracker.store.digest_all_calls(&|| self.tracker.open_calls());
         self.thresholds.refresh(|name| reader.work(&self.tracker.store, name));
     }
 
@@ -125,6 +126,7 @@ impl Snapshotter {
             gpus: gpus.clone(),
             ..recorded
         };
+        self.tracker.add_field_names(&mut snapshot.names);
         snapshot.set_peak(self.peak.clone());
         snapshot
     }

@@ -29,7 +29,7 @@ impl<'a> Seen<'a> {
     }
 
     pub(super) fn unmatched(&self) -> Vec<Unmatched> {
-        let Settings { filter, gpu, per_entry, group_by, inherit, .. } = self.settings;
+        let Settings { filter, gpu, per_entry, group_by, inherit, fields, .. } = self.settings;
         let mut all = Vec::new();
         let mut add = |setting: &str, entry, hint| {
             all.push(Unmatched { setting: setting.into(), entry, hint });
@@ -51,6 +51,13 @@ impl<'a> Seen<'a> {
             {
                 add(setting, field.clone(), self.why_no_label(field));
             }
+        }
+        let is_unknown = |field: &&String| {
+            *field != values::ALL_FIELDS
+                && !self.snapshot.names.iter().any(|name| name.fields.contains(*field))
+        };
+        for field in fields.iter().filter(is_unknown) {
+            add("FIELDS", field.clone(), self.why_no_label(field));
         }
         all
     }

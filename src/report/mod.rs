@@ -4,6 +4,7 @@ mod csv;
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
 mod document;
+mod findings;
 pub(crate) mod fit;
 mod folded;
 mod format;
@@ -25,6 +26,7 @@ mod unified_runtime;
 
 use std::io::{self, Write};
 
+pub use findings::{Finding, FindingKind};
 pub use format::Format;
 pub(crate) use log::log_lines;
 pub(crate) use options::{FILE_PERCENTILES, Options};

@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Cell, Losses, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot};
+use super::{Cell, Losses, Name, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot, thin_out};
 use crate::Distribution;
 
 impl Snapshot {
@@ -105,6 +105,7 @@ impl Name {
     /// Adds all that is a total, and keeps the latest and the slowest calls of both.
     pub(crate) fn merge(&mut self, other: &Self) {
         self.sites.extend(other.sites.iter().cloned());
+        self.fields.extend(other.fields.iter().cloned());
         self.started = self.started.saturating_add(other.started);
         self.reentries = self.reentries.saturating_add(other.reentries);
         self.reuses = self.reuses.saturating_add(other.reuses);
@@ -134,6 +135,8 @@ impl Path {
         self.self_ns = self.self_ns.saturating_add(other.self_ns);
         self.cells.extend(other.cells.iter().cloned());
         self.sort_cells();
+        self.examples.extend(other.examples.iter().cloned());
+        thin_out(&mut self.examples);
         for (level, bands) in other.tail.iter().enumerate() {
             let own = self.tail_mut(level);
             bands.iter().for_each(|(&band, part)| own.entry(band).or_default().merge(part));

@@ -2,6 +2,7 @@
 
 mod devices;
 mod distributions;
+mod example;
 #[cfg(feature = "cli")]
 mod filter;
 mod hardware;
@@ -16,20 +17,23 @@ mod setup;
 mod stored;
 mod subtract;
 mod summary;
+mod timeline;
 mod version;
 mod version_1;
 mod work;
 
 pub(crate) use devices::Gpus;
 pub use devices::{Device, DeviceMemory};
+pub(crate) use example::*;
 pub use losses::{Loss, Losses};
 pub(crate) use model::*;
 pub use model::{Call, Snapshot};
-pub(crate) use part::{BRIEF_NS, Part};
+pub(crate) use part::{BRIEF_NS, Part, Split};
 pub use peak::{Peak, Roof};
 pub(crate) use series::Measure;
 pub use series::Series;
 pub(crate) use setup::{Attached, GlobalFilter, Setup, Unmatched};
 pub use summary::Summary;
+pub(crate) use timeline::*;
 pub(crate) use work::*;
 pub use work::{Direction, Unit};

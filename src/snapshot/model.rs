@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::part::is_zero;
 use super::version::{Marker, Version};
-use super::{Gpus, Losses, NameWork, Part, Peak, Setup};
+use super::{Example, Gpus, Losses, NameWork, Part, Peak, Setup, Timeline, Values};
 use crate::Distribution;
 use crate::histogram::duration;
 
@@ -87,6 +87,9 @@ pub(crate) struct Name {
     pub(crate) name: String,
     /// The call sites that share this name, as `file:line`.
     pub(crate) sites: BTreeSet<String>,
+    /// The names of their fields.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) fields: BTreeSet<String>,
     pub(crate) started: u64,
     /// Calls that were open at the end of the snapshot.
     pub(crate) in_flight: u64,
@@ -120,6 +123,12 @@ pub struct Call {
     pub(crate) failed: bool,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) cancelled: bool,
+    /// Those of `FIELDS`: its own, then those of its descendants, the longest first.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub(crate) fields: Values,
+    /// `None` if it would be one plain step, or memory was short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) timeline: Option<Timeline>,
 }
 
 /// Where a path hangs.
@@ -150,6 +159,9 @@ pub(crate) struct Path {
     /// of `Geometry::BANDS` that the wall time of those calls fell in.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) tail: Vec<BTreeMap<u32, Part>>,
+    /// Some of its calls, if it is a root or has only ancestors with few calls.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) examples: Vec<Example>,
 }
 
 /// The samples of one path with one set of labels.
@@ -232,6 +244,12 @@ impl Call {
     /// Its labels, sorted by field name.
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
         self.labels.iter().map(|(field, value)| (field.as_str(), value.as_str()))
+    }
+
+    /// The values of the [fields](crate::Builder::fields) that were asked for, sorted by name. For a
+    /// field that the call lacks, this has the value of its longest descendant that has one.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(field, value)| (field.as_str(), value.as_str()))
     }
 
     /// Whether it failed.

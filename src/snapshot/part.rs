@@ -24,6 +24,46 @@ pub(crate) struct Part {
     /// In calls that are not told apart, such as those past a cap.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) untracked_ns: u128,
+    /// What is known of `own_ns`.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) split: Split,
+}
+
+/// What a thread did while it was inside a call. Each is a lower bound, and the rest is unknown.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Split {
+    /// On a CPU.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) computing_ns: u64,
+    /// Asleep in the kernel.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) blocked_ns: u64,
+    /// Ready to run, with no CPU.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) starved_ns: u64,
+}
+
+impl Split {
+    pub(crate) fn from_array([computing_ns, blocked_ns, starved_ns]: [u64; 3]) -> Self {
+        Self { computing_ns, blocked_ns, starved_ns }
+    }
+
+    pub(crate) fn to_array(self) -> [u64; 3] {
+        [self.computing_ns, self.blocked_ns, self.starved_ns]
+    }
+
+    pub(crate) fn map(self, change: impl FnMut(u64) -> u64) -> Self {
+        Self::from_array(self.to_array().map(change))
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        *self = self.with(other, u64::saturating_add);
+    }
+
+    fn with(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self::from_array([0, 1, 2].map(|at| combine(self.to_array()[at], other.to_array()[at])))
+    }
 }
 
 pub(super) fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
@@ -40,6 +80,7 @@ impl Part {
         self.own_ns = self.own_ns.saturating_add(other.own_ns);
         self.waiting_ns = self.waiting_ns.saturating_add(other.waiting_ns);
         self.untracked_ns = self.untracked_ns.saturating_add(other.untracked_ns);
+        self.split.merge(other.split);
     }
 
     pub(super) fn since(&self, before: &Self) -> Option<Self> {
@@ -48,6 +89,7 @@ impl Part {
             own_ns: self.own_ns.checked_sub(before.own_ns)?,
             waiting_ns: self.waiting_ns.checked_sub(before.waiting_ns)?,
             untracked_ns: self.untracked_ns.checked_sub(before.untracked_ns)?,
+            split: self.split.with(before.split, u64::saturating_sub),
         })
     }
 }

@@ -22,6 +22,9 @@ pub(crate) struct Setup {
     /// The `PER_ENTRY` setting, which advice to change it has to build on.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) per_entry: String,
+    /// The `FIELDS` setting. After a merge, the first that is not empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fields: Vec<String>,
     /// The level that tracing was compiled with, if the filter asks for more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) compiled_level: Option<String>,
@@ -77,6 +80,9 @@ impl Setup {
             (self.attached, self.passive) = (other.attached, other.passive);
             (self.filter, self.gpu) = (other.filter.clone(), other.gpu.clone());
             self.per_entry.clone_from(&other.per_entry);
+        }
+        if self.fields.is_empty() {
+            self.fields.clone_from(&other.fields);
         }
         let differs =
             (&self.filter, &self.gpu, self.passive) != (&other.filter, &other.gpu, other.passive);

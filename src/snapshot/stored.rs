@@ -9,7 +9,7 @@ use serde_json::error::Category;
 use super::version::{Marker, Version};
 use super::{
     Gpus, Losses, MAX_DEPTH, Name, Path, Peak, Process, RECENT_CALLS, SLOWEST_CALLS, Setup,
-    Snapshot, version_1,
+    Snapshot, thin_out, version_1,
 };
 use crate::Error;
 use crate::histogram::Geometry;
@@ -52,6 +52,7 @@ impl<'de> Deserialize<'de> for Snapshot {
         let mut snapshot = Stored::deserialize(deserializer)?;
         snapshot.paths.iter_mut().for_each(|path| path.cells.retain(|cell| !cell.is_empty()));
         snapshot.paths.iter_mut().for_each(Path::sort_cells);
+        snapshot.paths.iter_mut().for_each(|path| thin_out(&mut path.examples));
         snapshot.names.iter_mut().for_each(|name| name.work.sort_cells());
         snapshot.check().map_err(D::Error::custom)?;
         if std::mem::take(&mut snapshot.version) == Version(1) {
@@ -84,6 +85,9 @@ impl Snapshot {
             name.work.check().map_err(|fault| format!("the work of {:?} {fault}", name.name))?;
             if name.recent.len() > RECENT_CALLS || name.slowest.len() > SLOWEST_CALLS {
                 return Err(format!("{:?} has too many recent or slowest calls", name.name));
+            }
+            for timeline in name.slowest.iter().flat_map(|call| &call.timeline) {
+                timeline.check().map_err(|fault| format!("a timeline of {:?} {fault}", name.name))?;
             }
         }
         let last_band = Geometry::BANDS.index(u64::MAX);

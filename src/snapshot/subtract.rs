@@ -1,5 +1,7 @@
+use std::collections::HashSet;
+
 use super::maps::subtract_each;
-use super::{Cell, Losses, Name, Part, Path, Snapshot};
+use super::{Call, Cell, Example, Losses, Name, Part, Path, Snapshot};
 use crate::Error;
 
 impl Snapshot {
@@ -62,7 +64,9 @@ impl Name {
         self.entry = self.entry.since(&before.entry)?;
         self.work.subtract(&before.work)?;
         // Not by their time of day: a span is recorded at its close, which may be long after its end.
-        self.slowest.retain(|call| !before.slowest.contains(call));
+        let identity = |call: &Call| (call.wall_ns, call.end_unix_us, call.thread.clone());
+        let earlier = Vec::from_iter(before.slowest.iter().map(identity));
+        self.slowest.retain(|call| !earlier.contains(&identity(call)));
         Some(())
     }
 }
@@ -75,6 +79,9 @@ impl Path {
             self.cells[index].subtract(cell)?;
         }
         self.cells.retain(|cell| !cell.is_empty());
+        let identity = |call: &Example| (call.lot, call.wall_ns, call.end_unix_us);
+        let earlier: HashSet<_> = before.examples.iter().map(identity).collect();
+        self.examples.retain(|call| !earlier.contains(&identity(call)));
         // A tail that was dropped for lack of memory since then has only later calls anyway.
         let mut tail = self.tail.clone();
         let mut levels = tail.iter_mut().zip(&before.tail);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A new field, kind of loss or way of attaching keeps this, since older readers pass over those.
 /// Whatever they would misread or refuse, such as a new `Place`, `Unit` or `Direction`, raises it.
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Marker {

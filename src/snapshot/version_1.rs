@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Cell, Part, Path, Place, Snapshot};
+use super::{Cell, Example, Part, Path, Place, Snapshot};
 use crate::histogram::Geometry;
 
 /// A path of any version.
@@ -17,6 +17,8 @@ struct StoredPath {
     cells: Vec<Cell>,
     #[serde(default)]
     tail: Vec<BTreeMap<u32, Part>>,
+    #[serde(default)]
+    examples: Vec<Example>,
     /// Version 1: its part in its own calls.
     #[serde(default)]
     bands: BTreeMap<u32, Band>,
@@ -34,10 +36,10 @@ struct Band {
 }
 
 pub(super) fn read_paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Path>, D::Error> {
-    let convert = |StoredPath { name, place, self_ns, cells, tail, bands, share_ns }| {
-        let mut path = Path { name, place, self_ns, cells, tail };
+    let convert = |StoredPath { name, place, self_ns, cells, tail, examples, bands, share_ns }| {
+        let mut path = Path { name, place, self_ns, cells, tail, examples };
         for (band, Band { calls, own_ns, waiting_ns, folded_ns: untracked_ns }) in bands {
-            path.tail_mut(0).insert(band, Part { calls, own_ns, waiting_ns, untracked_ns });
+            path.tail_mut(0).insert(band, Part { calls, own_ns, waiting_ns, untracked_ns, ..Part::default() });
         }
         for (band, untracked_ns) in share_ns {
             path.tail_mut(1).insert(band, Part { untracked_ns, ..Part::default() });

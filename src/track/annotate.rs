@@ -95,6 +95,12 @@ pub(super) fn apply_fields(
             None => tracker.keep_labels(call, slot, |labels| labels.update(&fields.labels)),
         }
     }
+    if !fields.values.is_empty() {
+        tracker.slots.with_extra(call, |extra| {
+            extra.values.update(&fields.values);
+            slot.raise(flag::VALUES);
+        });
+    }
     if fields.work != Declared::default() {
         tracker.slots.with_extra(call, |extra| extra.work = extra.work.updated(fields.work));
     }

@@ -6,11 +6,10 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::entries::Entries;
 use super::slot::{Handle, INDEX_BITS, Slot, flag};
 use super::table::{FreeSlots, SlotTable};
 use crate::Loss;
-use crate::record::{Store, Timeline, TimelineCall, Use};
+use crate::record::{Outcome, Store, Timeline, TimelineCall, Use};
 
 /// With more closed descendants than this, a call has the short ones merged.
 const MOST_CALLS: u32 = if cfg!(tracing_latency_loom) { 2 } else { 256 };
@@ -75,7 +74,7 @@ impl ChildList {
 #[derive(Debug, Default)]
 pub(super) struct Timelines {
     timeline: Timeline,
-    /// The slot of each call in `timeline`.
+    /// The slot of each call that was read into `timeline`.
     indexes: Vec<u32>,
     /// How many more slots are waiting than the budget knows of.
     uncharged: isize,
@@ -162,18 +161,17 @@ impl Timelines {
         }
     }
 
-    /// Adds the timeline of a call that has closed to its path's totals.
-    #[inline(never)]
-    pub(super) fn add_to_tail(
+    /// Lends `work` the timeline of a call with these children.
+    #[inline]
+    pub(super) fn with_timeline(
         &mut self,
-        slot: &Slot,
+        call: TimelineCall,
         children: ChildList,
-        weight: u64,
         slots: &SlotTable,
-        store: &Store,
+        work: impl FnOnce(&mut Timeline),
     ) {
-        self.read(read_call(slot, 0), children, slots);
-        store.add_timeline(&mut self.timeline, weight);
+        self.read(call, children, slots);
+        work(&mut self.timeline);
         self.shrink_unless_often_large();
     }
 
@@ -194,7 +192,7 @@ impl Timelines {
         let (mut parent, mut index) = (0, children.first());
         while calls.len() <= children.len() as usize {
             if let Some(slot) = slots.at(index).filter(|_| index != 0) {
-                calls.push(read_call(slot, parent));
+                calls.push(read_call(slot, index, parent));
                 indexes.push(index);
                 index = slot.next_sibling.get();
             } else {
@@ -218,10 +216,10 @@ impl Timelines {
 
         let (calls, indexes) = (&self.timeline.calls, &self.indexes);
         let (mut first, mut last) = (0, None);
-        for (call, &index) in calls.iter().zip(indexes).skip(1) {
-            let Some(slot) = slots.at(index) else { continue };
+        for call in calls.iter().skip(1) {
+            let (index, Some(slot)) = (call.slot, slots.at(call.slot)) else { continue };
             write_call(slot, call);
-            match slots.at(indexes[call.parent as usize]).filter(|_| call.parent != 0) {
+            match slots.at(calls[call.parent as usize].slot).filter(|_| call.parent != 0) {
                 Some(parent) => {
                     slot.next_sibling.set(parent.first_child.get());
                     parent.first_child.set(index);
@@ -233,7 +231,9 @@ impl Timelines {
             }
         }
         let (kept, incomplete) = (calls.len() as u32 - 1, calls[0].incomplete);
-        for &index in &indexes[calls.len()..] {
+        // The calls that are left are in the order in which they were read.
+        let mut left = calls.iter().map(|call| call.slot).peekable();
+        for &index in indexes.iter().filter(|index| left.next_if_eq(*index).is_none()) {
             slots.at(index).inspect(|slot| slot.unlink());
             free.add(index, 1);
         }
@@ -301,25 +301,49 @@ fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
     slot.children.0.fetch_update(Acquire, Relaxed, replace).ok().map(ChildList)
 }
 
-fn read_call(slot: &Slot, parent: u32) -> TimelineCall {
+pub(super) fn read_call(slot: &Slot, index: u32, parent: u32) -> TimelineCall {
     let (start, end) = (slot.created.get(), slot.last_exit.get());
     let (merged, wall) = match slot.has(flag::MERGED) {
-        true => (slot.merged_calls.get(), slot.merged_wall.get()),
+        true => (slot.merged().0.get(), slot.merged().1.get()),
         false => (0, end.saturating_sub(start)),
     };
-    let (nested, incomplete) = (slot.entries().some_nested(), slot.has(flag::INCOMPLETE));
-    let (path, busy, own) = (slot.path.get(), slot.busy.get(), slot.own());
-    TimelineCall { parent, path, merged, nested, incomplete, start, end, wall, busy, own }
+    TimelineCall {
+        parent,
+        path: slot.path.get(),
+        merged,
+        nested: slot.entries().some_nested(),
+        incomplete: slot.has(flag::INCOMPLETE),
+        has_values: slot.has(flag::VALUES),
+        outcome: slot.outcome(),
+        slot: index,
+        thread: slot.thread.get(),
+        split_us: slot.split_us(),
+        start,
+        end,
+        wall,
+        busy: slot.busy.get(),
+        own: slot.own(),
+    }
 }
 
+/// Writes a call back to the slot that it was read from.
 fn write_call(slot: &Slot, call: &TimelineCall) {
-    let flags = [(flag::INCOMPLETE, call.incomplete), (flag::MERGED, call.merged > 0)];
+    let flags = [
+        (flag::INCOMPLETE, call.incomplete),
+        (flag::MERGED, call.merged > 0),
+        (flag::VALUES, call.has_values && call.merged == 0),
+        (flag::FAILED, call.outcome == Outcome::Failed),
+        (flag::CANCELLED, call.outcome == Outcome::Cancelled),
+    ];
     slot.flags.set(flags.into_iter().map(|(flag, on)| flag * u32::from(on)).sum());
-    slot.set_entries(Entries::nested_if(call.nested));
-    slot.path.set(call.path);
     slot.created.set(call.start);
     slot.set_times(call.end, call.busy, call.own);
-    slot.merged_calls.set(call.merged);
-    slot.merged_wall.set(call.wall);
+    if call.split_us != [0; 3] {
+        slot.add_split(call.split_us);
+    }
+    if call.merged > 0 {
+        slot.merged().0.set(call.merged);
+        slot.merged().1.set(call.wall);
+    }
     slot.unlink();
 }

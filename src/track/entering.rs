@@ -29,6 +29,7 @@ impl Tracker {
         if slot.is_entered() && thread.stack.repeat(call, slot) {
             return None;
         }
+        let now = self.read_if_due(thread, now, true);
         slot.count_enter();
         self.note_entry(thread, call, slot, now);
         self.push_frame(thread, call, slot, now);
@@ -44,6 +45,7 @@ impl Tracker {
             return None;
         }
         slot.count_enter();
+        let now = now.map(|now| self.read_if_due(thread, now, true));
         let entry = now.and_then(|now| self.open_entry(thread, (span, slot), now));
         self.push_frame(thread, span, slot, 0);
         let ((call, slot), now) = entry.zip(now)?;
@@ -61,6 +63,7 @@ impl Tracker {
             }
             host => {
                 slot.set_entries(before.then_outside());
+                slot.thread.set(thread.number);
                 let is_new_use =
                     |(_, entered)| !before.is_empty() && entered >= slot.last_exit.get();
                 if host.is_some_and(is_new_use) {
@@ -91,6 +94,7 @@ impl Tracker {
         let now = self.store.clock.now();
         let slot = self.slots.get(call)?;
         let thread = &mut *this_thread(self)?;
+        self.read_if_due(thread, now, true);
         let frame = self.pop_frame(thread, call, slot, now)?;
         slot.count_exit(frame.own);
         if slot.has(flag::ENDED | flag::BY_THREAD) {

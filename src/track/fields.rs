@@ -6,6 +6,8 @@ use crate::record::{Declared, LabelKey};
 #[derive(Debug, Default)]
 pub(crate) struct Fields {
     pub(crate) labels: LabelKey,
+    /// Those of `FIELDS`, by their positions among such fields of the call site.
+    pub(crate) values: LabelKey,
     /// Its `otel.name`, or empty.
     pub(crate) name: String,
     pub(crate) status_is_error: Option<bool>,
@@ -21,6 +23,7 @@ impl Fields {
     /// Takes the values of `newer` in place of its own.
     pub(super) fn update(&mut self, newer: &Self) {
         self.labels.update(&newer.labels);
+        self.values.update(&newer.values);
         if !newer.name.is_empty() {
             self.name.clone_from(&newer.name);
         }
@@ -40,6 +43,7 @@ impl Fields {
         let mut fields = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         let result = work(&mut fields);
         fields.labels.clear();
+        fields.values.clear();
         fields.name.clear();
         fields.refused.clear();
         (fields.status_is_error, fields.on_device, fields.work, fields.formatted) =

@@ -20,7 +20,7 @@ use super::slot::{Handle, Slot, flag};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Inside, Sample, make_room};
+use crate::record::{Call, Inside, Sample};
 
 /// Whether the parent of a span that has closed is cancelled if it closes next, and not just because
 /// that span lets go of it.
@@ -40,6 +40,7 @@ impl Tracker {
     ) -> Option<Handle> {
         let now = self.store.clock.now();
         let mut thread = this_thread(self)?;
+        let now = self.read_if_due(&mut thread, now, true);
         let ancestor = thread.ancestor(self, parent);
         let path = thread.span_path(self, metadata, ancestor.under);
         if path.flags & (flag::FIELDS | flag::KEPT) != 0 {
@@ -175,6 +176,7 @@ impl Tracker {
     pub(crate) fn open_scope(&self, name: Naming<'_>) -> Option<Handle> {
         let now = self.store.clock.now();
         let thread = &mut *this_thread(self)?;
+        let now = self.read_if_due(thread, now, false);
         let ancestor = thread.ancestor(self, Parent::Current);
         let path = thread.named_path(self, name, ancestor.under);
         let (call, slot) = self.open(thread, ancestor, path, false, now)?;
@@ -188,6 +190,7 @@ impl Tracker {
         let now = self.store.clock.now();
         let thread = &mut *this_thread(self)?;
         let slot = self.slots.get(call)?;
+        self.read_if_due(thread, now, false);
         let frame = self.pop_frame(thread, call, slot, now)?;
         slot.set_times(now, now.saturating_sub(frame.entered), frame.own);
         self.close(thread, call, slot, Inside::SelfNs(self.store.clock.ns(frame.own)))
@@ -235,6 +238,7 @@ impl Tracker {
         slot.set_times(0, 0, 0);
         slot.site.set(path.site);
         slot.under.set(ancestor.under.0);
+        slot.thread.set(thread.number);
         slot.children_merged.set(0);
         slot.set_entries(Entries::default());
         if path.flags & flag::MORE_LABELS != 0 {
@@ -288,12 +292,12 @@ impl Tracker {
         slot.handle.set(0);
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, outcome }));
 
-        if let Some(weight) = thread.chooser.weight(store, path, wall_ns, children.len() == 0) {
-            thread.timelines.add_to_tail(slot, children, weight, &self.slots, store);
-            make_room(store, &self.threads);
+        let (closed, plain) = ((call.index(), slot, children), children.len() == 0 && !slot.has(flag::VALUES));
+        if let Some(weight) = thread.chooser.weight(store, path, wall_ns, plain) {
+            self.study(thread, closed, weight);
         }
         thread.timelines.hand_up(
-            (call.index(), slot, children),
+            closed,
             &self.slots,
             &mut thread.free,
             store,

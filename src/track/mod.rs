@@ -12,6 +12,8 @@ mod drops;
 mod entering;
 mod entries;
 mod fields;
+mod gauge;
+mod keeping;
 mod kept;
 mod labels;
 mod life;
@@ -19,6 +21,7 @@ mod local;
 mod memory;
 #[cfg(tracing_latency_loom)]
 mod models;
+mod readings;
 mod references;
 mod rules;
 #[cfg(feature = "otlp")]

@@ -15,6 +15,8 @@ pub(crate) struct Rules {
     on_device: Filter,
     per_entry: Filter,
     pub(super) labels: Labels,
+    fields: Vec<String>,
+    pub(super) thread_times: bool,
     /// The flags that every timed call starts with.
     pub(super) flags: u32,
     ships_spans: bool,
@@ -37,6 +39,8 @@ pub(super) struct Labels {
 pub(crate) struct FieldRole {
     /// Its position among the labels.
     pub(crate) label: Option<u8>,
+    /// Its position among its call site's fields that `FIELDS` takes.
+    pub(crate) value: Option<u8>,
     pub(crate) meaning: Option<Meaning>,
 }
 
@@ -103,7 +107,8 @@ impl Rules {
         let (per_entry, labels) = (settings.per_entry.clone(), Labels::new(settings));
         let flags = flag::TIMED | if labels.go_beyond_fields() { flag::MORE_LABELS } else { 0 };
         let ships_spans = settings.ships_spans();
-        Self { timed, on_device, per_entry, labels, flags, ships_spans, most_verbose }
+        let (fields, thread_times) = (settings.fields.clone(), settings.thread_times);
+        Self { timed, on_device, per_entry, labels, fields, thread_times, flags, ships_spans, most_verbose }
     }
 
     pub(super) fn ships_spans(&self) -> bool {
@@ -135,7 +140,9 @@ impl Rules {
 
     pub(super) fn site(&self, metadata: &'static Metadata<'static>) -> SpanSite {
         use Meaning::{Amount, Backend, Transfer};
-        let roles: Box<_> = metadata.fields().iter().map(|field| self.role(field.name())).collect();
+        let mut positions = 0..values::MAX_LABELS as u8;
+        let role = |field: tracing_core::Field| self.role(field.name(), &mut positions);
+        let roles: Box<_> = metadata.fields().iter().map(role).collect();
         let is_work =
             |role: &FieldRole| matches!(role.meaning, Some(Amount(_) | Backend | Transfer));
         let is_inherited =
@@ -153,7 +160,7 @@ impl Rules {
         SpanSite { metadata, flags: flags.fold(0, |all, (flag, _)| all | flag), roles }
     }
 
-    fn role(&self, field: &str) -> FieldRole {
+    fn role(&self, field: &str, value_positions: &mut impl Iterator<Item = u8>) -> FieldRole {
         let meaning = match field {
             "otel.name" => Some(Meaning::Name),
             "otel.status_code" => Some(Meaning::Status),
@@ -165,11 +172,21 @@ impl Rules {
             "work.transfer" => Some(Meaning::Transfer),
             _ => None,
         };
-        FieldRole { label: position(&self.labels.names, field), meaning }
+        // A name and a status are in every report already.
+        let is_shown = matches!(meaning, Some(Meaning::Name | Meaning::Status));
+        let takes = |name: &String| name == field || name == values::ALL_FIELDS && !is_shown;
+        let value = self.fields.iter().any(takes).then(|| value_positions.next()).flatten();
+        FieldRole { label: position(&self.labels.names, field), value, meaning }
     }
 }
 
 impl SpanSite {
+    /// The name of the field whose value has this position.
+    pub(super) fn value_name(&self, position: u8) -> Option<&'static str> {
+        let at = self.roles.iter().position(|role| role.value == Some(position))?;
+        Some(self.metadata.fields().iter().nth(at)?.name())
+    }
+
     /// What its spans are called, with or without an `otel.name`.
     pub(super) fn name<'a>(&self, renamed: Option<&'a str>) -> NameKey<'a> {
         NameKey {

@@ -84,8 +84,12 @@ pub(super) mod flag {
     pub const BY_THREAD: u32 = 1 << 18;
     /// It got another name after its open.
     pub const RENAMED: u32 = 1 << 19;
+    /// Its `split_us` is in use.
+    pub const SPLIT: u32 = 1 << 20;
+    /// It has values of `FIELDS`.
+    pub const VALUES: u32 = 1 << 21;
     /// The bits from here up count its exits on threads that had not entered it.
-    pub const UNMATCHED_EXIT: u32 = 1 << 20;
+    pub const UNMATCHED_EXIT: u32 = 1 << 22;
 }
 
 /// Times are in ticks. All zeros is a free slot, and there is no pointer in it, so the table can
@@ -125,14 +129,15 @@ pub(super) struct Slot {
     /// Its call site, and what it was opened under.
     pub(super) site: RelaxedU32,
     pub(super) under: RelaxedU32,
+    /// The number of the thread that made it, or that last entered it outside its parent.
+    pub(super) thread: RelaxedU32,
+    split_us: [RelaxedU32; 3],
 
     // The rest is for `children.rs`.
     pub(super) children_merged: RelaxedU32,
     pub(super) children: RelaxedU64,
     pub(super) first_child: RelaxedU32,
     pub(super) next_sibling: RelaxedU32,
-    pub(super) merged_wall: RelaxedU64,
-    pub(super) merged_calls: RelaxedU32,
 }
 
 #[cfg(not(tracing_latency_loom))]
@@ -209,6 +214,25 @@ impl Slot {
             self.last_exit.0.fetch_max(before, Relaxed);
         }
         before != 0
+    }
+
+    /// The microseconds of a [`Split`](crate::snapshot::Split) of its own time.
+    #[inline]
+    pub(super) fn split_us(&self) -> [u32; 3] {
+        if self.has(flag::SPLIT) { self.split_us.each_ref().map(RelaxedU32::get) } else { [0; 3] }
+    }
+
+    /// If two threads do so at once, one's part may be lost. Each is only a lower bound anyway.
+    pub(super) fn add_split(&self, more_us: [u32; 3]) {
+        let sums = self.split_us().into_iter().zip(more_us).map(|(a, b)| a.saturating_add(b));
+        self.split_us.iter().zip(sums).for_each(|(part, us)| part.set(us));
+        self.raise(flag::SPLIT);
+    }
+
+    /// How many closed calls a `MERGED` slot stands for, and their wall time. They take the place of
+    /// what only a single call needs.
+    pub(super) fn merged(&self) -> (&RelaxedU32, &RelaxedU64) {
+        (&self.site, &self.holds)
     }
 
     pub(super) fn unlink(&self) {

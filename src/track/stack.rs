@@ -61,6 +61,14 @@ impl Stack {
         self.frames.iter().rev().find(|frame| frame.entered != 0)
     }
 
+    /// The innermost timed call that the thread has been inside of since `tick`, and the tick at which
+    /// it entered the outermost.
+    pub(super) fn inside_since(&self, tick: u64) -> Option<(Handle, u64)> {
+        let mut older = self.frames.iter().filter(|frame| (1..=tick).contains(&frame.entered));
+        let outermost = older.next()?;
+        Some((older.next_back().unwrap_or(outermost).call, outermost.entered))
+    }
+
     /// The tick at which a timed frame last came or went.
     pub(super) fn changed(&self) -> u64 {
         self.changed

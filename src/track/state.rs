@@ -7,6 +7,7 @@ use tracing_core::Metadata;
 use super::caches::{Caches, SitePath, TextKind};
 use super::children::Timelines;
 use super::drops::Drops;
+use super::gauge::Gauge;
 use super::slot::{Handle, Slot, flag};
 use super::stack::Stack;
 use super::table::FreeSlots;
@@ -50,6 +51,8 @@ pub(super) struct ThreadState {
     pub(super) tracker_id: u64,
     pub(super) stack: Stack,
     pub(super) drops: Drops,
+    pub(super) number: u32,
+    pub(super) gauge: Gauge,
     pub(super) free: FreeSlots,
     pub(super) chooser: Chooser,
     samples: Arc<ThreadSamples>,
@@ -62,14 +65,18 @@ pub(super) struct ThreadState {
 
 impl ThreadState {
     pub(super) fn new(tracker: &Tracker, name: Arc<str>, stack: Stack) -> Self {
+        let seed = tracker.threads_so_far.add(1);
+        let (number, chooser) = (seed as u32, Chooser::new(seed));
+        tracker.store.thread_names.add(number, name.clone());
         let samples = tracker.threads.add(name);
-        let chooser = Chooser::new(tracker.threads_so_far.add(1));
         let (drops, free, caches, timelines, spare_labels) = Default::default();
         let (tracker_id, tracker) = (tracker.id, tracker.this.clone());
         Self {
             tracker_id,
             stack,
             drops,
+            number,
+            gauge: Gauge::default(),
             free,
             chooser,
             samples,

@@ -42,6 +42,8 @@ struct GroupExtras(Mutex<Vec<Extra>>);
 pub(super) struct Extra {
     call: Option<Handle>,
     pub(super) labels: LabelKey,
+    /// The values of `FIELDS`. They stay while the closed call waits in its slot.
+    pub(super) values: LabelKey,
     pub(super) work: Declared,
     /// The ticks that a wrapped future waited for its polls.
     pub(super) scheduled: Option<u64>,
@@ -213,11 +215,19 @@ impl SlotTable {
         extras.resize_with(GROUP, Extra::default);
         let extra = &mut extras[index % GROUP];
         if extra.call != Some(call) {
-            let mut labels = std::mem::take(&mut extra.labels);
+            let [mut labels, mut values] = [&mut extra.labels, &mut extra.values].map(std::mem::take);
             labels.clear();
-            *extra = Extra { call: Some(call), labels, ..Extra::default() };
+            values.clear();
+            *extra = Extra { call: Some(call), labels, values, ..Extra::default() };
         }
         Some(work(extra))
+    }
+
+    /// Runs `work` under a lock on the values in a slot that has `VALUES`, open or closed.
+    pub(super) fn with_values<R>(&self, index: u32, work: impl FnOnce(&mut LabelKey) -> R) -> Option<R> {
+        let mut extras = lock(&self.extras_from(index as usize).first()?.0);
+        extras.resize_with(GROUP, Extra::default);
+        Some(work(&mut extras[index as usize % GROUP].values))
     }
 
     fn group(&self, group: usize) -> &[Slot] {

@@ -11,6 +11,8 @@ use super::stack::Stack;
 use super::table::SlotTable;
 use crate::config::Settings;
 use crate::record::{OpenCalls, Store, Threads};
+use crate::runtimes::Runtimes;
+use crate::snapshot::Name;
 use crate::sync::{Mutex, RelaxedU64, lock, unpoisoned};
 
 /// How many forks lie between the first process and this one. Relaxed: a child has one thread.
@@ -34,7 +36,8 @@ pub(crate) struct Tracker {
     pub(super) sites: boxcar::Vec<SpanSite>,
     site_numbers: Box<RwLock<HashMap<usize, u32>>>,
     pub(crate) threads: Box<Threads>,
-    /// Seeds each thread's choice of timelines, so that a test gets the same ones at every run.
+    pub(crate) runtimes: Box<Runtimes>,
+    /// Numbers each thread, and seeds its choice of timelines, so that a test gets the same ones at every run.
     pub(super) threads_so_far: Box<RelaxedU64>,
     /// By thread, the frames that were entered as it ended. A later destructor may yet exit them,
     /// and nothing tells us when the last one has run, so they stay until they are stale.
@@ -64,6 +67,7 @@ impl Tracker {
             sites: boxcar::Vec::new(),
             site_numbers: Box::default(),
             threads: Box::default(),
+            runtimes: Box::default(),
             threads_so_far: Box::default(),
             late_stacks: Box::default(),
         })
@@ -90,6 +94,20 @@ impl Tracker {
             *unpoisoned(self.site_numbers.write()).entry(address).or_insert_with(add)
         });
         (number, &self.sites[number as usize])
+    }
+
+    /// Gives each name the fields of its call sites.
+    pub(crate) fn add_field_names(&self, names: &mut [Name]) {
+        let mut by_place = HashMap::<_, Vec<_>>::new();
+        for site in self.sites.iter().map(|(_, site)| site.metadata) {
+            if let Some((file, line)) = site.file().zip(site.line()).filter(|_| !site.fields().is_empty()) {
+                by_place.entry(format!("{file}:{line}")).or_default().push(site);
+            }
+        }
+        for name in names.iter_mut().filter(|name| !name.target.is_empty()) {
+            let sites = name.sites.iter().filter_map(|place| by_place.get(place)).flatten();
+            name.fields.extend(sites.flat_map(|site| site.fields()).map(|it| it.name().to_owned()));
+        }
     }
 
     pub(crate) fn open_calls(&self) -> OpenCalls {

@@ -76,6 +76,7 @@ impl Tracker {
         copy.created.set(created);
         copy.set_times(end, busy, slot.own());
         copy.set_entries(slot.entries());
+        self.copy_details((call.index(), slot), (copied.index(), copy));
         slot.set_flag(flag::TIMED | flag::FIELDS, false);
         slot.parent.set(call.bits());
         self.close_timed_span(thread, copied, copy)

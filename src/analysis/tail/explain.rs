@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
+use super::{Cause, Compared, Culprit, FEWEST_CALLS, Mean, Tail, Verdict};
 use crate::histogram::rank;
 use crate::snapshot::{BRIEF_NS, descendants};
 use crate::{Distribution, Snapshot};
@@ -30,15 +30,6 @@ enum Where {
     Untracked,
 }
 
-/// The mean nanoseconds that one of some calls spends in one path.
-#[derive(Clone, Copy, Default)]
-struct Mean {
-    own: f64,
-    waiting: f64,
-    untracked: f64,
-    with_children: f64,
-}
-
 /// By path, for a path and all below it.
 type Means = HashMap<usize, Mean>;
 
@@ -47,10 +38,10 @@ impl Paths<'_> {
     pub(super) fn tail(&self, index: usize, wall: &Distribution) -> Tail {
         let calls = wall.count();
         let slow_calls = calls.saturating_sub(rank(99.0, calls));
-        let (typical_ns, slow_ns, causes, trail) = Default::default();
+        let (typical_ns, slow_ns, causes, trail, by_path) = Default::default();
         let (path, verdict) = (self.names_down_to(index), Verdict::TooFewCalls);
         let mut tail =
-            Tail { path, calls, slow_calls, verdict, typical_ns, slow_ns, causes, trail };
+            Tail { path, index, calls, slow_calls, verdict, typical_ns, slow_ns, causes, trail, by_path };
         if calls < FEWEST_CALLS {
             return tail;
         }
@@ -95,6 +86,8 @@ impl Paths<'_> {
         };
         let steps = std::iter::successors(grown.first().copied(), deeper).map(|step| cause(&step));
         tail.trail = steps.take_while(|step| step.share >= LEAST_SHARE).collect();
+        let compared = |(path, _)| Compared { path, typical: typical[&path], slow: slow[&path] };
+        tail.by_path = descendants(&self.children, index).into_iter().map(compared).collect();
         Tail { verdict: Verdict::Explained, causes: grown.iter().map(cause).collect(), ..tail }
     }
 
@@ -147,12 +140,16 @@ impl Paths<'_> {
             for (&band, (count, timelines)) in &known {
                 let (part, weight) =
                     (paths[path].part(level, band), count / timelines / known_calls);
+                mean.calls += part.calls as f64 * weight;
+                mean.computing += part.split.computing_ns as f64 * weight;
+                mean.blocked += part.split.blocked_ns as f64 * weight;
+                mean.starved += part.split.starved_ns as f64 * weight;
                 mean.own += part.own_ns as f64 * weight;
                 mean.waiting += part.waiting_ns as f64 * weight;
                 mean.untracked += part.untracked_ns as f64 * weight;
             }
             let below: f64 = self.children[path].iter().map(|at| means[at].with_children).sum();
-            mean.with_children = mean.own + mean.waiting + mean.untracked + below;
+            mean.with_children = mean.outside_children() + below;
             means.insert(path, mean);
         }
         (mean_ns, (2.0 * known_calls >= calls).then_some(means))

@@ -8,7 +8,7 @@ mod follows_the_critical_path;
 mod model;
 
 use self::explain::Paths;
-pub(crate) use self::model::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
+pub(crate) use self::model::{Cause, Compared, Culprit, FEWEST_CALLS, Mean, Tail, Verdict};
 use crate::Snapshot;
 use crate::snapshot::Place;
 

@@ -8,6 +8,8 @@ pub(crate) const FEWEST_CALLS: u64 = 100;
 pub(crate) struct Tail {
     /// Target and name of each span from the root down to this one.
     pub(crate) path: Vec<(String, String)>,
+    /// Its index among the snapshot's paths.
+    pub(crate) index: usize,
     pub(crate) calls: u64,
     /// Those beyond p99.
     pub(crate) slow_calls: u64,
@@ -20,6 +22,36 @@ pub(crate) struct Tail {
     pub(crate) causes: Vec<Cause>,
     /// The largest cause, then the largest within that, and so on while they explain enough.
     pub(crate) trail: Vec<Cause>,
+    /// For it and each path below it, parents first. Empty unless [`Verdict::Explained`].
+    pub(crate) by_path: Vec<Compared>,
+}
+
+/// What one path is to typical calls and to slow ones.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Compared {
+    pub(crate) path: usize,
+    pub(crate) typical: Mean,
+    pub(crate) slow: Mean,
+}
+
+/// How often one of some calls is in a path, and the nanoseconds that it spends there, on average.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Mean {
+    pub(crate) calls: f64,
+    pub(crate) own: f64,
+    /// These three are the known parts of `own`.
+    pub(crate) computing: f64,
+    pub(crate) blocked: f64,
+    pub(crate) starved: f64,
+    pub(crate) waiting: f64,
+    pub(crate) untracked: f64,
+    pub(crate) with_children: f64,
+}
+
+impl Mean {
+    pub(crate) fn outside_children(&self) -> f64 {
+        self.own + self.waiting + self.untracked
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,5 @@
 //! What a report for people says, a file per section. To add one, add its function to [`ORDER`].
 
-mod blocking;
 mod coverage;
 mod devices;
 mod empty;
@@ -30,7 +29,6 @@ const ORDER: &[(&str, Build)] = &[
     ("Kept spans", kept_spans::blocks),
     ("Late closes", late_closes::blocks),
     ("The tail", tail::blocks),
-    ("Blocked threads", blocking::blocks),
     ("Outcomes", outcomes::blocks),
     ("Slowest calls", slowest::blocks),
     ("GPU devices", devices::blocks),

@@ -1,23 +1,30 @@
-//! Where the slowest calls spend their extra time.
+//! Why the slowest calls are slow, and where they spend their extra time.
 
 use super::source::{Source, left_out};
 use crate::analysis::tail::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
+use crate::analysis::why::{Explanation, Reason};
+use crate::report::findings::{Wording, untried_fields};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{counted, grouped, time};
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
-    let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.snapshot.tails().into_iter())
-        .partition(|tail| tail.verdict == Verdict::TooFewCalls);
-    tails.sort_by_key(|tail| tail.verdict != Verdict::Explained);
+    let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.snapshot.explanations().into_iter())
+        .partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.reasons.is_empty());
+    let too_few = Vec::from_iter(too_few.into_iter().map(|it| it.tail));
+    tails.sort_by_key(|it| it.reasons.is_empty() && it.tail.verdict != Verdict::Explained);
     let most = if source.detail == Detail::Brief { 5 } else { 50 };
 
     let mut blocks = Vec::new();
-    for tail in tails.iter().take(most) {
+    for explanation @ Explanation { tail, reasons, .. } in tails.iter().take(most) {
+        blocks.extend(findings(source, explanation));
         match source.detail {
-            Detail::Brief => blocks.extend(lines(source, tail)),
+            _ if tail.verdict == Verdict::TooFewCalls => {}
             Detail::Full => blocks.extend(in_full(source, tail)),
+            Detail::Brief if reasons.iter().any(|it| it.share().is_some()) => {}
+            Detail::Brief => blocks.extend(lines(source, tail)),
         }
     }
+    blocks.extend(tails.first().and_then(untried_fields).map(Block::Footnote));
     blocks.extend(left_out(tails.len().saturating_sub(most), "tail"));
     // A terminal has no room to excuse a `main` that ran once when the spans in it have a tail.
     if !too_few.is_empty() && (tails.is_empty() || source.detail == Detail::Full) {
@@ -26,6 +33,24 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     blocks
 }
 
+fn findings(source: &Source<'_>, explanation: &Explanation) -> Vec<Block> {
+    let mut has_named_them = false;
+    let line = |reason: &Reason| {
+        let wording = Wording::new(explanation, reason, &source.titles);
+        let text = match has_named_them && source.detail == Detail::Brief {
+            true => format!("  {}", wording.sequel()),
+            false => wording.sentence(),
+        };
+        has_named_them |= wording.is_about_the_slowest();
+        match reason {
+            Reason::Child(_) | Reason::Waiting(_) => Block::Note(text),
+            _ => Block::Warning(text),
+        }
+    };
+    explanation.reasons.iter().map(line).collect()
+}
+
+/// The plain account of a tail that has no finding.
 fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
     let name = name(source, tail);
     let Some((cause, percent)) = tail.causes.first().zip(percents(&tail.causes).first().copied())

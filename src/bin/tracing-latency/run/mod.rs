@@ -51,6 +51,14 @@ pub struct Run {
     #[arg(long, value_name = "FIELDS")]
     inherit: Option<String>,
 
+    /// Span fields whose values are shown on slow calls and tested as causes, or * for all
+    #[arg(long, value_name = "FIELDS")]
+    fields: Option<String>,
+
+    /// With off, threads do not ask Linux whether they computed, slept or waited for a CPU
+    #[arg(long, value_name = "on|off")]
+    thread_times: Option<String>,
+
     /// The cap on label sets, call paths and run-time names
     #[arg(long, value_name = "N")]
     max_series: Option<String>,
@@ -137,6 +145,8 @@ impl Run {
             ("percentiles", &self.percentiles),
             ("group-by", &self.group_by),
             ("inherit", &self.inherit),
+            ("fields", &self.fields),
+            ("thread-times", &self.thread_times),
             ("max-series", &self.max_series),
             ("max-memory", &self.max_memory),
             ("precision", &self.precision),

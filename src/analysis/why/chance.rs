@@ -1,0 +1,38 @@
+//! How likely a coincidence is.
+
+/// The chance of at least `hits` in `tries`, if each has the chance `p`.
+pub(super) fn of_at_least(hits: usize, tries: usize, p: f64) -> f64 {
+    let p = p.clamp(1e-12, 1.0 - 1e-12);
+    // In logarithms, since the first terms can be far too small for a float.
+    let (mut log_term, mut sum) = (tries as f64 * (1.0 - p).ln(), 0.0);
+    for count in 0..=tries {
+        sum += if count >= hits { log_term.exp() } else { 0.0 };
+        log_term += ((tries - count) as f64 / (count + 1) as f64 * p / (1.0 - p)).ln();
+    }
+    sum.min(1.0)
+}
+
+/// The chance that so many independent chances have so small a product, by Fisher's method.
+pub(super) fn combined(chances: &[f64]) -> f64 {
+    let surprise: f64 = chances.iter().map(|chance| -chance.max(1e-12).ln()).sum();
+    let (mut log_term, mut sum) = (-surprise, 0.0);
+    for count in 1..=chances.len() {
+        sum += log_term.exp();
+        log_term += (surprise / count as f64).ln();
+    }
+    if chances.is_empty() { 1.0 } else { sum.min(1.0) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn they_agree_with_figures_worked_out_exactly() {
+        let close = |a: f64, b: f64| (a / b - 1.0).abs() < 1e-9;
+        assert!(close(of_at_least(2, 3, 0.5), 0.5) && close(of_at_least(4, 4, 0.1), 1e-4));
+        assert!(close(of_at_least(0, 2000, 0.9), 1.0));
+        assert!(close(combined(&[0.03]), 0.03) && close(combined(&[1.0, 1.0]), 1.0));
+        assert!(close(combined(&[0.1, 0.1]), 0.01 * (1.0 - 0.01f64.ln())));
+    }
+}

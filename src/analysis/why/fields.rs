@@ -1,0 +1,87 @@
+//! Whether slow calls have some value far more often than usual ones.
+
+use std::collections::BTreeSet;
+
+use super::chance;
+use super::model::Field;
+use super::sample::{Sample, Weighted};
+use crate::snapshot::Example;
+
+/// The calls with a value must have this much of the extra time.
+const LEAST_SHARE: f64 = 0.4;
+/// Slow calls must have it this many times as often.
+const LEAST_RATIO: f64 = 2.5;
+/// A field that few usual calls have says only that slow ones went another way.
+const FEWEST_USUAL: usize = 10;
+/// How often a root may get such a finding by chance, all its fields and values together.
+const BY_CHANCE: f64 = 0.002;
+
+pub(super) fn find(sample: &Sample<'_>) -> Option<Field> {
+    let slow = sample.separate_slow_calls();
+    let names = BTreeSet::from_iter(slow.iter().flat_map(|call| call.fields.keys()));
+    let found = names.iter().filter_map(|name| best_value(sample, &slow, name, names.len()));
+    // Of fields that go together, such as a tenant and its region, the rarer says more.
+    found.max_by(|a, b| (a.share - a.usual).total_cmp(&(b.share - b.usual)))
+}
+
+fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize) -> Option<Field> {
+    let with_it = sample.usual.0.iter().filter(|(call, _)| call.fields.contains_key(name));
+    let usual = Weighted::new(with_it.copied());
+    if usual.0.len() < FEWEST_USUAL {
+        return None;
+    }
+    let number = |call: &Example| call.fields.get(name).and_then(|text| parse(text));
+    let values = BTreeSet::from_iter(slow.iter().filter_map(|call| call.fields.get(name)));
+    let judge = |value: &String, or_more: bool| {
+        let least = parse(value).filter(|_| or_more);
+        let has_it = |call: &Example| match least {
+            Some(least) => number(call).is_some_and(|number| number >= least),
+            None => call.fields.get(name) == Some(value),
+        };
+        let field = Field {
+            name: name.to_owned(),
+            value: value.clone(),
+            or_more: least.is_some(),
+            share: sample.share_of(has_it),
+            slow: sample.slow.fraction(has_it),
+            usual: sample.usual.fraction(has_it),
+            usual_examples: sample.usual.0.len() as u64,
+        };
+        // The usual calls are a sample too, so the value may be more common than they show.
+        let count = usual.0.len() as f64;
+        let rate = (usual.fraction(has_it) * count + 1.0) / (count + 2.0);
+        let tests = (fields * slow.len()) as f64 * if or_more { values.len() as f64 } else { 1.0 / rate };
+        let is_sure = || least_chance(slow, has_it, rate) * tests <= BY_CHANCE;
+        (field.share >= LEAST_SHARE && field.share >= LEAST_RATIO * usual.fraction(has_it) && field.slow > field.usual && is_sure())
+            .then_some(field)
+    };
+    let merit = |field: &Field| field.share - LEAST_RATIO * field.usual;
+    let best = |or_more| {
+        let found = values.iter().filter_map(|value| judge(value, or_more));
+        found.max_by(|a, b| merit(a).total_cmp(&merit(b)))
+    };
+    let range = (!follows_the_clock(&usual, number)).then(|| best(true)).flatten();
+    match (best(false), range) {
+        (Some(exact), Some(range)) if exact.share < 0.75 * range.share => Some(range),
+        (exact, range) => exact.or(range),
+    }
+}
+
+/// The chance of so many hits among the slowest few, for the few that make it least.
+fn least_chance(slowest_first: &[&Example], has_it: impl Fn(&Example) -> bool, rate: f64) -> f64 {
+    let hits = (1..).zip(slowest_first).filter(|(_, call)| has_it(call));
+    let chances = (1..).zip(hits).map(|(hits, (tries, _))| chance::of_at_least(hits, tries, rate));
+    chances.fold(1.0, f64::min)
+}
+
+fn parse(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// Whether a number mostly rises with time, as a counter does. Then it says when, and not why.
+fn follows_the_clock(calls: &Weighted<'_>, number: impl Fn(&Example) -> Option<f64>) -> bool {
+    let mut all = Vec::from_iter(calls.examples().filter_map(|it| Some((it.end_unix_us, number(it)?))));
+    all.sort_by_key(|&(end, _)| end);
+    let count = |holds: fn(&f64, &f64) -> bool| all.windows(2).filter(|it| holds(&it[0].1, &it[1].1)).count();
+    count(f64::lt) > 4 * count(f64::gt)
+}

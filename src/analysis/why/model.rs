@@ -1,0 +1,153 @@
+//! What is found out about a root's slow calls, with the figures that show it.
+
+use crate::analysis::tail::Tail;
+use crate::snapshot::SpanName;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Explanation {
+    pub(crate) tail: Tail,
+    /// Most important first. Empty if the slow calls are not much slower than usual ones.
+    pub(crate) reasons: Vec<Reason>,
+    /// The fields that `FIELDS` could try, if it is not set and only the place of the delay is known.
+    pub(crate) untried_fields: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Reason {
+    /// They took longer in this span, and we know no more.
+    Child(Place),
+    /// They waited in this span, outside any of its children.
+    Waiting(Place),
+    /// How often usual and slow calls call it.
+    Calls { place: Place, usual: f64, slow: f64 },
+    Cpu(Place),
+    /// With `stalls`, the share has the calls that those held up as well.
+    Blocked { place: Place, stalls: Option<Stalls> },
+    Starved(Starved),
+    Executor(Stalls),
+    Field(Field),
+    Overlap(Overlap),
+    Cancelled(Cancelled),
+}
+
+/// A span in which slow calls spend more time.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Place {
+    pub(crate) span: SpanName,
+    /// The spans between the root and it. `None` if it is the root. If it has several callers, these
+    /// are the ones that most of the extra time lies below.
+    pub(crate) under: Option<Vec<SpanName>>,
+    /// Of the extra time.
+    pub(crate) share: f64,
+    pub(crate) usual_ns: u64,
+    pub(crate) slow_ns: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Starved {
+    pub(crate) share: f64,
+    pub(crate) throttled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Stalls {
+    /// Of the extra time of the slowest calls.
+    pub(crate) share: f64,
+    /// Whom they held up.
+    pub(crate) victims: Victims,
+    /// How many the examples met.
+    pub(crate) count: u64,
+    pub(crate) longest_ns: u64,
+    pub(crate) workers: u32,
+    /// Whether most of them had every worker busy.
+    pub(crate) all_held: bool,
+    pub(crate) holder: Option<(SpanName, Doing)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Victims {
+    Slowest,
+    /// Calls that were slow, but not among the slowest.
+    Others,
+    /// Even usual calls, for this part of their time.
+    Usual(f64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Doing {
+    Computing,
+    Blocked,
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Field {
+    pub(crate) name: String,
+    pub(crate) value: String,
+    /// Whether larger numbers count too.
+    pub(crate) or_more: bool,
+    /// Of the extra time, what the calls with it have.
+    pub(crate) share: f64,
+    /// The fractions of slow and of usual calls that have it.
+    pub(crate) slow: f64,
+    pub(crate) usual: f64,
+    pub(crate) usual_examples: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Overlap {
+    pub(crate) span: SpanName,
+    pub(crate) held_a_thread: bool,
+    /// Of the extra time, what the calls that it overlaps have.
+    pub(crate) share: f64,
+    /// The fractions that it overlaps: of slow calls, and of as long stretches at other times.
+    pub(crate) slow: f64,
+    pub(crate) other_times: f64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Cancelled {
+    pub(crate) count: u64,
+    pub(crate) median_ns: u64,
+    /// The fraction of the slowest calls that they are.
+    pub(crate) of_slowest: f64,
+    /// Where most of them were then, and the fraction that were.
+    pub(crate) place: Option<(SpanName, f64)>,
+}
+
+impl Reason {
+    pub(super) fn place(&self) -> Option<&Place> {
+        match self {
+            Self::Child(place) | Self::Waiting(place) | Self::Cpu(place) => Some(place),
+            Self::Calls { place, .. } | Self::Blocked { place, .. } => Some(place),
+            _ => None,
+        }
+    }
+
+    /// How much of the extra time it accounts for.
+    pub(crate) fn share(&self) -> Option<f64> {
+        match self {
+            Self::Starved(Starved { share, .. })
+            | Self::Executor(Stalls { share, victims: Victims::Slowest, .. })
+            | Self::Field(Field { share, .. })
+            | Self::Overlap(Overlap { share, .. }) => Some(*share),
+            other => other.place().map(|place| place.share),
+        }
+    }
+
+    /// The span that it names.
+    pub(crate) fn span(&self) -> Option<&SpanName> {
+        match self {
+            Self::Executor(stalls) => stalls.holder.as_ref().map(|(span, _)| span),
+            Self::Overlap(overlap) => Some(&overlap.span),
+            Self::Cancelled(cancelled) => cancelled.place.as_ref().map(|(span, _)| span),
+            other => other.place().map(|place| &place.span),
+        }
+    }
+}
+
+impl Tail {
+    pub(crate) fn extra_ns(&self) -> u64 {
+        self.slow_ns.saturating_sub(self.typical_ns)
+    }
+}

@@ -1,0 +1,130 @@
+//! A root's examples, sorted into slow and usual ones, each weighted for the calls that it stands for.
+
+use std::collections::BTreeMap;
+
+use crate::Distribution;
+use crate::analysis::tail::Tail;
+use crate::snapshot::{Example, Path, class_of};
+
+/// Calls up to this percentile are usual.
+const USUAL: f64 = 75.0;
+
+/// Examples with weights that add up to 1.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Weighted<'a>(pub(super) Vec<(&'a Example, f64)>);
+
+pub(super) struct Sample<'a> {
+    pub(super) all: &'a [Example],
+    pub(super) typical_ns: u64,
+    pub(super) slow: Weighted<'a>,
+    pub(super) usual: Weighted<'a>,
+    pub(super) cancelled: Weighted<'a>,
+}
+
+impl<'a> Sample<'a> {
+    pub(super) fn new(path: &'a Path, tail: &Tail) -> Self {
+        let wall = path.wall();
+        let cancelled = Distribution::merged(path.cells.iter().map(|cell| &cell.cancelled));
+        let finished = path.cells.iter().flat_map(|cell| [&cell.succeeded, &cell.failed]);
+        let by_outcome = [(&Distribution::merged(finished), false), (&cancelled, true)];
+        let among = |wanted: &dyn Fn(u64, bool) -> bool| {
+            let mut classes = BTreeMap::<_, (f64, Vec<_>)>::new();
+            for (all, cancelled) in by_outcome {
+                for bucket in all.buckets().filter(|bucket| wanted(bucket.high, cancelled)) {
+                    classes.entry(class_of(bucket.low, cancelled)).or_default().0 += bucket.count as f64;
+                }
+            }
+            for example in path.examples.iter().filter(|it| wanted(it.wall_ns, it.cancelled_in.is_some())) {
+                classes.entry(example.class()).and_modify(|(_, all)| all.push(example));
+            }
+            let each = classes.into_values().flat_map(|(calls, examples)| {
+                let weight = calls / examples.len() as f64;
+                examples.into_iter().map(move |example| (example, weight))
+            });
+            Weighted::new(each)
+        };
+        let [usual_ns, slow_ns] = [USUAL, 99.0].map(|at| wall.percentile_ns(at).unwrap_or(0));
+        // If many calls take just as long as p99, the slowest 1% are some of those.
+        let slow_from = slow_ns.min(tail.slow_ns - tail.slow_ns / 64).max(usual_ns.saturating_add(1));
+        Self {
+            all: &path.examples,
+            typical_ns: tail.typical_ns,
+            slow: among(&|ns, _| ns >= slow_from),
+            usual: among(&|ns, _| ns <= usual_ns),
+            cancelled: among(&|_, cancelled| cancelled),
+        }
+    }
+
+    pub(super) fn extra_ns(&self, example: &Example) -> f64 {
+        example.wall_ns.saturating_sub(self.typical_ns) as f64
+    }
+
+    /// The part of the slow calls' extra time that lies in those for which `holds` does.
+    pub(super) fn share_of(&self, holds: impl Fn(&Example) -> bool) -> f64 {
+        self.share_in(|example| if holds(example) { self.extra_ns(example) } else { 0.0 })
+    }
+
+    /// The part of their extra time that `ns` accounts for, beyond what as long a stretch of usual
+    /// calls would have of it.
+    pub(super) fn share_beyond_usual(&self, ns: impl Fn(&Example) -> u64) -> f64 {
+        let usual = self.usual.mean(|it| ns(it) as f64 / it.wall_ns.max(1) as f64);
+        self.share_in(|it| (ns(it) as f64 - usual * it.wall_ns as f64).min(self.extra_ns(it)))
+    }
+
+    fn share_in(&self, ns: impl Fn(&Example) -> f64) -> f64 {
+        (self.slow.mean(ns) / self.slow.mean(|it| self.extra_ns(it)).max(1.0)).clamp(0.0, 1.0)
+    }
+
+    /// The slow calls that are evidence apart from each other, slowest first. One hiccup delays all
+    /// the calls that are open, and those must not count as many.
+    pub(super) fn separate_slow_calls(&self) -> Vec<&'a Example> {
+        separate(self.slow.0.iter().map(|&(example, _)| example))
+    }
+}
+
+/// The slowest of the calls, and each next one that was not open together with one so far.
+pub(super) fn separate<'a>(calls: impl Iterator<Item = &'a Example>) -> Vec<&'a Example> {
+    let (mut calls, mut apart) = (Vec::from_iter(calls), Vec::<&Example>::new());
+    calls.sort_by_key(|call| std::cmp::Reverse(call.wall_ns));
+    for call in calls {
+        let is_apart = |other: &&Example| {
+            other.end_unix_us <= call.start_unix_us() || call.end_unix_us <= other.start_unix_us()
+        };
+        if apart.iter().all(is_apart) {
+            apart.push(call);
+        }
+    }
+    apart
+}
+
+impl<'a> Weighted<'a> {
+    pub(super) fn new(all: impl Iterator<Item = (&'a Example, f64)>) -> Self {
+        let mut all = Vec::from_iter(all.filter(|&(_, weight)| weight > 0.0));
+        let total: f64 = all.iter().map(|(_, weight)| weight).sum();
+        all.iter_mut().for_each(|(_, weight)| *weight /= total);
+        Self(all)
+    }
+
+    pub(super) fn examples(&self) -> impl Iterator<Item = &'a Example> + Clone {
+        self.0.iter().map(|&(example, _)| example)
+    }
+
+    /// 0 if there are none.
+    pub(super) fn mean(&self, of: impl Fn(&Example) -> f64) -> f64 {
+        self.0.iter().fold(0.0, |sum, (example, weight)| sum + of(example) * weight)
+    }
+
+    pub(super) fn fraction(&self, holds: impl Fn(&Example) -> bool) -> f64 {
+        match self.examples().all(&holds) && !self.0.is_empty() {
+            true => 1.0,
+            false => self.mean(|example| f64::from(u8::from(holds(example)))),
+        }
+    }
+}
+
+/// The key whose weights add up to most, and their sum.
+pub(super) fn heaviest<K: Ord>(all: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
+    let mut sums = BTreeMap::<K, f64>::new();
+    all.for_each(|(key, weight)| *sums.entry(key).or_default() += weight);
+    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+}

@@ -1,0 +1,115 @@
+//! The calls of one path that are kept whole or as examples.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::snapshot::{EXAMPLES_PER_CLASS, Example, SLOWEST_CALLS, Timeline};
+
+/// The class of the slowest calls, whose timelines are kept. The others are those of examples.
+pub(super) const SLOWEST: u16 = u16::MAX;
+
+/// A call's place is taken when it closes, and filled in once what went on around it is known.
+pub(super) type Place = OnceLock<Kept>;
+
+#[derive(Debug)]
+pub(super) enum Kept {
+    Example(Example),
+    Slowest { end_unix_us: u64, timeline: Timeline },
+}
+
+/// How much room the budget has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Room {
+    Plenty,
+    /// Each class keeps a quarter as many.
+    Little,
+    /// A call can only take another's place.
+    None,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Entry {
+    pub(super) class: u16,
+    /// A class keeps its lowest.
+    pub(super) rank: u64,
+    /// About what it takes when it is filled in.
+    pub(super) bytes: usize,
+    pub(super) place: Arc<Place>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Evidence {
+    /// By class, then rank.
+    entries: Vec<Entry>,
+    pub(super) bytes: usize,
+}
+
+impl Evidence {
+    fn class(&self, class: u16) -> std::ops::Range<usize> {
+        let start = self.entries.partition_point(|entry| entry.class < class);
+        start..self.entries.partition_point(|entry| entry.class <= class)
+    }
+
+    /// The rank that a call must be below to get into its class, if that is full.
+    pub(super) fn rank_to_beat(&self, class: u16, room: Room) -> Option<u64> {
+        let all = &self.entries[self.class(class)];
+        let most = if class == SLOWEST { SLOWEST_CALLS } else { EXAMPLES_PER_CLASS };
+        let most = match room {
+            Room::Plenty => most,
+            Room::Little => most / 4,
+            Room::None => 1,
+        };
+        all.last().filter(|_| all.len() >= most).map(|last| last.rank)
+    }
+
+    /// False if it has no room, not even in the place of a call that is missed less.
+    pub(super) fn add(&mut self, entry: Entry, room: Room) -> bool {
+        let replaced = match self.rank_to_beat(entry.class, room) {
+            Some(rank) if entry.rank >= rank => return true,
+            Some(_) => Some(self.class(entry.class).end - 1),
+            None if room != Room::None => None,
+            None => {
+                let classes = self.entries.chunk_by(|a, b| a.class == b.class);
+                let fullest = classes.filter(|all| all.len() > 1).max_by_key(|all| all.len());
+                let Some(fullest) = fullest else { return false };
+                Some(self.class(fullest[0].class).end - 1)
+            }
+        };
+        self.bytes -= replaced.map_or(0, |at| self.entries.remove(at).bytes);
+        self.bytes += entry.bytes;
+        let at = self.entries.partition_point(|it| (it.class, it.rank) <= (entry.class, entry.rank));
+        self.entries.insert(at, entry);
+        true
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        other.entries.iter().for_each(|entry| _ = self.add(entry.clone(), Room::Plenty));
+    }
+
+    pub(super) fn kept(&self) -> impl Iterator<Item = &Kept> {
+        self.entries.iter().filter_map(|entry| entry.place.get())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(evidence: &mut Evidence, class: u16, rank: u64, room: Room) -> bool {
+        evidence.add(Entry { class, rank, bytes: 1, place: Arc::default() }, room)
+    }
+
+    #[test]
+    fn a_class_keeps_its_lowest_ranks() {
+        let mut evidence = Evidence::default();
+        (0..100).for_each(|n| _ = add(&mut evidence, SLOWEST, n * 37 % 100, Room::Plenty));
+        assert!(evidence.entries.iter().map(|entry| entry.rank).eq(0..5) && evidence.bytes == 5);
+    }
+
+    #[test]
+    fn with_no_room_a_new_class_takes_a_place_from_the_fullest() {
+        let mut evidence = Evidence::default();
+        [1, 2, 2].into_iter().for_each(|class| _ = add(&mut evidence, class, 0, Room::Plenty));
+        assert_eq!([3, 4].map(|class| add(&mut evidence, class, 0, Room::None)), [true, false]);
+        assert!(evidence.entries.iter().map(|entry| entry.class).eq(1..=3));
+    }
+}

@@ -1,0 +1,97 @@
+//! The times at which something was so.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+/// Stretches of ticks that do not touch, in order.
+#[derive(Debug, Default)]
+pub(super) struct Stretches {
+    all: VecDeque<Range<u64>>,
+    /// Nothing is known from before this.
+    pub(super) forgotten_until: u64,
+}
+
+pub(super) fn length(stretch: &Range<u64>) -> u64 {
+    stretch.end.saturating_sub(stretch.start)
+}
+
+/// What two stretches have in common. It may be empty.
+pub(super) fn common(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+impl Stretches {
+    /// Joins it with those that are no more than `gap` away, and keeps the latest `most`.
+    pub(super) fn add(&mut self, mut new: Range<u64>, gap: u64, most: usize) {
+        let first = self.all.partition_point(|old| old.end.saturating_add(gap) < new.start);
+        let after = self.all.partition_point(|old| old.start <= new.end.saturating_add(gap));
+        for old in self.all.drain(first..after.max(first)) {
+            new = new.start.min(old.start)..new.end.max(old.end);
+        }
+        self.all.insert(first, new);
+        if self.all.len() >= most {
+            self.forgotten_until = self.all.pop_front().map_or(0, |oldest| oldest.end);
+        }
+    }
+
+    /// Those that have some of `window`.
+    pub(super) fn touching(&self, window: &Range<u64>) -> impl Iterator<Item = &Range<u64>> {
+        let (first, end) = (self.all.partition_point(|it| it.end <= window.start), window.end);
+        self.all.range(first..).take_while(move |it| it.start < end)
+    }
+
+    /// How much of `window` they cover.
+    pub(super) fn cover(&self, window: &Range<u64>) -> u64 {
+        self.touching(window).map(|it| length(&common(it, window))).sum()
+    }
+
+    /// The chance that one of them covers `covered` ticks of a window of `wall` ticks, which lies
+    /// anywhere in `horizon`. `covered` is at least half of `wall`, so only one can.
+    pub(super) fn chance(&self, covered: u64, wall: u64, horizon: &Range<u64>) -> f64 {
+        let starts = horizon.start..horizon.end.saturating_sub(wall);
+        let long_enough = self.touching(horizon).filter(|it| length(it) >= covered);
+        let starts_of = |it: &Range<u64>| (it.start + covered).saturating_sub(wall)..it.end - covered;
+        let hits: u64 = long_enough.map(|it| length(&common(&starts_of(it), &starts))).sum();
+        // A little is added to both, since one window is known to be covered.
+        let slack = wall as f64 / 16.0 + 1.0;
+        ((hits as f64 + slack) / (length(&starts) as f64 + slack)).min(1.0)
+    }
+
+    pub(super) fn last_end(&self) -> u64 {
+        self.all.back().map_or(0, |last| last.end)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        size_of::<Self>() + self.all.capacity() * size_of::<Range<u64>>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn they_cover_what_was_added_in_any_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (mut stretches, mut ticks) = (Stretches::default(), [false; 300]);
+            for _ in 0..random.usize(..20) {
+                let start = random.usize(..280);
+                let end = start + random.usize(1..20);
+                stretches.add(start as u64..end as u64, 0, 100);
+                ticks[start..end].fill(true);
+            }
+            let (from, to) = (random.usize(..150), random.usize(150..300));
+            let covered = ticks[from..to].iter().filter(|&&tick| tick).count();
+            assert_eq!(stretches.cover(&(from as u64..to as u64)), covered as u64);
+        }
+    }
+
+    #[test]
+    fn a_periodic_job_covers_half_of_a_short_window_as_often_as_it_runs_and_of_a_long_one_never() {
+        let mut job = Stretches::default();
+        (0..100).for_each(|n| job.add(n * 1000 + 500..n * 1000 + 600, 0, 200));
+        let chance = |wall| job.chance(wall / 2, wall, &(0..100_000));
+        assert!((chance(40) - 0.1).abs() < 0.001 && chance(3000) < 0.003);
+    }
+}

@@ -1,0 +1,159 @@
+//! The reasons for slow calls, in words.
+
+mod wording;
+
+use serde::Serialize;
+
+pub(super) use self::wording::{Wording, untried_fields};
+use super::text::plain;
+use super::titles::Titles;
+use crate::Snapshot;
+use crate::analysis::why::{Explanation, Reason};
+
+/// Why some calls are slow. With serde it has the fields `kind`, `span`, `subject`, `share` and `text`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Finding {
+    kind: FindingKind,
+    span: String,
+    subject: Option<String>,
+    share: Option<f64>,
+    text: String,
+}
+
+/// What a [`Finding`] says of the slow calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(into = "&'static str")]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// They waited longer in the subject, the deepest span that explains it.
+    Child,
+    /// They called the subject more often.
+    Calls,
+    /// They computed longer in the subject.
+    Cpu,
+    /// They had their thread asleep in the kernel inside the subject.
+    Blocked,
+    /// They were ready to run, and got no CPU.
+    Starved,
+    /// They waited while the runtime was stalled. The subject held the workers, if a span did.
+    Executor,
+    /// They waited in the subject, outside any child, for no reason that we saw.
+    Waiting,
+    /// They have this value far more often than usual calls do.
+    Field,
+    /// They ran while the subject, in another tree, was open, as usual calls rarely do.
+    Overlap,
+    /// They were dropped before they finished, most of them in the subject.
+    Cancelled,
+}
+
+impl FindingKind {
+    /// Its word in JSON and in the log, such as `child`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Child => "child",
+            Self::Calls => "calls",
+            Self::Cpu => "cpu",
+            Self::Blocked => "blocked",
+            Self::Starved => "starved",
+            Self::Executor => "executor",
+            Self::Waiting => "waiting",
+            Self::Field => "field",
+            Self::Overlap => "overlap",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    fn of(reason: &Reason) -> Self {
+        match reason {
+            Reason::Child(_) => Self::Child,
+            Reason::Calls { .. } => Self::Calls,
+            Reason::Cpu(_) => Self::Cpu,
+            Reason::Blocked { .. } => Self::Blocked,
+            Reason::Starved(_) => Self::Starved,
+            Reason::Executor(_) => Self::Executor,
+            Reason::Waiting(_) => Self::Waiting,
+            Reason::Field(_) => Self::Field,
+            Reason::Overlap(_) => Self::Overlap,
+            Reason::Cancelled(_) => Self::Cancelled,
+        }
+    }
+}
+
+impl From<FindingKind> for &'static str {
+    fn from(kind: FindingKind) -> Self {
+        kind.as_str()
+    }
+}
+
+impl Snapshot {
+    /// Why the slowest 1% of each root's calls are slow, most important first. There is no finding for
+    /// a root whose slowest calls take less than 1.5 times as long as usual ones, unless its calls
+    /// were cancelled or its runtime stalls all the time.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tracing_latency::{FindingKind, ManualClock, Recorder, scope};
+    ///
+    /// let clock = ManualClock::new();
+    /// let recorder = Recorder::builder().clock(clock.clone()).build()?;
+    /// for request in 0..500 {
+    ///     let _request = scope!(recorder, "request");
+    ///     for _ in 0..if request % 50 == 0 { 150 } else { 1 } {
+    ///         let _query = scope!(recorder, "query");
+    ///         clock.advance(Duration::from_millis(2));
+    ///     }
+    /// }
+    ///
+    /// let first = &recorder.snapshot().findings()[0];
+    /// assert_eq!((first.kind(), first.subject()), (FindingKind::Calls, Some("query")));
+    /// # Ok::<(), tracing_latency::Error>(())
+    /// ```
+    pub fn findings(&self) -> Vec<Finding> {
+        let (titles, explanations) = (Titles::new(self), self.explanations());
+        let each = explanations.iter().flat_map(|of| of.reasons.iter().map(move |it| (of, it)));
+        each.map(|(of, reason)| Finding::new(of, reason, &titles)).collect()
+    }
+}
+
+impl Finding {
+    fn new(of: &Explanation, reason: &Reason, titles: &Titles<'_>) -> Self {
+        let subject = match reason {
+            Reason::Field(it) => Some(format!("{}={}{}", it.name, it.value, if it.or_more { ".." } else { "" })),
+            other => other.span().map(|(_, name)| name.clone()),
+        };
+        Self {
+            kind: FindingKind::of(reason),
+            span: of.tail.path.last().map(|(_, name)| name.clone()).unwrap_or_default(),
+            subject,
+            share: reason.share().map(|share| (share * 1000.0).round() / 1000.0),
+            text: plain(&Wording::new(of, reason, titles).sentence()),
+        }
+    }
+
+    /// What it says of the slow calls.
+    pub fn kind(&self) -> FindingKind {
+        self.kind
+    }
+
+    /// The name of the root that it is about.
+    pub fn span(&self) -> &str {
+        &self.span
+    }
+
+    /// A span's name, or `field=value`. For a number, `bytes=4096..` means that much or more.
+    pub fn subject(&self) -> Option<&str> {
+        self.subject.as_deref()
+    }
+
+    /// The fraction of the slow calls' extra time that it accounts for. For a field or an overlap,
+    /// that is the extra time of the calls which have it. Shares may add up to more than 1.
+    pub fn share(&self) -> Option<f64> {
+        self.share
+    }
+
+    /// A sentence for people, on one line. Its words may change in any release.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}

@@ -1,0 +1,238 @@
+//! The sentences. Each says what was measured, words a coincidence as one, and ends in what to do next.
+
+use crate::analysis::why::{Cancelled, Doing, Explanation, Field, Overlap, Place, Reason, Stalls, Victims};
+use crate::report::number::{counted, grouped, percent, time};
+use crate::report::titles::Titles;
+use crate::snapshot::SpanName;
+
+/// A finding, in the parts that its forms are put together from.
+pub(in crate::report) struct Wording {
+    root: String,
+    extra: String,
+    opening: Opening,
+    rest: String,
+}
+
+enum Opening {
+    /// The rest says how this part of the extra time is spent.
+    Time(f64),
+    /// The rest says something of this fraction of the slow calls.
+    Calls(f64),
+    /// The rest is a whole sentence.
+    None,
+}
+
+impl Wording {
+    pub(in crate::report) fn new(of: &Explanation, reason: &Reason, titles: &Titles<'_>) -> Self {
+        let root = of.tail.path.last().map(|it| title(titles, it)).unwrap_or_default();
+        let words = Words { titles, root: &root };
+        let rest = match reason {
+            Reason::Child(place) => words.child(place),
+            Reason::Waiting(place) => words.waiting(place),
+            Reason::Calls { place, usual, slow } => format!(
+                "calling {} {} times, against a usual {}",
+                words.path(place),
+                count(*slow),
+                count(*usual)
+            ),
+            Reason::Cpu(place) => format!("computing in {}: {}", words.path(place), against(place)),
+            Reason::Blocked { place, stalls } => words.blocked(place, stalls.as_ref()),
+            Reason::Starved(starved) => format!(
+                "ready to run, waiting for a CPU{}",
+                match starved.throttled {
+                    true => ", while the cgroup was throttled. Raise its CPU limit, or use less CPU",
+                    false => ". Look for what else uses the machine, or for more threads than cores",
+                }
+            ),
+            Reason::Executor(stalls) => words.executor(stalls),
+            Reason::Field(field) => has_value(field),
+            Reason::Overlap(overlap) => words.overlap(overlap),
+            Reason::Cancelled(cancelled) => words.cancelled(cancelled, of.tail.calls),
+        };
+        let opening = match reason {
+            Reason::Field(Field { slow, .. }) | Reason::Overlap(Overlap { slow, .. }) => Opening::Calls(*slow),
+            other => other.share().map_or(Opening::None, Opening::Time),
+        };
+        Self { root, extra: time(of.tail.extra_ns()), opening, rest }
+    }
+
+    /// It stands alone.
+    pub(in crate::report) fn sentence(&self) -> String {
+        let Self { root, extra, rest, .. } = self;
+        match self.opening {
+            Opening::Time(part) => {
+                format!("the slowest 1% of {root} spend {} of their extra {extra} {rest}", share(part))
+            }
+            Opening::Calls(part) => format!("of the slowest 1% of {root}, {} {rest}", all_or(part)),
+            Opening::None => rest.clone(),
+        }
+    }
+
+    /// Whether its sentence names the slowest calls, so that the next can refer to them.
+    pub(in crate::report) fn is_about_the_slowest(&self) -> bool {
+        !matches!(self.opening, Opening::None)
+    }
+
+    /// It follows one that has named the slowest calls.
+    pub(in crate::report) fn sequel(&self) -> String {
+        match self.in_columns() {
+            (Some(share), rest) => format!("{share} of the extra is spent {rest}"),
+            (None, rest) => rest,
+        }
+    }
+
+    /// For under a heading that names them: its share of their extra time, and the rest.
+    pub(in crate::report) fn in_columns(&self) -> (Option<String>, String) {
+        match self.opening {
+            Opening::Time(part) => (Some(share(part)), self.rest.clone()),
+            Opening::Calls(part) => (None, format!("{} of them {}", all_or(part), self.rest)),
+            Opening::None => (None, self.rest.clone()),
+        }
+    }
+}
+
+/// What to try next, if only the place of a delay is known.
+pub(in crate::report) fn untried_fields(of: &Explanation) -> Option<String> {
+    const MOST_NAMED: usize = 8;
+    let named = of.untried_fields.chunks(MOST_NAMED).next()?.join(",");
+    let all = if of.untried_fields.len() > MOST_NAMED { ", or * for all" } else { "" };
+    Some(format!("to see whether a value marks the slow calls, set TRACING_LATENCY_FIELDS={named}{all}"))
+}
+
+struct Words<'a> {
+    titles: &'a Titles<'a>,
+    root: &'a str,
+}
+
+impl Words<'_> {
+    fn path(&self, place: &Place) -> String {
+        let spans = place.under.iter().flatten().chain([&place.span]);
+        Vec::from_iter(spans.map(|span| title(self.titles, span))).join(" > ")
+    }
+
+    fn child(&self, place: &Place) -> String {
+        match place.under {
+            Some(_) => format!("in {}: {}", self.path(place), against(place)),
+            None => format!("in its own time: {}", against(place)),
+        }
+    }
+
+    fn waiting(&self, place: &Place) -> String {
+        let within = place.under.as_ref().map(|_| format!(" in {}", self.path(place)));
+        format!("waiting{}, outside any child. Put a span on what it awaits", within.unwrap_or_default())
+    }
+
+    fn blocked(&self, place: &Place, stalls: Option<&Stalls>) -> String {
+        let on = "on a lock, blocking I/O or a sleep";
+        match stalls {
+            None => format!("blocked in {}, {on}: {}", self.path(place), against(place)),
+            Some(stalls) => format!(
+                "blocked in {}, {on}, or behind calls that were: that stalled the runtime {}",
+                self.path(place),
+                how_often(stalls)
+            ),
+        }
+    }
+
+    fn executor(&self, stalls: &Stalls) -> String {
+        let (workers, were) = match (stalls.workers, stalls.all_held) {
+            (1, _) => ("its thread".to_owned(), "was"),
+            (_, false) => ("a worker".to_owned(), "was"),
+            (2, _) => ("both workers".to_owned(), "were"),
+            (count, _) => (format!("all {count} workers"), "were"),
+        };
+        let (doing, advice) = match &stalls.holder {
+            Some((span, doing)) => {
+                let verb = match doing {
+                    Doing::Computing => "computing",
+                    Doing::Blocked => "blocked",
+                    Doing::Unknown => "held",
+                };
+                (format!("{verb} in {}", title(self.titles, span)), "Move that to spawn_blocking")
+            }
+            None => (
+                "busy, and in no one span".to_owned(),
+                "Look for a task without a span that blocks or computes, or for too much work",
+            ),
+        };
+        let others = if stalls.all_held { "" } else { " while the others slept" };
+        let stalled = format!("while the runtime was stalled: {workers} {were} {doing}{others}, {}. {advice}", how_often(stalls));
+        match stalls.victims {
+            Victims::Slowest => format!("waiting {stalled}"),
+            Victims::Others => format!("other calls of {} were held up {stalled}", self.root),
+            Victims::Usual(part) => {
+                format!("even usual calls of {} spend {} of their time waiting {stalled}", self.root, share(part))
+            }
+        }
+    }
+
+    fn overlap(&self, overlap: &Overlap) -> String {
+        let (span, usual) = (title(self.titles, &overlap.span), percent(overlap.other_times, 0));
+        let against = format!("against {usual} of equally long stretches at other times");
+        match overlap.held_a_thread {
+            false => format!("ran while {span} was open, {against}. See what they share with it"),
+            true => format!(
+                "waited while {span} kept a thread to itself, {against}. It may hold a runtime's worker"
+            ),
+        }
+    }
+
+    fn cancelled(&self, cancelled: &Cancelled, calls: u64) -> String {
+        let place = cancelled.place.as_ref().map(|(span, part)| {
+            format!("; {} of those were waiting in {}", all_or(*part), title(self.titles, span))
+        });
+        format!(
+            "{} of {} ({}) {} cancelled, typically after {}{}",
+            counted(cancelled.count, "call"),
+            self.root,
+            percent(cancelled.count as f64 / calls.max(1) as f64, 1),
+            if cancelled.count == 1 { "was" } else { "were" },
+            time(cancelled.median_ns),
+            place.unwrap_or_default(),
+        )
+    }
+}
+
+fn title(titles: &Titles<'_>, (target, name): &SpanName) -> String {
+    titles.get((target, name))
+}
+
+fn has_value(field: &Field) -> String {
+    let usual = match field.usual {
+        0.0 => format!("none of {} usual calls that were sampled", grouped(field.usual_examples, ',')),
+        part => format!("about {} of usual calls", percent(part, 0)),
+    };
+    let or_more = if field.or_more { " or more" } else { "" };
+    format!("have {}={}{or_more}, against {usual}", field.name, field.value)
+}
+
+fn against(place: &Place) -> String {
+    match place.usual_ns {
+        0 => format!("{}, against next to none in usual calls", time(place.slow_ns)),
+        usual => format!("{}, against a usual {}", time(place.slow_ns), time(usual)),
+    }
+}
+
+fn how_often(stalls: &Stalls) -> String {
+    match stalls.count {
+        1 => format!("for {}", time(stalls.longest_ns)),
+        count => format!("{count} times or more, for up to {}", time(stalls.longest_ns)),
+    }
+}
+
+/// An estimate, so it is simply rounded.
+fn share(fraction: f64) -> String {
+    format!("{:.0}%", 100.0 * fraction)
+}
+
+fn all_or(fraction: f64) -> String {
+    if fraction == 1.0 { "all".to_owned() } else { percent(fraction, 0) }
+}
+
+/// A mean number of calls.
+fn count(mean: f64) -> String {
+    match mean >= 9.95 || (mean - mean.round()).abs() < 0.05 {
+        true => grouped(mean.round() as u64, ','),
+        false => format!("{mean:.1}"),
+    }
+}

@@ -1,0 +1,105 @@
+//! One of the slowest calls, with all that ran below it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::example::{SpanName, Stall, Values};
+use super::part::{Split, is_zero};
+
+/// The most steps in a timeline. Past that, the shorter siblings of one name are taken together.
+pub(crate) const MOST_STEPS: usize = 64;
+/// The most pauses in a timeline: the longest.
+pub(crate) const MOST_PAUSES: usize = 16;
+
+/// Times are from the start of the call.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Timeline {
+    pub(crate) pid: u32,
+    /// The first is the call itself, and each other comes after its parent.
+    pub(crate) steps: Vec<Step>,
+    /// The names of the steps' threads, as far as they are still known.
+    pub(crate) threads: BTreeMap<u32, String>,
+    /// In order of their starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pauses: Vec<Pause>,
+}
+
+/// A call, or several short siblings of one name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Step {
+    pub(crate) span: SpanName,
+    /// An index into the steps.
+    pub(crate) parent: usize,
+    /// The number of the thread that made it, or that last entered it outside its parent.
+    pub(crate) thread: u32,
+    /// How many calls it stands for, or 0 for a single one.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) merged: u32,
+    pub(crate) start_ns: u64,
+    pub(crate) end_ns: u64,
+    /// This and the next two are added up over merged calls.
+    pub(crate) wall_ns: u64,
+    pub(crate) busy_ns: u64,
+    /// Busy time less that of the calls nested on the same thread.
+    pub(crate) own_ns: u64,
+    /// What is known of its own time.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) split: Split,
+    /// How much of the first call's critical path lies in it, outside its children.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) critical_ns: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) failed: bool,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) cancelled: bool,
+    /// Whether it had children that are not in the timeline.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) incomplete: bool,
+    /// Those of `FIELDS`.
+    #[serde(skip_serializing_if = "Values::is_empty")]
+    pub(crate) fields: Values,
+}
+
+/// A stretch of a call in which it could not have gone on.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Pause {
+    pub(crate) start_ns: u64,
+    pub(crate) end_ns: u64,
+    /// Without this, one of its threads was ready to run and had no CPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stall: Option<Stall>,
+}
+
+impl Timeline {
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        let mut steps = self.steps.iter().enumerate();
+        if !(1..=MOST_STEPS).contains(&self.steps.len()) || self.pauses.len() > MOST_PAUSES {
+            Err("has no steps, or too many steps or pauses")
+        } else if steps.any(|(at, step)| step.parent >= at.max(1)) {
+            Err("has a step that comes before its parent")
+        } else if self.steps.iter().any(|step| step.start_ns > step.end_ns)
+            || self.pauses.iter().any(|pause| pause.start_ns > pause.end_ns)
+        {
+            Err("has a step or a pause that ends before it starts")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// For each field, the value of the first step that has it: the call's own, or else the longest.
+pub(crate) fn values_of<'a>(steps: impl Iterator<Item = (u64, &'a Values)>) -> Values {
+    const MOST_FIELDS: usize = 32;
+    let mut steps = Vec::from_iter(steps);
+    steps.iter_mut().take(1).for_each(|(wall, _)| *wall = u64::MAX);
+    steps.sort_by_key(|&(wall, _)| std::cmp::Reverse(wall));
+    let mut all = Values::new();
+    for (field, value) in steps.into_iter().flat_map(|(_, values)| values) {
+        if all.len() < MOST_FIELDS && !all.contains_key(field) {
+            all.insert(field.clone(), value.clone());
+        }
+    }
+    all
+}

@@ -1,0 +1,54 @@
+//! About once a millisecond, a thread looks at what it has been doing.
+
+use super::slot::flag;
+use super::state::ThreadState;
+use super::tracker::Tracker;
+use crate::record::{Event, Held, LONG_NS};
+
+/// Where no runtime is watched, a call that keeps its thread for this long may have held others up.
+const NOTABLE_NS: u64 = 10 * LONG_NS;
+
+impl Tracker {
+    /// For an open, an enter or an exit, before it changes the stack. Gives the tick at which a call
+    /// would begin, so that a reading is not part of it.
+    #[inline(always)]
+    pub(super) fn read_if_due(&self, thread: &mut ThreadState, now: u64, is_span: bool) -> u64 {
+        if now >= thread.gauge.due { self.take_reading(thread, now, is_span) } else { now }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_reading(&self, thread: &mut ThreadState, now: u64, is_span: bool) -> u64 {
+        let ThreadState { stack, gauge, number, .. } = thread;
+        let (store, clock) = (&self.store, &self.store.clock);
+        let (last, start) = (gauge.read_at, stack.changed().clamp(gauge.read_at, now.max(gauge.read_at)));
+        let top = stack.timed_top().and_then(|frame| self.slots.get(frame.call));
+        let split = self.rules.thread_times.then(|| gauge.read(start, now, top.is_some(), clock));
+        let split = split.flatten().unwrap_or_default();
+        // A scope may be in an allocator, which tokio may call while its context is borrowed.
+        if is_span {
+            gauge.runtime = self.runtimes.find_current(now);
+        }
+
+        let stretch_ns = clock.ns(now.saturating_sub(start));
+        if let Some(slot) = top.filter(|it| stretch_ns >= LONG_NS / 2 && !it.has(flag::ENDED)) {
+            slot.add_split(split.to_array().map(|ns| (ns / 1000).try_into().unwrap_or(u32::MAX)));
+        }
+        if split.starved_ns >= LONG_NS / 2 {
+            // When that was is not known. A thread that wakes up waits just before it goes on.
+            let during = now.saturating_sub(clock.ticks(split.starved_ns))..now;
+            store.tell(*number, Event::Starved { thread: *number, during });
+        }
+        // If it took many short steps, it was held by the innermost call that has them all.
+        let since = if stretch_ns >= LONG_NS / 2 { start } else { last };
+        if (gauge.runtime.is_some() || stretch_ns >= NOTABLE_NS)
+            && let Some((call, busy_since)) = stack.inside_since(since)
+            && let Some(slot) = self.slots.get(call)
+        {
+            let (path, runtime, during) = (slot.path.get(), gauge.runtime, since..now);
+            store.tell(*number, Event::Held(Held { path, runtime, during, busy_since, split }));
+        }
+        (gauge.read_at, gauge.due) = (now, now.saturating_add(clock.ticks(LONG_NS)));
+        clock.now()
+    }
+}
