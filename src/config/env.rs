@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use super::slips::within;
 use super::switch::parse_switch;
 use super::text::{bare, list, refuse};
 #[cfg(feature = "otlp")]
@@ -15,6 +16,19 @@ use crate::Error;
 /// The settings in the environment. A bad value leaves its default, and gives one error.
 pub(crate) fn from_env() -> (Settings, Vec<Error>) {
     read(&|name| std::env::var_os(name))
+}
+
+/// A warning for each variable that is set, and whose name is a slip of one of ours.
+pub(crate) fn misspelt() -> impl Iterator<Item = String> {
+    std::env::vars_os().filter(|(_, value)| !value.is_empty()).filter_map(|(name, _)| {
+        let name = name.to_str()?;
+        // Two changes turn one short word into another.
+        let most = if name.len() < variable::INHERIT.len() { 1 } else { 2 };
+        let meant = within(most, name, variable::SETTINGS.iter().copied())?;
+        let is_read = name == meant || cfg!(windows) && name.eq_ignore_ascii_case(meant);
+        let name = name.escape_debug();
+        (!is_read).then(|| format!("{name} is not a setting; did you mean {meant}?"))
+    })
 }
 
 pub(crate) fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<Error>) {

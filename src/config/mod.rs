@@ -13,6 +13,7 @@ mod otlp_variables;
 mod output;
 mod peak;
 mod settings;
+pub(crate) mod slips;
 mod switch;
 pub(crate) mod text;
 pub(crate) mod values;

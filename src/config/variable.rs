@@ -18,6 +18,28 @@ pub(crate) const PEAK: &str = "TRACING_LATENCY_PEAK";
 pub(crate) const SIGNALS: &str = "TRACING_LATENCY_SIGNALS";
 pub(crate) const CLOCK: &str = "TRACING_LATENCY_CLOCK";
 pub(crate) const GPU: &str = "TRACING_LATENCY_GPU";
-#[cfg(feature = "otlp")]
 pub(crate) const OTLP_METRICS: &str = "TRACING_LATENCY_OTLP_METRICS";
 pub(crate) const SPANS: &str = "TRACING_LATENCY_SPANS";
+
+/// All but the switch. A variable whose name is nearly one of these gets a warning.
+pub(super) const SETTINGS: &[&str] = &[
+    OUTPUT,
+    FILTER,
+    INTERVAL,
+    PERCENTILES,
+    GROUP_BY,
+    INHERIT,
+    PER_ENTRY,
+    PASSIVE,
+    FIELDS,
+    THREAD_TIMES,
+    MAX_SERIES,
+    MAX_MEMORY,
+    PRECISION,
+    PEAK,
+    SIGNALS,
+    CLOCK,
+    GPU,
+    OTLP_METRICS,
+    SPANS,
+];

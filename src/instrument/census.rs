@@ -1,12 +1,12 @@
 //! What a recorder knows of the program's spans, whether or not it gets to time them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use tracing_core::dispatcher::WeakDispatch;
-use tracing_core::{Dispatch, Level, LevelFilter, Metadata, Subscriber};
+use tracing_core::{Dispatch, Level, LevelFilter};
 
-use super::neighbours::{Asking, interest, is_stopped, made_up_span, part};
+use super::neighbours::{Asking, interest, interest_if_heard, is_stopped, made_up_site};
 use super::sites::{Site, Sites, makes_spans};
 use crate::config::{Filter, Settings};
 use crate::snapshot::GlobalFilter;
@@ -15,8 +15,9 @@ use crate::sync::lock_std;
 #[derive(Debug)]
 pub(crate) struct Census {
     /// Those that registered with us. One that is below tracing's global level never does, and
-    /// neither does one that a global filter above our layer stops.
-    sites: Sites<()>,
+    /// neither does one that a global filter above our layer stops. Each has the answer of
+    /// `is_stopped`, if that was asked.
+    sites: Sites<OnceLock<bool>>,
     /// The spans that we ask a stack for.
     asked: Filter,
     stack: Mutex<LatestStack>,
@@ -25,13 +26,29 @@ pub(crate) struct Census {
 /// The latest stack that one of the recorder's layers became part of.
 #[derive(Debug, Clone, Default)]
 struct LatestStack {
-    whole: Option<(WeakDispatch, Below)>,
+    whole: Option<(WeakDispatch, Position)>,
     /// What was last found in it, since a snapshot may come after it is gone.
     global_filter: Option<GlobalFilter>,
 }
 
-/// Finds the layers below ours.
-type Below = fn(&Dispatch) -> Option<&dyn Subscriber>;
+/// Where our layer is in its stack.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Position {
+    /// It hears of every call site within the global level.
+    Last,
+    /// There may be a global filter above it.
+    Below,
+    /// The stack does not see it as a filter. It may be in a `reload` wrapper, whose lock is held
+    /// while it joins, or behind a filter that is not global.
+    Hidden,
+}
+
+/// Whose thread takes a snapshot.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Thread {
+    Ours,
+    Any,
+}
 
 impl Census {
     pub(crate) fn new(settings: &Settings) -> Self {
@@ -47,7 +64,7 @@ impl Census {
 
     /// In the order of their targets and names.
     pub(crate) fn sites(&self) -> Vec<Site> {
-        let mut sites = Vec::from_iter(self.sites.iter().map(|(site, ())| site));
+        let mut sites = Vec::from_iter(self.sites.iter().map(|(site, _)| site));
         sites.sort_by_key(|site| (site.target(), site.name(), site.line()));
         sites
     }
@@ -57,60 +74,80 @@ impl Census {
         self.sites.is_whole()
     }
 
-    /// `S` is the part of the stack under our layer. A layer that the stack `sees` is in no `reload`
-    /// wrapper, whose lock it would hold now.
-    pub(super) fn join<S: Subscriber>(&self, stack: &Dispatch, sees: bool) {
-        let stopped = |span: &Metadata<'_>| sees && is_stopped(span, |span| stack.enabled(span));
-        let global_filter = self.made_up(stopped);
+    pub(super) fn join(&self, stack: &Dispatch, position: Position) {
         *lock_std(&self.stack) =
-            LatestStack { whole: Some((stack.downgrade(), part::<S>)), global_filter };
+            LatestStack { whole: Some((stack.downgrade(), position)), global_filter: None };
+        if position != Position::Hidden {
+            let is_refused = |site| interest_if_heard(stack, site).is_none_or(|it| it.is_never());
+            self.find(|| self.made_up(is_refused));
+        }
     }
 
     /// A global filter that is sure to stop spans that we ask for.
-    pub(crate) fn global_filter(&self, has_opened: impl Fn(Site) -> bool) -> Option<GlobalFilter> {
+    pub(crate) fn global_filter(
+        &self,
+        thread: Thread,
+        has_opened: impl Fn(Site) -> bool,
+    ) -> Option<GlobalFilter> {
         let LatestStack { whole, global_filter } = lock_std(&self.stack).clone();
-        let Some((stack, below)) = whole.and_then(|(stack, below)| Some((stack.upgrade()?, below)))
+        let Some((stack, position)) = whole.and_then(|(stack, at)| Some((stack.upgrade()?, at)))
         else {
             return global_filter;
         };
-        // The filters are the program's code, whose panic must not end all later reports.
-        let ask = || self.known_stopped(&stack, has_opened).or_else(|| self.unseen(&stack, below));
-        let found = catch_unwind(AssertUnwindSafe(ask)).ok()?;
-        lock_std(&self.stack).global_filter.clone_from(&found);
-        found
+        self.find(|| {
+            self.known_stopped(&stack, thread, has_opened).or_else(|| self.unseen(&stack, position))
+        })
+    }
+
+    /// Keeps what `ask` finds. It runs the program's filters, and one that panics is not asked again.
+    fn find(&self, ask: impl FnOnce() -> Option<GlobalFilter>) -> Option<GlobalFilter> {
+        let found = catch_unwind(AssertUnwindSafe(ask));
+        let latest = &mut *lock_std(&self.stack);
+        match found {
+            Ok(found) => latest.global_filter = found,
+            Err(_) => *latest = LatestStack::default(),
+        }
+        latest.global_filter.clone()
     }
 
     fn known_stopped(
         &self,
         stack: &Dispatch,
+        thread: Thread,
         has_opened: impl Fn(Site) -> bool,
     ) -> Option<GlobalFilter> {
-        let site = self.sites().into_iter().filter(|site| self.asked.takes(site)).find(|site| {
-            let interest = interest(stack, site, Asking::WithUs);
-            // A filter that decides span by span may let one through inside another.
-            let so_far = || !has_opened(site) && is_stopped(site, |site| stack.enabled(site));
-            interest.is_never() || interest.is_sometimes() && so_far()
-        })?;
+        let was_stopped = |site| {
+            self.sites.get(site).is_some_and(|answer| match thread {
+                Thread::Ours => *answer.get_or_init(|| is_stopped(stack, site)),
+                Thread::Any => answer.get() == Some(&true),
+            })
+        };
+        let site =
+            self.sites().into_iter().filter(|site| self.asked.takes(site)).find(|&site| {
+                let interest = interest(stack, site, Asking::WithUs);
+                // A filter that decides span by span may let one through inside another.
+                interest.is_never()
+                    || interest.is_sometimes() && !has_opened(site) && was_stopped(site)
+            })?;
         Some(GlobalFilter { level: site.level().to_string(), span: Some(site.name().into()) })
     }
 
     /// A filter that keeps call sites from registering with us: by the global level, or from above.
-    fn unseen(&self, stack: &Dispatch, below: Below) -> Option<GlobalFilter> {
-        self.made_up(|span| {
-            *span.level() > LevelFilter::current()
-                || is_stopped(span, |span| stack.enabled(span))
-                    && !is_stopped(span, |span| below(stack).is_none_or(|part| part.enabled(span)))
+    fn unseen(&self, stack: &Dispatch, position: Position) -> Option<GlobalFilter> {
+        self.made_up(|site| {
+            *site.level() > LevelFilter::current()
+                || position == Position::Below && interest_if_heard(stack, site).is_none()
         })
     }
 
-    /// Tries a span of each level for each target that we ask for.
-    fn made_up(&self, is_stopped: impl Fn(&Metadata<'_>) -> bool) -> Option<GlobalFilter> {
-        let levels = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
-        let level = levels.into_iter().find(|&level| {
-            let entries = self.asked.entries().iter().filter(|entry| entry.name.is_empty());
-            let mut spans = entries.map(|entry| made_up_span(&entry.target, level));
-            spans.any(|span| self.asked.takes(&span) && is_stopped(&span))
-        })?;
-        Some(GlobalFilter { level: level.to_string(), span: None })
+    /// Tries each target that we ask for, from its most verbose level up to one that gets through.
+    fn made_up(&self, is_refused: impl Fn(Site) -> bool) -> Option<GlobalFilter> {
+        let levels = [Level::TRACE, Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR];
+        let entries = self.asked.entries().iter().filter(|entry| entry.name.is_empty());
+        let refused = entries.flat_map(|entry| {
+            let levels = levels.into_iter().filter(|&level| level <= entry.level);
+            levels.take_while(|&level| is_refused(made_up_site(&entry.target, level)))
+        });
+        Some(GlobalFilter { level: refused.min()?.to_string(), span: None })
     }
 }

@@ -7,9 +7,9 @@ use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber}
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::census::Census;
+use super::census::{Census, Position};
 use super::compat::{Asks, OwnFilter};
-use super::neighbours::{Asking, asking};
+use super::neighbours::{Asking, hear_question};
 use super::shadowing::Shadowing;
 use super::timing::Timing;
 
@@ -62,13 +62,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         self.if_on(|timing| {
             timing.on_register_dispatch(dispatch);
             if let Some(census) = self.census.as_ref().filter(|_| timing.tracker.is_recording()) {
-                census.join::<S>(dispatch, self.filter.active().is_some());
+                census.join(
+                    dispatch,
+                    match self.filter.active() {
+                        None => Position::Hidden,
+                        Some(_) if self.filter.is_last() => Position::Last,
+                        Some(_) => Position::Below,
+                    },
+                );
             }
         });
     }
 
     fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
-        match asking() {
+        match hear_question() {
             Some(Asking::WithoutUs) => return Interest::always(),
             Some(Asking::WithUs) => {}
             None => {

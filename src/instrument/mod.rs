@@ -19,7 +19,7 @@ mod spans;
 mod subscriber;
 mod timing;
 
-pub(crate) use self::census::Census;
+pub(crate) use self::census::{Census, Thread};
 pub use self::future::{Timed, timed};
 pub use self::guards::{Sample, Scope, Timer};
 pub use self::layer::LatencyLayer;

@@ -18,26 +18,55 @@ pub(super) enum Asking {
     WithoutUs,
 }
 
-thread_local!(static ASKING: Cell<Option<Asking>> = const { Cell::new(None) });
+thread_local! {
+    static ASKING: Cell<Option<Asking>> = const { Cell::new(None) };
+    /// Whether the latest question got as far as our layer.
+    static HEARD: Cell<bool> = const { Cell::new(false) };
+}
 
-/// `None` if it is tracing that registers a call site.
-pub(super) fn asking() -> Option<Asking> {
+/// For our layer, when it is asked about a call site. `None` if it is tracing that registers one.
+pub(super) fn hear_question() -> Option<Asking> {
+    HEARD.set(true);
     ASKING.get()
 }
 
 /// What the stack would tell tracing about a call site. Nothing is cached.
+///
+/// Filters expect this question at any time, so it changes no log, whatever its thread is in the
+/// middle of.
 pub(super) fn interest(stack: &Dispatch, site: Site, how: Asking) -> Interest {
-    let before = ASKING.replace(Some(how));
-    let interest = stack.register_callsite(site);
-    ASKING.set(before);
-    interest
+    /// A filter may panic, and leave the answers of the others behind.
+    struct Tidy(Option<Asking>);
+    impl Drop for Tidy {
+        fn drop(&mut self) {
+            ASKING.set(self.0);
+            veto().register_callsite(&MADE_UP);
+        }
+    }
+    let _tidy = Tidy(ASKING.replace(Some(how)));
+    stack.register_callsite(site)
 }
 
-/// Whether a global filter stops such a span now. `enabled` is the method of a stack or its part.
-pub(super) fn is_stopped(site: &Metadata<'_>, enabled: impl FnOnce(&Metadata<'_>) -> bool) -> bool {
-    let stopped = !enabled(site);
-    veto().enabled(site);
-    stopped
+/// `None` if a filter above our layer keeps the question from it.
+pub(super) fn interest_if_heard(stack: &Dispatch, site: Site) -> Option<Interest> {
+    HEARD.set(false);
+    let interest = interest(stack, site, Asking::WithUs);
+    HEARD.get().then_some(interest)
+}
+
+/// Whether a global filter stops such a span now.
+///
+/// Only for a thread of ours: this overwrites what per-layer filters have said of a log statement
+/// that is under way. A filter that counts or samples takes it for a real span.
+pub(super) fn is_stopped(stack: &Dispatch, site: Site) -> bool {
+    struct Tidy;
+    impl Drop for Tidy {
+        fn drop(&mut self) {
+            veto().enabled(&MADE_UP);
+        }
+    }
+    let _tidy = Tidy;
+    !stack.enabled(site)
 }
 
 /// The part of a stack that has the type `S`.
@@ -78,8 +107,18 @@ fn veto() -> impl Subscriber {
 static MADE_UP_SITE: DefaultCallsite = DefaultCallsite::new(&MADE_UP);
 static MADE_UP: Metadata<'static> = made_up_span("", Level::TRACE);
 
-/// A span to ask about, for a target whose own call sites we do not get to see.
+/// It has all that a real span has, since filters take that for granted.
 pub(super) const fn made_up_span(target: &str, level: Level) -> Metadata<'_> {
     let fields = FieldSet::new(&[], tracing_core::identify_callsite!(&MADE_UP_SITE));
-    Metadata::new("probe", target, level, None, None, None, fields, Kind::SPAN)
+    let (file, line, module) = (Some(file!()), Some(line!()), Some(target));
+    Metadata::new("probe", target, level, file, line, module, fields, Kind::SPAN)
+}
+
+/// A call site to ask about, for a target whose own we do not get to see. A layer may keep it for
+/// ever, so all recorders share them.
+pub(super) fn made_up_site(target: &str, level: Level) -> Site {
+    static MADE: boxcar::Vec<Metadata<'static>> = boxcar::Vec::new();
+    let known = MADE.iter().find(|(_, site)| site.target() == target && *site.level() == level);
+    let make = || &MADE[MADE.push(made_up_span(target.to_owned().leak(), level))];
+    known.map_or_else(make, |(_, site)| site)
 }

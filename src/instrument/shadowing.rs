@@ -69,13 +69,7 @@ impl Shadowing {
         let outer =
             current.or_else(|| context.metadata(span.parent()?).filter(|site| is(OTHERS, site)))?;
         if self.kinds.fetch_or(WARNED, Relaxed) & WARNED == 0 {
-            let (inner, outer) = (inner.name(), outer.name());
-            (self.warn)(format!(
-                "only we asked for the span {inner:?}, which opens inside {outer:?}. \
-                 Span::current() there is now {inner:?}, so other layers can lose a field recorded \
-                 on it, or {outer:?} as the context of a spawned task; to leave them as they were, \
-                 set TRACING_LATENCY_PASSIVE=on"
-            ));
+            (self.warn)(warning(inner, outer));
         }
         None
     }
@@ -103,4 +97,20 @@ impl Shadowing {
             self.kinds.fetch_or(found, Relaxed);
         }
     }
+}
+
+fn warning(inner: Site, outer: Site) -> String {
+    let directive = format!("{}={}", inner.target(), inner.level().as_str().to_lowercase());
+    let [inner, outer] = [inner, outer].map(|site| match site.name() {
+        name if inner.name() != outer.name() => format!("{name:?}"),
+        name if inner.target() != outer.target() => format!("{name:?} of {}", site.target()),
+        name => format!("{name:?} at {}", site.level()),
+    });
+    format!(
+        "only we asked for the span {inner}, which opens inside {outer}. Span::current() there is \
+         now the inner one, so other layers can lose a field recorded on it, or the outer one as \
+         the context of a spawned task. Let your log take the inner span, as with {directive:?} in \
+         its filter; or, to leave the log as it was and that span untimed, set \
+         TRACING_LATENCY_PASSIVE=on"
+    )
 }

@@ -41,7 +41,9 @@ impl Chooser {
         let sampler = &store.catalog.get(path)?.sampler;
         match sampler.draw(wall_ns, self.random.u32(..)) {
             Some(weight) => Some(stands_for * weight),
-            None => (wall_ns >= LONG_NS || !plain && wall_ns >= sampler.slowest_from_ns()).then_some(0),
+            None => {
+                (wall_ns >= LONG_NS || !plain && wall_ns >= sampler.slowest_from_ns()).then_some(0)
+            }
         }
     }
 

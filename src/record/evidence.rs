@@ -76,7 +76,8 @@ impl Evidence {
         };
         self.bytes -= replaced.map_or(0, |at| self.entries.remove(at).bytes);
         self.bytes += entry.bytes;
-        let at = self.entries.partition_point(|it| (it.class, it.rank) <= (entry.class, entry.rank));
+        let at =
+            self.entries.partition_point(|it| (it.class, it.rank) <= (entry.class, entry.rank));
         self.entries.insert(at, entry);
         true
     }

@@ -10,7 +10,9 @@ use super::stats::{Rare, SeriesStats};
 use super::stretch::Stretch;
 use super::{Outcome, SeriesId, Store, Threads, make_room};
 use crate::clock::Moment;
-use crate::snapshot::{Call, Cell, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of};
+use crate::snapshot::{
+    Call, Cell, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of,
+};
 use crate::sync::lock_std;
 use crate::{Distribution, Loss, Losses, Snapshot};
 

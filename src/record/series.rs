@@ -62,8 +62,15 @@ impl StoredSeries {
     pub(super) fn new(key: SeriesKey, geometry: Geometry, exported: bool) -> Self {
         let current = SeriesStats::new(geometry);
         let (earlier, unfinished, coarsened, histogram_bytes, detail_bytes) = Default::default();
-        let samples =
-            Intervals { current, earlier, unfinished, coarsened, histogram_bytes, detail_bytes, evidence_bytes: 0 };
+        let samples = Intervals {
+            current,
+            earlier,
+            unfinished,
+            coarsened,
+            histogram_bytes,
+            detail_bytes,
+            evidence_bytes: 0,
+        };
         Self { sampler: Sampler::new(), key, exported, samples: Mutex::new(samples) }
     }
 
@@ -77,7 +84,11 @@ impl StoredSeries {
     }
 
     /// Runs `work` on the evidence of the current interval.
-    pub(super) fn with_evidence<R>(&self, budget: &Budget, work: impl FnOnce(&mut Evidence) -> R) -> R {
+    pub(super) fn with_evidence<R>(
+        &self,
+        budget: &Budget,
+        work: impl FnOnce(&mut Evidence) -> R,
+    ) -> R {
         let samples = &mut *lock(&self.samples);
         let result = work(samples.current.evidence.get_or_insert_default());
         samples.recharge_evidence(budget);

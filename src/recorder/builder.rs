@@ -26,6 +26,7 @@ pub struct Builder {
     pub(super) error: Option<Error>,
     /// The bad values in the environment, for which defaults stand in.
     warnings: Vec<Error>,
+    is_from_env: bool,
 }
 
 impl Recorder {
@@ -40,7 +41,7 @@ impl Builder {
     /// a warning when the recorder starts.
     pub fn from_env() -> Self {
         let (settings, warnings) = config::from_env();
-        Self { settings, error: None, warnings }
+        Self { settings, error: None, warnings, is_from_env: true }
     }
 
     /// The switch. A recorder that is off does nothing at all.
@@ -195,6 +196,9 @@ impl Builder {
         let doubt =
             doubt.map(|problem| Error::Setting { variable: variable::PERCENTILES, problem });
         self.warnings.iter().chain(&doubt).filter(matters).for_each(warn);
+        if self.is_from_env && self.settings.enabled {
+            config::env::misspelt().for_each(warn);
+        }
         Recorder::start(&self.settings)
     }
 }

@@ -1,18 +1,17 @@
 //! Works out, for each snapshot, which spans it covers and whether more were wanted.
 
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
-use tracing_core::Metadata;
 
 use super::threads;
 use super::unmatched::Seen;
 use crate::Snapshot;
 use crate::config::Settings;
-use crate::instrument::Census;
+use crate::instrument::{Census, Thread};
 use crate::snapshot::{Attached, Setup};
 use crate::sync::lock_std;
+use crate::track::{Tracker, inside_recorder};
 
 /// For this long after the start, it is no news that a setting has not matched yet.
 const EARLY_US: u64 = 60_000_000;
@@ -40,17 +39,9 @@ impl Coverage {
     }
 
     /// This runs the program's filters, so no lock of ours may be held.
-    pub(super) fn setup(&self, snapshot: &Snapshot) -> Setup {
+    pub(super) fn setup(&self, snapshot: &Snapshot, tracker: &Tracker, thread: Thread) -> Setup {
         let (settings, attached) = (&self.settings, *lock_std(&self.attached));
-        let mut opened = HashSet::new();
-        if attached == Attached::Layer {
-            let sites = snapshot.names.iter().flat_map(|name| &name.sites);
-            opened.extend(sites.map(String::as_str));
-        }
-        let has_opened = |site: &Metadata<'_>| {
-            let place = site.file().zip(site.line());
-            place.is_none_or(|(file, line)| opened.contains(&*format!("{file}:{line}")))
-        };
+        let has_opened = |site| inside_recorder(|| tracker.has_opened(site));
         let mut setup = Setup {
             attached,
             filter: settings.filter.to_string(),
@@ -59,7 +50,7 @@ impl Coverage {
             fields: settings.fields.clone(),
             passive: settings.passive && attached == Attached::Layer,
             compiled_level: compiled_level(settings, STATIC_MAX_LEVEL),
-            global_filter: self.census.global_filter(has_opened),
+            global_filter: self.census.global_filter(thread, has_opened),
             forks: threads::forks() - self.forks_before,
             ..Setup::default()
         };

@@ -19,8 +19,8 @@ mod signals;
 mod snapshotter;
 mod threads;
 mod threshold;
-mod unmatched;
 mod throttling;
+mod unmatched;
 mod watcher;
 mod worker;
 

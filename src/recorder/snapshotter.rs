@@ -7,6 +7,7 @@ use super::threshold::Thresholds;
 use crate::config::Settings;
 #[cfg(feature = "cuda")]
 use crate::gpu::Contexts;
+use crate::instrument::Thread;
 use crate::record::{Reader, Store};
 use crate::snapshot::{Attached, Gpus, Process};
 use crate::sync::lock_std;
@@ -68,10 +69,11 @@ impl Snapshotter {
         let total = self.read(|reader, store, gpus| {
             self.describe(reader.total(store, &|| self.tracker.open_calls()), gpus)
         });
-        Snapshot { setup: self.coverage.setup(&total), ..total }
+        Snapshot { setup: self.coverage.setup(&total, &self.tracker, Thread::Any), ..total }
     }
 
-    /// Gives the interval, and if `needs_total` says so of that, the totals up to its end.
+    /// Gives the interval, and if `needs_total` says so of that, the totals up to its end. Only the
+    /// worker thread calls this.
     pub(super) fn end_interval(
         &self,
         needs_total: impl FnOnce(&Snapshot) -> bool,
@@ -82,7 +84,7 @@ impl Snapshotter {
             let total = needs_total(&interval).then(|| reader.ended_intervals(store, &open));
             (interval, total.map(|total| self.describe(total, gpus)))
         });
-        let setup = self.coverage.setup(&interval);
+        let setup = self.coverage.setup(&interval, &self.tracker, Thread::Ours);
         let interval = Snapshot { setup: coverage::of_interval(&setup, &interval), ..interval };
         (interval, total.map(|total| Snapshot { setup, ..total }))
     }

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use tracing_core::LevelFilter;
 
 use crate::Snapshot;
+use crate::config::slips::{nearest, within};
 use crate::config::{Filter, FilterEntry, Settings, values};
 use crate::instrument::{Census, Site};
 use crate::snapshot::{Attached, Setup, Unmatched};
@@ -160,6 +161,12 @@ impl<'a> Seen<'a> {
             None if self.sites().any(|site| site.name() == field) => {
                 "that is a span's name, and the setting takes the fields of spans".into()
             }
+            // A span below the level never registers.
+            None if self.settings.filter.to_string() != "trace" => {
+                "the setting takes the fields of timed spans, and TRACING_LATENCY_FILTER may leave \
+                 out the span that has it"
+                    .into()
+            }
             None => "the setting takes the fields of timed spans".into(),
         }
     }
@@ -172,22 +179,4 @@ fn left_out(site: Site) -> String {
 /// `a`, `a::b` and `a::b::c` for the last of those.
 fn modules(target: &str) -> impl Iterator<Item = &str> + Clone {
     target.match_indices("::").map(|(at, _)| &target[..at]).chain([target])
-}
-
-/// The one that differs least from `word`, if that is only by a slip.
-fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    within((word.len() / 4).min(2), word, known)
-}
-
-/// Letter case and `-` for `_` do not count towards the `most` changes.
-fn within<'a>(
-    most: usize,
-    word: &str,
-    known: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    let folded = |text: &str| text.to_lowercase().replace('-', "_");
-    let word = folded(word);
-    let known = known.into_iter().filter(|other| other.len().abs_diff(word.len()) <= most);
-    let slips = known.map(|other| (strsim::osa_distance(&word, &folded(other)), other));
-    slips.min().filter(|&(slips, _)| slips <= most).map(|(_, other)| other)
 }

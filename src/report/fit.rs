@@ -9,6 +9,8 @@ use super::titles::Distinct;
 /// The most characters in one cut. Each further one has the whole cut measured again, and some
 /// characters have no width, so columns alone set no bound on that.
 const MOST_CHARS: usize = 400;
+/// A label's value says nothing in fewer columns.
+const LEAST_VALUE: usize = 8;
 
 /// The longest start of `text` that is at most `width` columns wide.
 fn head(text: &str, width: usize) -> &str {
@@ -33,6 +35,51 @@ pub(crate) fn shorten(text: &str, width: usize) -> String {
 
 /// Shortens each name to its width, so that names which differ still do.
 pub(super) fn shorten_apart(names: &[(String, usize)]) -> Vec<String> {
+    cut_apart(&shorten_labels(names))
+}
+
+/// If some row's labels do not fit, all rows keep only their values, which tell them apart.
+fn shorten_labels(names: &[(String, usize)]) -> Vec<(String, usize)> {
+    let rows = Vec::from_iter(names.iter().map(|(name, room)| (name, *room, split_labels(name))));
+    if rows.iter().all(|(name, room, labels)| labels.is_none() || name.width() <= *room) {
+        return names.to_vec();
+    }
+    let mut owners: HashMap<_, _> = names.iter().map(|(name, _)| (name.clone(), name)).collect();
+    let shortened = rows.into_iter().map(|(name, room, labels)| {
+        // Rows can differ in only their fields, or in the part of a value that is cut.
+        let forms = labels.into_iter().flat_map(|(title, values)| {
+            [room, usize::MAX].map(|room| with_values(title, &values, room))
+        });
+        let is_free = |form: &String| *owners.entry(form.clone()).or_insert(name) == name;
+        (forms.into_iter().find(is_free).unwrap_or_else(|| name.clone()), room)
+    });
+    shortened.collect()
+}
+
+/// What comes before the labels in `query {route=/a;status=200}`, and their values.
+fn split_labels(name: &str) -> Option<(&str, Vec<&str>)> {
+    let start = if name.starts_with('{') { 0 } else { name[..name.find('=')?].rfind(" {")? + 1 };
+    let mut quoted = false;
+    let labels = name[start + 1..].strip_suffix('}')?.split(|c| {
+        quoted ^= c == '"';
+        c == ';' && !quoted
+    });
+    let values = labels.map(|label| Some(label.split_once('=')?.1));
+    Some((&name[..start], values.collect::<Option<_>>()?))
+}
+
+/// As `query {/a;200}`. The longest value gives up its middle for that to fit.
+fn with_values(title: &str, values: &[&str], room: usize) -> String {
+    let whole = title.width() + values.iter().map(|value| value.width() + 1).sum::<usize>() + 1;
+    let mut values = Vec::from_iter(values.iter().map(ToString::to_string));
+    if let Some(longest) = values.iter_mut().max_by_key(|value| value.width()) {
+        let left = longest.width().saturating_sub(whole.saturating_sub(room));
+        *longest = shorten(longest, left.max(LEAST_VALUE));
+    }
+    format!("{title}{{{}}}", values.join(";"))
+}
+
+fn cut_apart(names: &[(String, usize)]) -> Vec<String> {
     let mut taken = Distinct::default();
     let mut done = HashMap::new();
     // Names that fit go first, so that they are never the ones to be numbered.

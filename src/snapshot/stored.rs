@@ -87,7 +87,9 @@ impl Snapshot {
                 return Err(format!("{:?} has too many recent or slowest calls", name.name));
             }
             for timeline in name.slowest.iter().flat_map(|call| &call.timeline) {
-                timeline.check().map_err(|fault| format!("a timeline of {:?} {fault}", name.name))?;
+                timeline
+                    .check()
+                    .map_err(|fault| format!("a timeline of {:?} {fault}", name.name))?;
             }
         }
         let last_band = Geometry::BANDS.index(u64::MAX);

@@ -39,7 +39,8 @@ pub(super) fn read_paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Path
     let convert = |StoredPath { name, place, self_ns, cells, tail, examples, bands, share_ns }| {
         let mut path = Path { name, place, self_ns, cells, tail, examples };
         for (band, Band { calls, own_ns, waiting_ns, folded_ns: untracked_ns }) in bands {
-            path.tail_mut(0).insert(band, Part { calls, own_ns, waiting_ns, untracked_ns, ..Part::default() });
+            path.tail_mut(0)
+                .insert(band, Part { calls, own_ns, waiting_ns, untracked_ns, ..Part::default() });
         }
         for (band, untracked_ns) in share_ns {
             path.tail_mut(1).insert(band, Part { untracked_ns, ..Part::default() });

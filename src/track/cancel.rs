@@ -1,7 +1,7 @@
 //! Which calls were dropped before they finished.
 //!
 //! A wrapped future says so itself, and the spans that are entered while it is dropped go down with
-//! it. Otherwise there is one sound sign. A future that does not enter its span to be dropped, such
+//! it. Otherwise there is one sign. A future that does not enter its span to be dropped, such
 //! as tower-http's, still drops the child that it was polling, and that child does enter its own:
 //!
 //! ```text
@@ -11,6 +11,9 @@
 //!
 //! The child's entry outside its parent makes the parent a [`Suspect`]. It is cancelled if that
 //! entry is short, and both then close together on this thread.
+//!
+//! A future or a stream that has finished, and still holds a child that has not, is dropped in the
+//! same way. Only the pause before the drop tells them apart, and not always.
 
 use super::children::ChildList;
 use super::drops::Suspect;
@@ -47,8 +50,11 @@ impl Tracker {
         let (call, paused) = self.paused_parent(slot)?;
         let host = thread.stack.timed_top().and_then(|frame| self.slots.get(frame.call));
         let certain = host.is_some_and(|host| host.entries().last_was_a_drop());
-        let wait = self.wait_before_drop(thread, slot, now.saturating_sub(paused));
-        let wait = wait.or(certain.then_some(0))?;
+        let wait = self.wait_before_drop(thread, slot, (call, paused), now);
+        let Some(wait) = wait.or(certain.then_some(0)) else {
+            thread.drops.spared = Some((call, paused));
+            return None;
+        };
         let drop_began =
             match thread.drops.suspect.filter(|earlier| earlier.is_current(&thread.stack)) {
                 // This entry is part of an outer child's.
@@ -73,21 +79,31 @@ impl Tracker {
         Some(())
     }
 
-    /// How long a child had waited, if that shows that it has not finished. Its parent has been
-    /// `paused` for this many ticks.
+    /// How long a child had waited, if that shows that its parent has not finished. That has been
+    /// `paused` since this tick.
     ///
     /// A finished future is dropped moments after its last poll, and may still hold a finished child.
     /// But one that was awaited is gone once it finishes, so that needs less of a pause, and none if
     /// the last poll reached it: hyper's HTTP/2 and tokio's timeout poll once more before they drop.
-    fn wait_before_drop(&self, thread: &ThreadState, child: &Slot, paused: u64) -> Option<u64> {
+    fn wait_before_drop(
+        &self,
+        thread: &ThreadState,
+        child: &Slot,
+        (parent, paused): (Handle, u64),
+        now: u64,
+    ) -> Option<u64> {
         let at_least = |ns, ticks| (self.store.clock.ns(ticks) >= ns).then_some(ticks);
-        if !child.entries().began_at_once() {
-            return at_least(LEAST_WAIT_NS, paused);
+        let (end, pause) = (child.last_exit.get(), now.saturating_sub(paused));
+        let was_reached = thread.stack.last_entry_has(end);
+        // A stream ends without a look at the futures that it has started ahead.
+        let was_passed_over = thread.stack.last_entry_has(paused) && !was_reached;
+        // The time that an earlier child took to drop is no wait.
+        let follows_a_sibling = thread.drops.spared == Some((parent, paused));
+        if !child.entries().began_at_once() || was_passed_over || follows_a_sibling {
+            return at_least(LEAST_WAIT_NS, pause);
         }
-        let (end, busy) = (child.last_exit.get(), child.busy.get());
-        let idle = end.saturating_sub(child.created.get()).saturating_sub(busy);
-        let before_last_poll = if thread.stack.last_entry_has(end) { idle } else { 0 };
-        at_least(LEAST_WAIT_IF_AWAITED_NS, paused.max(before_last_poll))
+        let idle = end.saturating_sub(child.created.get()).saturating_sub(child.busy.get());
+        at_least(LEAST_WAIT_IF_AWAITED_NS, pause.max(if was_reached { idle } else { 0 }))
     }
 
     /// A span's parent and its last exit, unless some thread is inside that or its end is known.
@@ -133,7 +149,8 @@ impl Tracker {
             _ => self.cancel_suspect(thread, suspect, slot),
         });
         let is_root = slot.parent.get() == 0 && slot.has(flag::TIMED);
-        if is_root && entries.often_outside() && !slot.has(flag::ENDED | flag::CANCELLED) {
+        let is_explained = by_child || slot.has(flag::ENDED | flag::CANCELLED);
+        if is_root && entries.often_outside() && !is_explained {
             self.note_if_late(thread, slot);
         }
     }
@@ -167,9 +184,12 @@ impl Tracker {
         if clock.ns(gap) < MOMENT_NS || gap <= end.saturating_sub(slot.created.get()) {
             return;
         }
-        let last_child = Some(ChildList(slot.children.get()).first()).filter(|&index| index != 0);
-        let last_child = last_child.and_then(|index| self.slots.at(index));
-        if last_child.is_none_or(|child| child.last_exit.get() <= end) {
+        // A layer seldom knows `by_child`. But a span that was kept open by another closes right
+        // after it, so the one that kept them all is down the line of children that closed last.
+        let children = ChildList(slot.children.get());
+        let at = |index| self.slots.at(index).filter(|_| index != 0);
+        let line = std::iter::successors(at(children.first()), |it| at(it.first_child.get()));
+        if line.take(children.len() as usize).all(|below| below.last_exit.get() <= end) {
             thread.record(self, slot.path.get(), Sample::LateClose { ns: clock.ns(gap) });
         }
     }

@@ -51,13 +51,6 @@ impl ChildList {
         (list.0 & Self::SERIAL == Self::empty(call).0).then_some(list)
     }
 
-    /// Moves an open call's list to a slot that is in no other use.
-    pub(super) fn hand_over((call, slot): (Handle, &Slot), (copied, copy): (Handle, &Slot)) {
-        let empty = Self::empty(call);
-        let list = replace_list(slot, empty, empty.0).unwrap_or(empty);
-        copy.children.set(list.0 & !Self::SERIAL | Self::empty(copied).0);
-    }
-
     /// The slot of the child that closed last, or 0.
     #[inline(always)]
     pub(super) fn first(self) -> u32 {

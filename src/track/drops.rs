@@ -11,6 +11,8 @@ pub(super) struct Drops {
     /// The tick at which it began to drop a wrapped future that had not finished, or 0.
     pub(super) cancelling_since: u64,
     pub(super) suspect: Option<Suspect>,
+    /// The latest call that had paused too briefly to be a suspect, and the tick of its last exit.
+    pub(super) spared: Option<(Handle, u64)>,
 }
 
 /// A call that is not entered, while a child that it was polling may be being dropped.

@@ -32,15 +32,24 @@ pub(super) struct Gauge {
 
 impl Gauge {
     /// What the thread did from `start` to `now`. `inside` says whether it was in a call.
-    pub(super) fn read(&mut self, start: u64, now: u64, inside: bool, clock: &TickClock) -> Option<Split> {
+    pub(super) fn read(
+        &mut self,
+        start: u64,
+        now: u64,
+        inside: bool,
+        clock: &TickClock,
+    ) -> Option<Split> {
         let usage = clock.thread_usage()?;
         let Some(before) = self.usage.replace(usage) else {
             self.unread_ns = u64::MAX;
             return None;
         };
-        let [period_ns, stretch_ns] = [self.read_at, start].map(|it| clock.ns(now.saturating_sub(it)));
-        let (cpu_ns, lead_ns) = (usage.cpu_ns.saturating_sub(before.cpu_ns), period_ns - stretch_ns);
-        let (off_ns, surely_off_ns) = (period_ns.saturating_sub(cpu_ns), stretch_ns.saturating_sub(cpu_ns));
+        let [period_ns, stretch_ns] =
+            [self.read_at, start].map(|it| clock.ns(now.saturating_sub(it)));
+        let (cpu_ns, lead_ns) =
+            (usage.cpu_ns.saturating_sub(before.cpu_ns), period_ns - stretch_ns);
+        let (off_ns, surely_off_ns) =
+            (period_ns.saturating_sub(cpu_ns), stretch_ns.saturating_sub(cpu_ns));
         let computing_ns = cpu_ns.saturating_sub(lead_ns).min(stretch_ns);
         let slept = usage.sleeps != before.sleeps;
         let is_worth_reading = inside
@@ -53,14 +62,19 @@ impl Gauge {
             let starved_ns = if slept { 0 } else { surely_off_ns };
             return Some(Split { computing_ns, blocked_ns: 0, starved_ns });
         };
-        let queued_ns = total_ns.saturating_sub(std::mem::replace(&mut self.run_queue_ns, total_ns));
+        let queued_ns =
+            total_ns.saturating_sub(std::mem::replace(&mut self.run_queue_ns, total_ns));
         let earlier_ns = std::mem::take(&mut self.unread_ns).saturating_add(lead_ns.min(off_ns));
         self.run_queue_read_at = now;
         if queued_ns >= LONG_NS {
             self.alert_until = now.saturating_add(clock.ticks(ALERT_NS));
         }
         let starved_ns = queued_ns.saturating_sub(earlier_ns).min(surely_off_ns);
-        Some(Split { computing_ns, blocked_ns: surely_off_ns.saturating_sub(queued_ns), starved_ns })
+        Some(Split {
+            computing_ns,
+            blocked_ns: surely_off_ns.saturating_sub(queued_ns),
+            starved_ns,
+        })
     }
 }
 
@@ -74,7 +88,8 @@ mod tests {
         let (manual, mut random) = (ManualClock::new(), fastrand::Rng::with_seed(1));
         let (clock, mut gauge) = (TickClock::start(&manual.clone().into()), Gauge::default());
         let mut spend = |most_ns: u64| {
-            let split = Split::default().map(|_| if random.bool() { random.u64(..most_ns) } else { 0 });
+            let split =
+                Split::default().map(|_| if random.bool() { random.u64(..most_ns) } else { 0 });
             manual.spend(split);
             split
         };

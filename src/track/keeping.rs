@@ -19,7 +19,8 @@ impl Tracker {
         let (store, call) = (&self.store, read_call(slot, index, 0));
         let wall_ns = store.clock.ns(call.wall);
         if wall_ns >= LONG_NS && store.is_top(call.path) {
-            store.tell(thread.number, Event::Open { path: call.path, during: call.start..call.end });
+            store
+                .tell(thread.number, Event::Open { path: call.path, during: call.start..call.end });
         }
         let has_more_to_show = children.len() > 0
             || slot.has(flag::VALUES | flag::SPLIT)
@@ -33,7 +34,11 @@ impl Tracker {
             store.keep((&call, is_slow), chooser.lot(weight), *number, || {
                 let with_values = timeline.calls.iter().filter(|call| call.has_values);
                 let values = with_values.filter_map(|it| Some((it.slot, self.values_of(it)?)));
-                ClosedCall { calls: timeline.calls.clone(), values: values.collect(), runtime: gauge.runtime }
+                ClosedCall {
+                    calls: timeline.calls.clone(),
+                    values: values.collect(),
+                    runtime: gauge.runtime,
+                }
             });
             if weight > 0 {
                 store.add_timeline(timeline, weight);
@@ -45,21 +50,11 @@ impl Tracker {
     fn values_of(&self, call: &TimelineCall) -> Option<Values> {
         let site = self.sites.get(self.slots.at(call.slot)?.site.get() as usize)?;
         let named = |(position, value): (u8, &[u8])| {
-            Some((site.value_name(position)?.to_owned(), String::from_utf8_lossy(value).into_owned()))
+            Some((
+                site.value_name(position)?.to_owned(),
+                String::from_utf8_lossy(value).into_owned(),
+            ))
         };
         self.slots.with_values(call.slot, |values| values.values().filter_map(named).collect())
-    }
-
-    /// Gives a copy of an open call what a timeline shows of it, beside its times.
-    pub(super) fn copy_details(&self, (from, slot): (u32, &Slot), (to, copy): (u32, &Slot)) {
-        copy.thread.set(slot.thread.get());
-        copy.add_split(slot.split_us());
-        if slot.has(flag::VALUES)
-            && let Some(values) = self.slots.with_values(from, |values| values.clone())
-        {
-            self.slots.with_values(to, |copied| *copied = values);
-            copy.site.set(slot.site.get());
-            copy.raise(flag::VALUES);
-        }
     }
 }

@@ -20,7 +20,7 @@ use super::slot::{Handle, Slot, flag};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Inside, Sample};
+use crate::record::{Call, Inside, Sample, SeriesId};
 
 /// Whether the parent of a span that has closed is cancelled if it closes next, and not just because
 /// that span lets go of it.
@@ -142,6 +142,9 @@ impl Tracker {
         span: Handle,
         slot: &Slot,
     ) -> Option<()> {
+        if slot.has(flag::ENDED) {
+            return self.close_recorded(thread, span, slot);
+        }
         if slot.has(flag::KEPT) && slot.is_entered() {
             self.abandon_entries(thread, span, Loss::NeverExited);
         }
@@ -291,19 +294,27 @@ impl Tracker {
         // In this order, so that a snapshot which has the sample does not find the call open.
         slot.handle.set(0);
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, outcome }));
+        self.pass_up(thread, (call, slot, children), path, wall_ns);
+        Some(())
+    }
 
-        let (closed, plain) = ((call.index(), slot, children), children.len() == 0 && !slot.has(flag::VALUES));
+    /// Adds a closed call's timeline to the tail, if that wants it, and passes it to its parent.
+    #[inline(always)]
+    pub(super) fn pass_up(
+        &self,
+        thread: &mut ThreadState,
+        (call, slot, children): (Handle, &Slot, ChildList),
+        path: SeriesId,
+        wall_ns: u64,
+    ) {
+        let store = &self.store;
+        let (closed, plain) =
+            ((call.index(), slot, children), children.len() == 0 && !slot.has(flag::VALUES));
         if let Some(weight) = thread.chooser.weight(store, path, wall_ns, plain) {
             self.study(thread, closed, weight);
         }
-        thread.timelines.hand_up(
-            closed,
-            &self.slots,
-            &mut thread.free,
-            store,
-        );
+        thread.timelines.hand_up(closed, &self.slots, &mut thread.free, store);
         thread.drain_if_due(self);
-        Some(())
     }
 
     /// Frees the slot of a call that leaves no sample, and those of its closed children.

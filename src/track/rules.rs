@@ -108,7 +108,17 @@ impl Rules {
         let flags = flag::TIMED | if labels.go_beyond_fields() { flag::MORE_LABELS } else { 0 };
         let ships_spans = settings.ships_spans();
         let (fields, thread_times) = (settings.fields.clone(), settings.thread_times);
-        Self { timed, on_device, per_entry, labels, fields, thread_times, flags, ships_spans, most_verbose }
+        Self {
+            timed,
+            on_device,
+            per_entry,
+            labels,
+            fields,
+            thread_times,
+            flags,
+            ships_spans,
+            most_verbose,
+        }
     }
 
     pub(super) fn ships_spans(&self) -> bool {

@@ -47,6 +47,8 @@ pub(super) struct Extra {
     pub(super) work: Declared,
     /// The ticks that a wrapped future waited for its polls.
     pub(super) scheduled: Option<u64>,
+    /// The parent of a call that was recorded before its span closed.
+    pub(super) parent: Option<Handle>,
     /// The values of a `KEPT` span.
     pub(super) kept: Option<Box<Fields>>,
     #[cfg(feature = "cuda")]
@@ -215,7 +217,8 @@ impl SlotTable {
         extras.resize_with(GROUP, Extra::default);
         let extra = &mut extras[index % GROUP];
         if extra.call != Some(call) {
-            let [mut labels, mut values] = [&mut extra.labels, &mut extra.values].map(std::mem::take);
+            let [mut labels, mut values] =
+                [&mut extra.labels, &mut extra.values].map(std::mem::take);
             labels.clear();
             values.clear();
             *extra = Extra { call: Some(call), labels, values, ..Extra::default() };
@@ -224,7 +227,11 @@ impl SlotTable {
     }
 
     /// Runs `work` under a lock on the values in a slot that has `VALUES`, open or closed.
-    pub(super) fn with_values<R>(&self, index: u32, work: impl FnOnce(&mut LabelKey) -> R) -> Option<R> {
+    pub(super) fn with_values<R>(
+        &self,
+        index: u32,
+        work: impl FnOnce(&mut LabelKey) -> R,
+    ) -> Option<R> {
         let mut extras = lock(&self.extras_from(index as usize).first()?.0);
         extras.resize_with(GROUP, Extra::default);
         Some(work(&mut extras[index as usize % GROUP].values))

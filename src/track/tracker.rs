@@ -100,7 +100,9 @@ impl Tracker {
     pub(crate) fn add_field_names(&self, names: &mut [Name]) {
         let mut by_place = HashMap::<_, Vec<_>>::new();
         for site in self.sites.iter().map(|(_, site)| site.metadata) {
-            if let Some((file, line)) = site.file().zip(site.line()).filter(|_| !site.fields().is_empty()) {
+            if let Some((file, line)) =
+                site.file().zip(site.line()).filter(|_| !site.fields().is_empty())
+            {
                 by_place.entry(format!("{file}:{line}")).or_default().push(site);
             }
         }
@@ -108,6 +110,12 @@ impl Tracker {
             let sites = name.sites.iter().filter_map(|place| by_place.get(place)).flatten();
             name.fields.extend(sites.flat_map(|site| site.fields()).map(|it| it.name().to_owned()));
         }
+    }
+
+    /// Whether a span of this call site has ever reached us.
+    pub(crate) fn has_opened(&self, metadata: &'static Metadata<'static>) -> bool {
+        let address = std::ptr::from_ref(metadata).addr();
+        unpoisoned(self.site_numbers.read()).contains_key(&address)
     }
 
     pub(crate) fn open_calls(&self) -> OpenCalls {

@@ -10,6 +10,7 @@ use super::local::{for_each_state, this_thread};
 use super::slot::{Handle, Slot, flag};
 use super::state::ThreadState;
 use super::tracker::Tracker;
+use crate::record::{Call, Inside, Sample};
 
 /// What a wrapper knows when its future is gone.
 #[derive(Debug, Clone, Copy)]
@@ -56,29 +57,43 @@ impl Tracker {
         self.slots.with_extra(call, |extra| extra.scheduled = Some(end.scheduled));
         // A shipped span's status and name are known only at its close.
         if end.is_final && !self.rules.ships_spans() {
-            self.close_early(thread, call, slot);
+            self.record_early(thread, call, slot);
         }
         Some(())
     }
 
-    /// Closes a copy of a call. Its span stays open, as one that is not timed and is its own nearest
-    /// timed ancestor, so that later calls below it keep their path and labels.
-    fn close_early(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) -> Option<()> {
-        const SHOWN: u32 = flag::FAILED | flag::STATUS_ERROR | flag::CANCELLED | flag::INCOMPLETE;
-        let (copied, copy) = self.slots.take(true, &mut thread.free)?;
-        let (created, end, busy) = (slot.created.get(), slot.last_exit.get(), slot.busy.get());
-        settle_extras(self, thread, call, slot, self.store.clock.ns(end.saturating_sub(created)));
-        ChildList::hand_over((call, slot), (copied, copy));
-        copy.flags.set(slot.flags.get() & SHOWN | flag::TIMED);
-        copy.path.set(slot.path.get());
-        copy.series.set(slot.series.get());
-        copy.parent.set(slot.parent.get());
-        copy.created.set(created);
-        copy.set_times(end, busy, slot.own());
-        copy.set_entries(slot.entries());
-        self.copy_details((call.index(), slot), (copied.index(), copy));
-        slot.set_flag(flag::TIMED | flag::FIELDS, false);
+    /// Records a call while its span is open. That becomes one that is not timed and is its own
+    /// nearest timed ancestor, so that later calls below it keep their path and labels.
+    fn record_early(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) {
+        let wall_ns = self.wall_ns(slot);
+        settle_extras(self, thread, call, slot, wall_ns);
+        self.slots.with_extra(call, |extra| extra.parent = Handle::from_bits(slot.parent.get()));
         slot.parent.set(call.bits());
-        self.close_timed_span(thread, copied, copy)
+        // In this order, so that a snapshot which has the sample does not find the call open.
+        slot.set_flag(flag::TIMED | flag::FIELDS, false);
+        let (series, end, outcome) = (slot.series.get(), slot.last_exit.get(), slot.outcome());
+        let inside = Inside::BusyNs(self.store.clock.ns(slot.busy.get()));
+        let sample = Sample::Call(Call { series, end, wall_ns, inside, outcome });
+        thread.record(self, slot.path.get(), sample);
+    }
+
+    /// Closes the span of a call that was recorded early. Only now is its timeline whole: a task that
+    /// a handler spawned keeps the handler's span open, and so off the list of children.
+    pub(super) fn close_recorded(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+    ) -> Option<()> {
+        let parent = self.slots.with_extra(call, |extra| extra.parent)?;
+        let children = ChildList::take(call, slot)?;
+        slot.handle.set(0);
+        slot.parent.set(parent.map_or(0, Handle::bits));
+        self.pass_up(thread, (call, slot, children), slot.path.get(), self.wall_ns(slot));
+        Some(())
+    }
+
+    fn wall_ns(&self, slot: &Slot) -> u64 {
+        self.store.clock.ns(self.ticks_between(slot.created.get(), slot.last_exit.get(), slot))
     }
 }

@@ -8,6 +8,7 @@ use crate::child::{counts, program};
 
 tests! {
     naming_the_variable_and_its_forms,
+    a_misspelt_name_gets_the_likely_one,
     quantiles_stay_percentiles,
     another_word_leaves_the_switch_off,
     a_bad_entry_in_unified_runtimes_form_still_gives_its_table,
@@ -45,6 +46,20 @@ fn naming_the_variable_and_its_forms() {
             assert!(names_it && warning.contains(forms), "{value:?}: {warning}");
             assert_eq!((ended.tables(), ended.files()), (vec![3], vec![]), "{setting}={value}");
         }
+    }
+}
+
+fn a_misspelt_name_gets_the_likely_one() {
+    let start = |name| program("init work:1").set(name, "on");
+    for (name, meant) in [("GROUPBY", "GROUP_BY"), ("PASIVE", "PASSIVE"), ("filter", "FILTER")] {
+        assert_eq!(
+            start(name).run().only_warning(),
+            format!("TRACING_LATENCY_{name} is not a setting; did you mean TRACING_LATENCY_{meant}?")
+        );
+        assert_eq!(start(name).switch("off").run().stderr, "");
+    }
+    for name in ["PASSIVE", "DIR", "LOG", "VERSION", "PLAN"] {
+        assert_eq!(start(name).run().warnings(), [""; 0]);
     }
 }
 

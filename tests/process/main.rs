@@ -36,6 +36,7 @@ suite! {
         bad_settings_warn_once,
         blocked_outputs_keep_the_deadline,
         every_exit_reports,
+        filters_are_undisturbed,
         forks_neither_hang_nor_report,
         handlers_may_time_things,
         intervals_add_up,

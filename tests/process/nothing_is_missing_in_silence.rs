@@ -115,6 +115,7 @@ fn an_entry_that_matched_nothing_is_named_with_its_likely_meaning() {
         ("GROUP_BY", "status", "status", "\"query\" has the field, and no call has ended with a value"),
         ("INHERIT", "routes", "routes", "did you mean \"route\"?"),
         ("INHERIT", "tenant", "tenant", "the setting takes the fields of timed spans"),
+        ("INHERIT", "tenant", "tenant", "TRACING_LATENCY_FILTER may leave out the span that has it"),
     ];
     for (setting, value, entry, meaning) in cases {
         for set_up in ["init", "layer"] {

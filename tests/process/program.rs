@@ -44,11 +44,16 @@ pub fn run(steps: &str) -> ExitCode {
             "log_tracer" => tracing_log::LogTracer::init().unwrap(),
             "stack" => stack::run(word, true),
             "stack_without_checks" => stack::run(word, false),
+            "filtered" => crate::filters_are_undisturbed::step(word),
             "layers" => stack::install(word),
 
             "work" => (0..number()).for_each(|_| work("/a")),
             "detail" => drop(tracing::debug_span!(target: "engine", "detail").entered()),
             "current_span" => stack::use_the_current_span(),
+            "twins" => {
+                let _outer = tracing::error_span!(target: "outer", "request").entered();
+                tracing::info_span!(target: "inner", "request");
+            }
             "failure" => {
                 tracing::warn_span!(target: "library", "failing").in_scope(|| tracing::error!("no"));
             }

@@ -4,6 +4,7 @@ use crate::child::program;
 
 tests! {
     the_warning_names_the_spans_and_the_remedy,
+    spans_of_one_name_are_told_apart_by_their_targets,
     it_comes_while_the_program_runs,
     it_comes_exactly_when_the_log_changes,
     not_for_our_spans_around_or_beside_the_logs,
@@ -22,6 +23,15 @@ fn the_warning_names_the_spans_and_the_remedy() {
     let whole = |log: &str| log.lines().filter(|line| line.contains("acme")).count();
     // Two rounds, of two lines for each span that the log refuses.
     assert_eq!([&passive, &ended].map(|ended| whole(&ended.stdout)), [16, 8], "{ended:#?}");
+}
+
+fn spans_of_one_name_are_told_apart_by_their_targets() {
+    let start = |log| program("layer twins").env("RUST_LOG", log).run();
+    let ended = start("warn");
+    let warning = ended.only_warning();
+    assert!(warning.contains(r#""request" of inner, which opens inside "request" of outer."#));
+    assert!(warning.contains(r#"take the inner span, as with "inner=info""#), "{warning}");
+    assert_eq!(start("warn,inner=info").warnings(), [""; 0]);
 }
 
 fn it_comes_while_the_program_runs() {

@@ -209,3 +209,40 @@ fn with_no_child_the_last_poll_stays_the_end_and_the_late_close_is_counted() {
         assert_eq!((&late["min_ns"], &late["max_ns"]), (&300_000_000.into(), &300_000_000.into()));
     });
 }
+
+#[test]
+fn a_close_that_waits_for_a_task_spawned_further_down_is_not_late() {
+    each_way(|rig| {
+        let mut task = None;
+        let handler = async {
+            task = Some(Box::pin(work(rig, 1, 400).instrument(info_span!("audit"))));
+            work(rig, 2, 1).await;
+        };
+        let handler = async { handler.instrument(info_span!("handler")).await };
+        let mut request = Box::pin(traced(info_span!("request"), || handler));
+        while !poll(&mut request) {}
+        drop(request);
+        assert!(poll(&mut task.unwrap()));
+        assert_eq!(rig.outcomes(), ["audit 1/0/0", "handler 1/0/0", "request 1/0/0"]);
+        assert!(rig.stored("request", "late_closes").is_null());
+    });
+}
+
+#[test]
+fn a_stream_that_ends_with_futures_started_ahead_is_not_cancelled_by_a_slow_drop() {
+    each_way(|rig| {
+        for (stall_before, stall_between) in [(0, 0), (5, 0), (0, 5), (5, 5)] {
+            let request = info_span!("request");
+            let mut ahead = [(); 3].map(|()| Box::pin(query(rig, 2, 0)));
+            request.in_scope(|| assert!(!ahead.iter_mut().any(poll)));
+            rig.pass(9);
+            request.in_scope(|| ());
+            rig.pass(stall_before);
+            let [first, second, third] = ahead;
+            drop(first);
+            rig.pass(stall_between);
+            drop((second, third, request));
+        }
+        assert_eq!(rig.outcomes()[1], "request 4/0/0");
+    });
+}

@@ -1,9 +1,11 @@
 use std::time::Duration;
 
+use tracing::info_span;
 use tracing_latency::{Format, Snapshot};
 use unicode_width::UnicodeWidthStr;
 
 use crate::hlog_reads_back;
+use crate::polled::request;
 use crate::scene::{assert_has, assert_lacks, fixture, play, report, words};
 
 /// Of 200 calls, 186 succeed in 2 ms, two fail in 1 ms, and twelve are given up on after 300 ms.
@@ -100,4 +102,18 @@ fn without_any_there_is_no_column_row_or_line() {
         assert_lacks(&report(&fixture(), format), "cancelled");
     }
     assert_lacks(&report(&fixture(), Format::Markdown), "| cancelled");
+}
+
+#[test]
+fn the_line_is_about_the_outermost_name_though_one_below_has_more() {
+    let snapshot = play(|scene| {
+        let outer = info_span!("request");
+        outer.in_scope(|| (0..3).for_each(|_| request(&scene.clock, info_span!("query"), None)));
+        request(&scene.clock, outer, None);
+    });
+    assert_has(
+        &words(&snapshot),
+        "request was cancelled in 100% of its calls (1 call), typically after 400ms; query had \
+         cancelled calls too",
+    );
 }

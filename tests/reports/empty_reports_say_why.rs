@@ -59,7 +59,26 @@ fn the_switch() {
 #[test]
 fn passive_with_no_other_layer() {
     let snapshot = play_with(Recorder::builder().passive(true), |_| {});
-    assert_has(&words(&snapshot), "no other layer asked for a span, and TRACING_LATENCY_PASSIVE");
+    assert_has(
+        &words(&snapshot),
+        "Likely cause: TRACING_LATENCY_PASSIVE is on, and no other layer asked for a span that our filter takes",
+    );
+}
+
+#[test]
+fn a_narrow_filter_comes_first_and_one_that_takes_nothing_alone() {
+    for (filter, takes_some) in [("off", false), ("svc=off", false), ("warn", true), ("inof", true)]
+    {
+        for passive in [false, true] {
+            let builder = Recorder::builder().filter(filter).passive(passive);
+            let report = words(&play_with(builder, |_| drop(info_span!("request"))));
+            assert_has(
+                &report,
+                &format!("cause: TRACING_LATENCY_FILTER, which is {filter:?}, leaves"),
+            );
+            assert_eq!(report.contains("; or "), takes_some, "{report}");
+        }
+    }
 }
 
 #[test]

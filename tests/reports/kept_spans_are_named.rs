@@ -52,8 +52,9 @@ fn the_line_names_the_first_spans_and_the_setting() {
     assert_has(
         &words(&reused(&run(Recorder::builder(), 900, layers), &LAYERS, 50)),
         "spans of linear, norm, relu and 1 other name are kept and entered again for other \
-         callers, so the table has their lifetimes, under where they were made. To time each use \
-         under its caller, set TRACING_LATENCY_PER_ENTRY=net ",
+         callers, so the table has their lifetimes, under where they were made. If one is given to \
+         .instrument(), make a span for each use instead, since PER_ENTRY would make each poll a \
+         call. Otherwise, to time each use under its caller, set TRACING_LATENCY_PER_ENTRY=net ",
     );
 }
 

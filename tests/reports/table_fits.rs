@@ -92,3 +92,33 @@ fn a_percentile_is_marked_until_a_sample_lies_beyond_it() {
     assert_has(&table(99), "job 99 0 2.0ms ~2.0ms 2.0ms ~ too few samples");
     assert_has(&table(100), "job 100 0 2.0ms 2.0ms 2.0ms covers spans");
 }
+
+#[test]
+fn labels_that_do_not_fit_lose_their_fields_before_their_values() {
+    let long = format!("/orders{}/items", "/{id}".repeat(20));
+    let table = |routes: &[&str]| {
+        let builder = Recorder::builder().group_by(["method", "status"]).inherit(["route"]);
+        fitted(&play_with(builder, |scene| {
+            for (route, status) in routes.iter().flat_map(|route| [(route, 200), (route, 500)]) {
+                let _request = info_span!("request", method = "GET", route, status).entered();
+                info_span!("query").in_scope(|| scene.pass_ms(1));
+            }
+        }))
+    };
+    assert_has(&table(&["/a"]), "{method=GET;route=/a;status=500}");
+    let table = table(&["/fail/{id}", "/a;b=c", &long]);
+    ["{GET;/fail/{id};200}", "{GET;/fail/{id};500}", "{GET;\"/a;b=c\";200}", "{GET;/orders/"]
+        .into_iter()
+        .chain(["/items;200}", "/items;500}"])
+        .for_each(|part| assert_has(&table, part));
+}
+
+#[test]
+fn labels_that_differ_only_in_their_fields_stay_apart() {
+    let snapshot = play_with(Recorder::builder().group_by(["from", "to"]), |scene| {
+        let spans = [info_span!("a", from = 1), info_span!("a", to = 1)];
+        scene.pass_ms(1);
+        drop((spans, info_span!("a", to = "x".repeat(90))));
+    });
+    ["{1}", "=1}"].iter().for_each(|part| assert_has(&fitted(&snapshot), part));
+}

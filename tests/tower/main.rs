@@ -7,3 +7,4 @@
 mod behind_tower_http;
 mod request_layer;
 mod site;
+mod spawned_tasks_keep_the_tail;

@@ -157,6 +157,14 @@ impl Drop for Visit {
 }
 
 impl Site {
+    /// The same site, with a second server for a test's own routes.
+    pub async fn serving(&self, routes: Router) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        Self { address, ..self.clone() }
+    }
+
     pub async fn visit(&self, method: &str, path: &str) -> Visit {
         let request =
             Request::builder().method(method).uri(format!("http://{}{path}", self.address));

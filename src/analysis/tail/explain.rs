@@ -40,8 +40,18 @@ impl Paths<'_> {
         let slow_calls = calls.saturating_sub(rank(99.0, calls));
         let (typical_ns, slow_ns, causes, trail, by_path) = Default::default();
         let (path, verdict) = (self.names_down_to(index), Verdict::TooFewCalls);
-        let mut tail =
-            Tail { path, index, calls, slow_calls, verdict, typical_ns, slow_ns, causes, trail, by_path };
+        let mut tail = Tail {
+            path,
+            index,
+            calls,
+            slow_calls,
+            verdict,
+            typical_ns,
+            slow_ns,
+            causes,
+            trail,
+            by_path,
+        };
         if calls < FEWEST_CALLS {
             return tail;
         }

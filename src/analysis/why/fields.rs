@@ -50,10 +50,14 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize)
         // The usual calls are a sample too, so the value may be more common than they show.
         let count = usual.0.len() as f64;
         let rate = (usual.fraction(has_it) * count + 1.0) / (count + 2.0);
-        let tests = (fields * slow.len()) as f64 * if or_more { values.len() as f64 } else { 1.0 / rate };
+        let tests =
+            (fields * slow.len()) as f64 * if or_more { values.len() as f64 } else { 1.0 / rate };
         let is_sure = || least_chance(slow, has_it, rate) * tests <= BY_CHANCE;
-        (field.share >= LEAST_SHARE && field.share >= LEAST_RATIO * usual.fraction(has_it) && field.slow > field.usual && is_sure())
-            .then_some(field)
+        (field.share >= LEAST_SHARE
+            && field.share >= LEAST_RATIO * usual.fraction(has_it)
+            && field.slow > field.usual
+            && is_sure())
+        .then_some(field)
     };
     let merit = |field: &Field| field.share - LEAST_RATIO * field.usual;
     let best = |or_more| {
@@ -80,8 +84,11 @@ fn parse(text: &str) -> Option<f64> {
 
 /// Whether a number mostly rises with time, as a counter does. Then it says when, and not why.
 fn follows_the_clock(calls: &Weighted<'_>, number: impl Fn(&Example) -> Option<f64>) -> bool {
-    let mut all = Vec::from_iter(calls.examples().filter_map(|it| Some((it.end_unix_us, number(it)?))));
+    let mut all =
+        Vec::from_iter(calls.examples().filter_map(|it| Some((it.end_unix_us, number(it)?))));
     all.sort_by_key(|&(end, _)| end);
-    let count = |holds: fn(&f64, &f64) -> bool| all.windows(2).filter(|it| holds(&it[0].1, &it[1].1)).count();
+    let count = |holds: fn(&f64, &f64) -> bool| {
+        all.windows(2).filter(|it| holds(&it[0].1, &it[1].1)).count()
+    };
     count(f64::lt) > 4 * count(f64::gt)
 }

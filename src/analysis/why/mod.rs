@@ -35,7 +35,8 @@ impl Snapshot {
     /// lost most time.
     pub(crate) fn explanations(&self) -> Vec<Explanation> {
         let tails = self.tails();
-        let places = Vec::from_iter(tails.iter().map(|tail| Places::new(self, tail).reasons(false)));
+        let places =
+            Vec::from_iter(tails.iter().map(|tail| Places::new(self, tail).reasons(false)));
         let main_place = |root: &SpanName| {
             let at = tails.iter().position(|tail| tail.path.last() == Some(root))?;
             Some(places[at].first()?.span()?.1.clone())
@@ -51,27 +52,37 @@ impl Snapshot {
     }
 
     /// `main_place` gives the name of the span in which another root's slow calls lose most.
-    fn reasons(&self, tail: &Tail, main_place: impl Fn(&SpanName) -> Option<String>) -> Vec<Reason> {
+    fn reasons(
+        &self,
+        tail: &Tail,
+        main_place: impl Fn(&SpanName) -> Option<String>,
+    ) -> Vec<Reason> {
         let sample = Sample::new(&self.paths[tail.index], tail);
         let mut reasons = Vec::new();
         if tail.extra_ns() > 0 && tail.slow_ns as f64 >= LEAST_RATIO * tail.typical_ns as f64 {
             let places = Places::new(self, tail);
-            let may_claim = tail.slow_calls >= FEWEST_SLOW_CALLS || tail.slow_ns / FAR_SLOWER >= tail.typical_ns;
+            let may_claim = tail.slow_calls >= FEWEST_SLOW_CALLS
+                || tail.slow_ns / FAR_SLOWER >= tail.typical_ns;
             reasons = places.reasons(may_claim);
             if may_claim {
                 self.add_circumstances(&mut reasons, &sample, &places, main_place);
             }
         }
-        if !reasons.iter().any(|it| matches!(it, Reason::Executor(_) | Reason::Blocked { stalls: Some(_), .. })) {
+        if !reasons
+            .iter()
+            .any(|it| matches!(it, Reason::Executor(_) | Reason::Blocked { stalls: Some(_), .. }))
+        {
             reasons.extend(pauses::usual_stalls(&sample).map(Reason::Executor));
         }
         reasons.extend(self.cancelled(tail, &sample).map(Reason::Cancelled));
         // If the executor's finding has said where they block, that need not be second as well.
         let is_told = |it: &Reason| {
-            let held = |other: &Reason| matches!(other, Reason::Executor(_)) && other.span() == it.span();
+            let held =
+                |other: &Reason| matches!(other, Reason::Executor(_)) && other.span() == it.span();
             matches!(it, Reason::Blocked { .. }) && reasons.iter().any(held)
         };
-        let ranks = Vec::from_iter(reasons.iter().map(|it| if is_told(it) { 7 } else { it.rank() }));
+        let ranks =
+            Vec::from_iter(reasons.iter().map(|it| if is_told(it) { 7 } else { it.rank() }));
         let mut ranked = Vec::from_iter(ranks.into_iter().zip(reasons));
         ranked.sort_by_key(|&(rank, _)| rank);
         ranked.into_iter().map(|(_, reason)| reason).collect()
@@ -85,15 +96,19 @@ impl Snapshot {
         main_place: impl Fn(&SpanName) -> Option<String>,
     ) {
         let is_own = |it: &&Reason| matches!(it, Reason::Cpu(_) | Reason::Blocked { .. });
-        let in_this_tree = || pauses::holders(sample).into_iter().find(|it| places.own_time_in(it).is_some());
-        let culprit = reasons.iter().find(is_own).and_then(Reason::span).or_else(in_this_tree).cloned();
+        let in_this_tree =
+            || pauses::holders(sample).into_iter().find(|it| places.own_time_in(it).is_some());
+        let culprit =
+            reasons.iter().find(is_own).and_then(Reason::span).or_else(in_this_tree).cloned();
         let stalls = pauses::stalls(sample, culprit.as_ref());
         let starved = pauses::starved(sample, places.starved_share());
 
         let paused = stalls.iter().filter(|it| it.victims == Victims::Slowest).map(|it| it.share);
         let paused: f64 = paused.chain(starved.iter().map(|it| it.share)).sum();
         let own_place = reasons.first().and_then(Reason::span).map(|(_, name)| name.clone());
-        let is_victim = |other: &SpanName| paused > 0.0 || own_place.is_some() && main_place(other) == own_place;
+        let is_victim = |other: &SpanName| {
+            paused > 0.0 || own_place.is_some() && main_place(other) == own_place
+        };
         let overlap = overlaps::find(self, sample, is_victim);
         // The spans that happened to be waiting during a pause are not to blame for it.
         reasons.retain(|reason| match reason {
@@ -111,7 +126,11 @@ impl Snapshot {
 
     fn cancelled(&self, tail: &Tail, sample: &Sample<'_>) -> Option<Cancelled> {
         let all = Distribution::merged(self.paths[tail.index].cells.iter().map(|it| &it.cancelled));
-        let places = sample.cancelled.0.iter().flat_map(|(it, weight)| it.cancelled_in.as_ref().zip(Some(*weight)));
+        let places = sample
+            .cancelled
+            .0
+            .iter()
+            .flat_map(|(it, weight)| it.cancelled_in.as_ref().zip(Some(*weight)));
         let is_in = |span| sample.cancelled.fraction(|it| it.cancelled_in.as_ref() == Some(span));
         let cancelled = Cancelled {
             count: all.count(),
@@ -133,7 +152,8 @@ impl Snapshot {
 
 /// If the calls themselves hold the workers, their own time there and the stalls are one cause.
 fn add_stalls(reasons: &mut Vec<Reason>, stalls: Stalls, places: &Places<'_>, has_overlap: bool) {
-    let own = stalls.holder.as_ref().and_then(|(span, doing)| Some((places.own_time_in(span)?, *doing)));
+    let own =
+        stalls.holder.as_ref().and_then(|(span, doing)| Some((places.own_time_in(span)?, *doing)));
     let Some((mut place, doing @ (Doing::Blocked | Doing::Computing))) = own else {
         return reasons.push(Reason::Executor(stalls));
     };

@@ -19,10 +19,17 @@ pub(crate) enum Reason {
     /// They waited in this span, outside any of its children.
     Waiting(Place),
     /// How often usual and slow calls call it.
-    Calls { place: Place, usual: f64, slow: f64 },
+    Calls {
+        place: Place,
+        usual: f64,
+        slow: f64,
+    },
     Cpu(Place),
     /// With `stalls`, the share has the calls that those held up as well.
-    Blocked { place: Place, stalls: Option<Stalls> },
+    Blocked {
+        place: Place,
+        stalls: Option<Stalls>,
+    },
     Starved(Starved),
     Executor(Stalls),
     Field(Field),

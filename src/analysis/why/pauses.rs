@@ -15,15 +15,21 @@ const GRAVE_NS: f64 = 100e6;
 /// Whether a pause was long enough, often enough, to be no hiccup.
 fn is_grave(sample: &Sample<'_>, share: f64, ns: fn(&Example) -> u64) -> bool {
     let pause_ns = share * sample.slow.mean(|it| sample.extra_ns(it));
-    let hit = sample.slow.examples().filter(|it| ns(it) as f64 >= LEAST_NS.max(LEAST_SHARE * sample.extra_ns(it)));
-    share >= LEAST_SHARE && (pause_ns >= GRAVE_NS || pause_ns >= LEAST_NS && separate(hit).len() >= LEAST_TIMES)
+    let hit = sample
+        .slow
+        .examples()
+        .filter(|it| ns(it) as f64 >= LEAST_NS.max(LEAST_SHARE * sample.extra_ns(it)));
+    share >= LEAST_SHARE
+        && (pause_ns >= GRAVE_NS || pause_ns >= LEAST_NS && separate(hit).len() >= LEAST_TIMES)
 }
 
 /// `entered_share` is the part that is known from the time in which they were entered.
 pub(super) fn starved(sample: &Sample<'_>, entered_share: f64) -> Option<Starved> {
     let share = sample.share_beyond_usual(|it| it.starved_ns).max(entered_share);
     let starved_ns = |only_throttled: bool| {
-        sample.slow.mean(|it| if it.throttled || !only_throttled { it.starved_ns as f64 } else { 0.0 })
+        sample
+            .slow
+            .mean(|it| if it.throttled || !only_throttled { it.starved_ns as f64 } else { 0.0 })
     };
     let throttled = 2.0 * starved_ns(true) > starved_ns(false);
     is_grave(sample, share, |it| it.starved_ns).then_some(Starved { share, throttled })
@@ -85,7 +91,10 @@ fn describe(
         met.clone().filter(holds).map(|(_, weight)| weight).sum::<f64>() >= 0.5
     };
     let by_time = met.clone().flat_map(|(stall, weight)| {
-        stall.holders.iter().map(move |it| (&it.span, weight * it.ns as f64 / stall.ns.max(1) as f64))
+        stall
+            .holders
+            .iter()
+            .map(move |it| (&it.span, weight * it.ns as f64 / stall.ns.max(1) as f64))
     });
     let most = heaviest(by_time).map(|(span, _)| span);
     let holder = [culprit, most].into_iter().flatten().find(|span| holding(span));

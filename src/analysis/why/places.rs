@@ -61,7 +61,8 @@ impl<'a> Places<'a> {
             }
         }
         for paths in self.names.values() {
-            let rest = Vec::from_iter(paths.iter().copied().filter(|it| !counted.contains(&it.path)));
+            let rest =
+                Vec::from_iter(paths.iter().copied().filter(|it| !counted.contains(&it.path)));
             reasons.extend(self.outside_children(&rest, may_claim));
         }
         if reasons.is_empty() {
@@ -73,7 +74,8 @@ impl<'a> Places<'a> {
 
     /// The time that slow calls spend entered in a span, if it is below this root.
     pub(super) fn own_time_in(&self, span: &SpanName) -> Option<Place> {
-        let is_it = |(name, _): &(&usize, _)| self.snapshot.names[**name].key() == (&*span.0, &*span.1);
+        let is_it =
+            |(name, _): &(&usize, _)| self.snapshot.names[**name].key() == (&*span.0, &*span.1);
         Some(self.place(self.names.iter().find(is_it)?.1, |mean| mean.own))
     }
 
@@ -95,7 +97,8 @@ impl<'a> Places<'a> {
             false => {
                 let added_ns = (slow - usual) * place.usual_ns as f64 / usual;
                 slow >= (1.5 * usual).max(usual + 0.9)
-                    && (2.0 * added_ns >= grown(paths, |mean| mean.with_children) || slow >= 10.0 * usual)
+                    && (2.0 * added_ns >= grown(paths, |mean| mean.with_children)
+                        || slow >= 10.0 * usual)
             }
         };
         (explains && place.share >= CLAIM_SHARE).then_some(Reason::Calls { place, usual, slow })
@@ -128,9 +131,11 @@ impl<'a> Places<'a> {
             let parent = self.snapshot.paths[it.path].place.parent();
             paths.iter().any(|own| Some(own.path) == parent)
         };
-        let (waiting, whole) = (both(paths, |it| it.waiting).0, both(paths, |it| it.with_children).0);
+        let (waiting, whole) =
+            (both(paths, |it| it.waiting).0, both(paths, |it| it.with_children).0);
         let is_the_whole_call = whole >= 0.8 * self.tail.typical_ns as f64;
-        self.tail.by_path.iter().any(is_parent) && (waiting < 0.25 * whole || is_the_whole_call && waiting < 0.75 * whole)
+        self.tail.by_path.iter().any(is_parent)
+            && (waiting < 0.25 * whole || is_the_whole_call && waiting < 0.75 * whole)
     }
 
     /// For extra time that is spread over many spans: the deepest one that has half of it.

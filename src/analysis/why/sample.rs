@@ -31,10 +31,13 @@ impl<'a> Sample<'a> {
             let mut classes = BTreeMap::<_, (f64, Vec<_>)>::new();
             for (all, cancelled) in by_outcome {
                 for bucket in all.buckets().filter(|bucket| wanted(bucket.high, cancelled)) {
-                    classes.entry(class_of(bucket.low, cancelled)).or_default().0 += bucket.count as f64;
+                    classes.entry(class_of(bucket.low, cancelled)).or_default().0 +=
+                        bucket.count as f64;
                 }
             }
-            for example in path.examples.iter().filter(|it| wanted(it.wall_ns, it.cancelled_in.is_some())) {
+            for example in
+                path.examples.iter().filter(|it| wanted(it.wall_ns, it.cancelled_in.is_some()))
+            {
                 classes.entry(example.class()).and_modify(|(_, all)| all.push(example));
             }
             let each = classes.into_values().flat_map(|(calls, examples)| {
@@ -45,7 +48,8 @@ impl<'a> Sample<'a> {
         };
         let [usual_ns, slow_ns] = [USUAL, 99.0].map(|at| wall.percentile_ns(at).unwrap_or(0));
         // If many calls take just as long as p99, the slowest 1% are some of those.
-        let slow_from = slow_ns.min(tail.slow_ns - tail.slow_ns / 64).max(usual_ns.saturating_add(1));
+        let slow_from =
+            slow_ns.min(tail.slow_ns - tail.slow_ns / 64).max(usual_ns.saturating_add(1));
         Self {
             all: &path.examples,
             typical_ns: tail.typical_ns,

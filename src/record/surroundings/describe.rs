@@ -125,7 +125,8 @@ impl<'a> Scene<'a> {
 
     fn stall(&self, KnownStall { stalled, holders }: &KnownStall) -> Stall {
         let (clock, ticks) = (&self.store.clock, length(&stalled.during));
-        let holder = |&(path, ticks, split)| Holder { span: self.name(path), ns: clock.ns(ticks), split };
+        let holder =
+            |&(path, ticks, split)| Holder { span: self.name(path), ns: clock.ns(ticks), split };
         Stall {
             start_unix_us: self.unix_us(stalled.during.start),
             ns: clock.ns(ticks),
@@ -139,7 +140,8 @@ impl<'a> Scene<'a> {
     fn last_place(&self) -> SpanName {
         let (calls, mut at) = (&self.call.calls, 0);
         // Dropping the others takes a moment.
-        let late = self.window.end - (length(&self.window) / 16).min(self.store.clock.ticks(super::LONG_NS));
+        let late = self.window.end
+            - (length(&self.window) / 16).min(self.store.clock.ticks(super::LONG_NS));
         let goes_on = |it: &TimelineCall| it.nested && it.merged == 0 && it.end >= late;
         while let Some((child, _)) = (calls.iter().enumerate().skip(1))
             .filter(|(_, it)| it.parent as usize == at && goes_on(it))
@@ -152,7 +154,8 @@ impl<'a> Scene<'a> {
 
     fn overlaps(&self) -> Vec<Overlap> {
         let (clock, catalog) = (&self.store.clock, &self.store.catalog);
-        let (window, wall, own_path) = (&self.window, length(&self.window), self.call.calls[0].path);
+        let (window, wall, own_path) =
+            (&self.window, length(&self.window), self.call.calls[0].path);
         let is_above = |above, below| catalog.ancestry(below).any(|key| key.path == above);
         let (now, mut found) = (clock.now(), Vec::new());
         for (&(path, held_a_thread), stretches) in &self.history.open {
@@ -172,7 +175,8 @@ impl<'a> Scene<'a> {
             let [usual, as_closely] =
                 [wall.div_ceil(2), covered(stretch)].map(|it| stretches.chance(it, wall, &horizon));
             if usual < NEARLY_ALWAYS {
-                let [usual_ppm, as_closely_ppm] = [usual, as_closely].map(|it| (it * 1e6).ceil() as u32);
+                let [usual_ppm, as_closely_ppm] =
+                    [usual, as_closely].map(|it| (it * 1e6).ceil() as u32);
                 let (span, ns) = (self.name(path), clock.ns(length(stretch)));
                 found.push(Overlap { span, held_a_thread, ns, usual_ppm, as_closely_ppm });
             }

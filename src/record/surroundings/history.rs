@@ -54,7 +54,12 @@ impl History {
         Self { began: now, most, open, starved, throttled, stalls }
     }
 
-    pub(super) fn add_open(&mut self, key: (SeriesId, bool), during: Range<u64>, clock: &TickClock) {
+    pub(super) fn add_open(
+        &mut self,
+        key: (SeriesId, bool),
+        during: Range<u64>,
+        clock: &TickClock,
+    ) {
         entry(&mut self.open, key).add(during, clock.ticks(LONG_NS / 2), self.most);
     }
 

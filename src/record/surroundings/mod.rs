@@ -31,10 +31,16 @@ const INBOXES: usize = 16;
 #[derive(Debug)]
 pub(crate) enum Event {
     /// A call that [has a tail of its own](Store::is_top) was open.
-    Open { path: SeriesId, during: Range<u64> },
+    Open {
+        path: SeriesId,
+        during: Range<u64>,
+    },
     Held(Held),
     /// A thread was ready to run and had no CPU.
-    Starved { thread: u32, during: Range<u64> },
+    Starved {
+        thread: u32,
+        during: Range<u64>,
+    },
     Stalled(Stalled),
     /// At some time in this stretch, the cgroup's quota ran out.
     Throttled(Range<u64>),
@@ -153,7 +159,9 @@ impl Store {
         let mut holds = Vec::new();
         for event in events {
             match event {
-                Event::Open { path, during } => history.add_open((path, false), during, &self.clock),
+                Event::Open { path, during } => {
+                    history.add_open((path, false), during, &self.clock)
+                }
                 Event::Held(held) => holds.push(held),
                 Event::Starved { thread, during } => history.add_starved(thread, during),
                 Event::Stalled(stalled) => history.add_stall(stalled),

@@ -50,7 +50,8 @@ impl Stretches {
     pub(super) fn chance(&self, covered: u64, wall: u64, horizon: &Range<u64>) -> f64 {
         let starts = horizon.start..horizon.end.saturating_sub(wall);
         let long_enough = self.touching(horizon).filter(|it| length(it) >= covered);
-        let starts_of = |it: &Range<u64>| (it.start + covered).saturating_sub(wall)..it.end - covered;
+        let starts_of =
+            |it: &Range<u64>| (it.start + covered).saturating_sub(wall)..it.end - covered;
         let hits: u64 = long_enough.map(|it| length(&common(&starts_of(it), &starts))).sum();
         // A little is added to both, since one window is known to be covered.
         let slack = wall as f64 / 16.0 + 1.0;

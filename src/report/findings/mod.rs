@@ -119,7 +119,9 @@ impl Snapshot {
 impl Finding {
     fn new(of: &Explanation, reason: &Reason, titles: &Titles<'_>) -> Self {
         let subject = match reason {
-            Reason::Field(it) => Some(format!("{}={}{}", it.name, it.value, if it.or_more { ".." } else { "" })),
+            Reason::Field(it) => {
+                Some(format!("{}={}{}", it.name, it.value, if it.or_more { ".." } else { "" }))
+            }
             other => other.span().map(|(_, name)| name.clone()),
         };
         Self {

@@ -1,6 +1,8 @@
 //! The sentences. Each says what was measured, words a coincidence as one, and ends in what to do next.
 
-use crate::analysis::why::{Cancelled, Doing, Explanation, Field, Overlap, Place, Reason, Stalls, Victims};
+use crate::analysis::why::{
+    Cancelled, Doing, Explanation, Field, Overlap, Place, Reason, Stalls, Victims,
+};
 use crate::report::number::{counted, grouped, percent, time};
 use crate::report::titles::Titles;
 use crate::snapshot::SpanName;
@@ -40,8 +42,10 @@ impl Wording {
             Reason::Starved(starved) => format!(
                 "ready to run, waiting for a CPU{}",
                 match starved.throttled {
-                    true => ", while the cgroup was throttled. Raise its CPU limit, or use less CPU",
-                    false => ". Look for what else uses the machine, or for more threads than cores",
+                    true =>
+                        ", while the cgroup was throttled. Raise its CPU limit, or use less CPU",
+                    false =>
+                        ". Look for what else uses the machine, or for more threads than cores",
                 }
             ),
             Reason::Executor(stalls) => words.executor(stalls),
@@ -50,7 +54,9 @@ impl Wording {
             Reason::Cancelled(cancelled) => words.cancelled(cancelled, of.tail.calls),
         };
         let opening = match reason {
-            Reason::Field(Field { slow, .. }) | Reason::Overlap(Overlap { slow, .. }) => Opening::Calls(*slow),
+            Reason::Field(Field { slow, .. }) | Reason::Overlap(Overlap { slow, .. }) => {
+                Opening::Calls(*slow)
+            }
             other => other.share().map_or(Opening::None, Opening::Time),
         };
         Self { root, extra: time(of.tail.extra_ns()), opening, rest }
@@ -61,7 +67,10 @@ impl Wording {
         let Self { root, extra, rest, .. } = self;
         match self.opening {
             Opening::Time(part) => {
-                format!("the slowest 1% of {root} spend {} of their extra {extra} {rest}", share(part))
+                format!(
+                    "the slowest 1% of {root} spend {} of their extra {extra} {rest}",
+                    share(part)
+                )
             }
             Opening::Calls(part) => format!("of the slowest 1% of {root}, {} {rest}", all_or(part)),
             Opening::None => rest.clone(),
@@ -96,7 +105,9 @@ pub(in crate::report) fn untried_fields(of: &Explanation) -> Option<String> {
     const MOST_NAMED: usize = 8;
     let named = of.untried_fields.chunks(MOST_NAMED).next()?.join(",");
     let all = if of.untried_fields.len() > MOST_NAMED { ", or * for all" } else { "" };
-    Some(format!("to see whether a value marks the slow calls, set TRACING_LATENCY_FIELDS={named}{all}"))
+    Some(format!(
+        "to see whether a value marks the slow calls, set TRACING_LATENCY_FIELDS={named}{all}"
+    ))
 }
 
 struct Words<'a> {
@@ -119,7 +130,10 @@ impl Words<'_> {
 
     fn waiting(&self, place: &Place) -> String {
         let within = place.under.as_ref().map(|_| format!(" in {}", self.path(place)));
-        format!("waiting{}, outside any child. Put a span on what it awaits", within.unwrap_or_default())
+        format!(
+            "waiting{}, outside any child. Put a span on what it awaits",
+            within.unwrap_or_default()
+        )
     }
 
     fn blocked(&self, place: &Place, stalls: Option<&Stalls>) -> String {
@@ -156,12 +170,19 @@ impl Words<'_> {
             ),
         };
         let others = if stalls.all_held { "" } else { " while the others slept" };
-        let stalled = format!("while the runtime was stalled: {workers} {were} {doing}{others}, {}. {advice}", how_often(stalls));
+        let stalled = format!(
+            "while the runtime was stalled: {workers} {were} {doing}{others}, {}. {advice}",
+            how_often(stalls)
+        );
         match stalls.victims {
             Victims::Slowest => format!("waiting {stalled}"),
             Victims::Others => format!("other calls of {} were held up {stalled}", self.root),
             Victims::Usual(part) => {
-                format!("even usual calls of {} spend {} of their time waiting {stalled}", self.root, share(part))
+                format!(
+                    "even usual calls of {} spend {} of their time waiting {stalled}",
+                    self.root,
+                    share(part)
+                )
             }
         }
     }
@@ -199,7 +220,9 @@ fn title(titles: &Titles<'_>, (target, name): &SpanName) -> String {
 
 fn has_value(field: &Field) -> String {
     let usual = match field.usual {
-        0.0 => format!("none of {} usual calls that were sampled", grouped(field.usual_examples, ',')),
+        0.0 => {
+            format!("none of {} usual calls that were sampled", grouped(field.usual_examples, ','))
+        }
         part => format!("about {} of usual calls", percent(part, 0)),
     };
     let or_more = if field.or_more { " or more" } else { "" };

@@ -44,7 +44,8 @@ fn covered(snapshot: &Snapshot) -> String {
             format!("spans at {level} and above; set TRACING_LATENCY_FILTER to time those below")
         }
         _ => {
-            let mut spans = format!("spans in TRACING_LATENCY_FILTER={filter:?}");
+            let filter = empty::quoted_filter(&snapshot.setup);
+            let mut spans = format!("spans in TRACING_LATENCY_FILTER={filter}");
             if !gpu.is_empty() {
                 spans += &format!(" or TRACING_LATENCY_GPU={gpu:?}");
             }

@@ -60,20 +60,36 @@ fn causes(snapshot: &Snapshot) -> Vec<String> {
         return causes;
     }
     causes.extend(obstacles(setup));
-    causes.extend(setup.passive.then(|| {
-        "no other layer asked for a span, and TRACING_LATENCY_PASSIVE is on. Switch it off, or \
-         widen your log's filter"
-            .into()
-    }));
-    if causes.is_empty() {
-        causes.push("no instrumented code ran".into());
-    }
     let is_certain = setup.compiled_level.is_some() || setup.global_filter.is_some();
-    causes.extend((setup.filter != "trace" && !is_certain).then(|| {
-        let filter = &setup.filter;
-        format!("TRACING_LATENCY_FILTER, which is {filter:?}, leaves the spans out (try \"trace\")")
-    }));
+    let by_filter = (setup.filter != "trace" && !is_certain).then(|| {
+        let filter = quoted_filter(setup);
+        format!("TRACING_LATENCY_FILTER, which is {filter}, leaves the spans out (try \"trace\")")
+    });
+    let is_off = |entry: &str| entry.rsplit('=').next() == Some("off");
+    let takes_none = setup.filter.split(',').all(is_off) && setup.gpu.is_empty();
+    let other = match setup.passive {
+        _ if takes_none && by_filter.is_some() => None,
+        true => Some(
+            "TRACING_LATENCY_PASSIVE is on, and no other layer asked for a span that our filter \
+             takes. Switch it off, or widen your log's filter",
+        ),
+        false => causes.is_empty().then_some("no instrumented code ran"),
+    };
+    let mut guesses = [by_filter, other.map(String::from)];
+    // A filter that takes as much as the default is the less likely cause.
+    if ["info", "debug"].contains(&&*setup.filter) {
+        guesses.reverse();
+    }
+    causes.extend(guesses.into_iter().flatten());
     causes
+}
+
+/// `FILTER`, in quotes. A word that matched nothing may be a misspelt level, so it gets no `=trace`.
+pub(super) fn quoted_filter(setup: &Setup) -> String {
+    let is_unmatched = |word: &&str| setup.unmatched.iter().any(|other| other.entry == **word);
+    let entries = (setup.filter.split(','))
+        .map(|entry| entry.strip_suffix("=trace").filter(is_unmatched).unwrap_or(entry));
+    format!("{:?}", Vec::from_iter(entries).join(","))
 }
 
 /// What is known to keep spans that we ask for from reaching us.

@@ -19,7 +19,9 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     };
     vec![Block::Warning(format!(
         "spans of {} are kept and entered again for other callers, so the table has their \
-         lifetimes, under where they were made. To time each use under its caller, {advice}",
+         lifetimes, under where they were made. If one is given to .instrument(), make a span for \
+         each use instead, since PER_ENTRY would make each poll a call. Otherwise, to time each \
+         use under its caller, {advice}",
         listed(&titles, MOST_NAMES),
     ))]
 }

@@ -1,11 +1,14 @@
 //! How calls ended, by name.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use super::source::Source;
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::{self, counted};
-use crate::{Distribution, Series, Summary};
+use crate::report::number::{self, counted, listed};
+use crate::{Distribution, Series, Snapshot, Summary};
+
+const MOST_OTHERS: usize = 2;
 
 /// A way to end other than success.
 struct Outcome {
@@ -55,13 +58,24 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     blocks
 }
 
-/// The name with the most cancelled calls, and how long they had run.
+/// The outermost name with cancelled calls, and how long they had run.
 fn cancellations(source: &Source<'_>) -> Option<Block> {
+    let Snapshot { names, paths, .. } = source.snapshot;
+    let mut depths = HashMap::new();
+    for path in paths.iter().filter(|path| path.cells.iter().any(|it| !it.cancelled.is_empty())) {
+        let depth =
+            std::iter::successors(path.place.parent(), |&at| paths[at].place.parent()).count();
+        let least = depths.entry(names[path.name].key()).or_insert(depth);
+        *least = depth.min(*least);
+    }
     let mut summaries = source.snapshot.summaries();
     summaries.retain(|each| !each.cancelled().is_empty());
     // A call takes its children down with it, and has run for longer than they have.
-    let weight = |each: &&Summary| Reverse((each.cancelled().count(), each.cancelled().sum_ns()));
-    let most = summaries.iter().min_by_key(weight)?;
+    summaries.sort_by_key(|each| {
+        let weight = Reverse((each.cancelled().count(), each.cancelled().sum_ns()));
+        (depths.get(&each.details.key()).copied(), weight)
+    });
+    let (most, others) = summaries.split_first()?;
     let mut line = format!(
         "{} was cancelled in {} of its calls ({}), typically after {}",
         source.titles.get(most.details.key()),
@@ -69,8 +83,9 @@ fn cancellations(source: &Source<'_>) -> Option<Block> {
         counted(most.cancelled().count(), "call"),
         number::time(most.cancelled().percentile_ns(50.0)?),
     );
-    if let others @ 1.. = summaries.len() as u64 - 1 {
-        line += &format!("; {} had cancelled calls too", counted(others, "other name"));
+    let others = Vec::from_iter(others.iter().map(|each| source.titles.get(each.details.key())));
+    if !others.is_empty() {
+        line += &format!("; {} had cancelled calls too", listed(&others, MOST_OTHERS));
     }
     Some(Block::Note(line))
 }

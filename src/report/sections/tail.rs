@@ -3,8 +3,8 @@
 use super::source::{Source, left_out};
 use crate::analysis::tail::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
 use crate::analysis::why::{Explanation, Reason};
-use crate::report::findings::{Wording, untried_fields};
 use crate::report::document::{Block, Detail, Row, Value};
+use crate::report::findings::{Wording, untried_fields};
 use crate::report::number::{counted, grouped, time};
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
