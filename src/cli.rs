@@ -33,11 +33,22 @@ impl Style {
     pub fn diff(&self, diff: &Diff, format: Format, out: &mut dyn Write) -> io::Result<()> {
         report::diff::write(diff, format, &self.options(), out)
     }
+
+    pub fn why(
+        &self,
+        (of, names): (&Snapshot, &[Pattern]),
+        format: Format,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        report::why::write(of, names, format, &self.options(), out)
+    }
 }
 
 pub const RECEIPT_PREFIX: &str = export::other_writers::RECEIPT_PREFIX;
 
 pub const DIFF_FORMATS: &[Format] = report::diff::FORMATS;
+
+pub const WHY_FORMATS: &[Format] = report::why::FORMATS;
 
 /// Each format's word, which is also its file extension.
 pub const FORMAT_WORDS: &[(&str, Format)] = Format::WORDS;

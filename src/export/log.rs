@@ -8,7 +8,7 @@ use crate::report::{self, FILE_PERCENTILES, Options};
 
 const TARGET: &str = "tracing_latency";
 
-/// One event per row of the CSV, or with no subscriber to take them, one line each on stderr.
+/// One event per row of the CSV and per finding, or with no subscriber to take them, one line each on stderr.
 pub(super) fn write(snapshot: &Snapshot, options: &Options, has_logger: bool) -> io::Result<()> {
     if !has_logger {
         return Stream::Stderr.write(|out| report::log_lines(snapshot, options, out));
@@ -44,6 +44,18 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, has_logger: bool) ->
             "p99.999" = at(99.999),
             "p99.9999" = at(99.9999),
             percentiles = others,
+        );
+    }
+    for finding in snapshot.findings() {
+        tracing::event!(
+            target: TARGET,
+            parent: None,
+            Level::INFO,
+            kind = %finding.kind().as_str(),
+            span = finding.span(),
+            subject = finding.subject(),
+            share = finding.share(),
+            text = finding.text(),
         );
     }
     match report::status_if_notable(snapshot, options) {

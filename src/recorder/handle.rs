@@ -59,7 +59,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub(super) fn tracker(&self) -> Option<&Tracker> {
+    pub(crate) fn tracker(&self) -> Option<&Tracker> {
         self.on().map(|on| &*on.tracker)
     }
 

@@ -20,13 +20,7 @@ pub(super) struct Export {
 
 impl Export {
     pub(super) fn start(snapshotter: &Arc<Snapshotter>, settings: &Settings) -> Self {
-        let otlp = Otlp::start(settings, &snapshotter.process, snapshotter.clone(), |name, run| {
-            let thread = threads::spawn(name, || {
-                leave_thread_untimed();
-                run();
-            });
-            thread.map(drop)
-        });
+        let otlp = Otlp::start(settings, &snapshotter.process, snapshotter.clone(), spawn_untimed);
         let tracer = otlp.as_ref().and_then(Otlp::tracer);
         Self { tracer: tracer.map(|tracer| Arc::new(SharedTracer::new(tracer.clone()))), otlp }
     }
@@ -58,6 +52,14 @@ impl Export {
         failures.extend(flush.wait(warn_if_that_cannot_block).err().map(|why| (name, why)));
         if failures.is_empty() { Ok(()) } else { Err(Error::Outputs { failures }) }
     }
+}
+
+pub(super) fn spawn_untimed(name: &str, run: Box<dyn FnOnce() + Send>) -> std::io::Result<()> {
+    let thread = threads::spawn(name, || {
+        leave_thread_untimed();
+        run();
+    });
+    thread.map(drop)
 }
 
 impl Host for Snapshotter {

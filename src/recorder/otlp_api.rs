@@ -6,7 +6,7 @@ use opentelemetry_sdk::trace::SpanProcessor;
 
 use super::{Builder, Recorder};
 use crate::config::check_otel_name;
-use crate::export::otlp::{Host, Selector};
+use crate::export::otlp::{Explaining, Host, Selector};
 use crate::{OtlpMetrics, Spans};
 
 impl Recorder {
@@ -14,7 +14,7 @@ impl Recorder {
     /// that `keep` chooses, whole, and drops the rest. Needs the `otlp` feature.
     ///
     /// It works the same whether or not this recorder is on. If it is, its reports count the spans
-    /// that there was no room to hold.
+    /// that there was no room to hold, and slow traces carry its findings.
     ///
     /// ```
     /// use opentelemetry_sdk::trace::{BatchSpanProcessor, SdkTracerProvider, SpanExporter};
@@ -34,7 +34,8 @@ impl Recorder {
         self.on()
             .and_then(|on| on.otlp.tracer.as_ref())
             .inspect(|tracer| tracer.expect_another_layer());
-        Selector::new(next, keep, self.on().map(|on| on.snapshotter.clone() as Arc<dyn Host>))
+        let host = self.on().map(|on| on.snapshotter.clone() as Arc<dyn Host>);
+        Selector::new(Explaining::new(next, host.clone(), super::otlp::spawn_untimed), keep, host)
     }
 }
 

@@ -3,6 +3,7 @@
 //! Text in here is as the user wrote it: whatever lays it out escapes it.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::number;
 use crate::Distribution;
@@ -30,6 +31,19 @@ pub(super) enum Block {
     Warning(String),
     /// Small print: a key to a table, or what it leaves out.
     Footnote(String),
+    Finding(Claim),
+}
+
+/// A reason for slow calls.
+pub(super) struct Claim {
+    /// If the findings are set in columns, what stands in the first: a share, or nothing.
+    pub(super) share: Option<String>,
+    pub(super) text: String,
+    /// Whether it says more than where the time went.
+    pub(super) is_alarm: bool,
+    /// What backs it up, for a report that can fold this away.
+    #[cfg(feature = "html")]
+    pub(super) evidence: Vec<Block>,
 }
 
 pub(super) struct Table {
@@ -67,7 +81,15 @@ pub(super) enum Value {
     Share(f64),
     /// A fraction, shown as a percentage with two decimals.
     Rate(f64),
+    /// Stretches of a call, as fractions of it. A `faint` one is not what the call waited for.
+    Bar {
+        stretches: Vec<Range<f64>>,
+        faint: bool,
+    },
 }
+
+/// How many characters a whole call's bar has.
+const BAR_WIDTH: usize = 28;
 
 impl Table {
     pub(super) fn new<S: ToString>(headings: impl IntoIterator<Item = S>, rows: Vec<Row>) -> Self {
@@ -76,7 +98,16 @@ impl Table {
 
     /// Whether the values at this index are words, which line up on the left.
     pub(super) fn is_text(&self, column: usize) -> bool {
-        self.rows.iter().any(|row| matches!(row.values[column], Value::Text(_)))
+        self.rows.iter().any(|row| matches!(row.values[column], Value::Text(_) | Value::Bar { .. }))
+    }
+
+    pub(super) fn drop_blank_columns(&mut self) {
+        for column in (0..self.headings.len() - 1).rev() {
+            if self.rows.iter().all(|row| row.values[column] == Value::Blank) {
+                self.headings.remove(column + 1);
+                self.rows.iter_mut().for_each(|row| _ = row.values.remove(column));
+            }
+        }
     }
 
     /// The key to the mark on rough percentiles, if this table has one.
@@ -158,6 +189,21 @@ impl fmt::Display for Value {
             }
             Self::Share(fraction) => f.write_str(&number::percent(fraction, 0)),
             Self::Rate(fraction) => f.write_str(&number::percent(fraction, 2)),
+            Self::Bar { ref stretches, faint } => {
+                let mut cells = [" "; BAR_WIDTH];
+                for stretch in stretches {
+                    let [from, to] = [stretch.start, stretch.end].map(|it| it * BAR_WIDTH as f64);
+                    let first = (from.round() as usize).min(BAR_WIDTH - 1);
+                    let cells =
+                        &mut cells[first..(to.round() as usize).clamp(first + 1, BAR_WIDTH)];
+                    match to - from < 0.5 {
+                        true if cells[0] == " " => cells[0] = "▏",
+                        true => {}
+                        false => cells.fill(if faint { "░" } else { "█" }),
+                    }
+                }
+                f.write_str(&cells.concat())
+            }
         }
     }
 }

@@ -21,6 +21,8 @@ pub enum Format {
     Folded,
     /// `ur`: the latency table of oneAPI's Unified Runtime.
     UnifiedRuntime,
+    /// `trace`: the timelines of each name's slowest calls, as Chrome's trace JSON, for Perfetto.
+    Trace,
 }
 
 impl Format {
@@ -36,11 +38,12 @@ impl Format {
         ("prom", Self::Prometheus),
         ("folded", Self::Folded),
         ("ur", Self::UnifiedRuntime),
+        ("trace", Self::Trace),
     ];
 
     /// The formats that others have fixed have no place for what was lost.
     pub(crate) fn shows_losses(self) -> bool {
-        !matches!(self, Self::Csv | Self::Folded | Self::Hlog | Self::UnifiedRuntime)
+        !matches!(self, Self::Csv | Self::Folded | Self::Hlog | Self::UnifiedRuntime | Self::Trace)
     }
 
     pub(crate) fn from_word(word: &str) -> Option<Self> {

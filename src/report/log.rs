@@ -1,4 +1,4 @@
-//! The CSV's rows as `key=value` lines, for the `log` output when no subscriber can take events.
+//! The CSV's rows and the findings as `key=value` lines, for the `log` output when no subscriber can take events.
 
 use std::io::{self, Write};
 
@@ -22,6 +22,12 @@ pub(crate) fn log_lines(
         );
         line.push('\n');
         out.write_all(line.as_bytes())?;
+    }
+    for finding in snapshot.findings() {
+        let subject = finding.subject().map(|it| format!(" subject={it:?}")).unwrap_or_default();
+        let share = finding.share().map(|it| format!(" share={it}")).unwrap_or_default();
+        let (kind, span, text) = (finding.kind().as_str(), finding.span(), finding.text());
+        writeln!(out, "tracing_latency: kind={kind} span={span:?}{subject}{share} text={text:?}")?;
     }
     status_if_notable(snapshot, options)
         .map_or(Ok(()), |line| writeln!(out, "tracing_latency: {line}"))

@@ -19,6 +19,7 @@ pub(super) fn lay_out(sections: &[Section], out: &mut dyn Write) -> io::Result<(
                 Block::Table(table) => write_table(table, out)?,
                 Block::Note(note) | Block::Footnote(note) => writeln!(out, "{}", escape(note))?,
                 Block::Warning(note) => writeln!(out, "> {}", escape(note))?,
+                Block::Finding(claim) => writeln!(out, "> {}", escape(&claim.text))?,
             }
         }
     }
@@ -36,6 +37,8 @@ fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
         let name = guide.replace(' ', "\u{a0}") + &escape(&row.name);
         let values = row.values.iter().map(|value| match value {
             Value::Text(text) => escape(text),
+            // Only as code are all its characters equally wide.
+            Value::Bar { .. } => format!("`{}`", value.to_string().replace(' ', "·")),
             number => number.to_string(),
         });
         line(std::iter::once(name).chain(values).collect())?;

@@ -22,7 +22,11 @@ mod sections;
 mod terminal;
 pub(crate) mod text;
 mod titles;
+mod trace;
 mod unified_runtime;
+mod waterfall;
+#[cfg(feature = "cli")]
+pub(crate) mod why;
 
 use std::io::{self, Write};
 
@@ -58,6 +62,7 @@ pub(crate) fn write(
         Format::Hlog => hlog::write(snapshot, options, out),
         Format::Prometheus => prometheus::write(snapshot, options, out),
         Format::Folded => folded::write(snapshot, out),
+        Format::Trace => trace::write(snapshot, out),
         Format::UnifiedRuntime => unified_runtime::write(snapshot, out),
     }
 }

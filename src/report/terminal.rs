@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::document::{Block, Detail, Section, Table, Value};
+use super::document::{Block, Claim, Detail, Section, Table, Value};
 use super::text::{self, plain};
 use super::{Options, fit, sections};
 use crate::Snapshot;
@@ -39,6 +39,7 @@ pub(super) fn lay_out(
             Block::Note(text) => screen.note(text, Style::new()),
             Block::Warning(text) => screen.note(text, WARNING),
             Block::Footnote(text) => screen.note(text, FAINT),
+            Block::Finding(claim) => screen.finding(claim),
         }
     }
     // In one piece, so that the program's own output does not land in the middle of the table.
@@ -61,6 +62,17 @@ impl Screen {
     fn note(&mut self, text: &str, style: Style) {
         for line in fit::wrap(&plain(text), WIDTH) {
             self.put(&line, style);
+            self.end_line();
+        }
+    }
+
+    fn finding(&mut self, claim: &Claim) {
+        const INDENT: usize = 6;
+        let style = if claim.is_alarm { WARNING } else { Style::new() };
+        let Some(share) = &claim.share else { return self.note(&claim.text, style) };
+        for (at, line) in fit::wrap(&plain(&claim.text), WIDTH - INDENT).iter().enumerate() {
+            self.put(&format!("{:>1$} ", if at == 0 { share } else { "" }, INDENT - 1), HEADING);
+            self.put(line, style);
             self.end_line();
         }
     }

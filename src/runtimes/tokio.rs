@@ -57,3 +57,50 @@ impl Runtimes {
         any_left
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Barrier};
+    use std::time::Duration;
+
+    use super::*;
+    use crate::ManualClock;
+
+    #[test]
+    fn blocked_workers_are_a_stall_and_a_blocked_thread_of_spawn_blocking_is_none() {
+        let manual = ManualClock::new();
+        let (clock, runtimes) = (TickClock::start(&manual.clone().into()), Runtimes::default());
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).build().unwrap();
+        let _context = runtime.enter();
+        let busy_workers = || {
+            let mut held = None;
+            runtimes.look(&clock, |_| ());
+            runtimes.find_current(clock.now());
+            for _ in 0..4 {
+                manual.advance(Duration::from_millis(4));
+                runtimes.look(&clock, |stall| held = Some(stall.held));
+            }
+            held
+        };
+        let hold = |threads: usize, spawn: fn(Box<dyn FnOnce() + Send>)| {
+            let barrier = Arc::new(Barrier::new(threads + 1));
+            for barrier in std::iter::repeat_n(barrier.clone(), threads) {
+                spawn(Box::new(move || _ = (barrier.wait(), barrier.wait())));
+            }
+            barrier.wait();
+            barrier
+        };
+
+        let barrier = hold(2, |block| _ = tokio::spawn(async { block() }));
+        assert_eq!(busy_workers(), Some(2));
+        barrier.wait();
+
+        let barrier = hold(2, |block| _ = tokio::task::spawn_blocking(block));
+        while (0..2).any(|worker| runtime.metrics().worker_park_unpark_count(worker) % 2 == 0) {
+            std::thread::yield_now();
+        }
+        assert_eq!(busy_workers(), None);
+        barrier.wait();
+    }
+}

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Name, Part, Path, Snapshot};
 
@@ -16,6 +16,7 @@ impl Snapshot {
             })
         };
         let names: Vec<_> = self.names.iter().map(add_name).collect();
+        let kept = HashSet::<_>::from_iter(self.names.iter().filter(|it| keep(it)).map(Name::key));
         let mut places = HashMap::new();
         let mut indexes: Vec<Option<usize>> = Vec::with_capacity(self.paths.len());
         for (at, path) in self.paths.iter().enumerate() {
@@ -25,7 +26,12 @@ impl Snapshot {
                     part.paths.push(Path { name, place, ..Path::default() });
                     part.paths.len() - 1
                 });
-                part.paths[index].merge(&Path { tail: Vec::new(), ..path.clone() });
+                let mut path = Path { tail: Vec::new(), ..path.clone() };
+                // Without a span's own times, nothing tells whether it is a cause or another victim.
+                for example in &mut path.examples {
+                    example.overlaps.retain(|it| kept.contains(&(&it.span.0, &it.span.1)));
+                }
+                part.paths[index].merge(&path);
                 index
             }));
 

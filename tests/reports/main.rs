@@ -1,6 +1,5 @@
 //! What becomes of a snapshot: the call tree, and every report format.
 
-mod blocking_is_found;
 mod cancelled_calls_are_shown;
 mod coverage_is_stated;
 mod empty_reports_say_why;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::chance;
-use super::model::Field;
+use super::model::{self, Field};
 use super::sample::{Sample, Weighted};
 use crate::snapshot::Example;
 
@@ -30,10 +30,10 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize)
     if usual.0.len() < FEWEST_USUAL {
         return None;
     }
-    let number = |call: &Example| call.fields.get(name).and_then(|text| parse(text));
+    let number = |call: &Example| call.fields.get(name).and_then(|text| model::number(text));
     let values = BTreeSet::from_iter(slow.iter().filter_map(|call| call.fields.get(name)));
     let judge = |value: &String, or_more: bool| {
-        let least = parse(value).filter(|_| or_more);
+        let least = model::number(value).filter(|_| or_more);
         let has_it = |call: &Example| match least {
             Some(least) => number(call).is_some_and(|number| number >= least),
             None => call.fields.get(name) == Some(value),
@@ -76,10 +76,6 @@ fn least_chance(slowest_first: &[&Example], has_it: impl Fn(&Example) -> bool, r
     let hits = (1..).zip(slowest_first).filter(|(_, call)| has_it(call));
     let chances = (1..).zip(hits).map(|(hits, (tries, _))| chance::of_at_least(hits, tries, rate));
     chances.fold(1.0, f64::min)
-}
-
-fn parse(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 /// Whether a number mostly rises with time, as a counter does. Then it says when, and not why.

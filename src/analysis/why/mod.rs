@@ -5,6 +5,8 @@
 
 mod chance;
 mod fields;
+#[cfg(test)]
+mod finds_what_is_planted;
 mod model;
 mod overlaps;
 mod pauses;

@@ -122,8 +122,21 @@ pub(crate) struct Cancelled {
     pub(crate) place: Option<(SpanName, f64)>,
 }
 
+impl Field {
+    pub(crate) fn matches(&self, value: &str) -> bool {
+        match self.or_more {
+            true => number(value).zip(number(&self.value)).is_some_and(|(it, least)| it >= least),
+            false => value == self.value,
+        }
+    }
+}
+
+pub(super) fn number(value: &str) -> Option<f64> {
+    value.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
 impl Reason {
-    pub(super) fn place(&self) -> Option<&Place> {
+    pub(crate) fn place(&self) -> Option<&Place> {
         match self {
             Self::Child(place) | Self::Waiting(place) | Self::Cpu(place) => Some(place),
             Self::Calls { place, .. } | Self::Blocked { place, .. } => Some(place),

@@ -10,4 +10,9 @@ impl BadInput {
     pub fn in_file(path: &Path, cause: impl Display) -> Self {
         Self(format!("{}: {cause}", path.display()))
     }
+
+    pub fn no_span(names: &[String]) -> Self {
+        let names = names.join("\" or \"");
+        Self(format!("no span is named \"{names}\"; to match part of a name, use '*part*'"))
+    }
 }

@@ -11,6 +11,7 @@ mod peak;
 mod report;
 mod run;
 mod top;
+mod why;
 
 use std::process::ExitCode;
 
@@ -18,7 +19,7 @@ use clap::Parser;
 
 use crate::bad_input::BadInput;
 
-/// Run programs with latency recording on, and read, merge, watch and compare their snapshots.
+/// Run programs with latency recording on, and read, explain, merge, watch and compare their snapshots.
 ///
 /// A snapshot is the file that a program writes with TRACING_LATENCY_OUTPUT=FILE.json.
 #[derive(Parser)]
@@ -27,6 +28,7 @@ use crate::bad_input::BadInput;
 enum Command {
     Run(Box<run::Run>),
     Report(report::Report),
+    Why(why::Why),
     Merge(merge::Merge),
     Diff(diff::Diff),
     Top(top::Top),
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(run) => run.run(),
         Command::Report(report) => report.run(),
+        Command::Why(why) => why.run(),
         Command::Merge(merge) => merge.run(),
         Command::Diff(diff) => diff.run(),
         Command::Top(top) => top.run(),

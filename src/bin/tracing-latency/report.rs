@@ -23,7 +23,7 @@ pub struct Report {
     #[arg(short, long, value_name = "OUT", default_value = "-", hide_default_value = true)]
     output: Vec<PathBuf>,
 
-    /// txt, csv, json, md, html, hlog, prom, folded or ur, whatever the extension
+    /// txt, csv, json, md, html, hlog, prom, folded, ur or trace, whatever the extension
     #[arg(short, long, value_parser = |word: &str| output::parse_format(word, &output::all_formats()))]
     format: Option<Format>,
 
@@ -88,9 +88,7 @@ impl Report {
         }
         let patterns: Vec<_> = self.filter.iter().map(|name| Pattern::new(name)).collect();
         let most = self.top.map_or(usize::MAX, NonZeroUsize::get);
-        select(&all, &patterns, order.unwrap_or(Order::Name), most).ok_or_else(|| {
-            let names = self.filter.join("\" or \"");
-            BadInput(format!("no span is named \"{names}\"; to match part of a name, use '*part*'"))
-        })
+        select(&all, &patterns, order.unwrap_or(Order::Name), most)
+            .ok_or_else(|| BadInput::no_span(&self.filter))
     }
 }

@@ -24,7 +24,7 @@ use self::metrics::{Metrics, Shape};
 use self::resource::Resource;
 pub(crate) use self::shipping::{SharedTracer, Shipping, is_thread_ending};
 use self::state::{ExportState, closing_line};
-pub(crate) use self::traces::Selector;
+pub(crate) use self::traces::{Explaining, Selector};
 use self::traces::{Pipeline, Queue, Traces};
 use super::warn;
 use crate::OtlpMetrics;

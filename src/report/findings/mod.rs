@@ -1,10 +1,15 @@
 //! The reasons for slow calls, in words.
 
+#[cfg(feature = "html")]
+mod figures;
+mod slow_call;
 mod wording;
 
 use serde::Serialize;
 
+pub(super) use self::slow_call::slow_call;
 pub(super) use self::wording::{Wording, untried_fields};
+use super::document::{Block, Claim};
 use super::text::plain;
 use super::titles::Titles;
 use crate::Snapshot;
@@ -18,6 +23,36 @@ pub struct Finding {
     subject: Option<String>,
     share: Option<f64>,
     text: String,
+    #[cfg(feature = "otlp")]
+    #[serde(skip)]
+    pub(crate) basis: Basis,
+}
+
+/// What it takes to tell whether a finding fits one call.
+#[cfg(feature = "otlp")]
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Basis {
+    pub(crate) reason: Reason,
+    pub(crate) typical_ns: u64,
+    pub(crate) extra_ns: u64,
+}
+
+/// A finding as a part of a report, in the words that are given.
+#[cfg_attr(not(feature = "html"), allow(unused_variables))]
+pub(super) fn block(
+    (snapshot, titles): (&Snapshot, &Titles<'_>),
+    (of, reason): (&Explanation, &Reason),
+    (share, text): (Option<String>, String),
+) -> Block {
+    Block::Finding(Claim {
+        share,
+        text,
+        is_alarm: !matches!(reason, Reason::Child(_) | Reason::Waiting(_)),
+        #[cfg(feature = "html")]
+        evidence: (figures::behind(snapshot, (of, reason), titles).into_iter())
+            .chain(slow_call(snapshot, (of, Some(reason)), titles, super::document::Detail::Full))
+            .collect(),
+    })
 }
 
 /// What a [`Finding`] says of the slow calls.
@@ -110,7 +145,16 @@ impl Snapshot {
     /// # Ok::<(), tracing_latency::Error>(())
     /// ```
     pub fn findings(&self) -> Vec<Finding> {
-        let (titles, explanations) = (Titles::new(self), self.explanations());
+        self.findings_about(|_| true)
+    }
+
+    /// Those about the roots whose target and name are `wanted`.
+    pub(super) fn findings_about<'a>(
+        &'a self,
+        wanted: impl Fn((&'a str, &'a str)) -> bool,
+    ) -> Vec<Finding> {
+        let (titles, mut explanations) = (Titles::new(self), self.explanations());
+        explanations.retain(|it| wanted(self.names[self.paths[it.tail.index].name].key()));
         let each = explanations.iter().flat_map(|of| of.reasons.iter().map(move |it| (of, it)));
         each.map(|(of, reason)| Finding::new(of, reason, &titles)).collect()
     }
@@ -130,6 +174,12 @@ impl Finding {
             subject,
             share: reason.share().map(|share| (share * 1000.0).round() / 1000.0),
             text: plain(&Wording::new(of, reason, titles).sentence()),
+            #[cfg(feature = "otlp")]
+            basis: Basis {
+                reason: reason.clone(),
+                typical_ns: of.tail.typical_ns,
+                extra_ns: of.tail.extra_ns(),
+            },
         }
     }
 

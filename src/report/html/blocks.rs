@@ -13,6 +13,7 @@ pub(super) fn all(blocks: &[Block]) -> Markup {
                 Block::Note(note) => p { (prose::markup(note)) },
                 Block::Warning(note) => p.warning { (prose::markup(note)) },
                 Block::Footnote(note) => p.small { (prose::markup(note)) },
+                Block::Finding(claim) => p.warning[claim.is_alarm] { (prose::markup(&claim.text)) },
             }
         }
     }

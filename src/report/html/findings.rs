@@ -29,7 +29,7 @@ pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) 
     html! {
         ul.findings {
             @for (block, link) in &found {
-                @if let Block::Note(line) | Block::Warning(line) = block {
+                @if let Block::Note(line) | Block::Warning(line) | Block::Finding(crate::report::document::Claim { text: line, .. }) = block {
                     // A terminal indents a line that goes on from the one before.
                     @let goes_on = line.starts_with(' ');
                     li.warning[matches!(block, Block::Warning(_))].goes-on[goes_on] {

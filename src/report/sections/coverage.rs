@@ -68,6 +68,7 @@ fn unmatched(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     known.iter().cloned().chain(labels).filter_map(move |Unmatched { setting, entry, hint }| {
         let fate = match &*setting {
             "GROUP_BY" | "INHERIT" => could_have_labels.then_some("has labelled no call")?,
+            "FIELDS" => could_have_labels.then_some("is a field of no timed span")?,
             _ => "has matched no span",
         };
         Some(format!("TRACING_LATENCY_{setting}: {entry:?} {fate}: {hint}"))

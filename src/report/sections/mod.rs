@@ -13,6 +13,8 @@ mod sites;
 mod slowest;
 mod source;
 mod tail;
+#[cfg(feature = "cli")]
+mod why;
 pub(super) mod work;
 
 use self::source::Source;
@@ -56,4 +58,15 @@ pub(super) fn with_titles(
     let source = Source { snapshot, options, detail, titles };
     let sections = ORDER.iter().map(|&(title, build)| Section { title, blocks: build(&source) });
     sections.filter(|section| !section.blocks.is_empty()).collect()
+}
+
+/// The findings alone, a section for each root. With `names`, one for each slow call of theirs too.
+#[cfg(feature = "cli")]
+pub(super) fn why(
+    snapshot: &Snapshot,
+    options: &Options,
+    names: &[crate::analysis::select::Pattern],
+) -> Vec<Section> {
+    let titles = Titles::new(snapshot);
+    why::sections(&Source { snapshot, options, detail: Detail::Brief, titles }, names)
 }

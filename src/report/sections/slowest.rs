@@ -14,20 +14,23 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     names.sort_by_key(|name| Reverse(name.slowest.first().map(|call| call.wall_ns)));
     let calls =
         names.into_iter().flat_map(|name| name.slowest.iter().map(move |call| (name, call)));
+    let has_fields = calls.clone().any(|(_, call)| !call.fields.is_empty());
     let rows = calls.map(|(name, call)| {
         let outcome = match (call.failed, call.cancelled) {
             (true, _) => "failed",
             (_, true) => "cancelled",
             _ => "ok",
         };
-        let values = vec![
+        let mut values = vec![
             Value::time(Some(call.wall_ns)),
             Value::Text(humantime::format_rfc3339_millis(call.ended()).to_string()),
             Value::Text(call.thread.clone()),
             Value::Text(text::labels(&call.labels)),
             Value::Text(outcome.into()),
         ];
+        values.extend(has_fields.then(|| Value::Text(text::labels(&call.fields))));
         Row::new(source.titles.get(name.key()), values)
     });
-    source.table(["name", "wall", "ended", "thread", "labels", "outcome"], rows)
+    let headings = ["name", "wall", "ended", "thread", "labels", "outcome"];
+    source.table(headings.into_iter().chain(has_fields.then_some("fields")), rows)
 }

@@ -4,7 +4,7 @@ use super::source::{Source, left_out};
 use crate::analysis::tail::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
 use crate::analysis::why::{Explanation, Reason};
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::findings::{Wording, untried_fields};
+use crate::report::findings::{self, Wording, slow_call, untried_fields};
 use crate::report::number::{counted, grouped, time};
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
@@ -16,10 +16,16 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
 
     let mut blocks = Vec::new();
     for explanation @ Explanation { tail, reasons, .. } in tails.iter().take(most) {
-        blocks.extend(findings(source, explanation));
+        blocks.extend(claims(source, explanation));
         match source.detail {
             _ if tail.verdict == Verdict::TooFewCalls => {}
-            Detail::Full => blocks.extend(in_full(source, tail)),
+            Detail::Full => {
+                blocks.extend(in_full(source, tail));
+                if let reason @ Some(_) = reasons.first() {
+                    let Source { snapshot, titles, detail, .. } = source;
+                    blocks.extend(slow_call(snapshot, (explanation, reason), titles, *detail));
+                }
+            }
             Detail::Brief if reasons.iter().any(|it| it.share().is_some()) => {}
             Detail::Brief => blocks.extend(lines(source, tail)),
         }
@@ -33,7 +39,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     blocks
 }
 
-fn findings(source: &Source<'_>, explanation: &Explanation) -> Vec<Block> {
+fn claims(source: &Source<'_>, explanation: &Explanation) -> Vec<Block> {
     let mut has_named_them = false;
     let line = |reason: &Reason| {
         let wording = Wording::new(explanation, reason, &source.titles);
@@ -42,16 +48,13 @@ fn findings(source: &Source<'_>, explanation: &Explanation) -> Vec<Block> {
             false => wording.sentence(),
         };
         has_named_them |= wording.is_about_the_slowest();
-        match reason {
-            Reason::Child(_) | Reason::Waiting(_) => Block::Note(text),
-            _ => Block::Warning(text),
-        }
+        findings::block((source.snapshot, &source.titles), (explanation, reason), (None, text))
     };
     explanation.reasons.iter().map(line).collect()
 }
 
 /// The plain account of a tail that has no finding.
-fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
+pub(super) fn lines(source: &Source<'_>, tail: &Tail) -> Vec<Block> {
     let name = name(source, tail);
     let Some((cause, percent)) = tail.causes.first().zip(percents(&tail.causes).first().copied())
     else {
@@ -119,7 +122,7 @@ fn unexplained(tail: &Tail) -> String {
     }
 }
 
-fn too_few_calls(source: &Source<'_>, tails: &[Tail]) -> Block {
+pub(super) fn too_few_calls(source: &Source<'_>, tails: &[Tail]) -> Block {
     const MOST_NAMES: usize = 3;
     let mut names: Vec<_> = tails.iter().take(MOST_NAMES).map(|tail| name(source, tail)).collect();
     if tails.len() > MOST_NAMES {
@@ -131,7 +134,7 @@ fn too_few_calls(source: &Source<'_>, tails: &[Tail]) -> Block {
     ))
 }
 
-fn name(source: &Source<'_>, tail: &Tail) -> String {
+pub(super) fn name(source: &Source<'_>, tail: &Tail) -> String {
     tail.path.last().map(|(target, name)| source.titles.get((target, name))).unwrap_or_default()
 }
 

@@ -2,6 +2,7 @@
 
 mod agree;
 mod encode;
+mod findings;
 mod held;
 mod norms;
 mod queue;
@@ -18,6 +19,8 @@ use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span, SpanData, Spa
 
 pub(super) use agree::{Ours, end_in_agreement};
 use encode::Encoder;
+use findings::Explainer;
+pub(crate) use findings::Explaining;
 use norms::Norms;
 use queue::Enqueue;
 pub(super) use queue::Queue;
@@ -88,6 +91,7 @@ pub(super) struct Traces {
     queue: Arc<Queue>,
     encoder: Result<Encoder, String>,
     sender: Sender,
+    explainer: Explainer,
     /// The fields that are labels, if metrics want exemplars.
     group_by: Option<Vec<String>>,
     /// The request that a receiver that was away still has to get.
@@ -102,7 +106,7 @@ impl Traces {
     ) -> Self {
         let encoder = Encoder::new(&queue.state.receiver, resource);
         let sender = Sender::new(queue.state.clone());
-        Self { queue, encoder, sender, group_by, deferred: None }
+        Self { queue, encoder, sender, explainer: Explainer::default(), group_by, deferred: None }
     }
 
     pub(super) fn take_turn(&mut self, turn: &Turn) -> Result<(), String> {
@@ -111,8 +115,12 @@ impl Traces {
         if let Some((parcel, exemplars)) = self.deferred.take() {
             self.send(parcel, exemplars, turn)?;
         }
+        if batches > 0 && (turn.last || self.explainer.is_stale()) {
+            self.explainer = Explainer::up_to_date(&*self.queue.state.host);
+        }
         for _ in 0..batches {
-            let Some(spans) = self.queue.pop() else { break };
+            let Some(mut spans) = self.queue.pop() else { break };
+            spans.iter_mut().for_each(|span| self.explainer.see(span));
             let exemplars = self.group_by.as_ref().map(|fields| Exemplars::among(&spans, fields));
             let count = spans.len() as u64;
             match self.encoder.as_ref().map_err(String::clone).and_then(|e| e.encode(spans)) {

@@ -8,7 +8,8 @@ use opentelemetry::Context;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
 
-use super::size;
+use super::select::is_root;
+use super::{findings, size};
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::state::ExportState;
 use crate::export::otlp::transport::MAX_REQUEST_BYTES;
@@ -39,6 +40,8 @@ struct Waiting {
 struct Batch {
     spans: Vec<SpanData>,
     bytes: usize,
+    /// For the findings that its roots may get.
+    reserved: usize,
 }
 
 impl Queue {
@@ -48,6 +51,7 @@ impl Queue {
 
     fn push(&self, span: SpanData) {
         let bytes = size::bytes(&span);
+        let reserved = if is_root(&span) { findings::MOST_BYTES } else { 0 };
         let mut waiting = lock_std(&self.waiting);
         if waiting.closed {
             return;
@@ -60,13 +64,14 @@ impl Queue {
         self.state.deliveries.add_pending(1);
         waiting.bytes += bytes;
         match waiting.batches.back_mut() {
-            Some(batch) if batch.bytes + bytes <= MAX_REQUEST_BYTES => {
+            Some(batch) if batch.bytes + batch.reserved + bytes + reserved <= MAX_REQUEST_BYTES => {
                 batch.bytes += bytes;
+                batch.reserved += reserved;
                 batch.spans.push(span);
             }
             last => {
                 let one_is_full = last.is_some();
-                waiting.batches.push_back(Batch { spans: vec![span], bytes });
+                waiting.batches.push_back(Batch { spans: vec![span], bytes, reserved });
                 drop(waiting);
                 if one_is_full {
                     self.state.courier.nudge();

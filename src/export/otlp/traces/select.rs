@@ -17,6 +17,16 @@ use crate::export::otlp::exemplars::CANCELLED;
 use crate::sync::lock_std;
 use crate::{Loss, Spans};
 
+/// Whether it is the first span of its trace in this process.
+pub(super) fn is_root(span: &SpanData) -> bool {
+    span.parent_span_id == SpanId::INVALID || span.parent_span_is_remote
+}
+
+pub(super) fn wall_ns(span: &SpanData) -> u64 {
+    let wall = span.end_time.duration_since(span.start_time).unwrap_or_default();
+    wall.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
 /// Passes to `next` the whole of each trace whose local root was slow, failed or was cancelled.
 #[derive(Debug)]
 pub(crate) struct Selector<P> {
@@ -40,11 +50,10 @@ impl<P: SpanProcessor> Selector<P> {
 
     /// Whether to keep the trace of this root. If so, the root is told how unusual it is.
     fn judge(&self, root: &mut SpanData) -> bool {
-        let duration = root.end_time.duration_since(root.start_time).unwrap_or_default();
-        let nanos = duration.as_nanos().try_into().unwrap_or(u64::MAX);
+        let nanos = wall_ns(root);
         let norm = self.norms.add(&root.name, nanos);
         let slow = match self.rule {
-            Spans::SlowerThan(limit) => duration > limit,
+            Spans::SlowerThan(limit) => Duration::from_nanos(nanos) > limit,
             // Nothing says that the first call is ordinary, and it may be the only one.
             Spans::Slow => nanos > norm.p99_ns || norm.calls == 0,
             Spans::All | Spans::Off => true,
@@ -92,8 +101,7 @@ impl<P: SpanProcessor> SpanProcessor for Selector<P> {
         if self.rule == Spans::Off || self.is_forked() {
             return;
         }
-        let is_root = span.parent_span_id == SpanId::INVALID || span.parent_span_is_remote;
-        let verdict = is_root.then(|| self.judge(&mut span));
+        let verdict = is_root(&span).then(|| self.judge(&mut span));
         if !self.holds() {
             return self.next.on_end(span);
         }

@@ -1,0 +1,45 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use tracing_latency::__cli::{Order, Pattern, Style, WHY_FORMATS, loss_line, select};
+use tracing_latency::Format;
+
+use crate::bad_input::BadInput;
+use crate::input;
+use crate::output::{self, Output};
+
+/// Say why the slowest calls are slow, most important first
+#[derive(clap::Args)]
+pub struct Why {
+    /// Snapshots, or folders of them; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Write here, in the format of the extension, instead of standard output
+    #[arg(short, long, value_name = "OUT", default_value = "-", hide_default_value = true)]
+    output: PathBuf,
+
+    /// txt or json, whatever the extension
+    #[arg(short, long, value_parser = |word: &str| output::parse_format(word, WHY_FORMATS))]
+    format: Option<Format>,
+
+    /// Only this span, with the timeline of each of its slowest calls; * is any text; may be repeated
+    #[arg(long, visible_alias = "filter", value_name = "NAME")]
+    name: Vec<String>,
+}
+
+impl Why {
+    pub fn run(self) -> Result<ExitCode, BadInput> {
+        let files = input::files(&self.files)?;
+        let output = Output::new(&self.output, self.format, WHY_FORMATS)?;
+        output.spare(&files)?;
+        let snapshot = input::merged(&files, None)?;
+        let names = Vec::from_iter(self.name.iter().map(|name| Pattern::new(name)));
+        select(&snapshot, &names, Order::Name, 0).ok_or_else(|| BadInput::no_span(&self.name))?;
+        output.write(|colour, out| {
+            Style { colour, ..Style::default() }.why((&snapshot, &names), output.format, out)
+        })?;
+        loss_line(&snapshot).into_iter().for_each(output::say);
+        Ok(ExitCode::SUCCESS)
+    }
+}

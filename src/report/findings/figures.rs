@@ -1,0 +1,83 @@
+//! The figures that a finding rests on.
+
+use std::cmp::Reverse;
+
+use crate::Snapshot;
+use crate::analysis::tail::{Compared, Mean};
+use crate::analysis::why::{Explanation, Reason};
+use crate::report::document::{Block, Row, Table, Value};
+use crate::report::titles::Titles;
+use crate::snapshot::{Example, SpanName, time_of_day};
+
+pub(super) fn behind(
+    snapshot: &Snapshot,
+    (of, reason): (&Explanation, &Reason),
+    titles: &Titles<'_>,
+) -> Vec<Block> {
+    let (note, mut table) = match reason.place() {
+        Some(_) => (
+            "What a usual call and one of the slowest have on their critical path, on average:",
+            spans(snapshot, of, titles),
+        ),
+        None => (
+            "Some of the sampled calls, the slowest and then usual ones:",
+            examples(snapshot, (of, reason), titles),
+        ),
+    };
+    table.drop_blank_columns();
+    vec![Block::Note(note.into()), Block::Table(table)]
+}
+
+fn spans(snapshot: &Snapshot, of: &Explanation, titles: &Titles<'_>) -> Table {
+    let growth = |it: &Compared| it.slow.outside_children() - it.typical.outside_children();
+    let mut paths = Vec::from_iter(&of.tail.by_path);
+    paths.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
+    let both = |it: &Compared, of: fn(&Mean) -> f64| {
+        [&it.typical, &it.slow].map(|mean| Value::time(Some(of(mean).round() as u64)))
+    };
+    let rows = paths.into_iter().take(8).map(|it| {
+        let calls = [it.typical, it.slow].map(|it| Value::Figure(format!("{:.1}", it.calls)));
+        let known = [it.slow.computing, it.slow.blocked, it.slow.starved]
+            .map(|ns| Value::time(Some(ns.round() as u64).filter(|&ns| ns > 0)));
+        let values = both(it, Mean::outside_children).into_iter().chain(calls).chain(known);
+        Row::new(titles.get(snapshot.names[snapshot.paths[it.path].name].key()), values.collect())
+    });
+    let headings = ["span, without its children", "usual", "slow", "usual calls", "slow calls"];
+    let known = ["slow: computing", "slow: blocked", "slow: no CPU"];
+    Table::new(headings.into_iter().chain(known), rows.collect())
+}
+
+fn examples(
+    snapshot: &Snapshot,
+    (of, reason): (&Explanation, &Reason),
+    titles: &Titles<'_>,
+) -> Table {
+    let mut slowest = Vec::from_iter(&snapshot.paths[of.tail.index].examples);
+    slowest.sort_by_key(|it| Reverse(it.wall_ns));
+    let mut usual = slowest.split_off(slowest.len().min(8));
+    usual.sort_by_key(|it| it.wall_ns.abs_diff(of.tail.typical_ns));
+
+    let title = |(target, name): &SpanName| titles.get((target, name));
+    let names = |spans: Vec<&SpanName>| match spans.is_empty() {
+        true => Value::Blank,
+        false => Value::Text(Vec::from_iter(spans.into_iter().map(title)).join(", ")),
+    };
+    let field = if let Reason::Field(field) = reason { &*field.name } else { "" };
+    let row = |it: &Example| {
+        let holders = it.stall.iter().flat_map(|stall| &stall.holders);
+        let beside = it.overlaps.iter().filter(|_| matches!(reason, Reason::Overlap(_)));
+        let values = vec![
+            Value::time(Some(it.wall_ns)),
+            it.fields.get(field).cloned().map_or(Value::Blank, Value::Text),
+            names(beside.map(|overlap| &overlap.span).collect()),
+            Value::time(Some(it.stalled_ns).filter(|&ns| ns > 0)),
+            names(holders.map(|holder| &holder.span).collect()),
+            Value::time(Some(it.starved_ns).filter(|&ns| ns > 0)),
+            names(it.cancelled_in.iter().collect()),
+        ];
+        Row::new(humantime::format_rfc3339_millis(time_of_day(it.end_unix_us)).to_string(), values)
+    };
+    let headings =
+        ["ended", "wall", field, "ran beside", "stalled", "workers in", "no CPU", "cancelled in"];
+    Table::new(headings, slowest.into_iter().chain(usual.into_iter().take(4)).map(row).collect())
+}

@@ -1,0 +1,188 @@
+//! The slowest calls as Chrome's trace JSON, which Perfetto opens.
+//!
+//! A call is drawn on the track of its thread. Slices of one track must nest, and async calls need
+//! not, so a thread gets further tracks for those that overlap a call which is not their ancestor.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Write};
+use std::ops::Range;
+
+use serde_json::{Map, Value, json};
+
+use super::titles::Titles;
+use crate::snapshot::{Name, Pause, Step, Timeline, time_of_day};
+use crate::{Call, Snapshot};
+
+/// The name of the track that shows stalls and waits for a CPU.
+const PAUSES: &str = "(pauses)";
+
+/// A process's id, and a thread's name and number.
+type Thread = (u32, String, Option<u32>);
+
+struct Slice {
+    thread: Thread,
+    name: String,
+    /// In nanoseconds since the Unix epoch.
+    during: Range<u128>,
+    /// An index into the slices.
+    parent: Option<usize>,
+    args: Map<String, Value>,
+}
+
+pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
+    let slices = slices(snapshot);
+    let start = slices.iter().map(|slice| slice.during.start / 1000).min().unwrap_or(0);
+    let micros = |ns: u128| ns as f64 / 1e3;
+    let mut events = Vec::new();
+    for process in &snapshot.processes {
+        let args = json!({ "name": process.program });
+        events.push(json!({ "ph": "M", "name": "process_name", "pid": process.pid, "args": args }));
+    }
+    // Perfetto takes a thread with its process's number for the main one.
+    let mut numbers = (1..).filter(|&it| snapshot.processes.iter().all(|other| other.pid != it));
+    for ((pid, thread, _), tracks) in tracks(&slices) {
+        for ((at, track), tid) in tracks.into_iter().enumerate().zip(&mut numbers) {
+            let name = if at == 0 { thread.clone() } else { format!("{thread} +{at}") };
+            let args = json!({ "name": name });
+            events.push(
+                json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args }),
+            );
+            events.extend(track.into_iter().map(|Slice { name, during, args, .. }| {
+                let (ts, dur) = (micros(during.start - 1000 * start), micros(during.end - during.start));
+                json!({ "ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args })
+            }));
+        }
+    }
+    let start = humantime::format_rfc3339_micros(time_of_day(start as u64)).to_string();
+    let trace = json!({ "traceEvents": events, "otherData": { "start": start } });
+    writeln!(out, "{trace}")
+}
+
+fn slices(snapshot: &Snapshot) -> Vec<Slice> {
+    let titles = Titles::new(snapshot);
+    let mut calls = Vec::from_iter(
+        snapshot.names.iter().flat_map(|name| name.slowest.iter().map(move |call| (name, call))),
+    );
+    // Parents first, since a slow child is often in its parent's timeline already.
+    let steps = |call: &Call| call.timeline.as_ref().map_or(0, |it| it.steps.len());
+    calls.sort_by_key(|(_, call)| Reverse((call.wall_ns, steps(call))));
+    let (mut slices, mut drawn) = (Vec::<Slice>::new(), HashSet::new());
+    for (name, call) in calls {
+        // Each call has its own reckoning of the time of day.
+        let end_ms = call.end_unix_us / 1000;
+        let mut near = end_ms.saturating_sub(1)..=end_ms + 1;
+        if near.any(|ms| drawn.contains(&(name.key(), call.wall_ns, u128::from(ms)))) {
+            continue;
+        }
+        let start = (u128::from(call.end_unix_us) * 1000).saturating_sub(call.wall_ns.into());
+        let during = |from: u64, to: u64| start + u128::from(from)..start + u128::from(to);
+        let Some(timeline) = &call.timeline else {
+            slices.push(lone_call(
+                snapshot,
+                (name, call),
+                during(0, call.wall_ns),
+                &titles,
+                &slices,
+            ));
+            continue;
+        };
+        let first = slices.len();
+        for (at, step) in timeline.steps.iter().enumerate() {
+            let (span, during) =
+                ((&*step.span.0, &*step.span.1), during(step.start_ns, step.end_ns));
+            if at > 0 {
+                drawn.insert((span, step.wall_ns, during.end / 1_000_000));
+            }
+            let (thread, parent) =
+                (thread_of(step, timeline), (at > 0).then_some(first + step.parent));
+            slices.push(Slice { thread, name: titles.get(span), during, parent, args: args(step) });
+        }
+        slices[first].args.extend(call.labels().map(|(field, value)| (field.into(), value.into())));
+        for pause in &timeline.pauses {
+            let (thread, name) = ((timeline.pid, PAUSES.into(), None), pause_name(pause, &titles));
+            let during = during(pause.start_ns, pause.end_ns);
+            slices.push(Slice { thread, name, during, parent: None, args: Map::new() });
+        }
+    }
+    slices
+}
+
+fn thread_of(step: &Step, timeline: &Timeline) -> Thread {
+    let name = timeline.threads.get(&step.thread).cloned();
+    (timeline.pid, name.unwrap_or_else(|| format!("thread {}", step.thread)), Some(step.thread))
+}
+
+/// A call with no timeline has only the name of its thread, which several may share.
+fn lone_call(
+    snapshot: &Snapshot,
+    (name, call): (&Name, &Call),
+    during: Range<u128>,
+    titles: &Titles<'_>,
+    others: &[Slice],
+) -> Slice {
+    let pid = if let [only] = &snapshot.processes[..] { only.pid } else { 0 };
+    let mut alike =
+        others.iter().map(|it| &it.thread).filter(|it| it.0 == pid && it.1 == call.thread);
+    let number = alike.next().filter(|first| alike.all(|it| it == *first)).and_then(|it| it.2);
+    let mut args =
+        args(&Step { failed: call.failed, cancelled: call.cancelled, ..Step::default() });
+    args.extend(call.labels().map(|(field, value)| (field.into(), value.into())));
+    let (thread, name) = ((pid, call.thread.clone(), number), titles.get(name.key()));
+    Slice { thread, name, during, parent: None, args }
+}
+
+fn args(step: &Step) -> Map<String, Value> {
+    let figures = [
+        ("merged calls", step.merged.into()),
+        ("busy ns", step.busy_ns),
+        ("critical ns", step.critical_ns),
+        ("computing ns", step.split.computing_ns),
+        ("blocked ns", step.split.blocked_ns),
+        ("no CPU ns", step.split.starved_ns),
+        ("failed", step.failed.into()),
+        ("cancelled", step.cancelled.into()),
+    ];
+    let figures = figures.into_iter().filter(|&(_, figure)| figure > 0);
+    let mut args = Map::from_iter(figures.map(|(key, figure)| (key.into(), figure.into())));
+    if !step.fields.is_empty() {
+        args.insert("fields".into(), json!(step.fields));
+    }
+    args
+}
+
+fn pause_name(pause: &Pause, titles: &Titles<'_>) -> String {
+    match pause.stall.as_ref().map(|stall| stall.holders.first()) {
+        Some(Some(holder)) => {
+            format!("runtime stalled in {}", titles.get((&holder.span.0, &holder.span.1)))
+        }
+        Some(None) => "runtime stalled".into(),
+        None => "no CPU".into(),
+    }
+}
+
+/// For each thread, its tracks, each with its slices in order.
+fn tracks(slices: &[Slice]) -> BTreeMap<&Thread, Vec<Vec<&Slice>>> {
+    let mut order = Vec::from_iter(0..slices.len());
+    order.sort_by_key(|&at| (slices[at].during.start, Reverse(slices[at].during.end)));
+    // Each track also has the indexes of the slices that are open, the innermost last.
+    let mut threads = BTreeMap::<_, Vec<(Vec<&Slice>, Vec<usize>)>>::new();
+    for at in order {
+        let (slice, tracks) = (&slices[at], threads.entry(&slices[at].thread).or_default());
+        for (_, open) in tracks.iter_mut() {
+            open.retain(|&other| slices[other].during.end > slice.during.start);
+        }
+        let mut ancestors = std::iter::successors(slice.parent, |&above| slices[above].parent);
+        let inside = ancestors.find_map(|above| {
+            let holds_it = slices[above].during.end >= slice.during.end;
+            tracks.iter().position(|(_, open)| holds_it && open.last() == Some(&above))
+        });
+        let free = || tracks.iter().position(|(_, open)| open.is_empty());
+        let track = inside.or_else(free).unwrap_or(tracks.len());
+        tracks.resize_with(tracks.len().max(track + 1), Default::default);
+        tracks[track].0.push(slice);
+        tracks[track].1.push(at);
+    }
+    let only_slices = |tracks: Vec<_>| tracks.into_iter().map(|(slices, _)| slices).collect();
+    threads.into_iter().map(|(thread, tracks)| (thread, only_slices(tracks))).collect()
+}

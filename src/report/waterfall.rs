@@ -1,0 +1,150 @@
+//! A slow call with all that ran below it, as a table of bars.
+
+use std::ops::Range;
+
+use super::document::{Block, Detail, Row, Table, Value};
+use super::number::{grouped, time};
+use super::text;
+use super::titles::Titles;
+use crate::Call;
+use crate::snapshot::{Pause, Step, Timeline};
+
+/// If a call has more children of one name than this, the short ones share a row.
+const MOST_ALIKE: usize = 3;
+/// Short is under this part of the whole.
+const SHORT: u64 = 10;
+
+/// How long a call took, when it ended, and what it takes to find it in a log.
+pub(super) fn caption(call: &Call) -> String {
+    let ended = humantime::format_rfc3339_millis(call.ended());
+    let mut values = call.fields.clone();
+    values.extend(call.labels.clone());
+    let values =
+        if values.is_empty() { String::new() } else { format!(", {}", text::labels(&values)) };
+    format!("{}, ended {ended}{values}", time(call.wall_ns))
+}
+
+/// `None` if the call has no timeline.
+pub(super) fn table(call: &Call, titles: &Titles<'_>, detail: Detail) -> Option<Block> {
+    let timeline = call.timeline.as_ref()?;
+    let steps = &timeline.steps;
+    let mut critical_ns = Vec::from_iter(steps.iter().map(|step| step.critical_ns));
+    for at in (1..steps.len()).rev() {
+        critical_ns[steps[at].parent] =
+            critical_ns[steps[at].parent].saturating_add(critical_ns[at]);
+    }
+    let mut waterfall = Waterfall { timeline, critical_ns, titles, detail, rows: Vec::new() };
+    waterfall.add(&[0], 0);
+    waterfall.add_pauses();
+    let mut headings = vec!["span", "timeline", "wall", "note"];
+    if detail == Detail::Full {
+        headings.extend(["thread", "fields"]);
+    }
+    let mut table = Table::new(headings, waterfall.rows);
+    table.drop_blank_columns();
+    Some(Block::Table(table))
+}
+
+struct Waterfall<'a> {
+    timeline: &'a Timeline,
+    /// How much of the critical path lies in each step or below it.
+    critical_ns: Vec<u64>,
+    titles: &'a Titles<'a>,
+    detail: Detail,
+    rows: Vec<Row>,
+}
+
+impl Waterfall<'_> {
+    /// Adds one row for these steps, then rows for their children.
+    fn add(&mut self, group: &[usize], depth: usize) {
+        let all = &self.timeline.steps;
+        let steps = Vec::from_iter(group.iter().map(|&at| &all[at]));
+        let (first, calls) = (steps[0], sum(&steps, |step| step.merged.max(1).into()));
+        let mut name = self.titles.get((&first.span.0, &first.span.1));
+        if calls > 1 {
+            name += &format!(" ×{}", grouped(calls, ','));
+        }
+        let stretches = steps.iter().map(|step| self.fraction(step.start_ns..step.end_ns));
+        let faint = depth > 0 && group.iter().all(|&at| self.critical_ns[at] == 0);
+        let alone = Some(first).filter(|_| calls == 1);
+        let values = [
+            Value::Bar { stretches: stretches.collect(), faint },
+            Value::time(Some(sum(&steps, |step| step.wall_ns))),
+            words(note(&steps)),
+            words(alone.and_then(|step| self.timeline.threads.get(&step.thread)).cloned()),
+            words(alone.map(|step| text::labels(&step.fields))),
+        ];
+        self.push(depth, name, values);
+
+        let mut children =
+            Vec::from_iter((1..all.len()).filter(|&at| group.contains(&all[at].parent)));
+        children.sort_by_key(|&at| (all[at].start_ns, all[at].end_ns));
+        let stands_alone = |at: usize| {
+            let alike = children.iter().filter(|&&other| all[other].span == all[at].span).count();
+            let is_long = all[at].merged == 0 && all[at].wall_ns >= all[0].wall_ns / SHORT;
+            is_long || group.len() == 1 && all[at].merged == 0 && alike <= MOST_ALIKE
+        };
+        let mut groups = Vec::<Vec<usize>>::new();
+        for &child in &children {
+            let joins = |it: &&mut Vec<usize>| {
+                all[it[0]].span == all[child].span && !stands_alone(it[0]) && !stands_alone(child)
+            };
+            match groups.iter_mut().find(joins) {
+                Some(group) => group.push(child),
+                None => groups.push(vec![child]),
+            }
+        }
+        groups.iter().for_each(|group| self.add(group, depth + 1));
+    }
+
+    fn add_pauses(&mut self) {
+        for (name, is_stall) in [("(runtime stalled)", true), ("(no CPU)", false)] {
+            let pauses = self.timeline.pauses.iter().filter(|it| it.stall.is_some() == is_stall);
+            let length = |pause: &Pause| pause.end_ns - pause.start_ns;
+            let Some(longest) = pauses.clone().max_by_key(|pause| length(pause)) else { continue };
+            let holder = longest.stall.as_ref().and_then(|stall| stall.holders.first());
+            let stretches = pauses.clone().map(|it| self.fraction(it.start_ns..it.end_ns));
+            let values = [
+                Value::Bar { stretches: stretches.collect(), faint: false },
+                Value::time(Some(pauses.map(length).fold(0, u64::saturating_add))),
+                words(holder.map(|it| format!("in {}", self.titles.get((&it.span.0, &it.span.1))))),
+                Value::Blank,
+                Value::Blank,
+            ];
+            self.push(0, name.into(), values);
+        }
+    }
+
+    fn push(&mut self, depth: usize, name: String, values: [Value; 5]) {
+        let shown = if self.detail == Detail::Full { values.len() } else { 3 };
+        self.rows.push(Row { depth, name, values: values.into_iter().take(shown).collect() });
+    }
+
+    fn fraction(&self, ns: Range<u64>) -> Range<f64> {
+        let of_all = |ns: u64| (ns as f64 / self.timeline.steps[0].end_ns.max(1) as f64).min(1.0);
+        of_all(ns.start)..of_all(ns.end)
+    }
+}
+
+fn sum(steps: &[&Step], of: fn(&Step) -> u64) -> u64 {
+    steps.iter().map(|step| of(step)).fold(0, u64::saturating_add)
+}
+
+fn words(text: Option<String>) -> Value {
+    text.filter(|text| !text.is_empty()).map_or(Value::Blank, Value::Text)
+}
+
+/// How they ended, and what their thread did for most of their time.
+fn note(steps: &[&Step]) -> Option<String> {
+    let is_most = |of| sum(steps, of) > sum(steps, |step| step.wall_ns) / 2;
+    let all = [
+        ("failed", steps.iter().all(|step| step.failed)),
+        ("cancelled", steps.iter().all(|step| step.cancelled)),
+        ("computing", is_most(|step| step.split.computing_ns)),
+        ("blocked", is_most(|step| step.split.blocked_ns)),
+        ("no CPU", is_most(|step| step.split.starved_ns)),
+        ("calls left out", steps.iter().any(|step| step.incomplete)),
+    ];
+    let true_ones = all.into_iter().filter(|&(_, is_so)| is_so).map(|(word, _)| word.to_owned());
+    true_ones.reduce(|all, word| format!("{all}, {word}"))
+}

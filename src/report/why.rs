@@ -1,0 +1,34 @@
+//! The findings alone, for a terminal or as JSON.
+
+use std::io::{self, Write};
+
+use super::{Options, sections, terminal};
+use crate::analysis::select::Pattern;
+use crate::{Finding, Format, Snapshot};
+
+pub(crate) const FORMATS: &[Format] = &[Format::Text, Format::Json];
+
+/// With `names`, only what is about those spans.
+pub(crate) fn write(
+    snapshot: &Snapshot,
+    names: &[Pattern],
+    format: Format,
+    options: &Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if format == Format::Json {
+        #[derive(serde::Serialize)]
+        struct All {
+            findings: Vec<Finding>,
+        }
+        let is_named = |key| names.is_empty() || names.iter().any(|name| name.matches(key));
+        let findings = snapshot.findings_about(is_named);
+        serde_json::to_writer_pretty(&mut *out, &All { findings })?;
+        return writeln!(out);
+    }
+    for (at, section) in sections::why(snapshot, options, names).chunks(1).enumerate() {
+        out.write_all(if at == 0 { b"" } else { b"\n" })?;
+        terminal::lay_out(section, options, out)?;
+    }
+    Ok(())
+}
