@@ -139,7 +139,7 @@ impl Cell {
                 serde_json::Number::from_f64(fraction)
             }
             Value::Text(_) | Value::Figure(_) => Some(0.into()),
-            Value::Blank => None,
+            Value::Blank | Value::Bar { .. } => None,
         };
         match (key, blocks::class(value)) {
             (None, _) => Self::Blank,
