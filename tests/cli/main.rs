@@ -4,6 +4,7 @@ mod bad_input_is_refused;
 mod cancelled_calls_are_shown;
 mod diff_gates;
 mod diff_page_has_both_curves;
+mod html_keeps_shares_of_the_whole;
 mod merge_is_lossless;
 mod names_stay_text;
 mod output_is_whole;

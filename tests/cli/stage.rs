@@ -1,7 +1,7 @@
 //! A folder of snapshots, and the binary at work in it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -34,6 +34,14 @@ impl Stage {
 
     pub fn read(&self, file: &str) -> String {
         fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    /// Reads a web page, and leaves a copy called `name` for `.ci/browser` to open.
+    pub fn read_page(&self, file: &str, name: &str) -> String {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pages");
+        fs::create_dir_all(&folder).unwrap();
+        fs::copy(self.path(file), folder.join(name).with_extension("html")).unwrap();
+        self.read(file)
     }
 
     pub fn save(&self, file: &str, snapshot: &Snapshot) {

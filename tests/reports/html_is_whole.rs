@@ -23,24 +23,24 @@ fn folder() -> PathBuf {
     folder
 }
 
-fn page(name: &str, snapshot: &Snapshot) -> String {
+pub fn page(name: &str, snapshot: &Snapshot) -> String {
     let page = report(snapshot, Format::Html);
     fs::write(folder().join(name).with_extension("html"), &page).unwrap();
     page
 }
 
-fn data(page: &str) -> Value {
+pub fn data(page: &str) -> Value {
     let (_, rest) = page.split_once("type=\"application/json\">").unwrap();
     serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
 }
 
-fn names(page: &str) -> Vec<String> {
+pub fn names(page: &str) -> Vec<String> {
     let data = data(page);
     let rows = data["rows"].as_array().unwrap();
     rows.iter().map(|row| row["name"].as_str().unwrap().to_owned()).collect()
 }
 
-fn between<'a>(text: &'a str, open: &'a str, close: &str) -> Vec<&'a str> {
+pub fn between<'a>(text: &'a str, open: &'a str, close: &str) -> Vec<&'a str> {
     text.split(open).skip(1).map(|rest| rest.split_once(close).unwrap().0).collect()
 }
 

@@ -8,6 +8,8 @@ mod formats_are_exact;
 mod hlog_reads_back;
 #[cfg(feature = "html")]
 mod html_is_whole;
+#[cfg(feature = "html")]
+mod html_stays_readable;
 mod huge_counts_do_not_overflow;
 mod json_is_checked;
 mod kept_spans_are_named;

@@ -67,3 +67,14 @@ fn nothing_is_drawn_that_is_not_known() {
         (&json!("others"), 2)
     );
 }
+
+#[test]
+fn a_roofline_starts_at_its_worst_dot() {
+    for (page, rig) in [("worst", Rig::with_peak("100GFLOP/s, 10GB/s")), ("slowest", Rig::new())] {
+        for (name, ns, flops) in [("a", 200_000, 1), ("b", 90_000_000, 5), ("c", 600_000, 50)] {
+            rig.call(name, ns, Work::new().bytes(1_000_000).flops(flops * 1_000_000));
+        }
+        let plots = plots(&format!("work-{page}"), &rig);
+        assert!(plots[0]["first"].as_str().unwrap().starts_with("b, "), "{}", plots[0]);
+    }
+}

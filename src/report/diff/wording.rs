@@ -16,17 +16,18 @@ const MOST_CANCELLED: usize = 3;
 
 /// A page leads with the verdict. A terminal ends with it, since the end is what stays in view.
 pub(in crate::report) fn section(diff: &Diff, detail: Detail) -> Section {
-    let mut blocks = table(diff);
+    let mut blocks = abridged(diff);
     let at = if detail == Detail::Full { 0 } else { blocks.len() };
     blocks.splice(at..at, findings(diff, detail));
     Section { title: "Latency diff", blocks }
 }
 
-pub(super) fn checks(diff: &Diff) -> impl Iterator<Item = (&Comparison, &Check)> {
+pub(in crate::report) fn checks(diff: &Diff) -> impl Iterator<Item = (&Comparison, &Check)> {
     diff.spans.iter().flat_map(|span| span.checks.iter().map(move |check| (span, check)))
 }
 
-fn table(diff: &Diff) -> Vec<Block> {
+/// A row for each of the first `most` of [`checks`].
+pub(in crate::report) fn table(diff: &Diff, most: usize) -> Table {
     let gated = !diff.limits.is_empty();
     let row = |(span, check): (&Comparison, &Check)| {
         let figure = |text: Option<String>| text.map_or(Value::Blank, Value::Figure);
@@ -43,26 +44,35 @@ fn table(diff: &Diff) -> Vec<Block> {
     };
     let mut headings = vec!["span", "metric", "before", "after", "change", "noise"];
     headings.extend(gated.then_some("limit").into_iter().chain(["result"]));
-    let rows: Vec<_> = checks(diff).take(MOST_ROWS).map(row).collect();
-    let left_out = (checks(diff).count() - rows.len()) as u64;
+    Table::new(headings, checks(diff).take(most).map(row).collect())
+}
+
+fn abridged(diff: &Diff) -> Vec<Block> {
+    let table = table(diff, MOST_ROWS);
+    let left_out = (checks(diff).count() - table.rows.len()) as u64;
     let mut blocks = Vec::new();
-    blocks.extend((!rows.is_empty()).then(|| Block::Table(Table::new(headings, rows))));
+    blocks.extend((!table.rows.is_empty()).then_some(Block::Table(table)));
     blocks.extend((left_out > 0).then(|| {
         Block::Footnote(format!("{} left out; JSON has everything", counted(left_out, "row")))
     }));
+    blocks.push(noise_key(diff));
+    blocks
+}
+
+pub(in crate::report) fn noise_key(diff: &Diff) -> Block {
     let side = |side: &Side| counted(side.runs as u64, "run");
     let noise = match (diff.before.runs, diff.after.runs) {
         (1, 1) => "sampling alone; with more runs, their scatter counts too",
         _ => "sampling or the scatter between runs, whichever is larger",
     };
     let (before, after) = (side(&diff.before), side(&diff.after));
-    blocks.push(Block::Footnote(format!("{before} before, {after} after. Noise is from {noise}.")));
-    blocks
+    Block::Footnote(format!("{before} before, {after} after. Noise is from {noise}."))
 }
 
-fn findings(diff: &Diff, detail: Detail) -> Vec<Block> {
+pub(in crate::report) fn findings(diff: &Diff, detail: Detail) -> Vec<Block> {
     let failures = checks(diff).filter(|(_, check)| diff.overlap && check.fails());
-    let mut blocks: Vec<_> = failures.take(MOST_SENTENCES).map(failure).collect();
+    let mut blocks: Vec<_> =
+        failures.take(MOST_SENTENCES).map(failure).map(Block::Warning).collect();
     blocks.extend(too_few(diff));
     blocks.extend(cancelled(diff));
     for (when, side) in [("Before", &diff.before), ("After", &diff.after)] {
@@ -106,12 +116,13 @@ pub(crate) fn verdict(diff: &Diff) -> String {
     verdict
 }
 
-fn failure((span, check): (&Comparison, &Check)) -> Block {
+/// The sentence for a check that fails.
+pub(in crate::report) fn failure((span, check): (&Comparison, &Check)) -> String {
     let (title, metric) = (&span.title, check.metric);
     let show = |value: Option<f64>| value.map(|value| amount(metric, value)).unwrap_or_default();
     let limit = check.bound.map(|limit| bound(metric, limit)).unwrap_or_default();
     let (before, after) = (show(check.before), show(check.after));
-    Block::Warning(match check.outcome {
+    match check.outcome {
         Outcome::Vanished => format!(
             "The {metric} of {title} has vanished: {} before, none after.",
             counted(check.counts[0], "sample")
@@ -123,7 +134,7 @@ fn failure((span, check): (&Comparison, &Check)) -> Block {
             "The {metric} of {title} went from {before} to {after} ({}); its limit is {limit}.",
             check.change.map(signed).unwrap_or_default()
         ),
-    })
+    }
 }
 
 /// For each metric that some span has too few samples for, how many it takes.

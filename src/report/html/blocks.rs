@@ -9,7 +9,7 @@ pub(super) fn all(blocks: &[Block]) -> Markup {
     html! {
         @for block in blocks {
             @match block {
-                Block::Table(rows) => (table(rows)),
+                Block::Table(rows) => (table(rows, &[])),
                 Block::Note(note) => p { (prose::markup(note)) },
                 Block::Warning(note) => p.warning { (prose::markup(note)) },
                 Block::Footnote(note) => p.small { (prose::markup(note)) },
@@ -18,7 +18,9 @@ pub(super) fn all(blocks: &[Block]) -> Markup {
     }
 }
 
-fn table(table: &Table) -> Markup {
+/// `keys` has, for each row, the numbers that its values sort by. It is empty if nothing sorts.
+pub(super) fn table(table: &Table, keys: &[Vec<Option<f64>>]) -> Markup {
+    let key = |row: usize, column: usize| *keys.get(row)?.get(column)?;
     let is_text: Vec<_> = (0..table.headings.len())
         .map(|heading| heading.checked_sub(1).is_none_or(|column| table.is_text(column)))
         .collect();
@@ -31,11 +33,11 @@ fn table(table: &Table) -> Markup {
                     }
                 } }
                 tbody {
-                    @for row in &table.rows {
+                    @for (at, row) in table.rows.iter().enumerate() {
                         tr {
                             th.text scope="row" style=[indent(row.depth)] { (unmarked(&row.name)) }
-                            @for value in &row.values {
-                                td class=[class(value)] style=[bar(value)] {
+                            @for (column, value) in row.values.iter().enumerate() {
+                                td class=[class(value)] style=[bar(value)] data-key=[key(at, column)] {
                                     (unmarked(&value.to_string()))
                                 }
                             }

@@ -7,9 +7,9 @@ use maud::{Markup, html};
 use serde::Serialize;
 
 use super::blocks;
-use super::page::{Chapter, Page};
+use super::page::{Chapter, Page, search_box};
 use super::shape::{CURVE_PERCENTILES, Curve};
-use crate::analysis::diff::{Check, Comparison, Diff, Metric, Statistic};
+use crate::analysis::diff::{Bound, Comparison, Diff, Metric, Statistic};
 use crate::report::diff::wording;
 use crate::report::document::{Block, Detail};
 use crate::report::text::plain;
@@ -19,7 +19,7 @@ use crate::{Distribution, Summary};
 /// What `assets/diff.js` reads.
 #[derive(Serialize)]
 struct Data {
-    percentiles: &'static [f64],
+    percentiles: Vec<f64>,
     /// Those of the spans that fail come first.
     pairs: Vec<Pair>,
 }
@@ -29,21 +29,36 @@ struct Data {
 struct Pair {
     title: String,
     fails: bool,
-    /// The percentiles that were checked, those that fail first.
-    checked: Vec<f64>,
+    /// Those that fail come first.
+    checks: Vec<Mark>,
     before: Option<Curve>,
     after: Option<Curve>,
 }
 
+/// A check, as its curve shows it.
+#[derive(Serialize)]
+struct Mark {
+    /// Its place in the table of checks.
+    row: usize,
+    metric: String,
+    /// `None` if the metric is not a point on the curve.
+    percentile: Option<f64>,
+    /// What went wrong, if it fails.
+    failure: Option<String>,
+}
+
 pub(in crate::report) fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    let mut findings = wording::section(diff, Detail::Full).blocks;
-    let table = findings.iter().position(|block| matches!(block, Block::Table(_)));
-    let checks = findings.split_off(table.unwrap_or(findings.len()));
-    let pairs: Vec<_> = diff.spans.iter().flat_map(pairs).collect();
+    let findings = wording::findings(diff, Detail::Full);
+    let percentiles = percentiles(diff);
+    let (mut pairs, mut first_row) = (Vec::new(), 0);
+    for span in &diff.spans {
+        pairs.extend(pairs_of(span, first_row, &percentiles));
+        first_row += span.checks.len();
+    }
 
     let mut chapters = vec![Chapter::new("Verdict", verdict(diff, &findings))];
     if !pairs.is_empty() {
-        chapters.push(Chapter::new("Checks", blocks::all(&checks)));
+        chapters.push(Chapter::new("Checks", checks(diff)));
         chapters.push(Chapter::new("Curves", curves()).needing_scripts());
     }
     let [before, after] = [&diff.before.all, &diff.after.all].map(super::provenance);
@@ -54,9 +69,9 @@ pub(in crate::report) fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<(
             p { b { "After. " } (plain(&after)) }
         },
         chapters,
-        scripts: &[include_str!("assets/diff.js")],
+        scripts: &[include_str!("assets/checks.js"), include_str!("assets/diff.js")],
     };
-    page.write(&Data { percentiles: CURVE_PERCENTILES, pairs }, out)
+    page.write(&Data { percentiles, pairs }, out)
 }
 
 /// The first of `findings` is the result in one line.
@@ -73,36 +88,67 @@ fn verdict(diff: &Diff, findings: &[Block]) -> Markup {
     }
 }
 
+fn checks(diff: &Diff) -> Markup {
+    let gated = !diff.limits.is_empty();
+    let keys = wording::checks(diff).map(|(_, check)| {
+        let limit = check.bound.map(|(Bound::Change(limit) | Bound::Budget(limit))| limit);
+        let mut keys = vec![None, check.before, check.after, check.change, check.noise];
+        keys.extend(gated.then_some(limit));
+        keys.push(Some(f64::from(check.outcome as u8)));
+        keys
+    });
+    html! {
+        .controls.with-scripts {
+            (search_box("Search spans, metrics, results"))
+            span #check-count role="status" {}
+        }
+        (blocks::table(&wording::table(diff, usize::MAX), &keys.collect::<Vec<_>>()))
+        (blocks::all(&[wording::noise_key(diff)]))
+    }
+}
+
 fn curves() -> Markup {
     html! {
-        .controls {
-            input #search type="search" placeholder="Search names" aria-label="Search names"
-                autocomplete="off" spellcheck="false";
-            span #pair-count role="status" {}
-        }
+        .controls { span #pair-count role="status" {} }
         #pairs .charts {}
     }
 }
 
-/// One for each measure that the span was checked on.
-fn pairs(span: &Comparison) -> impl Iterator<Item = Pair> {
-    let mut by_measure: BTreeMap<_, Vec<&Check>> = BTreeMap::new();
-    for check in &span.checks {
-        by_measure.entry(subject(check.metric).0).or_default().push(check);
+/// Those of any curve, and those that were checked, so that each can be read out.
+fn percentiles(diff: &Diff) -> Vec<f64> {
+    let mut all = CURVE_PERCENTILES.to_vec();
+    all.extend(wording::checks(diff).filter_map(|(_, check)| subject(check.metric).1));
+    all.sort_by(f64::total_cmp);
+    all.dedup();
+    all
+}
+
+/// One for each measure that the span was checked on. Its checks start at `first_row` of the table.
+fn pairs_of(
+    span: &Comparison,
+    first_row: usize,
+    percentiles: &[f64],
+) -> impl Iterator<Item = Pair> {
+    let mut by_measure: BTreeMap<_, Vec<Mark>> = BTreeMap::new();
+    for (row, check) in (first_row..).zip(&span.checks) {
+        let (measure, percentile) = subject(check.metric);
+        let failure = check.fails().then(|| plain(&wording::failure((span, check))));
+        let mark = Mark { row, metric: check.metric.to_string(), percentile, failure };
+        by_measure.entry(measure).or_default().push(mark);
     }
-    by_measure.into_iter().filter_map(|(measure, mut checks)| {
-        checks.sort_by_key(|check| !check.fails());
+    by_measure.into_iter().filter_map(move |(measure, mut checks)| {
+        checks.sort_by_key(|check| check.failure.is_none());
         let curve = |name, side: &Option<Summary>| {
             let parts = side.as_ref()?.measures().filter(|&(each, ..)| each == measure);
-            Curve::new(name, &Distribution::merged(parts.map(|(.., samples)| samples)))
+            Curve::at(percentiles, name, &Distribution::merged(parts.map(|(.., samples)| samples)))
         };
         let pair = Pair {
             title: match measure {
                 Measure::Wall => plain(&span.title),
                 other => format!("{} ({other})", plain(&span.title)),
             },
-            fails: checks.iter().any(|check| check.fails()),
-            checked: checks.iter().filter_map(|check| subject(check.metric).1).collect(),
+            fails: checks.iter().any(|check| check.failure.is_some()),
+            checks,
             before: curve("before", &span.before),
             after: curve("after", &span.after),
         };
@@ -110,10 +156,13 @@ fn pairs(span: &Comparison) -> impl Iterator<Item = Pair> {
     })
 }
 
-/// The curve that shows a metric, and the percentile on it, if it is one.
+/// The curve that shows a metric, and the percentile on it, if its axis has that one.
 fn subject(metric: Metric) -> (Measure, Option<f64>) {
     match metric {
-        Metric::Time(measure, Statistic::Percentile(percentile)) => (measure, Some(percentile)),
+        Metric::Time(measure, Statistic::Percentile(percentile)) => (
+            measure,
+            Some(percentile).filter(|percentile| Some(percentile) <= CURVE_PERCENTILES.last()),
+        ),
         Metric::Time(measure, _) => (measure, None),
         Metric::Throughput(_) => (Measure::Wall, None),
     }

@@ -8,6 +8,7 @@ use super::page::anchor;
 use super::prose;
 use crate::report::document::{Block, Detail, Section};
 use crate::report::number::{counted, percent};
+use crate::report::sections::latency;
 use crate::report::titles::Titles;
 use crate::report::{Options, sections};
 use crate::{Snapshot, Summary};
@@ -17,22 +18,30 @@ pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) 
     let (titles, summaries) = (prose::titles(snapshot), snapshot.summaries());
     let mut found = Vec::new();
     found.extend(failures(&summaries, &titles).map(|block| (block, Some("Outcomes"))));
-    let mut busiest = busiest(&summaries, &titles).map(|block| (block, Some("Flame graph")));
+    let mut busiest =
+        busiest(&summaries, &titles, options).map(|block| (block, Some("Flame graph")));
     let brief = sections::with_titles(snapshot, options, Detail::Brief, titles);
     let last = brief.len().saturating_sub(1);
-    for (index, Section { title, blocks }) in brief.into_iter().enumerate() {
+    for (index, Section { title, mut blocks }) in brief.into_iter().enumerate() {
         // What was lost stays the last word.
         found.extend(busiest.take_if(|_| index == last));
+        if blocks.iter().any(|block| matches!(block, Block::Table(_))) {
+            // This small print is about a table that only the terminal has.
+            blocks.retain(|block| !matches!(block, Block::Footnote(_)));
+            blocks.extend(latency::filtered_out(options).filter(|_| index == 0));
+        }
         let link = in_full.iter().any(|section| section.title == title).then_some(title);
         found.extend(blocks.into_iter().map(|block| (block, link)));
     }
     html! {
         ul.findings {
             @for (block, link) in &found {
-                @if let Block::Note(line) | Block::Warning(line) = block {
+                @if let Block::Note(line) | Block::Warning(line) | Block::Footnote(line) = block {
                     // A terminal indents a line that goes on from the one before.
                     @let goes_on = line.starts_with(' ');
-                    li.warning[matches!(block, Block::Warning(_))].goes-on[goes_on] {
+                    @let warning = matches!(block, Block::Warning(_));
+                    @let faint = matches!(block, Block::Footnote(_));
+                    li.warning[warning].faint[faint].goes-on[goes_on] {
                         (prose::markup(line.trim_start()))
                         @if let Some(title) = link.filter(|_| !goes_on) {
                             " " a href={ "#" (anchor(title)) } { (title) }
@@ -59,12 +68,13 @@ fn failures(summaries: &[Summary], titles: &Titles<'_>) -> Option<Block> {
     Some(Block::Warning(line))
 }
 
-fn busiest(summaries: &[Summary], titles: &Titles<'_>) -> Option<Block> {
+fn busiest(summaries: &[Summary], titles: &Titles<'_>, options: &Options) -> Option<Block> {
     let busy: Vec<_> = summaries.iter().filter(|each| each.self_ns > 0).collect();
     let most = busy.iter().min_by_key(|each| Reverse(each.self_ns)).filter(|_| busy.len() > 1)?;
-    let all: f64 = busy.iter().map(|each| each.self_ns as f64).sum();
+    let all = busy.iter().map(|each| each.self_ns as f64).sum::<f64>() + options.hidden.self_ns;
+    let among = if options.hidden.names > 0 { " of the names shown" } else { "" };
     Some(Block::Note(format!(
-        "{} has the most self time: {} of all busy time",
+        "{} has the most self time{among}: {} of all busy time",
         titles.get(most.details.key()),
         percent(most.self_ns as f64 / all, 0),
     )))

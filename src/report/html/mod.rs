@@ -24,6 +24,10 @@ use super::{Options, text};
 use crate::Snapshot;
 
 const SCRIPTS: &[&str] = &[
+    include_str!("assets/names.js"),
+    include_str!("assets/paths.js"),
+    include_str!("assets/listing.js"),
+    include_str!("assets/lines.js"),
     include_str!("assets/tree.js"),
     include_str!("assets/span.js"),
     include_str!("assets/flame.js"),
@@ -79,8 +83,7 @@ fn call_tree(latency: Vec<Block>, tree: &tree::Tree) -> Markup {
         .without-scripts { (blocks::all(&abridged)) }
         .with-scripts {
             .controls {
-                input #search type="search" placeholder="Search names and labels ( / )"
-                    aria-label="Search names and labels" autocomplete="off" spellcheck="false";
+                (page::search_box("Search names and labels"))
                 label { input #flat type="checkbox" autocomplete="off"; " Flat list" }
                 span #row-count role="status" {}
             }
@@ -98,7 +101,7 @@ fn call_tree(latency: Vec<Block>, tree: &tree::Tree) -> Markup {
         }
         .small {
             (blocks::all(&notes))
-            @if let Some(key) = &tree.short_key { p.with-scripts { (key) } }
+            @for note in &tree.notes { p.with-scripts { (note) } }
             p.with-scripts {
                 "~ marks a percentile with too few samples: it is the longest one. "
                 "Click a heading to sort. Arrow keys move through the tree, fold it, and read a chart."
@@ -109,8 +112,10 @@ fn call_tree(latency: Vec<Block>, tree: &tree::Tree) -> Markup {
 
 fn flame_graph() -> Markup {
     html! {
-        #flame role="group" aria-label="Flame graph" {}
-        p #flame-reading .reading {}
+        div {
+            #flame role="group" aria-label="Flame graph" tabindex="-1" {}
+            p #flame-reading .reading {}
+        }
         p.small {
             "Width is busy time, with what is nested in it; waiting is left out. "
             "Click a span or press Enter to zoom in and select it. The top bar or Escape zooms out."

@@ -10,9 +10,18 @@ use crate::report::text;
 /// The browser refuses every request, whatever the page holds.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                       img-src data:; base-uri 'none'; form-action 'none'";
-const STYLE: &str = include_str!("assets/page.css");
-const CHART_SCRIPTS: &[&str] = &[
+const STYLE: &str = concat!(
+    include_str!("assets/page.css"),
+    include_str!("assets/tables.css"),
+    include_str!("assets/charts.css"),
+    include_str!("assets/print.css"),
+);
+const SHARED_SCRIPTS: &[&str] = &[
     include_str!("assets/elements.js"),
+    include_str!("assets/address.js"),
+    include_str!("assets/search.js"),
+    include_str!("assets/headings.js"),
+    include_str!("assets/units.js"),
     include_str!("assets/scales.js"),
     include_str!("assets/chart.js"),
     include_str!("assets/curve.js"),
@@ -22,7 +31,7 @@ pub(super) struct Page {
     pub(super) title: String,
     pub(super) introduction: Markup,
     pub(super) chapters: Vec<Chapter>,
-    /// They run in order, in one scope, after those that draw charts.
+    /// They run in order, in one scope, after those that every page has.
     pub(super) scripts: &'static [&'static str],
 }
 
@@ -45,6 +54,14 @@ impl Chapter {
 /// The id of the chapter with this title.
 pub(super) fn anchor(title: &str) -> String {
     title.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "-")
+}
+
+/// The page's one search box, which `assets/search.js` brings to life.
+pub(super) fn search_box(label: &str) -> Markup {
+    html! {
+        input #search type="search" placeholder={ (label) " ( / )" } aria-label=(label)
+            autocomplete="off" spellcheck="false";
+    }
 }
 
 impl Page {
@@ -85,7 +102,7 @@ impl Page {
                     footer.small { "tracing-latency " (env!("CARGO_PKG_VERSION")) }
                     script #data type="application/json" { (PreEscaped(data)) }
                     script type="module" {
-                        @for script in CHART_SCRIPTS.iter().chain(self.scripts) {
+                        @for script in SHARED_SCRIPTS.iter().chain(self.scripts) {
                             (PreEscaped(script))
                         }
                     }

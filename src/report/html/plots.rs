@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use serde::Serialize;
 
-use crate::report::number::counted;
+use crate::report::number::{counted, time};
 use crate::report::sections::work::figures::{percent, place, rate, size_class, whole};
 use crate::report::text::plain;
 use crate::report::titles::Titles;
@@ -28,6 +28,8 @@ struct Plot {
     traces: Vec<Trace>,
     /// Labelled upright lines.
     rules: Vec<(f64, String)>,
+    /// The note of the dot to read out first. `None` is the one furthest to the right.
+    first: Option<String>,
 }
 
 /// Its title, and a key of the scripts' `UNITS`.
@@ -41,7 +43,7 @@ struct Trace {
     /// `None` is grey.
     colour: Option<usize>,
     points: Vec<[f64; 2]>,
-    /// What each dot stands for.
+    /// What each dot stands for, and its height.
     notes: Vec<String>,
 }
 
@@ -123,6 +125,7 @@ fn crossover(comparison: &Comparison) -> Option<Plot> {
             .flatten()
             .collect(),
         rules: crossing.map(rule).into_iter().collect(),
+        first: None,
     })
 }
 
@@ -130,7 +133,8 @@ fn crossover(comparison: &Comparison) -> Option<Plot> {
 fn side(side: &Side, colour: usize, unit: Unit, [least, most]: [f64; 2]) -> [Trace; 2] {
     let dots = side.points.iter().map(|point| {
         let (size, calls) = (whole(point.size), counted(point.calls, "call"));
-        ([point.size, point.time_ns], format!("{}, {size} {unit}, {calls}", side.backend))
+        let time = time(point.time_ns.round() as u64);
+        ([point.size, point.time_ns], format!("{}, {size} {unit}, {calls}: {time}", side.backend))
     });
     let dots = Trace::dots(&side.backend, Some(colour), dots);
     let through = match side.line.filter(|line| line.fits) {
@@ -172,14 +176,8 @@ fn roofline(place: &str, all: &[Dot<'_>], titles: &Titles<'_>) -> Plot {
         Reverse(dots.iter().fold(0, |sum, (finding, _)| finding.rates.time_ns.saturating_add(sum)))
     });
     let trace = |name: &str, colour, named: &[(String, Vec<&Dot<'_>>)]| {
-        let dots = named.iter().flat_map(|(name, dots)| {
-            dots.iter().map(move |(finding, point)| {
-                let share = finding.efficiency.map(|it| format!(", {} of the roof", percent(it)));
-                let size = size_class(finding.size);
-                (*point, format!("{name}, {size}{}", share.unwrap_or_default()))
-            })
-        });
-        Trace::dots(name, colour, dots)
+        let dots = named.iter().flat_map(|(_, dots)| dots);
+        Trace::dots(name, colour, dots.map(|dot| (dot.1, note(dot, titles))))
     };
     let (named, others) = by_name.split_at(by_name.len().min(MOST_NAMED));
     let named = named.chunks(1).enumerate().map(|(at, one)| trace(&one[0].0, Some(at), one));
@@ -196,7 +194,19 @@ fn roofline(place: &str, all: &[Dot<'_>], titles: &Titles<'_>) -> Plot {
     }
     traces.extend(roof);
     let (x, y) = (Axis("FLOP per byte", "number"), Axis("speed", "flopRate"));
-    Plot { title, x, y, traces, rules: Vec::new() }
+    // With no roof to fall short of, the worst is the slowest.
+    let worst = match dots[0].0.efficiency {
+        Some(_) => dots.first(),
+        None => dots.iter().min_by(|(_, [_, a]), (_, [_, b])| a.total_cmp(b)),
+    };
+    let first = worst.map(|dot| plain(&note(dot, titles)));
+    Plot { title, x, y, traces, rules: Vec::new(), first }
+}
+
+fn note(&(finding, [_, speed]): &Dot<'_>, titles: &Titles<'_>) -> String {
+    let (name, size) = (titles.get((&finding.target, &finding.name)), size_class(finding.size));
+    let share = finding.efficiency.map(|it| format!(", {} of the roof", percent(it)));
+    format!("{name}, {size}{}: {}", share.unwrap_or_default(), rate(speed, Unit::Flops))
 }
 
 /// As much of a roof as is known, over these intensities and past its ridge.

@@ -22,9 +22,12 @@ pub(super) struct Curve {
     name: String,
     count: u64,
     max: u64,
-    /// The values at the first of [`CURVE_PERCENTILES`]: the minimum, then those that have a sample
-    /// beyond them. The rest are all the maximum.
+    /// The values at the first of the page's percentiles: the minimum, then those that have a
+    /// sample beyond them. The rest are all the maximum.
     values: Vec<u64>,
+    /// Times below this are too short to trust.
+    #[serde(rename = "trustedFrom")]
+    trusted_from_ns: u64,
 }
 
 /// How many samples lie in each of some bins, which are equally wide on a logarithmic axis.
@@ -38,9 +41,18 @@ pub(super) struct Bins {
 impl Curve {
     /// `None` with no samples.
     pub(super) fn new(name: impl Into<String>, samples: &Distribution) -> Option<Self> {
+        Self::at(CURVE_PERCENTILES, name, samples)
+    }
+
+    /// As [`Self::new`], at other percentiles. They must rise from 0.
+    pub(super) fn at(
+        percentiles: &[f64],
+        name: impl Into<String>,
+        samples: &Distribution,
+    ) -> Option<Self> {
         let count = samples.count();
         let mut values = vec![samples.min_ns()?];
-        let ranks = CURVE_PERCENTILES[1..].iter().map(|&percentile| rank(percentile, count));
+        let ranks = percentiles[1..].iter().map(|&percentile| rank(percentile, count));
         let mut ranks = ranks.take_while(|&rank| rank < count).peekable();
         let mut seen = 0u64;
         for bucket in samples.buckets() {
@@ -49,7 +61,11 @@ impl Curve {
                 values.push(bucket.high);
             }
         }
-        Some(Self { name: name.into(), count, max: samples.max_ns()?, values })
+        Some(Self { name: name.into(), count, max: samples.max_ns()?, values, trusted_from_ns: 0 })
+    }
+
+    pub(super) fn trusted_from(self, trusted_from_ns: u64) -> Self {
+        Self { trusted_from_ns, ..self }
     }
 
     /// Takes the place of `other` too, if a chart would draw one on top of the other.

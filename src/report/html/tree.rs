@@ -1,14 +1,17 @@
 //! Every row of the latency table, with its charts' figures, as `assets/tree.js` reads it.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use super::blocks;
 use super::shape::{Bins, CURVE_PERCENTILES, Curve};
-use crate::Snapshot;
 use crate::report::document::Value;
 use crate::report::sections::latency::{self, Line};
 use crate::report::text::plain;
+use crate::report::titles::Titles;
 use crate::report::{Options, number};
+use crate::{Distribution, Snapshot};
 
 #[derive(Serialize)]
 pub(super) struct Tree {
@@ -16,13 +19,20 @@ pub(super) struct Tree {
     percentiles: &'static [f64],
     /// A parent comes before its children.
     rows: Vec<Row>,
+    /// The self time of the names that a filter took out.
+    #[serde(rename = "filteredOut")]
+    filtered_out_ns: f64,
+    /// The small print that only some trees need.
     #[serde(skip)]
-    pub(super) short_key: Option<String>,
+    pub(super) notes: Vec<String>,
 }
 
 #[derive(Serialize)]
 struct Row {
     name: String,
+    /// What an address calls the row, if `name` says more, such as its labels or `(open)`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
     parent: Option<usize>,
     /// `None` for a row that is a part or another measure of its parent's calls.
     #[serde(rename = "self")]
@@ -47,10 +57,24 @@ enum Cell {
 impl Tree {
     pub(super) fn new(snapshot: &Snapshot, options: &Options) -> Self {
         latency::unabridged(snapshot, options, |mut headings, lines| {
+            let titles = Titles::new(snapshot);
+            let mut rows: Vec<_> =
+                lines.iter().map(|line| Row::new(snapshot, &titles, line)).collect();
+            let mut notes =
+                Vec::from_iter(latency::short_key(snapshot, lines.iter().map(|line| &line.row)));
+            if options.percentiles.is_none()
+                && let Some(columns) = only_the_maximum(&headings, lines)
+            {
+                let first = &headings[columns.start];
+                notes.push(format!("No row has enough samples for {first} or beyond."));
+                for row in &mut rows {
+                    row.cells.drain(columns.start - 1..columns.end - 1);
+                }
+                headings.drain(columns);
+            }
             headings.push("total".into());
-            let rows = lines.iter().map(|line| Row::new(snapshot, line)).collect();
-            let short_key = latency::short_key(snapshot, lines.iter().map(|line| &line.row));
-            Self { headings, percentiles: CURVE_PERCENTILES, rows, short_key }
+            let filtered_out_ns = options.hidden.self_ns;
+            Self { headings, percentiles: CURVE_PERCENTILES, rows, filtered_out_ns, notes }
         })
     }
 
@@ -63,33 +87,54 @@ impl Tree {
     }
 }
 
+/// The columns past p99 that would repeat the maximum in every row.
+fn only_the_maximum(headings: &[String], lines: &[Line<'_>]) -> Option<Range<usize>> {
+    let column = |name| headings.iter().position(|heading| heading == name);
+    let says_more =
+        |value: &Value| matches!(value, Value::Nanos(_) | Value::ShortNanos { rough: false, .. });
+    let end = column("max")?;
+    let start = (column("p99")? + 1..end)
+        .find(|at| !lines.iter().any(|line| says_more(&line.row.values[at - 1])))?;
+    Some(start..end)
+}
+
+/// Each curve's samples, its name, and the time that it is trusted from. The row's own is first.
+fn measures<'a>(line: &Line<'a>) -> Vec<(&'a Distribution, String, u64)> {
+    let limit_ns = line.trusted_from_ns;
+    let Some(series) = line.series else {
+        return vec![(line.samples, line.row.name.clone(), limit_ns)];
+    };
+    if line.samples.is_empty() {
+        let limit_ns = line.node.map(|node| node.own_cost.alone().trusted_from_ns(series.entry()));
+        return vec![(series.entry(), "each entry".into(), limit_ns.unwrap_or(0))];
+    }
+    let mut all =
+        vec![(line.samples, "wall".into(), limit_ns), (series.busy(), "busy".into(), limit_ns)];
+    all.extend(series.gpu().map(|(device, time)| (time, format!("on gpu {device}"), 0)));
+    all.push((series.failed(), "wall, failed calls".into(), limit_ns));
+    all.push((series.cancelled(), "wall, cancelled calls".into(), limit_ns));
+    all.push((series.scheduled(), latency::SCHEDULED.into(), 0));
+    all
+}
+
 impl Row {
-    fn new(snapshot: &Snapshot, line: &Line<'_>) -> Self {
+    fn new(snapshot: &Snapshot, titles: &Titles<'_>, line: &Line<'_>) -> Self {
         let samples = line.samples;
         let total = if samples.is_empty() { Value::Blank } else { Value::Nanos(samples.sum_ns()) };
-        let measures = match line.series {
-            Some(series) if samples.is_empty() => vec![("each entry".into(), series.entry())],
-            Some(series) => {
-                let mut all = vec![("wall".to_owned(), samples), ("busy".into(), series.busy())];
-                all.extend(series.gpu().map(|(device, time)| (format!("on gpu {device}"), time)));
-                all.push(("wall, failed calls".into(), series.failed()));
-                all.push(("wall, cancelled calls".into(), series.cancelled()));
-                all.push((latency::SCHEDULED.into(), series.scheduled()));
-                all
-            }
-            None => vec![(line.row.name.clone(), samples)],
-        };
-        let bins = measures.first().and_then(|(_, samples)| Bins::new(samples));
-        let mut curves: Vec<_> =
-            measures.into_iter().filter_map(|(name, of)| Curve::new(name, of)).collect();
+        let measures = measures(line);
+        let bins = measures.first().and_then(|(samples, ..)| Bins::new(samples));
+        let curve = |(of, name, limit_ns)| Some(Curve::new(name, of)?.trusted_from(limit_ns));
+        let mut curves: Vec<_> = measures.into_iter().filter_map(curve).collect();
         if let [wall, busy, ..] = &mut curves[..]
             && line.series.is_some_and(|series| !series.busy().is_empty())
             && wall.absorb(busy)
         {
             curves.remove(1);
         }
+        let title = line.node.map(|node| titles.get(snapshot.names[node.name_index].key()));
         Self {
             name: plain(&line.row.name),
+            title: title.filter(|title| *title != line.row.name).map(|title| plain(&title)),
             parent: line.parent,
             self_ns: line.node.map(|node| node.self_ns),
             cells: line.row.values.iter().chain([&total]).map(Cell::new).collect(),
@@ -105,13 +150,13 @@ fn facts(snapshot: &Snapshot, line: &Line<'_>) -> String {
     const MOST_SITES: usize = 3;
     let samples = line.samples;
     let mut facts = vec![number::counted(samples.count(), "sample")];
-    let times = [
-        ("min", samples.min_ns()),
-        ("mean", samples.mean_ns()),
-        ("max", samples.max_ns()),
-        ("stdev", samples.stdev_ns()),
-    ];
-    facts.extend(times.iter().filter_map(|&(of, ns)| Some(format!("{of} {}", number::time(ns?)))));
+    for (of, ns) in
+        [("min", samples.min_ns()), ("mean", samples.mean_ns()), ("max", samples.max_ns())]
+    {
+        let time = Value::time(ns).trusted_from(line.trusted_from_ns);
+        facts.extend(ns.map(|_| format!("{of} {time}")));
+    }
+    facts.extend(samples.stdev_ns().map(|ns| format!("stdev {}", number::time(ns))));
     if let Some(node) = line.node {
         let name = &snapshot.names[node.name_index];
         facts.extend((!name.target.is_empty()).then(|| format!("target {}", name.target)));

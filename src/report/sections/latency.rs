@@ -46,13 +46,16 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     blocks.extend(source.table(headings, rows));
     blocks.extend(short_key.map(Block::Footnote));
     blocks.extend(left_out(hidden, "row"));
-    if let names @ 1.. = source.options.hidden.names {
-        let names = number::counted(names, "name");
-        blocks
-            .push(Block::Footnote(format!("{names} filtered out; the tail calls them untracked")));
-    }
+    blocks.extend(filtered_out(source.options));
     blocks.extend(empty::reason(snapshot));
     blocks
+}
+
+/// Says how many names the command line's filter took out, if any.
+pub(in crate::report) fn filtered_out(options: &super::Options) -> Option<Block> {
+    let names = number::counted(options.hidden.names, "name");
+    let note = format!("{names} filtered out; the tail calls them untracked");
+    (options.hidden.names > 0).then_some(Block::Footnote(note))
 }
 
 /// The key to the mark on times that are too short to trust, if these rows have one.
@@ -117,6 +120,8 @@ pub(in crate::report) struct Line<'a> {
     pub(in crate::report) series: Option<&'a Series>,
     /// `None` unless the row is a whole call path.
     pub(in crate::report) node: Option<&'a Node>,
+    /// The row's times below this are too short to trust.
+    pub(in crate::report) trusted_from_ns: u64,
     /// The time that the row stands for, which decides whether it gets a place.
     weight: u128,
 }
@@ -246,11 +251,11 @@ impl<'a> Lines<'a> {
         values.extend(self.any_cancelled.then(|| faults(Series::cancelled)));
         values.extend(self.percentiles.iter().map(|&p| Value::percentile(samples, p)));
         values.extend([Value::time(samples.max_ns()), busy, Value::Blank]);
-        let limit_ns = cost.trusted_from_ns(samples);
-        let values = values.into_iter().map(|value| value.trusted_from(limit_ns)).collect();
+        let trusted_from_ns = cost.trusted_from_ns(samples);
+        let values = values.into_iter().map(|value| value.trusted_from(trusted_from_ns)).collect();
         let depth = parent.map_or(0, |parent| self.all[parent].row.depth + 1);
         let (row, weight) = (Row { depth, name, values }, samples.sum_ns());
-        self.all.push(Line { row, parent, samples, series, node: None, weight });
+        self.all.push(Line { row, parent, samples, series, node: None, trusted_from_ns, weight });
         self.all.len() - 1
     }
 

@@ -17,7 +17,7 @@
  * @property {Scale} x
  * @property {Scale} y
  * @property {Trace[]} traces
- * @property {[number, string][]} rules Labelled upright lines.
+ * @property {[at: number, label: string, fails?: boolean][]} rules Upright lines.
  * @property {{ points: Point[], text: string }[]} stops What can be read out, from left to right.
  * @property {number} firstStop The one that is read out until another is chosen.
  */
@@ -139,11 +139,12 @@ class Figure {
   /** @param {Chart} chart */
   rules(chart) {
     const { left, right, top, bottom } = this.box;
-    return chart.rules.flatMap(([value, label], at) => {
+    return chart.rules.flatMap(([value, label, fails], at) => {
+      const fault = fails ? " fault" : "";
       const [x] = this.place([value, 0]);
       const fits = x + label.length * CHARACTER_WIDTH < right + 20 || x < (left + right) / 2;
-      const text = { class: `note ${fits ? "start" : "end"}`, x: x + (fits ? 7 : -7), y: top + 10 + 14 * at };
-      return [shape("path", { class: "rule", d: `M${x} ${top}V${bottom}` }), shape("text", text, label)];
+      const text = { class: `note ${fits ? "start" : "end"}${fault}`, x: x + (fits ? 7 : -7), y: top + 10 + 14 * at };
+      return [shape("path", { class: `rule${fault}`, d: `M${x} ${top}V${bottom}` }), shape("text", text, label)];
     });
   }
 
@@ -163,6 +164,7 @@ class Figure {
     // Along a curve the pointer's height means nothing, but dots can lie above one another.
     const upright = this.chart?.traces.some((trace) => trace.kind === "dots") ? 1 : 0;
     const distances = (this.chart?.stops ?? []).map(({ points }) => {
+      if (points.length === 0) return Infinity;
       const [x, y] = this.place(points[0]);
       return Math.hypot(event.clientX - left - x, upright * (event.clientY - top - y));
     });

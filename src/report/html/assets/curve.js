@@ -6,16 +6,17 @@
  * @property {string} name
  * @property {number} count
  * @property {number} max
+ * @property {number} trustedFrom Times below this are too short to trust.
  * @property {number[]} values At the first percentiles. The rest have too few samples: they are `max`.
  */
 
 /**
  * @param {number[]} percentiles
  * @param {Curve[]} curves
- * @param {number} firstColour
+ * @param {{ firstColour?: number, write?: (ns: number) => string }} style
  * @returns {Chart}
  */
-function percentileChart(percentiles, curves, firstColour = 0) {
+function percentileChart(percentiles, curves, { firstColour = 0, write = timeText } = {}) {
   /** @type {Point[][]} */
   const lines = curves.map((curve) => percentiles.map((p, at) => [p, curve.values[at] ?? curve.max]));
   /** @type {Trace[]} */
@@ -27,8 +28,10 @@ function percentileChart(percentiles, curves, firstColour = 0) {
     traces.push({ kind: "dashed", name: "too few samples", colour: null, points: [] });
   }
   const stops = percentiles.map((p, at) => {
-    const readings = curves.map(({ name, values, max }) =>
-      `${name} ${at < values.length ? UNITS.time(values[at]) : `~${UNITS.time(max)}`}`);
+    const readings = curves.map(({ name, values, max, trustedFrom }) => {
+      const ns = values[at] ?? max;
+      return `${name} ${ns < trustedFrom ? "≤" : ""}${at < values.length ? "" : "~"}${write(ns)}`;
+    });
     return { points: lines.map((line) => line[at]), text: `${p ? `p${p}` : "min"}: ${readings.join(" · ")}` };
   });
   return {

@@ -1,10 +1,18 @@
 // The diff's page: each span's curve before and after.
 
 /**
+ * @typedef {object} Mark A check, as its curve shows it.
+ * @property {number} row Its place in the table of checks.
+ * @property {string} metric
+ * @property {number | null} percentile `null` if the metric is not a point on the curve.
+ * @property {string | null} failure
+ */
+
+/**
  * @typedef {object} Pair
  * @property {string} title
  * @property {boolean} fails
- * @property {number[]} checked
+ * @property {Mark[]} checks Those that fail come first.
  * @property {Curve | null} before
  * @property {Curve | null} after
  */
@@ -18,38 +26,47 @@ const MOST_PAIRS_DRAWN = 12;
  * @param {Pair} pair
  * @returns {Chart}
  */
-function pairChart(percentiles, { title, checked, before, after }) {
-  const chart = percentileChart(percentiles, [before, after].filter((curve) => curve !== null), before ? 0 : 1);
-  const onAxis = [...new Set(checked)].filter((p) => p <= percentiles[percentiles.length - 1]);
-  const stop = onAxis.length === 1 || !onAxis.includes(99) ? percentiles.indexOf(onAxis[0]) : -1;
+function pairChart(percentiles, { title, fails, checks, before, after }) {
+  const curves = [before, after].filter((curve) => curve !== null);
+  const chart = percentileChart(percentiles, curves, { firstColour: before ? 0 : 1, write: preciseTimeText });
+  /** @type {Chart["rules"]} */
+  const rules = [];
+  for (const { percentile, failure } of checks) {
+    if (percentile === null) {
+      if (failure) chart.stops.push({ points: [], text: failure });
+    } else if (!rules.some(([at]) => at === percentile)) {
+      rules.push([percentile, failure ? `p${percentile} fails` : "", failure !== null]);
+    }
+  }
+  const held = rules.find(([at]) => at === 99) ?? rules[0];
+  const first = fails ? checks[0].percentile : held?.[0] ?? 99;
   return {
     ...chart,
     title: before && after ? title : `${title} (only ${before ? "before" : "after"})`,
-    rules: onAxis.map((p) => [p, ""]),
-    firstStop: stop < 0 ? chart.firstStop : stop,
+    rules,
+    firstStop: first === null ? percentiles.length : percentiles.indexOf(first),
   };
 }
 
 /** @param {DiffData} data */
 function startDiff({ percentiles, pairs }) {
   if (pairs.length === 0) return;
-  const search = /** @type {HTMLInputElement} */ (byId("search"));
   const hosts = pairs.slice(0, MOST_PAIRS_DRAWN).map(() => element("figure", { class: "card" }));
   byId("pairs").append(...hosts);
   const figures = hosts.map((host) => new Figure(host));
-  const draw = () => {
-    const query = search.value.trim().toLowerCase();
-    const found = pairs.filter((pair) => pair.title.toLowerCase().includes(query));
+  new CheckTable((matches) => {
+    const found = pairs.filter((pair) => pair.checks.some(({ row }) => matches[row]));
     figures.forEach((figure, at) => {
-      figure.host.classList.toggle("failed", found[at]?.fails ?? false);
-      figure.show(found[at] ? pairChart(percentiles, found[at]) : null);
+      const pair = found[at];
+      figure.host.classList.toggle("failed", pair?.fails ?? false);
+      figure.show(pair ? pairChart(percentiles, pair) : null);
+      const failed = new Set(pair?.checks.filter(({ failure }) => failure).map(({ metric }) => metric));
+      if (failed.size) figure.caption.prepend(element("span", { class: "fault" }, `FAIL: ${[...failed].join(", ")}`));
     });
     const drawn = Math.min(found.length, MOST_PAIRS_DRAWN);
     const hint = drawn < found.length ? "; search for the others" : "";
-    byId("pair-count").textContent = `${drawn} of ${pairs.length.toLocaleString("en-US")} shown${hint}`;
-  };
-  search.addEventListener("input", draw);
-  draw();
+    byId("pair-count").textContent = `${drawn} of ${grouped(pairs.length)} shown${hint}`;
+  });
 }
 
 startDiff(/** @type {DiffData} */ (pageData()));

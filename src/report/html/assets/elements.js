@@ -1,5 +1,5 @@
 // Making and finding elements. Text only ever becomes text nodes, so it cannot turn into markup.
-/* exported byId, element, shape, pageData */
+/* exported byId, element, shape, pageData, grouped */
 
 /** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
 
@@ -41,6 +41,11 @@ function element(tag, attributes, ...children) {
  */
 function shape(tag, attributes, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** @param {number} count */
+function grouped(count) {
+  return count.toLocaleString("en-US");
 }
 
 /** @returns {unknown} */

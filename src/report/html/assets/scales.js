@@ -1,5 +1,5 @@
-// Axes: where a value lies, and how it is written.
-/* exported UNITS, logScale, countScale, percentileScale */
+// Axes: where a value lies, and where the labels go.
+/* exported logScale, countScale, percentileScale */
 
 /**
  * @typedef {object} Scale
@@ -7,37 +7,6 @@
  * @property {(value: number) => number} at How far along a value lies, from 0 to 1.
  * @property {(room: number) => [number, string][]} ticks Values and labels, about `room` of them.
  */
-
-/** @typedef {(value: number, digits?: number) => string} Unit */
-
-/**
- * Writes a value in the largest of `names` that it reaches, each 1,000 times the one before.
- * @param {string[]} names
- * @returns {Unit}
- */
-function thousands(names) {
-  return (value, digits = 3) => {
-    const rounded = Number(value.toPrecision(digits));
-    let step = 0;
-    while (step < names.length - 1 && rounded >= 1000 ** (step + 1)) step += 1;
-    const number = rounded / 1000 ** step;
-    return number.toLocaleString("en-US", { maximumSignificantDigits: digits }) + names[step];
-  };
-}
-
-/** @param {string} unit */
-function prefixed(unit) {
-  return thousands(["", "k", "M", "G", "T", "P"].map((prefix) => ` ${prefix}${unit}`));
-}
-
-const UNITS = {
-  time: thousands(["ns", "µs", "ms", "s"]),
-  count: thousands(["", "k", "M", "G", "T"]),
-  number: thousands([""]),
-  bytes: prefixed("B"),
-  flops: prefixed("FLOP"),
-  flopRate: prefixed("FLOP/s"),
-};
 
 /**
  * Multiples of 1, 2 or 5 times a power of ten, from `low` to `high`.
@@ -71,6 +40,23 @@ function logTicks(low, high, room) {
 }
 
 /**
+ * As `logTicks`, but round in minutes, hours and days too.
+ * @type {typeof logTicks}
+ */
+function timeTicks(low, high, room) {
+  if (high / low < 10) {
+    const { size } = timeUnit(high);
+    const ticks = logTicks(low / size, high / size, room).map((tick) => tick * size);
+    if (ticks.every((tick) => timeUnit(tick).size === size)) return ticks;
+  }
+  const rounded = logTicks(low, high, room).map((tick) => {
+    const { size } = timeUnit(tick);
+    return size > 1e9 ? Number((tick / size).toPrecision(high / low < 10 ? 2 : 1)) * size : tick;
+  });
+  return [...new Set(rounded)].filter((tick) => low <= tick && tick <= high);
+}
+
+/**
  * A logarithmic axis with room for `values`. Zero is drawn at its start.
  * @param {string} title
  * @param {Unit} unit
@@ -84,10 +70,11 @@ function logScale(title, unit, values) {
   const most = positive.reduce((a, b) => Math.max(a, b));
   const margin = Math.max((most / least) ** 0.06, 1.02);
   const [low, high] = [least / margin, most * margin];
+  const ticks = unit === UNITS.time ? timeTicks : logTicks;
   return {
     title: `${title}, log scale`,
     at: (value) => Math.log(Math.max(value, low) / low) / Math.log(high / low),
-    ticks: (room) => logTicks(low, high, room).map((tick) => [tick, unit(tick, 6)]),
+    ticks: (room) => ticks(low, high, room).map((tick) => [tick, unit(tick, 6)]),
   };
 }
 

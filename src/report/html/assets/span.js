@@ -9,7 +9,7 @@
 function distributionChart(percentiles, { bins, curves }) {
   if (!bins) return null;
   const { from, to, counts } = bins;
-  const [{ name, count: all, values }] = curves;
+  const [{ name, count: all, values, trustedFrom }] = curves;
   const edge = (/** @type {number} */ at) => from * (to / from) ** (at / counts.length);
   const most = Math.max(...counts);
   const filledBins = [...counts.entries()].filter(([, count]) => count > 0);
@@ -22,11 +22,11 @@ function distributionChart(percentiles, { bins, curves }) {
     traces: [{ kind: "bars", name, colour: 0, points: [...counts, 0].map((count, at) => [edge(at), count]) }],
     rules: rules.filter(([ns]) => ns !== undefined),
     stops: filledBins.map(([at, count]) => {
-      const range = [...new Set([at, at + 1].map((end) => UNITS.time(edge(end))))].join(" to ");
+      const range = [...new Set([at, at + 1].map((end) => preciseTimeText(edge(end))))].join(" to ");
       const share = UNITS.number((100 * count) / all, count < all / 2 ? 2 : 4);
       return {
         points: [[edge(at + 0.5), count]],
-        text: `${range}: ${count.toLocaleString("en-US")} of ${all.toLocaleString("en-US")} (${share}%)`,
+        text: `${edge(at) < trustedFrom ? "≤" : ""}${range}: ${grouped(count)} of ${grouped(all)} (${share}%)`,
       };
     }),
     firstStop: filledBins.findIndex(([, count]) => count === most),
@@ -45,7 +45,7 @@ class SpanView {
   show(index) {
     const { rows, percentiles } = this.report;
     const row = rows[index];
-    const path = ancestry(rows, index).map((name) => `${name} › `);
+    const path = ancestry(rows, index).map(({ name }) => `${name} › `);
     byId("span-name").replaceChildren(element("span", { class: "faint" }, ...path), row.name);
     byId("span-facts").textContent = row.facts;
     this.curve.show(row.curves.length ? percentileChart(percentiles, row.curves) : null);

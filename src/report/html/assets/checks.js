@@ -1,0 +1,50 @@
+// The diff's table of checks, sorted and searched.
+/* exported CheckTable */
+
+/** More would make each key of a search slow to lay out. Paper gets them all. */
+const MOST_CHECKS_SHOWN = 500;
+
+class CheckTable {
+  /** @param {(matches: boolean[]) => void} onSearch Gets whether each check matches. */
+  constructor(onSearch) {
+    this.onSearch = onSearch;
+    const table = /** @type {HTMLTableElement} */ (byId("checks").querySelector("table"));
+    this.window = /** @type {HTMLElement} */ (table.parentElement);
+    this.body = table.tBodies[0];
+    this.rows = [...this.body.rows];
+    this.words = this.rows.map((row) =>
+      [...row.querySelectorAll(".text")].map((cell) => cell.textContent).join(" ").toLowerCase());
+    this.headings = new SortingHeadings([...table.rows[0].cells], () => this.choose());
+    this.search = searchBox(this.window, () => this.choose());
+    window.addEventListener("beforeprint", () => this.list(Infinity));
+    window.addEventListener("afterprint", () => this.list());
+    address.watch((choices) => {
+      this.search.value = choices.get("search") ?? "";
+      this.headings.set(choices.get("sort") ?? "");
+      this.onSearch(this.list());
+    });
+  }
+
+  choose() {
+    this.window.scrollTop = 0;
+    this.onSearch(this.list());
+    address.keep("checks", { search: this.search.value, sort: this.headings.sort });
+  }
+
+  /** Shows the checks that have every word of the search, and returns which those are. */
+  list(most = MOST_CHECKS_SHOWN) {
+    const wanted = this.search.value.toLowerCase().split(" ");
+    const matches = this.words.map((words) => wanted.every((word) => words.includes(word)));
+    const found = this.headings.order(this.rows, ({ cells }, column) => {
+      const { dataset, textContent } = cells[column];
+      return dataset.key === undefined ? textContent || undefined : Number(dataset.key);
+    }).filter((index) => matches[index]);
+    this.body.replaceChildren();
+    found.slice(0, most).forEach((index) => this.body.append(this.rows[index]));
+
+    const all = `${grouped(this.rows.length)} check${this.rows.length === 1 ? "" : "s"}`;
+    const count = this.search.value.trim() ? `${grouped(found.length)} of ${all} match` : all;
+    byId("check-count").textContent = found.length > most ? `${count}; the first ${most} are shown` : count;
+    return matches;
+  }
+}
