@@ -22,8 +22,10 @@ export default [
     files: [".ci/**/*.js"],
     languageOptions: {
       globals: Object.fromEntries(
-        ["console", "document", "getComputedStyle", "performance", "process", "requestAnimationFrame", "setTimeout", "Event"]
-          .map((name) => [name, "readonly"]),
+        [
+          "console", "document", "getComputedStyle", "getSelection", "performance", "process",
+          "requestAnimationFrame", "setTimeout", "window", "Event", "URLSearchParams",
+        ].map((name) => [name, "readonly"]),
       ),
     },
   },

@@ -2,38 +2,10 @@
 
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
-import { address, launch } from "./browser.js";
-
-const browser = await launch();
-after(() => browser.close());
-
-/** Every visit also checks that the page logs nothing and asks for nothing. */
-async function visit(name, options, use) {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
-  const trouble = [];
-  page.on("console", (message) => trouble.push(message.text()));
-  page.on("pageerror", (error) => trouble.push(error.stack));
-  page.on("request", (request) => request.url() === address(name) || trouble.push(request.url()));
-  try {
-    await page.goto(address(name));
-    await use(page);
-  } finally {
-    await page.close();
-    assert.deepEqual(trouble, []);
-  }
-}
-
-const names = (page) => page.locator("#tree .name").allTextContents();
-const selected = (page) => page.locator("#tree [aria-selected=true] .name").textContent();
-const row = (page, name) => page.locator("#tree tbody tr", { has: page.getByText(name, { exact: true }) });
-const sortBy = (page, name) => page.locator("#tree thead").getByText(name, { exact: true }).click();
-const text = (page, selector) => page.locator(selector).textContent();
-
-async function press(page, ...keys) {
-  for (const key of keys) await page.keyboard.press(key);
-}
+import { address } from "./browser.js";
+import { browser, names, press, row, selected, sortBy, text, visit } from "./reader.js";
 
 const SHOP = [
   "accept_loop (open)", "handle_request", "{route=/search}", "{route=/cart}",
@@ -85,7 +57,7 @@ test("a flat list sorts across the tree", () =>
   visit("shop", {}, async (page) => {
     await page.getByLabel("Flat list").check();
     await sortBy(page, "self");
-    assert.deepEqual((await names(page)).slice(0, 2), ["infer", "tokenize"]);
+    assert.deepEqual((await names(page)).slice(0, 2), ["infer in handle_request", "tokenize in handle_request"]);
   }));
 
 test("a search keeps its matches and the way to them", () =>
@@ -105,7 +77,7 @@ test("a selected row gets its curve and its distribution, on axes with units", (
     assert.equal(await selected(page), "handle_request");
     await row(page, "db_lookup").click();
     assert.match(await text(page, "#span-name"), /handle_request › db_lookup$/);
-    assert.match(await text(page, "#curve .reading"), /^p99: wall 2ms · busy 90µs/);
+    assert.match(await text(page, "#curve .reading"), /^p99: wall 2\.0ms · busy 90µs/);
     assert.match(await text(page, "#distribution .reading"), /^2ms to .*: 198 of 200 \(99%\)$/);
     const labels = await page.locator("#curve text").allTextContents();
     for (const label of ["p50", "p99.9999", "100µs", "10ms"]) assert.ok(labels.includes(label), label);
@@ -194,6 +166,7 @@ test("the crossover and the roofline have units, and read out their dots", () =>
 
     const roofline = page.locator("#bottlenecks figure", { hasText: "Roofline of cpu" });
     assert.match((await roofline.locator("text").allTextContents()).join(), /10 GFLOP\/s.*FLOP per byte/);
+    await roofline.locator("svg").press("End");
     assert.match(await roofline.locator(".reading").textContent(), /^<img src=x>, .*25.0% of the roof: 25 GFLOP\/s$/);
     assert.equal(await page.locator("img").count(), 0);
   }));
@@ -228,8 +201,8 @@ test("each of 10,000 series can be reached, with a screenful of rows drawn", () 
     assert.ok(Math.abs(last.y + last.height - frame.y - frame.height) < 3, "the last row is in view");
     await page.getByLabel("Flat list").check();
     await sortBy(page, "p50");
-    assert.match((await names(page))[0], /^\{route=\/99\d\d\}$/);
+    assert.match((await names(page))[0], /^\{route=\/99\d\d\} in service_49$/);
     await page.fill("#search", "/7777");
-    assert.deepEqual(await names(page), ["{route=/7777}"]);
+    assert.deepEqual(await names(page), ["{route=/7777} in service_38"]);
     assert.equal(await text(page, "#span-name"), "service_38 › {route=/7777}");
   }));
