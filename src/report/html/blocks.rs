@@ -38,14 +38,26 @@ pub(super) fn table(table: &Table, keys: &[Vec<Option<f64>>]) -> Markup {
                         tr {
                             th.text scope="row" style=[indent(row.depth)] { (unmarked(&row.name)) }
                             @for (column, value) in row.values.iter().enumerate() {
-                                td class=[class(value)] style=[bar(value)] data-key=[key(at, column)] {
-                                    (unmarked(&value.to_string()))
+                                td class=[class(value)] style=[share(value)] data-key=[key(at, column)] {
+                                    (content(value))
                                 }
                             }
                         }
                     }
                 }
             }
+        }
+    }
+}
+
+fn content(value: &Value) -> Markup {
+    let Value::Bar { stretches, .. } = value else {
+        return html! { (unmarked(&value.to_string())) };
+    };
+    let percent = |fraction: f64| format!("{:.2}%", 100.0 * fraction);
+    html! {
+        @for it in stretches {
+            span style={ "left:" (percent(it.start)) ";width:" (percent(it.end - it.start)) } {}
         }
     }
 }
@@ -62,11 +74,13 @@ pub(super) fn class(value: &Value) -> Option<&'static str> {
         Value::Faults(1..) => Some("fault"),
         Value::Faults(0) | Value::RoughNanos(_) | Value::ShortNanos { .. } => Some("faint"),
         Value::Share(_) => Some("share"),
+        Value::Bar { faint: false, .. } => Some("bar"),
+        Value::Bar { faint: true, .. } => Some("bar faint"),
         _ => None,
     }
 }
 
-fn bar(value: &Value) -> Option<String> {
+fn share(value: &Value) -> Option<String> {
     let Value::Share(fraction) = value else { return None };
     Some(format!("--share:{:.3}", fraction.clamp(0.0, 1.0)))
 }

@@ -1,11 +1,12 @@
-//! What to know first: the lines that a terminal gets under its table, each linked to its section.
+//! What to know first: the lines that a terminal gets under its table. Findings lead, and open to
+//! show their evidence. The other lines link to their sections.
 
 use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
 use super::page::anchor;
-use super::prose;
+use super::{blocks, prose};
 use crate::report::document::{Block, Detail, Section};
 use crate::report::number::{counted, percent};
 use crate::report::sections::latency;
@@ -33,9 +34,18 @@ pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) 
         let link = in_full.iter().any(|section| section.title == title).then_some(title);
         found.extend(blocks.into_iter().map(|block| (block, link)));
     }
+    found.sort_by_key(|(block, _)| !matches!(block, Block::Finding(_)));
     html! {
         ul.findings {
             @for (block, link) in &found {
+                @if let Block::Finding(claim) = block {
+                    li.warning[claim.is_alarm].goes-on[claim.text.starts_with(' ')] {
+                        details {
+                            summary { (prose::markup(claim.text.trim_start())) }
+                            (blocks::all(&claim.evidence))
+                        }
+                    }
+                }
                 @if let Block::Note(line) | Block::Warning(line) | Block::Footnote(line) = block {
                     // A terminal indents a line that goes on from the one before.
                     @let goes_on = line.starts_with(' ');

@@ -11,6 +11,7 @@ mod page;
 mod plots;
 mod prose;
 mod shape;
+mod timelines;
 mod tree;
 
 use std::io::{self, Write};
@@ -51,6 +52,7 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
     if tree.has_self_time() {
         chapters.push(Chapter::new("Flame graph", flame_graph()).needing_scripts());
     }
+    chapters.extend(timelines::chapter(snapshot).map(|body| Chapter::new("Timelines", body)));
     for Section { title, blocks } in &sections {
         let body = html! { (plots::of_section(title, snapshot)) (blocks::all(blocks)) };
         chapters.push(Chapter::new(title, body));
