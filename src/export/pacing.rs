@@ -46,7 +46,10 @@ fn size(snapshot: &Snapshot) -> u128 {
     let all = snapshot.cells().flat_map(|cell| cell.histograms()).chain(entries);
     let tails: usize = snapshot.paths.iter().flat_map(|path| &path.tail).map(|t| t.len()).sum();
     let rows = all.filter(|each| !each.is_empty()).map(|each| 500 + each.packed_bytes());
-    (rows.sum::<usize>() + 200 * snapshot.names.len() + 10 * tails) as u128
+    let timelines = snapshot.names.iter().flat_map(|it| &it.slowest).flat_map(|it| &it.timeline);
+    let examples = snapshot.paths.iter().map(|path| path.examples.len());
+    let evidence: usize = timelines.map(|it| it.steps.len()).chain(examples).sum();
+    (rows.sum::<usize>() + 200 * snapshot.names.len() + 10 * (tails + evidence)) as u128
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ losses! {
     PathOverflow "path_overflow" "calls whose call path went to an overflow series",
     NameOverflow "name_overflow" "calls whose run-time name went to the overflow series",
     MemoryLimit "memory_limit" "overflows caused by TRACING_LATENCY_MAX_MEMORY",
-    TextCut "text_cut" "label values or names cut to 128 bytes",
+    TextCut "text_cut" "values or names cut to 128 bytes",
     BadWork "bad_work" "bad values of work fields (ignored; the call's time is kept)",
     WorkOverflow "work_overflow" "calls whose work is only in its name's totals, because of a cap",
     BackendOverflow "backend_overflow" "work backends past the first 30 names, filed together",

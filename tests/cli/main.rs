@@ -14,7 +14,10 @@ mod polled;
 mod report_selects;
 #[cfg(unix)]
 mod run_stands_aside;
+#[path = "../reports/shop.rs"]
+mod shop;
 mod stage;
 mod throughput_is_gated;
 #[cfg(unix)]
 mod top_follows;
+mod why_names_the_cause;

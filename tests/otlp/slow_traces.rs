@@ -9,7 +9,7 @@ use opentelemetry::trace::{TraceContextExt, Tracer, TracerProvider};
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span, SpanData, SpanProcessor};
 use tracing::{debug_span, error, info_span};
-use tracing_latency::{Loss, Recorder, Spans};
+use tracing_latency::{Loss, ManualClock, Recorder, Spans, scope};
 use tracing_subscriber::prelude::*;
 
 use crate::program::{spans_to, traced};
@@ -53,7 +53,11 @@ struct Pipeline {
 
 impl Pipeline {
     fn new(rule: Spans) -> Self {
-        let (recorder, kept) = (Recorder::builder().build().unwrap(), Collected::default());
+        Self::on(Recorder::builder().build().unwrap(), rule)
+    }
+
+    fn on(recorder: Recorder, rule: Spans) -> Self {
+        let kept = Collected::default();
         let processor = recorder.span_processor(rule, kept.clone());
         let tracer = SdkTracerProvider::builder().with_span_processor(processor).build().tracer("");
         Self { recorder, tracer, kept }
@@ -193,4 +197,50 @@ fn a_fast_request_does_not_take_with_it_the_spans_of_another_in_the_same_trace()
     recorder.flush().unwrap();
     let names: Vec<_> = mock.spans().into_iter().map(|span| span.name).collect();
     assert_eq!(names, ["query", "fast", "failing"]);
+}
+
+#[test]
+fn a_slow_trace_carries_the_findings_that_fit_it() {
+    let clock = ManualClock::new();
+    let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+    for call in 0..1000 {
+        let _request = scope!(recorder, "request");
+        let _query = scope!(recorder, "query");
+        clock.advance(Duration::from_millis(if call % 50 == 0 { 90 } else { 2 }));
+    }
+    let pipeline = Pipeline::on(recorder, Spans::SlowerThan(Duration::from_millis(50)));
+    let findings = |child| {
+        let root = pipeline.start("request", &Context::new());
+        end(&pipeline.start(child, &root), 90);
+        end(&root, 92);
+        let root = pipeline.kept.0.lock().unwrap().pop().unwrap();
+        let mut all = root.attributes.into_iter();
+        all.find(|it| it.key.as_str() == "tracing_latency.findings").map(|it| it.value.to_string())
+    };
+    // They are made on a thread of ours, once a slow trace has asked for them.
+    let found = (0..6000).find_map(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        findings("query")
+    });
+    let found = found.unwrap();
+    assert!(found.starts_with("child: ") && found.contains(" in query: 90ms"), "{found}");
+    assert_eq!(findings("render"), None, "this one is slow for another reason");
+}
+
+#[test]
+fn our_own_pipeline_ships_them_too() {
+    let (mock, clock) = (Mock::start(Protocol::Http), ManualClock::new());
+    let recorder = spans_to(&mock, ONLY_FAILED).clock(clock.clone()).build().unwrap();
+    traced(&recorder, || {
+        for call in 0..200 {
+            let wait = async || if call == 199 { std::future::pending().await };
+            let mut request = Box::pin(tracing_latency::timed(info_span!("request"), wait()));
+            _ = request.as_mut().poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+            clock.advance(Duration::from_millis(300));
+        }
+    });
+    recorder.flush().unwrap();
+    let [root] = &mock.spans()[..] else { panic!("only the cancelled call is shipped") };
+    let found = crate::decode::attribute(&root.attributes, "tracing_latency.findings").unwrap();
+    assert!(found.starts_with("cancelled: 1 call of request (0.5%) was cancelled"), "{found}");
 }

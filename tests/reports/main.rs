@@ -3,6 +3,7 @@
 mod cancelled_calls_are_shown;
 mod coverage_is_stated;
 mod empty_reports_say_why;
+mod findings_are_shown;
 mod formats_are_exact;
 mod hlog_reads_back;
 #[cfg(feature = "html")]
@@ -17,10 +18,13 @@ mod names_stay_text;
 mod own_labels_stay_apart;
 mod polled;
 mod scene;
+mod shop;
 mod short_times_are_marked;
 mod table_fits;
+mod trace_nests;
 mod tree_has_every_path;
 mod unified_runtime_matches;
 mod version_1_opens;
 mod version_2_opens;
+mod version_3_opens;
 mod waits_for_a_worker_are_shown;

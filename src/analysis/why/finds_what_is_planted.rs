@@ -62,7 +62,8 @@ impl Service {
 
     async fn serve(self: Rc<Self>, mut random: Rng) {
         let (tenant, picked) = (random.u32(..500), random.u32(..50) == 0);
-        let bytes = if picked { random.u32(100_000..900_000) } else { random.u32(200..9000) };
+        let is_large = if self.planted == Planted::Payload { picked } else { random.u32(..50) == 0 };
+        let bytes = if is_large { random.u32(100_000..900_000) } else { random.u32(200..9000) };
         let picked = if self.planted == Planted::Tenant { tenant == 88 } else { picked };
         let request =
             info_span!("request", id = self.machine.now(), tenant, bytes, region = tenant % 3);
@@ -165,16 +166,13 @@ fn finds(planted: Planted, expected: &[(Kind, &str)]) -> String {
 
 #[test]
 fn a_slow_query() {
-    // The calls that are picked also have large payloads, which is then true of them.
-    assert_leads_with(&run(Planted::Query, 0, Recorder::builder()), &[(Kind::Child, "user")]);
-    finds(Planted::Query, &[(Kind::Field, "bytes="), (Kind::Child, "user")]);
+    finds(Planted::Query, &[(Kind::Child, "user")]);
 }
 
 #[test]
 fn the_longer_of_two_children() {
-    let snapshot = run(Planted::Together, 0, Recorder::builder());
-    assert_leads_with(&snapshot, &[(Kind::Child, "stock")]);
-    assert!(snapshot.findings().iter().all(|it| it.subject() != Some("price")));
+    let table = finds(Planted::Together, &[(Kind::Child, "stock")]);
+    assert!(!table.contains("in price"), "{table}");
 }
 
 #[test]
@@ -242,9 +240,8 @@ fn clients_that_give_up_and_where() {
 
 #[test]
 fn a_wait_outside_any_span_and_not_the_task_beside_it() {
-    let snapshot = run(Planted::Wait, 0, Recorder::builder());
-    assert_leads_with(&snapshot, &[(Kind::Waiting, "request")]);
-    assert!(snapshot.findings().iter().all(|it| it.subject() != Some("audit")));
+    let table = finds(Planted::Wait, &[(Kind::Waiting, "request")]);
+    assert!(!table.contains("in audit"), "{table}");
 }
 
 #[test]

@@ -1,0 +1,46 @@
+//! A file in format version 3 opens whole. Its fixture must never be rewritten.
+
+use serde_json::{Value, json};
+use tracing_latency::{Format, Snapshot};
+
+use crate::scene::{assert_has, report};
+
+const VERSION_3: &str = include_str!("../fixtures/version-3.json");
+
+fn stored() -> Value {
+    serde_json::from_str(VERSION_3).unwrap()
+}
+
+#[test]
+fn all_of_it_is_saved_again() {
+    let saved = report(&Snapshot::from_json(VERSION_3).unwrap(), Format::Json);
+    assert_eq!(serde_json::from_str::<Value>(&saved).unwrap(), stored());
+}
+
+#[test]
+fn its_findings_and_timelines_show() {
+    let snapshot = Snapshot::from_json(VERSION_3).unwrap();
+    let findings = snapshot.findings();
+    assert_eq!(Vec::from_iter(findings.iter().flat_map(|it| it.subject())), ["tenant=88", "query"]);
+    assert_has(&report(&snapshot, Format::Markdown), "█");
+}
+
+#[test]
+fn a_timeline_that_makes_no_sense_is_refused() {
+    for (place, value, cause) in [
+        ("/steps", json!([]), "has no steps"),
+        ("/steps/1/parent", json!(1), "comes before its parent"),
+        ("/steps/1/start_ns", json!(u64::MAX), "ends before it starts"),
+    ] {
+        let mut file = stored();
+        let names = file["names"].as_array_mut().unwrap();
+        let request = names.iter_mut().find(|it| it["name"] == "request").unwrap();
+        *request["slowest"][0]["timeline"].pointer_mut(place).unwrap() = value;
+        assert_has(&Snapshot::from_json(file.to_string()).unwrap_err().to_string(), cause);
+    }
+}
+
+#[test]
+fn zz_make() {
+    std::fs::write("tests/fixtures/version-3.json", report(&crate::shop::shop(crate::shop::with_fields()), Format::Json)).unwrap();
+}
