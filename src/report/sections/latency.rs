@@ -78,7 +78,7 @@ pub(in crate::report) fn unabridged<T>(
     read: impl FnOnce(Vec<String>, &[Line<'_>]) -> T,
 ) -> T {
     let titles = super::Titles::new(snapshot);
-    let source = Source { snapshot, options, detail: Detail::Full, titles };
+    let source = Source::new(snapshot, options, Detail::Full, titles);
     let tree = source.options.tree(snapshot);
     let lines = Lines::new(&source, &tree, usize::MAX);
     read(lines.headings("name".into()), &lines.all)

@@ -55,7 +55,7 @@ pub(super) fn with_titles(
     detail: Detail,
     titles: Titles<'_>,
 ) -> Vec<Section> {
-    let source = Source { snapshot, options, detail, titles };
+    let source = Source::new(snapshot, options, detail, titles);
     let sections = ORDER.iter().map(|&(title, build)| Section { title, blocks: build(&source) });
     sections.filter(|section| !section.blocks.is_empty()).collect()
 }
@@ -68,5 +68,5 @@ pub(super) fn why(
     names: &[crate::analysis::select::Pattern],
 ) -> Vec<Section> {
     let titles = Titles::new(snapshot);
-    why::sections(&Source { snapshot, options, detail: Detail::Brief, titles }, names)
+    why::sections(&Source::new(snapshot, options, Detail::Brief, titles), names)
 }

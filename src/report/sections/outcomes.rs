@@ -4,6 +4,9 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::source::Source;
+use super::tail;
+use crate::analysis::why::Reason;
+use crate::snapshot::SpanName;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{self, counted, listed};
 use crate::{Distribution, Series, Snapshot, Summary};
@@ -76,6 +79,9 @@ fn cancellations(source: &Source<'_>) -> Option<Block> {
         (depths.get(&each.details.key()).copied(), weight)
     });
     let (most, others) = summaries.split_first()?;
+    if has_a_finding(source, most) {
+        return None;
+    }
     let mut line = format!(
         "{} was cancelled in {} of its calls ({}), typically after {}",
         source.titles.get(most.details.key()),
@@ -88,6 +94,15 @@ fn cancellations(source: &Source<'_>) -> Option<Block> {
         line += &format!("; {} had cancelled calls too", listed(&others, MOST_OTHERS));
     }
     Some(Block::Note(line))
+}
+
+/// Whether a finding has told of all its cancelled calls.
+fn has_a_finding(source: &Source<'_>, summary: &Summary) -> bool {
+    let count = summary.cancelled().count();
+    let says_it = |it: &Reason| matches!(it, Reason::Cancelled(it) if it.count == count);
+    let is_it = |(target, name): &SpanName| summary.details.key() == (target, name);
+    let mut shown = source.explanations().iter().take(tail::MOST_IN_BRIEF);
+    shown.any(|it| it.tail.path.last().is_some_and(is_it) && it.reasons.iter().any(says_it))
 }
 
 fn row(source: &Source<'_>, summary: &Summary, values: Vec<Value>) -> Row {

@@ -1,6 +1,9 @@
 //! What every section is made from, and how many rows it may have.
 
+use std::cell::OnceCell;
+
 use crate::Snapshot;
+use crate::analysis::why::Explanation;
 use crate::report::Options;
 use crate::report::document::{Block, Detail, Row, Table};
 use crate::report::number::counted;
@@ -12,9 +15,23 @@ pub(super) struct Source<'a> {
     pub(super) options: &'a Options,
     pub(super) detail: Detail,
     pub(super) titles: Titles<'a>,
+    explanations: OnceCell<Vec<Explanation>>,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub(super) fn new(
+        snapshot: &'a Snapshot,
+        options: &'a Options,
+        detail: Detail,
+        titles: Titles<'a>,
+    ) -> Self {
+        Self { snapshot, options, detail, titles, explanations: OnceCell::new() }
+    }
+
+    pub(super) fn explanations(&self) -> &[Explanation] {
+        self.explanations.get_or_init(|| self.snapshot.explanations())
+    }
+
     /// The most rows in one table.
     pub(super) fn most_rows(&self) -> usize {
         match self.detail {

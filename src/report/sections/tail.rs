@@ -7,15 +7,17 @@ use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::findings::{self, Wording, slow_call, untried_fields};
 use crate::report::number::{counted, grouped, time};
 
+pub(super) const MOST_IN_BRIEF: usize = 5;
+
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
-    let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.snapshot.explanations().into_iter())
+    let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.explanations().iter())
         .partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.reasons.is_empty());
-    let too_few = Vec::from_iter(too_few.into_iter().map(|it| it.tail));
+    let too_few = Vec::from_iter(too_few.into_iter().map(|it| &it.tail));
     tails.sort_by_key(|it| it.reasons.is_empty() && it.tail.verdict != Verdict::Explained);
-    let most = if source.detail == Detail::Brief { 5 } else { 50 };
+    let most = if source.detail == Detail::Brief { MOST_IN_BRIEF } else { 50 };
 
     let mut blocks = Vec::new();
-    for explanation @ Explanation { tail, reasons, .. } in tails.iter().take(most) {
+    for explanation @ Explanation { tail, reasons, .. } in tails.iter().copied().take(most) {
         blocks.extend(claims(source, explanation));
         match source.detail {
             _ if tail.verdict == Verdict::TooFewCalls => {}
@@ -30,7 +32,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
             Detail::Brief => blocks.extend(lines(source, tail)),
         }
     }
-    blocks.extend(tails.first().and_then(untried_fields).map(Block::Footnote));
+    blocks.extend(tails.first().copied().and_then(untried_fields).map(Block::Footnote));
     blocks.extend(left_out(tails.len().saturating_sub(most), "tail"));
     // A terminal has no room to excuse a `main` that ran once when the spans in it have a tail.
     if !too_few.is_empty() && (tails.is_empty() || source.detail == Detail::Full) {
@@ -122,7 +124,7 @@ fn unexplained(tail: &Tail) -> String {
     }
 }
 
-pub(super) fn too_few_calls(source: &Source<'_>, tails: &[Tail]) -> Block {
+pub(super) fn too_few_calls(source: &Source<'_>, tails: &[&Tail]) -> Block {
     const MOST_NAMES: usize = 3;
     let mut names: Vec<_> = tails.iter().take(MOST_NAMES).map(|tail| name(source, tail)).collect();
     if tails.len() > MOST_NAMES {

@@ -18,7 +18,7 @@ pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
     let snapshot = source.snapshot;
     let name_of = |it: &Explanation| &snapshot.names[snapshot.paths[it.tail.index].name];
     let is_named = |name: &Name| names.iter().any(|pattern| pattern.matches(name.key()));
-    let (too_few, mut roots): (Vec<_>, Vec<_>) = (snapshot.explanations().into_iter())
+    let (too_few, mut roots): (Vec<_>, Vec<_>) = (source.explanations().iter())
         .filter(|it| names.is_empty() || is_named(name_of(it)))
         .partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.reasons.is_empty());
     let more = left_out(roots.len().saturating_sub(MOST_ROOTS), "root");
@@ -41,7 +41,7 @@ pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
             std::iter::once(Block::Note(caption)).chain(table).collect()
         }));
     }
-    let too_few = Vec::from_iter(too_few.into_iter().map(|it| it.tail));
+    let too_few = Vec::from_iter(too_few.into_iter().map(|it| &it.tail));
     if !too_few.is_empty() && roots.is_empty() {
         all.push(vec![tail::too_few_calls(source, &too_few)]);
     }
