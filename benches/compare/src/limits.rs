@@ -88,6 +88,8 @@ const WHOLE_CALLS: &[(&str, &str, Option<f64>)] = &[
     ("init-tree", "registry-tree", None),
     ("layer-label", "layer", Some(1.5)),
     ("init-label", "init", Some(1.5)),
+    ("init-fields", "init", None),
+    ("layer-fields", "layer", None),
     ("init-work", "init", Some(1.5)),
     ("layer-work", "layer", Some(1.5)),
     ("init-backend", "init", Some(1.5)),

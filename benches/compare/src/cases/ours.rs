@@ -6,7 +6,7 @@ use tracing_latency::{Builder, Clock, Recorder, init, scope, timer};
 use tracing_subscriber::prelude::*;
 
 use super::{Case, Subject, case, tool_on};
-use crate::shapes::functions::{labelled, span};
+use crate::shapes::functions::{labelled, span, three_fields};
 use crate::shapes::{Run, Shape, calls, on_one_thread, on_two_threads};
 
 pub fn on(shape: Shape) -> Vec<Case> {
@@ -31,6 +31,8 @@ pub fn others() -> Vec<Case> {
         case("layer-x2", "on two threads", || paired(with_layer, calls!(span))),
         case("init-label", "one string label", || by_route(init)),
         case("layer-label", "one string label", || by_route(with_layer)),
+        case("init-fields", "three values for `FIELDS=*`", || all_fields(init)).less("init"),
+        case("layer-fields", "three values for `FIELDS=*`", || all_fields(with_layer)).less("layer"),
         case("init-off", "switched off", || {
             init();
             Subject::calling(calls!(span))
@@ -63,6 +65,13 @@ fn paired(attach: fn(), make_calls: fn(u64)) -> Subject {
 
 fn by_route(attach: fn()) -> Subject {
     recorded(Recorder::builder().group_by(["route"]), attach, || on_one_thread(calls!(labelled)))
+}
+
+/// By the variable, since this is also built against a release that has no such setter.
+fn all_fields(attach: fn()) -> Subject {
+    // SAFETY: the process has no other thread yet.
+    unsafe { std::env::set_var("TRACING_LATENCY_FIELDS", "*") };
+    recorded(Builder::from_env().enabled(true), attach, || on_one_thread(calls!(three_fields)))
 }
 
 fn recorded(builder: Builder, attach: fn(), start: impl FnOnce() -> Run) -> Subject {

@@ -40,6 +40,16 @@ pub fn labelled() {
     with_route(black_box("/api/orders"));
 }
 
+#[inline(never)]
+#[instrument]
+fn with_arguments(id: u64, tenant: u32, route: &str) {
+    black_box(());
+}
+
+pub fn three_fields() {
+    with_arguments(black_box(81_234_567), black_box(88), black_box("/api/orders"));
+}
+
 /// Three spans, one inside the other.
 #[inline(never)]
 #[instrument(skip_all)]
