@@ -204,8 +204,8 @@ fn a_slow_trace_carries_the_findings_that_fit_it() {
     let clock = ManualClock::new();
     let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
     for call in 0..1000 {
-        let _request = scope!(recorder, "request");
-        let _query = scope!(recorder, "query");
+        scope!(recorder, "request");
+        scope!(recorder, "query");
         clock.advance(Duration::from_millis(if call % 50 == 0 { 90 } else { 2 }));
     }
     let pipeline = Pipeline::on(recorder, Spans::SlowerThan(Duration::from_millis(50)));

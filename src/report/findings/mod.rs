@@ -133,9 +133,9 @@ impl Snapshot {
     /// let clock = ManualClock::new();
     /// let recorder = Recorder::builder().clock(clock.clone()).build()?;
     /// for request in 0..500 {
-    ///     let _request = scope!(recorder, "request");
+    ///     scope!(recorder, "request");
     ///     for _ in 0..if request % 50 == 0 { 150 } else { 1 } {
-    ///         let _query = scope!(recorder, "query");
+    ///         scope!(recorder, "query");
     ///         clock.advance(Duration::from_millis(2));
     ///     }
     /// }
