@@ -24,13 +24,17 @@ fn findings_come_first_and_then_a_waterfall() {
 
 #[test]
 fn json_has_the_documented_fields() {
-    let mut all: Value = serde_json::from_str(&stage().run("why shop.json -f json").exits(0)).unwrap();
+    let mut all: Value =
+        serde_json::from_str(&stage().run("why shop.json -f json").exits(0)).unwrap();
     for finding in all["findings"].as_array_mut().unwrap() {
         let text = finding.as_object_mut().unwrap().remove("text").unwrap();
         assert!(text.as_str().unwrap().contains("slowest 1% of request"), "{text}");
     }
     let finding = |kind, subject| json!({ "kind": kind, "span": "request", "subject": subject, "share": 1.0 });
-    assert_eq!(all, json!({ "findings": [finding("field", "tenant=88"), finding("child", "query")] }));
+    assert_eq!(
+        all,
+        json!({ "findings": [finding("field", "tenant=88"), finding("child", "query")] })
+    );
 }
 
 #[test]

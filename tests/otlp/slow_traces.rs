@@ -233,9 +233,15 @@ fn our_own_pipeline_ships_them_too() {
     let recorder = spans_to(&mock, ONLY_FAILED).clock(clock.clone()).build().unwrap();
     traced(&recorder, || {
         for call in 0..200 {
-            let wait = async || if call == 199 { std::future::pending().await };
+            let wait = async || {
+                if call == 199 {
+                    std::future::pending().await
+                }
+            };
             let mut request = Box::pin(tracing_latency::timed(info_span!("request"), wait()));
-            _ = request.as_mut().poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+            _ = request
+                .as_mut()
+                .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
             clock.advance(Duration::from_millis(300));
         }
     });

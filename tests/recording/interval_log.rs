@@ -39,7 +39,10 @@ impl IntervalLog {
 
     /// Ends the interval, and gives these columns of each of its rows of wall time.
     pub fn flush<const N: usize>(&self, recorder: &Recorder, columns: [&str; N]) -> Vec<[u64; N]> {
-        let rows = self.events(recorder).into_iter().filter(|row| row.get("measure").is_some_and(|m| m == "wall"));
+        let rows = self
+            .events(recorder)
+            .into_iter()
+            .filter(|row| row.get("measure").is_some_and(|m| m == "wall"));
         rows.map(|row| columns.map(|column| row[column].parse().unwrap())).collect()
     }
 }
@@ -50,13 +53,17 @@ fn an_interval_has_its_own_findings() {
     let recorder = Recorder::builder().clock(clock.clone()).output("log").build().unwrap();
     let findings = ["query", "render", "nothing"].map(|slow| {
         for call in 0..1000 {
-            let _request = tracing_latency::scope!(recorder, "request");
+            tracing_latency::scope!(recorder, "request");
             let pass = |name| {
                 let ms = if name == slow && call % 50 == 0 { 90 } else { 2 };
                 clock.advance(std::time::Duration::from_millis(ms));
             };
-            drop((tracing_latency::scope!(recorder, "query"), pass("query")));
-            drop((tracing_latency::scope!(recorder, "render"), pass("render")));
+            {
+                tracing_latency::scope!(recorder, "query");
+                pass("query");
+            }
+            tracing_latency::scope!(recorder, "render");
+            pass("render");
         }
         let findings = log.events(&recorder).into_iter().filter(|row| row.contains_key("kind"));
         let line = |row: Row| ["kind", "span", "subject", "share"].map(|it| &*row[it]).join(" ");

@@ -39,9 +39,12 @@ fn no_value_is_anywhere_unless_its_field_is_named() {
         let formats = TEXT_FORMATS.into_iter().chain([Format::Json, Format::Trace]);
         String::from_iter(formats.map(|format| report(&snapshot, format)))
     };
-    let [none, one, all] = [Recorder::builder(), Recorder::builder().fields(["table"]), with_fields()]
-        .map(|builder| everything(shop(builder)));
-    for (text, has_table, has_token) in [(&none, false, false), (&one, true, false), (&all, true, true)] {
+    let [none, one, all] =
+        [Recorder::builder(), Recorder::builder().fields(["table"]), with_fields()]
+            .map(|builder| everything(shop(builder)));
+    for (text, has_table, has_token) in
+        [(&none, false, false), (&one, true, false), (&all, true, true)]
+    {
         assert_eq!((text.contains("orders"), text.contains("hunter2")), (has_table, has_token));
     }
     assert_has(&none, "TRACING_LATENCY_FIELDS=tenant,token,table");
@@ -75,7 +78,9 @@ fn html_leads_with_them_and_each_opens_its_evidence() {
     let page = page("causes", &shop(with_fields()));
     let list = between(&page, "<ul class=\"findings\">", "</ul>")[0];
     let items = between(list, "<li", "</li>");
-    for (item, finding, evidence) in [(0, "tenant=88", "sampled calls"), (1, "query", "critical path")] {
+    for (item, finding, evidence) in
+        [(0, "tenant=88", "sampled calls"), (1, "query", "critical path")]
+    {
         assert_has(between(items[item], "<summary>", "</summary>")[0], finding);
         assert_has(items[item], evidence);
         assert_has(items[item], "<td class=\"bar\"");

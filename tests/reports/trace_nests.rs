@@ -10,7 +10,13 @@ use crate::shop::{shop, with_fields};
 
 fn events(snapshot: &Snapshot, phase: &str) -> Vec<Value> {
     let trace: Value = serde_json::from_str(&report(snapshot, Format::Trace)).unwrap();
-    trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["ph"] == phase).cloned().collect()
+    trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["ph"] == phase)
+        .cloned()
+        .collect()
 }
 
 fn micros(event: &Value, key: &str) -> u64 {
@@ -36,7 +42,10 @@ fn slices_of_one_track_never_cross_and_each_track_has_a_name() {
         let mut tracks = BTreeMap::<_, Vec<_>>::new();
         for slice in events(&snapshot, "X") {
             let start = micros(&slice, "ts");
-            tracks.entry(micros(&slice, "tid")).or_default().push(start..start + micros(&slice, "dur"));
+            tracks
+                .entry(micros(&slice, "tid"))
+                .or_default()
+                .push(start..start + micros(&slice, "dur"));
         }
         let names = events(&snapshot, "M").into_iter().filter(|it| it["name"] == "thread_name");
         assert!(names.map(|it| micros(&it, "tid")).eq(tracks.keys().copied()));

@@ -42,5 +42,9 @@ fn a_timeline_that_makes_no_sense_is_refused() {
 
 #[test]
 fn zz_make() {
-    std::fs::write("tests/fixtures/version-3.json", report(&crate::shop::shop(crate::shop::with_fields()), Format::Json)).unwrap();
+    std::fs::write(
+        "tests/fixtures/version-3.json",
+        report(&crate::shop::shop(crate::shop::with_fields()), Format::Json),
+    )
+    .unwrap();
 }

@@ -62,7 +62,8 @@ impl Service {
 
     async fn serve(self: Rc<Self>, mut random: Rng) {
         let (tenant, picked) = (random.u32(..500), random.u32(..50) == 0);
-        let is_large = if self.planted == Planted::Payload { picked } else { random.u32(..50) == 0 };
+        let is_large =
+            if self.planted == Planted::Payload { picked } else { random.u32(..50) == 0 };
         let bytes = if is_large { random.u32(100_000..900_000) } else { random.u32(200..9000) };
         let picked = if self.planted == Planted::Tenant { tenant == 88 } else { picked };
         let request =

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use super::source::Source;
 use super::tail;
 use crate::analysis::why::Reason;
-use crate::snapshot::SpanName;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{self, counted, listed};
+use crate::snapshot::SpanName;
 use crate::{Distribution, Series, Snapshot, Summary};
 
 const MOST_OTHERS: usize = 2;
