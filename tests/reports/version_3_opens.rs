@@ -39,12 +39,3 @@ fn a_timeline_that_makes_no_sense_is_refused() {
         assert_has(&Snapshot::from_json(file.to_string()).unwrap_err().to_string(), cause);
     }
 }
-
-#[test]
-fn zz_make() {
-    std::fs::write(
-        "tests/fixtures/version-3.json",
-        report(&crate::shop::shop(crate::shop::with_fields()), Format::Json),
-    )
-    .unwrap();
-}
