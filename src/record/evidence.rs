@@ -1,19 +1,31 @@
 //! The calls of one path that are kept whole or as examples.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use super::closed::{Outline, WholeCall};
 use crate::snapshot::{EXAMPLES_PER_CLASS, Example, SLOWEST_CALLS, Timeline};
 
 /// The class of the slowest calls, whose timelines are kept. The others are those of examples.
 pub(super) const SLOWEST: u16 = u16::MAX;
 
-/// A call's place is taken when it closes, and filled in once what went on around it is known.
-pub(super) type Place = OnceLock<Kept>;
-
-#[derive(Debug)]
+/// A call is new until it has been described.
+#[derive(Debug, Clone)]
 pub(super) enum Kept {
-    Example(Example),
-    Slowest { end_unix_us: u64, timeline: Timeline },
+    NewExample { lot: u32, outline: Outline },
+    NewSlowest(Arc<WholeCall>),
+    Example(Arc<Example>),
+    Slowest { end_unix_us: u64, timeline: Arc<Timeline> },
+}
+
+impl Kept {
+    /// `None` once it has been described.
+    pub(super) fn outline(&self) -> Option<&Outline> {
+        match self {
+            Self::NewExample { outline, .. } => Some(outline),
+            Self::NewSlowest(whole) => Some(&whole.outline),
+            Self::Example(_) | Self::Slowest { .. } => None,
+        }
+    }
 }
 
 /// How much room the budget has.
@@ -31,9 +43,9 @@ pub(super) struct Entry {
     pub(super) class: u16,
     /// A class keeps its lowest.
     pub(super) rank: u64,
-    /// About what it takes when it is filled in.
+    /// About what it takes when it is described.
     pub(super) bytes: usize,
-    pub(super) place: Arc<Place>,
+    pub(super) kept: Kept,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -87,7 +99,20 @@ impl Evidence {
     }
 
     pub(super) fn kept(&self) -> impl Iterator<Item = &Kept> {
-        self.entries.iter().filter_map(|entry| entry.place.get())
+        self.entries.iter().map(|entry| &entry.kept)
+    }
+
+    pub(super) fn undescribed(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.kept.outline().is_some())
+    }
+
+    /// Puts `described` in the place of the `new` entry, if it still has that.
+    pub(super) fn update(&mut self, new: &Entry, described: &Kept) {
+        let class = self.class(new.class);
+        let key = |it: &Entry| (it.rank, it.kept.outline().map(|call| call.window.end));
+        if let Some(entry) = self.entries[class].iter_mut().find(|it| key(it) == key(new)) {
+            entry.kept = described.clone();
+        }
     }
 }
 
@@ -96,7 +121,7 @@ mod tests {
     use super::*;
 
     fn add(evidence: &mut Evidence, class: u16, rank: u64, room: Room) -> bool {
-        evidence.add(Entry { class, rank, bytes: 1, place: Arc::default() }, room)
+        evidence.add(Entry { class, rank, bytes: 1, kept: Kept::Example(Arc::default()) }, room)
     }
 
     #[test]

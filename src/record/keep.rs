@@ -1,19 +1,30 @@
 //! Decides which closed calls are kept as evidence.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use super::evidence::{Entry, Evidence, Place, Room, SLOWEST};
+use super::closed::{Outline, SlotValues, WholeCall, value_bytes};
+use super::evidence::{Entry, Evidence, Kept, Room, SLOWEST};
 use super::series::StoredSeries;
-use super::surroundings::Pending;
-use super::{ClosedCall, Event, LONG_NS, Outcome, SeriesId, Store, TimelineCall};
+use super::{Event, LONG_NS, Outcome, SeriesId, Store, Timeline, TimelineCall};
 use crate::Loss;
+use crate::runtimes::RuntimeId;
 use crate::snapshot::{Example, MOST_STEPS, Step, class_of};
 
 /// A path with fewer calls than this has no tail, and gives way to its children.
 const FEW_CALLS: u32 = 100;
-/// About what the names in a step or an example take, and an entry with its place.
+/// About what the names in a step or an example take.
 const NAMES_BYTES: usize = 96;
-const ENTRY_BYTES: usize = size_of::<Entry>() + size_of::<Place>() + 16;
+
+/// Why a closed call may be kept, and where it closed.
+#[derive(Debug)]
+pub(crate) struct Candidate {
+    /// Whether it may be among the slowest.
+    pub(crate) is_slow: bool,
+    /// It becomes an example if this is low enough.
+    pub(crate) lot: Option<u32>,
+    pub(crate) thread: u32,
+    pub(crate) runtime: Option<RuntimeId>,
+}
 
 impl Store {
     /// Whether a path's tail is reported: it is a root, or its ancestors have had few calls.
@@ -27,15 +38,14 @@ impl Store {
         self.catalog.get(path).is_some_and(|series| wall_ns >= series.sampler.slowest_from_ns())
     }
 
-    /// Keeps a call if it is among the slowest, or if it has drawn a `lot` that is low enough for an
-    /// example. `copy` is called only then. `thread` is the calling one.
+    /// Keeps the first call of a timeline, if it gets a place. `values` is called only then.
     pub(crate) fn keep(
         &self,
-        (call, is_slow): (&TimelineCall, bool),
-        lot: Option<u32>,
-        thread: u32,
-        copy: impl FnOnce() -> ClosedCall,
+        timeline: &mut Timeline,
+        Candidate { is_slow, lot, thread, runtime }: Candidate,
+        values: impl FnOnce(&[TimelineCall]) -> SlotValues,
     ) -> Option<()> {
+        let call = *timeline.calls.first()?;
         let (series, wall_ns) = (self.catalog.get(call.path)?, self.clock.ns(call.wall));
         let cancelled = call.outcome == Outcome::Cancelled;
         // Short calls have no surroundings, so they matter only as the usual ones beside others.
@@ -56,29 +66,30 @@ impl Store {
         });
         example.or(slowest)?;
 
-        let call = copy();
-        let steps = call.calls.len().min(MOST_STEPS) * (size_of::<Step>() + NAMES_BYTES);
-        let add = |wanted, bytes| self.add_evidence(series, wanted, ENTRY_BYTES + bytes, room);
-        let example_bytes = size_of::<Example>() + NAMES_BYTES + call.value_bytes(2);
-        let as_example = lot.zip(example.and_then(|wanted| add(wanted, example_bytes)));
-        let as_slowest = slowest.and_then(|it| add(it, 512 + steps + call.value_bytes(MOST_STEPS)));
-        if as_example.is_some() || as_slowest.is_some() {
-            self.tell(thread, Event::Closed(Box::new(Pending { call, as_example, as_slowest })));
+        let values = values(&timeline.calls);
+        let outline = Outline::new(timeline, &values, runtime, &self.clock);
+        let add = |(class, rank), bytes: usize, kept| {
+            let bytes = size_of::<Entry>() + bytes;
+            self.add_evidence(series, Entry { class, rank, bytes, kept }, room);
+        };
+        if let Some(place) = slowest {
+            let steps = timeline.calls.len().min(MOST_STEPS) * (size_of::<Step>() + NAMES_BYTES);
+            let of_values: usize = values.iter().map(|(_, it)| value_bytes(it)).sum();
+            let whole = WholeCall { outline: outline.clone(), calls: timeline.calls.clone(), values };
+            add(place, 512 + steps + of_values, Kept::NewSlowest(Arc::new(whole)));
         }
+        if let Some((lot, place)) = lot.zip(example) {
+            let bytes = size_of::<Example>() + NAMES_BYTES + value_bytes(&outline.fields);
+            add(place, bytes, Kept::NewExample { lot, outline });
+        }
+        self.tell(thread, Event::Kept(call.path));
         Some(())
     }
 
-    fn add_evidence(
-        &self,
-        series: &StoredSeries,
-        (class, rank): (u16, u64),
-        bytes: usize,
-        room: Room,
-    ) -> Option<Weak<Place>> {
-        let place = Arc::default();
-        let weak = Arc::downgrade(&place);
+    fn add_evidence(&self, series: &StoredSeries, entry: Entry, room: Room) {
+        let Entry { class, rank, .. } = entry;
         let added = series.with_evidence(&self.budget, |evidence: &mut Evidence| {
-            let added = evidence.add(Entry { class, rank, bytes, place }, room);
+            let added = evidence.add(entry, room);
             match (class, evidence.rank_to_beat(class, room)) {
                 (SLOWEST, None) if added => {}
                 (SLOWEST, to_beat) => series.sampler.keep_slower_than(!to_beat.unwrap_or(rank)),
@@ -87,6 +98,5 @@ impl Store {
             added
         });
         self.lose_many(Loss::DetailDropped, (!added).into());
-        added.then_some(weak)
     }
 }

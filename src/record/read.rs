@@ -11,7 +11,7 @@ use super::stretch::Stretch;
 use super::{Outcome, SeriesId, Store, Threads, make_room};
 use crate::clock::Moment;
 use crate::snapshot::{
-    Call, Cell, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of,
+    Call, Cell, Example, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of,
 };
 use crate::sync::lock_std;
 use crate::{Distribution, Loss, Losses, Snapshot};
@@ -201,8 +201,9 @@ impl Draft<'_> {
         let mut timelines = Vec::new();
         for kept in stats.evidence.iter().flat_map(|evidence| evidence.kept()) {
             match kept {
-                Kept::Example(example) => path.examples.push(example.clone()),
-                Kept::Slowest { end_unix_us, timeline } => timelines.push((*end_unix_us, timeline)),
+                Kept::Example(example) => path.examples.push(Example::clone(example)),
+                Kept::Slowest { end_unix_us, timeline } => timelines.push((*end_unix_us, &**timeline)),
+                Kept::NewExample { .. } | Kept::NewSlowest(_) => {}
             }
         }
         draft.name.slowest.extend(stats.slowest.iter().map(|call| {

@@ -95,6 +95,12 @@ impl StoredSeries {
         result
     }
 
+    /// `work` must leave their sizes as they are.
+    pub(super) fn for_each_evidence(&self, work: impl FnMut(&mut Evidence)) {
+        let samples = &mut *lock(&self.samples);
+        samples.both().filter_map(|stats| stats.evidence.as_deref_mut()).for_each(work);
+    }
+
     /// Its samples, if it has any, and how many more calls have ever started than completed.
     pub(super) fn read(
         &self,

@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::losses::LossCounts;
 use super::series::Site;
 use super::stats::SeriesStats;
-use super::surroundings::Surroundings;
+use super::surroundings::{Event, Surroundings};
 use super::thread_names::ThreadNames;
 use super::work::{BackendId, Backends, WorkCaps, WorkClass};
 use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
@@ -77,6 +77,11 @@ impl Store {
 
     pub(crate) fn lose_many(&self, loss: Loss, count: u64) {
         self.losses.add(loss, count);
+    }
+
+    /// `from` is the number of the calling thread.
+    pub(crate) fn tell(&self, from: u32, event: Event) {
+        self.lose_many(Loss::DetailDropped, (!self.surroundings.tell(from, event, &self.clock)).into());
     }
 
     pub(crate) fn path(&self, under: Under, key: NameKey<'_>) -> Placement {

@@ -1,31 +1,36 @@
 //! The names of threads by their numbers, which outlive the threads for a while.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
+
+use hashbrown::HashMap;
 
 use crate::sync::lock_std;
 
-/// The first so many threads, which are mostly those of pools, are remembered for good, and so many
-/// of the latest.
-const KEPT: usize = 512;
+/// The names of so many threads that have ended are remembered.
+const MOST_ENDED: usize = 32;
 
+/// All the names, and the numbers of the threads that have ended, the latest last.
 #[derive(Debug, Default)]
-pub(crate) struct ThreadNames(Mutex<Vec<(u32, Arc<str>)>>);
-
-fn place(number: u32) -> usize {
-    (number as usize).min(KEPT + number as usize % KEPT)
-}
+pub(crate) struct ThreadNames(Mutex<(HashMap<u32, Arc<str>>, VecDeque<u32>)>);
 
 impl ThreadNames {
     pub(crate) fn add(&self, number: u32, name: Arc<str>) {
-        let (mut all, at) = (lock_std(&self.0), place(number));
-        if all.len() <= at {
-            all.resize(at + 1, (number, name.clone()));
+        lock_std(&self.0).0.insert(number, name);
+    }
+
+    pub(crate) fn note_end(&self, number: u32) {
+        let (names, ended) = &mut *lock_std(&self.0);
+        if ended.len() >= MOST_ENDED {
+            ended.pop_front().and_then(|oldest| names.remove(&oldest));
         }
-        all[at] = (number, name);
+        ended.push_back(number);
+        if names.capacity() > 8 * names.len().max(MOST_ENDED) {
+            names.shrink_to_fit();
+        }
     }
 
     pub(super) fn get(&self, number: u32) -> Option<String> {
-        let all = lock_std(&self.0);
-        all.get(place(number)).filter(|it| it.0 == number).map(|(_, name)| name.to_string())
+        lock_std(&self.0).0.get(&number).map(|name| name.to_string())
     }
 }

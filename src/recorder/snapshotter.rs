@@ -103,7 +103,7 @@ impl Snapshotter {
     /// Every reading does this, so thresholds have learned all they can before a reset.
     fn gather(&self, reader: &mut Reader) {
         reader.gather(&self.tracker.store, &self.tracker.threads);
-        self.tracker.store.digest_all_calls(&|| self.tracker.open_calls());
+        self.tracker.store.describe_all_calls(&|| self.tracker.open_calls());
         self.thresholds.refresh(|name| reader.work(&self.tracker.store, name));
     }
 

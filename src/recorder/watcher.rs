@@ -14,9 +14,9 @@ use crate::track::{Tracker, inside_recorder};
 /// How often a busy runtime is looked at.
 const LOOK_EVERY: Duration = Duration::from_millis(4);
 /// How often calls are compared with what went on around them.
-const DIGEST_EVERY: Duration = Duration::from_millis(250);
+const DESCRIBE_EVERY: Duration = Duration::from_millis(250);
 /// If that takes long, as with a million open calls, it gets one part in this many of the time.
-const DIGEST_SHARE: u32 = 200;
+const DESCRIBE_SHARE: u32 = 200;
 /// A thread that only sleeps gets a CPU sooner than most. If it is this late, all were kept waiting.
 const FROZEN: Duration = Duration::from_millis(50);
 
@@ -32,7 +32,7 @@ pub(super) fn start(tracker: &Arc<Tracker>) {
 
 fn run(tracker: &Weak<Tracker>) {
     let (mut throttling, mut late) = (Throttling::default(), Duration::ZERO);
-    let mut next_digest = Instant::now() + DIGEST_EVERY;
+    let mut next_round = Instant::now() + DESCRIBE_EVERY;
     while let Some(tracker) = tracker.upgrade().filter(|tracker| tracker.is_recording()) {
         let (store, now) = (&tracker.store, tracker.store.clock.now());
         let watching = inside_recorder(|| {
@@ -43,19 +43,19 @@ fn run(tracker: &Weak<Tracker>) {
             let watching = (tracker.runtimes)
                 .look(&store.clock, |stall| store.tell(EVERY_THREAD, Event::Stalled(stall)));
             let began = Instant::now();
-            if began >= next_digest {
+            if began >= next_round {
                 if let Some(during) = throttling.since_last_look(now) {
                     store.tell(EVERY_THREAD, Event::Throttled(during));
                 }
-                store.digest_older_calls(&|| tracker.open_calls());
-                let pause = (began.elapsed() * DIGEST_SHARE).min(4 * DIGEST_EVERY);
-                next_digest = began + DIGEST_EVERY.max(pause);
+                store.describe_older_calls(&|| tracker.open_calls());
+                let pause = (began.elapsed() * DESCRIBE_SHARE).min(4 * DESCRIBE_EVERY);
+                next_round = began + DESCRIBE_EVERY.max(pause);
             }
             watching
         });
         drop(tracker);
         let now = Instant::now();
-        let due = if watching { now + LOOK_EVERY } else { next_digest.max(now) };
+        let due = if watching { now + LOOK_EVERY } else { next_round.max(now) };
         std::thread::park_timeout(due - now);
         late = due.elapsed();
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{RuntimeId, Stalled};
+use super::stalled::{RuntimeId, Stalled};
 use crate::clock::TickClock;
 
 const SHORTEST_STALL_NS: u64 = 8_000_000;

@@ -8,7 +8,7 @@ use std::thread::Thread;
 use tokio::runtime::Handle;
 
 use super::progress::{Counters, Progress};
-use super::{RuntimeId, Stalled};
+use super::stalled::{RuntimeId, Stalled};
 use crate::clock::TickClock;
 use crate::sync::lock_std;
 

@@ -4,7 +4,7 @@ use super::children::{ChildList, read_call};
 use super::slot::{Slot, flag};
 use super::state::ThreadState;
 use super::tracker::Tracker;
-use crate::record::{ClosedCall, Event, LONG_NS, TimelineCall, make_room};
+use crate::record::{Candidate, Event, LONG_NS, TimelineCall, make_room};
 use crate::snapshot::Values;
 
 impl Tracker {
@@ -31,14 +31,10 @@ impl Tracker {
         }
         let ThreadState { timelines, chooser, number, gauge, .. } = thread;
         timelines.with_timeline(call, children, &self.slots, |timeline| {
-            store.keep((&call, is_slow), chooser.lot(weight), *number, || {
-                let with_values = timeline.calls.iter().filter(|call| call.has_values);
-                let values = with_values.filter_map(|it| Some((it.slot, self.values_of(it)?)));
-                ClosedCall {
-                    calls: timeline.calls.clone(),
-                    values: values.collect(),
-                    runtime: gauge.runtime,
-                }
+            let (lot, runtime) = (chooser.lot(weight), gauge.runtime);
+            store.keep(timeline, Candidate { is_slow, lot, thread: *number, runtime }, |calls| {
+                let with_values = calls.iter().filter(|call| call.has_values);
+                with_values.filter_map(|it| Some((it.slot, self.values_of(it)?))).collect()
             });
             if weight > 0 {
                 store.add_timeline(timeline, weight);

@@ -94,6 +94,7 @@ impl ThreadState {
     /// Gives the tracker all that an ending thread has. No result depends on this being called.
     pub(super) fn retire(mut self, tracker: &Tracker, thread: u64) {
         tracker.threads.remove(&self.samples, &tracker.store);
+        tracker.store.thread_names.note_end(self.number);
         make_room(&tracker.store, &tracker.threads);
         self.caches.give_back(&tracker.store.budget);
         self.timelines.charge(&tracker.slots, &mut self.free, &tracker.store);

@@ -20,7 +20,7 @@ fn every_command_names_the_file_and_the_cause() {
         ("cut.json", good[..good.len() / 2].into(), "cut off"),
         ("package.json", r#"{"name": "x", "version": 1}"#.into(), "not a tracing-latency snapshot"),
         ("table.csv", "name,count\nhandle,1\n".into(), "not a JSON snapshot"),
-        ("newer.json", good.replace("\"version\":2", "\"version\":3"), "upgrade"),
+        ("newer.json", good.replace("\"version\":3", "\"version\":4"), "upgrade"),
         ("miscounted.json", good.replace("\"count\":77", "\"count\":78"), "do not add up"),
         ("deep.json", deep, "more than 128 deep"),
         ("endless.json", "[".repeat(1 << 20), "more than 128 deep"),

@@ -111,9 +111,20 @@ fn the_line_is_about_the_outermost_name_though_one_below_has_more() {
         outer.in_scope(|| (0..3).for_each(|_| request(&scene.clock, info_span!("query"), None)));
         request(&scene.clock, outer, None);
     });
+    assert_has(&words(&snapshot), "1 call of request (100%) was cancelled, typically after 400ms covers");
+}
+
+#[test]
+fn too_few_cancelled_calls_for_a_finding_get_a_line_all_the_same() {
+    let snapshot = play(|scene| {
+        let outer = info_span!("request");
+        outer.in_scope(|| (0..3).for_each(|_| request(&scene.clock, info_span!("query"), None)));
+        request(&scene.clock, outer, None);
+        (0..1000).for_each(|_| drop(info_span!("request").entered()));
+    });
     assert_has(
         &words(&snapshot),
-        "request was cancelled in 100% of its calls (1 call), typically after 400ms; query had \
+        "request was cancelled in 0.10% of its calls (1 call), typically after 400ms; query had \
          cancelled calls too",
     );
 }

@@ -46,10 +46,10 @@ fn a_foreign_file() {
 #[test]
 fn a_newer_format_whatever_else_it_holds() {
     for json in [
-        edited("/version", json!(3)),
-        r#"{"names":7,"format":"tracing-latency","version":3}"#.into(),
+        edited("/version", json!(4)),
+        r#"{"names":7,"format":"tracing-latency","version":4}"#.into(),
     ] {
-        assert_has(&refusal(json), "format version 3, newer than version 2");
+        assert_has(&refusal(json), "format version 4, newer than version 3");
     }
 }
 

@@ -110,6 +110,8 @@ fn markdown_shows_each_as_it_is() {
                     Tag::Table(_) | Tag::TableHead | Tag::TableRow | Tag::BlockQuote(_),
                 )
                 | Event::End(_) => {}
+                // A waterfall's bar.
+                Event::Code(bar) if bar.chars().all(|c| matches!(c, '\u{2580}'..='\u{259f}' | ' ')) => {}
                 markup => panic!("{markup:?} in:\n{markdown}"),
             }
         }

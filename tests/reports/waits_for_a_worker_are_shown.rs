@@ -60,7 +60,7 @@ fn a_dropped_future_is_cancelled_with_its_whole_wait() {
     assert_has(&table, "request 1 0 1 ~100ms ~100ms 100ms");
     assert_has(
         &table,
-        "request was cancelled in 100% of its calls (1 call), typically after 100ms",
+        "1 call of request (100%) was cancelled, typically after 100ms",
     );
 }
 

@@ -56,7 +56,7 @@ fn whether_the_slow_request_finishes_or_is_abandoned() {
                 let table = String::from_utf8(table).unwrap();
                 let tail = "of request spend 100% of their extra 297ms in handler > lookup";
                 assert!(table.contains(tail), "{table}");
-                assert_eq!(table.contains("lookup > (waiting)"), is_abandoned, "{table}");
+                assert_eq!(table.contains("it was waiting in lookup"), is_abandoned, "{table}");
             },
         );
     }

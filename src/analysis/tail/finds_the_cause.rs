@@ -168,7 +168,7 @@ fn the_blame_is_followed_down_the_tree() {
             info_span!("serve").in_scope(|| request(scene, if call < 2 { 40 } else { 0 }));
         }
     });
-    assert_has(&words(&snapshot), "100% of the extra is in request > cache > (own time)");
+    assert_has(&words(&snapshot), "100% of their extra 40ms in request > cache: 40ms");
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn recursion_does_not_end_the_trail() {
         }
     });
     assert_has(&words(&snapshot), "field 600");
-    assert_has(&words(&snapshot), "100% of the extra is in field > load > (own time)");
+    assert_has(&words(&snapshot), "100% of their extra 30ms in field > load: 31ms");
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn a_stall_is_not_drowned_in_a_child_that_runs_many_times_per_call() {
             }
         }
     });
-    assert_has(&words(&snapshot), "100% of the extra is in item > reload > (own time)");
+    assert_has(&words(&snapshot), "100% of their extra 80ms in item > reload: 80ms");
 }
 
 #[test]
@@ -232,7 +232,12 @@ fn the_tail_survives_json_merging_and_subtraction() {
     merged.merge(&stored(&play(|scene| (0..2).for_each(|_| request(scene, 40)))));
     let whole = play(|scene| stalling(scene, 200, 100));
     assert_causes(&whole.tails()[0], &[("cache", 100)]);
-    assert_eq!(stored(&merged).tails(), whole.tails());
+    // The means by path are floats, whose last digit depends on the order of adding. Findings have them.
+    let told = |snapshot: &Snapshot| {
+        let tails = snapshot.tails().into_iter().map(|tail| Tail { by_path: Vec::new(), ..tail });
+        (Vec::from_iter(tails), Vec::from_iter(snapshot.findings().iter().map(|it| it.text().to_owned())))
+    };
+    assert_eq!(told(&stored(&merged)), told(&whole));
 
     play(|scene| {
         (0..50).for_each(|_| info_span!("request").in_scope(|| scene.pass_ms(900)));

@@ -110,7 +110,7 @@ fn the_trail_goes_through_the_slow_calls_themselves_and_not_through_a_childs_own
             step(info_span!("parse"), 3);
         });
     });
-    assert_has(&words(&snapshot), "100% of the extra is in load > read > (own time)");
+    assert_has(&words(&snapshot), "100% of their extra 78ms calling load > read 40 times");
 }
 
 #[test]

@@ -183,9 +183,9 @@ impl Reason {
             Self::Executor(Stalls { holder: Some((_, Doing::Computing)), .. }) => 7,
             Self::Executor(Stalls { victims: Victims::Usual(_), .. }) => 8,
             Self::Executor(_) => 3,
-            Self::Overlap(_) => 4,
+            Self::Blocked { .. } => 4,
+            Self::Overlap(_) => 5,
             Self::Field(_) => 6,
-            Self::Blocked { .. } => 5,
             Self::Starved(_) | Self::Cancelled(_) => 8,
             Self::Child(_) | Self::Waiting(_) => 9,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::chance;
 use super::model::Overlap;
-use super::sample::Sample;
+use super::sample::{Sample, separate};
 use crate::Snapshot;
 use crate::snapshot::{self, Example, SpanName};
 
@@ -23,10 +23,7 @@ pub(super) fn find(
     sample: &Sample<'_>,
     is_victim: impl Fn(&SpanName) -> bool,
 ) -> Option<Overlap> {
-    let mut slow = sample.separate_slow_calls();
-    // Where the incidents are few, the slowest 1% also have calls that are barely slow.
-    let mean_extra_ns = sample.slow.mean(|it| sample.extra_ns(it));
-    slow.retain(|it| 2.0 * sample.extra_ns(it) >= mean_extra_ns);
+    let slow = separate(sample.about_as_slow());
     let spans = BTreeSet::from_iter(
         slow.iter().flat_map(|it| &it.overlaps).map(|it| (&it.span, it.held_a_thread)),
     );

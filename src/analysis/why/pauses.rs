@@ -15,9 +15,7 @@ const GRAVE_NS: f64 = 100e6;
 /// Whether a pause was long enough, often enough, to be no hiccup.
 fn is_grave(sample: &Sample<'_>, share: f64, ns: fn(&Example) -> u64) -> bool {
     let pause_ns = share * sample.slow.mean(|it| sample.extra_ns(it));
-    let hit = sample
-        .slow
-        .examples()
+    let hit = (sample.slow.examples().chain(sample.about_as_slow()))
         .filter(|it| ns(it) as f64 >= LEAST_NS.max(LEAST_SHARE * sample.extra_ns(it)));
     share >= LEAST_SHARE
         && (pause_ns >= GRAVE_NS || pause_ns >= LEAST_NS && separate(hit).len() >= LEAST_TIMES)

@@ -79,6 +79,13 @@ impl<'a> Sample<'a> {
         (self.slow.mean(ns) / self.slow.mean(|it| self.extra_ns(it)).max(1.0)).clamp(0.0, 1.0)
     }
 
+    /// The calls with at least half as much extra time as the slowest 1%. Those may all come from one
+    /// incident, or have calls that are barely slow, and these are better evidence.
+    pub(super) fn about_as_slow(&self) -> impl Iterator<Item = &'a Example> {
+        let mean_extra_ns = self.slow.mean(|it| self.extra_ns(it));
+        self.all.iter().filter(move |it| 2.0 * self.extra_ns(it) >= mean_extra_ns)
+    }
+
     /// The slow calls that are evidence apart from each other, slowest first. One hiccup delays all
     /// the calls that are open, and those must not count as many.
     pub(super) fn separate_slow_calls(&self) -> Vec<&'a Example> {

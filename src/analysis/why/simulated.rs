@@ -81,7 +81,7 @@ impl Machine {
         let _default = tracing::dispatcher::set_default(&self.recorder.dispatch());
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         let (_context, tracker) = (runtime.enter(), self.recorder.tracker().unwrap());
-        let (store, mut digested) = (&tracker.store, self.now());
+        let (store, mut described) = (&tracker.store, self.now());
         let next = || {
             let mut tasks = self.tasks.borrow_mut();
             Some(tasks.first_entry().filter(|first| first.key().0 < end)?.remove_entry())
@@ -100,9 +100,9 @@ impl Machine {
                 let stall = Stalled { runtime, during, busy_since: began, workers: 1, held: 1 };
                 store.tell(EVERY_THREAD, Event::Stalled(stall));
             }
-            if self.now() - digested >= 250 * MS {
-                digested = self.now();
-                store.digest_older_calls(&|| tracker.open_calls());
+            if self.now() - described >= 250 * MS {
+                described = self.now();
+                store.describe_older_calls(&|| tracker.open_calls());
             }
         }
     }

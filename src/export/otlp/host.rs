@@ -19,3 +19,6 @@ pub(crate) trait Host: Debug + Send + Sync {
     /// Whether nothing is left that could record.
     fn is_orphaned(&self) -> bool;
 }
+
+/// Starts a thread with this name, on which spans are neither timed nor shipped.
+pub(crate) type Spawn = fn(&str, Box<dyn FnOnce() + Send>) -> std::io::Result<()>;

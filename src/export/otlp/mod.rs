@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use opentelemetry_sdk::trace::SdkTracer;
 
 use self::courier::{Ticket, Turn};
-pub(crate) use self::host::Host;
+pub(crate) use self::host::{Host, Spawn};
 use self::metrics::{Metrics, Shape};
 use self::resource::Resource;
 pub(crate) use self::shipping::{SharedTracer, Shipping, is_thread_ending};
@@ -37,9 +37,6 @@ const METRIC_INTERVAL: Duration = Duration::from_secs(60);
 const SPAN_DELAY: Duration = Duration::from_secs(5);
 /// Stands for any longer time, which might not be safe to add to an `Instant`.
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
-
-/// Starts a thread with this name, on which spans are neither timed nor shipped.
-pub(crate) type Spawn = fn(&str, Box<dyn FnOnce() + Send>) -> std::io::Result<()>;
 
 #[derive(Debug)]
 pub(crate) struct Otlp {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use super::stretches::{Stretches, common, length};
-use super::{EVERY_THREAD, Held, LONG_NS};
+use super::event::{EVERY_THREAD, Held, LONG_NS};
 use crate::clock::TickClock;
 use crate::record::SeriesId;
 use crate::runtimes::{RuntimeId, Stalled};
@@ -17,23 +17,23 @@ const MOST_HOLDERS: usize = 8;
 const SLACK_NS: u64 = 5_000_000;
 
 #[derive(Debug)]
-pub(super) struct History {
-    pub(super) began: u64,
+pub(in crate::record) struct History {
+    pub(in crate::record) began: u64,
     /// How many stretches are kept of one thing.
     most: usize,
     /// By path, and by whether the stretches are those in which it held a thread.
-    pub(super) open: BTreeMap<(SeriesId, bool), Stretches>,
+    pub(in crate::record) open: BTreeMap<(SeriesId, bool), Stretches>,
     starved: BTreeMap<u32, Stretches>,
-    pub(super) throttled: Stretches,
+    pub(in crate::record) throttled: Stretches,
     /// The latest is last.
     stalls: VecDeque<KnownStall>,
 }
 
 #[derive(Debug)]
-pub(super) struct KnownStall {
-    pub(super) stalled: Stalled,
+pub(in crate::record) struct KnownStall {
+    pub(in crate::record) stalled: Stalled,
     /// The paths that its workers were in, with their ticks.
-    pub(super) holders: Vec<(SeriesId, u64, Split)>,
+    pub(in crate::record) holders: Vec<(SeriesId, u64, Split)>,
 }
 
 fn entry<K: Ord + Copy>(all: &mut BTreeMap<K, Stretches>, key: K) -> &mut Stretches {
@@ -54,7 +54,7 @@ impl History {
         Self { began: now, most, open, starved, throttled, stalls }
     }
 
-    pub(super) fn add_open(
+    pub(in crate::record) fn add_open(
         &mut self,
         key: (SeriesId, bool),
         during: Range<u64>,
@@ -109,7 +109,7 @@ impl History {
     }
 
     /// When any of these threads was starved, in and around `window`.
-    pub(super) fn starved(&self, threads: &[u32], window: &Range<u64>) -> Stretches {
+    pub(in crate::record) fn starved(&self, threads: &[u32], window: &Range<u64>) -> Stretches {
         let mut union = Stretches::default();
         let each = threads.iter().chain(&[EVERY_THREAD]).filter_map(|it| self.starved.get(it));
         for stretch in each.flat_map(|stretches| stretches.touching(window)) {
@@ -119,7 +119,7 @@ impl History {
     }
 
     /// The stalls in `window`, but for those in which the workers were ready and got no CPU.
-    pub(super) fn stalls(
+    pub(in crate::record) fn stalls(
         &self,
         runtime: Option<RuntimeId>,
         threads: &[u32],
@@ -138,7 +138,7 @@ impl History {
         })
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(in crate::record) fn bytes(&self) -> usize {
         let stretches = self.open.values().chain(self.starved.values()).chain([&self.throttled]);
         let stalls = self.stalls.capacity() * 2 * size_of::<KnownStall>();
         stalls + stretches.map(Stretches::bytes).sum::<usize>()

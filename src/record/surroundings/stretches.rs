@@ -5,18 +5,18 @@ use std::ops::Range;
 
 /// Stretches of ticks that do not touch, in order.
 #[derive(Debug, Default)]
-pub(super) struct Stretches {
+pub(in crate::record) struct Stretches {
     all: VecDeque<Range<u64>>,
     /// Nothing is known from before this.
-    pub(super) forgotten_until: u64,
+    pub(in crate::record) forgotten_until: u64,
 }
 
-pub(super) fn length(stretch: &Range<u64>) -> u64 {
+pub(in crate::record) fn length(stretch: &Range<u64>) -> u64 {
     stretch.end.saturating_sub(stretch.start)
 }
 
 /// What two stretches have in common. It may be empty.
-pub(super) fn common(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+pub(in crate::record) fn common(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     a.start.max(b.start)..a.end.min(b.end)
 }
 
@@ -35,19 +35,19 @@ impl Stretches {
     }
 
     /// Those that have some of `window`.
-    pub(super) fn touching(&self, window: &Range<u64>) -> impl Iterator<Item = &Range<u64>> {
+    pub(in crate::record) fn touching(&self, window: &Range<u64>) -> impl Iterator<Item = &Range<u64>> {
         let (first, end) = (self.all.partition_point(|it| it.end <= window.start), window.end);
         self.all.range(first..).take_while(move |it| it.start < end)
     }
 
     /// How much of `window` they cover.
-    pub(super) fn cover(&self, window: &Range<u64>) -> u64 {
+    pub(in crate::record) fn cover(&self, window: &Range<u64>) -> u64 {
         self.touching(window).map(|it| length(&common(it, window))).sum()
     }
 
     /// The chance that one of them covers `covered` ticks of a window of `wall` ticks, which lies
     /// anywhere in `horizon`. `covered` is at least half of `wall`, so only one can.
-    pub(super) fn chance(&self, covered: u64, wall: u64, horizon: &Range<u64>) -> f64 {
+    pub(in crate::record) fn chance(&self, covered: u64, wall: u64, horizon: &Range<u64>) -> f64 {
         let starts = horizon.start..horizon.end.saturating_sub(wall);
         let long_enough = self.touching(horizon).filter(|it| length(it) >= covered);
         let starts_of =
@@ -62,7 +62,7 @@ impl Stretches {
         self.all.back().map_or(0, |last| last.end)
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(in crate::record) fn bytes(&self) -> usize {
         size_of::<Self>() + self.all.capacity() * size_of::<Range<u64>>()
     }
 }

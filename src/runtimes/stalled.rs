@@ -1,0 +1,18 @@
+//! What is known of a stall.
+
+use std::ops::Range;
+
+/// Stands for one runtime of the process.
+pub(crate) type RuntimeId = std::num::NonZeroU64;
+
+/// A stretch in which some workers were busy, and none looked at timers or I/O. Times are in ticks.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Stalled {
+    pub(crate) runtime: RuntimeId,
+    /// So far. It is told again, with the same start, while it lasts.
+    pub(crate) during: Range<u64>,
+    /// No busy worker has been at its present work for longer than since this.
+    pub(crate) busy_since: u64,
+    pub(crate) workers: u32,
+    pub(crate) held: u32,
+}
