@@ -75,7 +75,8 @@ impl Store {
         if let Some(place) = slowest {
             let steps = timeline.calls.len().min(MOST_STEPS) * (size_of::<Step>() + NAMES_BYTES);
             let of_values: usize = values.iter().map(|(_, it)| value_bytes(it)).sum();
-            let whole = WholeCall { outline: outline.clone(), calls: timeline.calls.clone(), values };
+            let whole =
+                WholeCall { outline: outline.clone(), calls: timeline.calls.clone(), values };
             add(place, 512 + steps + of_values, Kept::NewSlowest(Arc::new(whole)));
         }
         if let Some((lot, place)) = lot.zip(example) {

@@ -202,7 +202,9 @@ impl Draft<'_> {
         for kept in stats.evidence.iter().flat_map(|evidence| evidence.kept()) {
             match kept {
                 Kept::Example(example) => path.examples.push(Example::clone(example)),
-                Kept::Slowest { end_unix_us, timeline } => timelines.push((*end_unix_us, &**timeline)),
+                Kept::Slowest { end_unix_us, timeline } => {
+                    timelines.push((*end_unix_us, &**timeline))
+                }
                 Kept::NewExample { .. } | Kept::NewSlowest(_) => {}
             }
         }

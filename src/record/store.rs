@@ -81,7 +81,10 @@ impl Store {
 
     /// `from` is the number of the calling thread.
     pub(crate) fn tell(&self, from: u32, event: Event) {
-        self.lose_many(Loss::DetailDropped, (!self.surroundings.tell(from, event, &self.clock)).into());
+        self.lose_many(
+            Loss::DetailDropped,
+            (!self.surroundings.tell(from, event, &self.clock)).into(),
+        );
     }
 
     pub(crate) fn path(&self, under: Under, key: NameKey<'_>) -> Placement {

@@ -111,7 +111,10 @@ fn the_line_is_about_the_outermost_name_though_one_below_has_more() {
         outer.in_scope(|| (0..3).for_each(|_| request(&scene.clock, info_span!("query"), None)));
         request(&scene.clock, outer, None);
     });
-    assert_has(&words(&snapshot), "1 call of request (100%) was cancelled, typically after 400ms covers");
+    assert_has(
+        &words(&snapshot),
+        "1 call of request (100%) was cancelled, typically after 400ms covers",
+    );
 }
 
 #[test]

@@ -111,7 +111,8 @@ fn markdown_shows_each_as_it_is() {
                 )
                 | Event::End(_) => {}
                 // A waterfall's bar.
-                Event::Code(bar) if bar.chars().all(|c| matches!(c, '\u{2580}'..='\u{259f}' | ' ')) => {}
+                Event::Code(bar)
+                    if bar.chars().all(|c| matches!(c, '\u{2580}'..='\u{259f}' | ' ')) => {}
                 markup => panic!("{markup:?} in:\n{markdown}"),
             }
         }

@@ -235,7 +235,10 @@ fn the_tail_survives_json_merging_and_subtraction() {
     // The means by path are floats, whose last digit depends on the order of adding. Findings have them.
     let told = |snapshot: &Snapshot| {
         let tails = snapshot.tails().into_iter().map(|tail| Tail { by_path: Vec::new(), ..tail });
-        (Vec::from_iter(tails), Vec::from_iter(snapshot.findings().iter().map(|it| it.text().to_owned())))
+        (
+            Vec::from_iter(tails),
+            Vec::from_iter(snapshot.findings().iter().map(|it| it.text().to_owned())),
+        )
     };
     assert_eq!(told(&stored(&merged)), told(&whole));
 

@@ -25,14 +25,15 @@ pub(super) struct Machine {
     arrivals: Cell<u64>,
     /// The earliest time that the task being polled has asked to be woken at.
     wake_at: Cell<u64>,
+    polling_since: Cell<Option<u64>>,
 }
 
 impl Machine {
     pub(super) fn new(builder: Builder) -> Rc<Self> {
         let clock = ManualClock::new();
         let recorder = builder.clock(clock.clone()).build().unwrap();
-        let (now, tasks, arrivals, wake_at) = Default::default();
-        Rc::new(Self { recorder, clock, now, tasks, arrivals, wake_at })
+        let (now, tasks, arrivals, wake_at, polling_since) = Default::default();
+        Rc::new(Self { recorder, clock, now, tasks, arrivals, wake_at, polling_since })
     }
 
     pub(super) fn now(&self) -> u64 {
@@ -54,6 +55,16 @@ impl Machine {
     fn spend(&self, split: Split) {
         self.now.set(self.now() + split.to_array().iter().sum::<u64>());
         self.clock.spend(split);
+        // As the watching thread does, while the stall lasts.
+        let tracker = self.recorder.tracker().unwrap();
+        let now = tracker.store.clock.now();
+        if let Some(began) = self.polling_since.get().filter(|began| now - began >= 8 * MS)
+            && let Some(runtime) = tracker.runtimes.find_current(began)
+        {
+            let stall =
+                Stalled { runtime, during: began..now, busy_since: began, workers: 1, held: 1 };
+            tracker.store.tell(EVERY_THREAD, Event::Stalled(stall));
+        }
     }
 
     pub(super) async fn sleep(&self, ns: u64) {
@@ -89,17 +100,11 @@ impl Machine {
         while let Some(((due, _), mut task)) = next() {
             self.block(due.saturating_sub(self.now()));
             self.wake_at.set(u64::MAX);
-            let began = store.clock.now();
+            self.polling_since.set(Some(store.clock.now()));
             if task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
                 self.queue(self.wake_at.get(), task);
             }
-            let during = began..store.clock.now();
-            if let Some(runtime) = tracker.runtimes.find_current(began)
-                && during.end - began >= 8 * MS
-            {
-                let stall = Stalled { runtime, during, busy_since: began, workers: 1, held: 1 };
-                store.tell(EVERY_THREAD, Event::Stalled(stall));
-            }
+            self.polling_since.set(None);
             if self.now() - described >= 250 * MS {
                 described = self.now();
                 store.describe_older_calls(&|| tracker.open_calls());

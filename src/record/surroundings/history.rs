@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::stretches::{Stretches, common, length};
 use super::event::{EVERY_THREAD, Held, LONG_NS};
+use super::stretches::{Stretches, common, length};
 use crate::clock::TickClock;
 use crate::record::SeriesId;
 use crate::runtimes::{RuntimeId, Stalled};

@@ -35,7 +35,10 @@ impl Stretches {
     }
 
     /// Those that have some of `window`.
-    pub(in crate::record) fn touching(&self, window: &Range<u64>) -> impl Iterator<Item = &Range<u64>> {
+    pub(in crate::record) fn touching(
+        &self,
+        window: &Range<u64>,
+    ) -> impl Iterator<Item = &Range<u64>> {
         let (first, end) = (self.all.partition_point(|it| it.end <= window.start), window.end);
         self.all.range(first..).take_while(move |it| it.start < end)
     }

@@ -200,12 +200,11 @@ impl Words<'_> {
 
     fn cancelled(&self, cancelled: &Cancelled, calls: u64) -> String {
         let place = cancelled.place.as_ref().map(|(span, part)| (title(self.titles, span), *part));
-        let place = place.filter(|(span, _)| span != self.root).map(|(span, part)| {
-            match cancelled.count {
+        let place =
+            place.filter(|(span, _)| span != self.root).map(|(span, part)| match cancelled.count {
                 1 => format!("; it was waiting in {span}"),
                 _ => format!("; {} of those were waiting in {span}", all_or(part)),
-            }
-        });
+            });
         format!(
             "{} of {} ({}) {} cancelled, typically after {}{}",
             counted(cancelled.count, "call"),
