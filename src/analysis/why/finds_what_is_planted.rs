@@ -22,6 +22,8 @@ enum Planted {
     #[cfg(feature = "tokio")]
     Sleep,
     #[cfg(feature = "tokio")]
+    SharedSleep,
+    #[cfg(feature = "tokio")]
     Unspanned,
     Rivals,
     GiveUp,
@@ -112,6 +114,11 @@ impl Service {
                 return flush.instrument(info_span!("flush")).await;
             }
             #[cfg(feature = "tokio")]
+            (0, Planted::SharedSleep) => {
+                let flush = async { info_span!("cache").in_scope(|| machine.block(self.delay)) };
+                return flush.instrument(info_span!("flush")).await;
+            }
+            #[cfg(feature = "tokio")]
             (0, Planted::Unspanned) => return machine.block(self.delay),
             (1, _) => info_span!("backup"),
             _ => info_span!("report"),
@@ -184,7 +191,11 @@ fn many_queries_with_both_counts() {
 
 #[test]
 fn computing() {
-    finds(Planted::Compute, &[(Kind::Cpu, "render")]);
+    let table = finds(Planted::Compute, &[(Kind::Cpu, "render")]);
+    assert!(
+        ["19", "20"].iter().any(|us| table.contains(&format!("against a usual {us}"))),
+        "{table}"
+    );
 }
 
 #[test]
@@ -221,6 +232,13 @@ fn a_job_that_holds_a_mutex() {
 #[cfg(feature = "tokio")]
 fn a_span_that_sleeps_on_the_worker_and_not_its_async_parent() {
     finds(Planted::Sleep, &[(Kind::Executor, "write")]);
+}
+
+#[test]
+#[cfg(feature = "tokio")]
+fn a_function_that_blocks_only_under_a_job_is_not_blamed_where_requests_call_it() {
+    let table = finds(Planted::SharedSleep, &[(Kind::Executor, "cache")]);
+    assert!(!table.contains("spent blocked in"), "{table}");
 }
 
 #[test]

@@ -154,8 +154,11 @@ impl Snapshot {
 
 /// If the calls themselves hold the workers, their own time there and the stalls are one cause.
 fn add_stalls(reasons: &mut Vec<Reason>, stalls: Stalls, places: &Places<'_>, has_overlap: bool) {
-    let own =
-        stalls.holder.as_ref().and_then(|(span, doing)| Some((places.own_time_in(span)?, *doing)));
+    // A function that they all call may hold the workers only when a job calls it.
+    let held_here =
+        |span| places.longest_busy_ns(span).is_some_and(|ns| ns >= stalls.longest_ns / 4);
+    let holder = stalls.holder.as_ref().filter(|(span, _)| held_here(span));
+    let own = holder.and_then(|(span, doing)| Some((places.own_time_in(span)?, *doing)));
     let Some((mut place, doing @ (Doing::Blocked | Doing::Computing))) = own else {
         return reasons.push(Reason::Executor(stalls));
     };
@@ -178,8 +181,9 @@ impl Reason {
     fn rank(&self) -> u8 {
         match self {
             Self::Cancelled(it) if it.of_slowest >= 1.0 / 3.0 => 0,
-            Self::Starved(it) if it.share >= 0.5 => 1,
-            Self::Cpu(_) | Self::Calls { .. } | Self::Blocked { stalls: Some(_), .. } => 2,
+            Self::Cpu(_) => 1,
+            Self::Starved(it) if it.share >= 0.5 => 2,
+            Self::Calls { .. } | Self::Blocked { stalls: Some(_), .. } => 2,
             Self::Executor(Stalls { holder: Some((_, Doing::Computing)), .. }) => 7,
             Self::Executor(Stalls { victims: Victims::Usual(_), .. }) => 8,
             Self::Executor(_) => 3,

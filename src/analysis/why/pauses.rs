@@ -6,7 +6,8 @@ use crate::snapshot::{Example, SpanName, Split, Stall};
 
 /// The least part of the extra time that is reported.
 const LEAST_SHARE: f64 = 0.3;
-/// Any machine has hiccups. So a pause must be this long, and have come so many times.
+/// Any machine has hiccups. So a pause must be this long, or twice that beside longer usual calls,
+/// and have come so many times.
 const LEAST_NS: f64 = 5e6;
 const LEAST_TIMES: usize = 3;
 /// Unless it is this long.
@@ -17,8 +18,9 @@ fn is_grave(sample: &Sample<'_>, share: f64, ns: fn(&Example) -> u64) -> bool {
     let pause_ns = share * sample.slow.mean(|it| sample.extra_ns(it));
     let hit = (sample.slow.examples().chain(sample.about_as_slow()))
         .filter(|it| ns(it) as f64 >= LEAST_NS.max(LEAST_SHARE * sample.extra_ns(it)));
+    let least_ns = (sample.typical_ns as f64).clamp(LEAST_NS, 2.0 * LEAST_NS);
     share >= LEAST_SHARE
-        && (pause_ns >= GRAVE_NS || pause_ns >= LEAST_NS && separate(hit).len() >= LEAST_TIMES)
+        && (pause_ns >= GRAVE_NS || pause_ns >= least_ns && separate(hit).len() >= LEAST_TIMES)
 }
 
 /// `entered_share` is the part that is known from the time in which they were entered.

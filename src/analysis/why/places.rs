@@ -8,7 +8,7 @@ use super::model::{Place, Reason};
 use super::sample::heaviest;
 use crate::Snapshot;
 use crate::analysis::tail::{Compared, Mean, Tail};
-use crate::snapshot::SpanName;
+use crate::snapshot::{Cell, SpanName};
 
 /// A span with less of the extra time than this is not named.
 pub(super) const LEAST_SHARE: f64 = 0.2;
@@ -74,9 +74,22 @@ impl<'a> Places<'a> {
 
     /// The time that slow calls spend entered in a span, if it is below this root.
     pub(super) fn own_time_in(&self, span: &SpanName) -> Option<Place> {
-        let is_it =
-            |(name, _): &(&usize, _)| self.snapshot.names[**name].key() == (&*span.0, &*span.1);
-        Some(self.place(self.names.iter().find(is_it)?.1, |mean| mean.own))
+        Some(self.place(self.paths_of(span)?, |mean| mean.own))
+    }
+
+    /// The longest that one call of a span below this root was entered.
+    pub(super) fn longest_busy_ns(&self, span: &SpanName) -> Option<u64> {
+        let cells = self.paths_of(span)?.iter().flat_map(|it| &self.snapshot.paths[it.path].cells);
+        // A scope has no busy time apart from its wall time.
+        let busy = |it: &Cell| {
+            it.busy.max_ns().or(it.outcomes().into_iter().flat_map(|it| it.max_ns()).max())
+        };
+        cells.filter_map(busy).max()
+    }
+
+    fn paths_of(&self, span: &SpanName) -> Option<&[&'a Compared]> {
+        let is_it = |name: usize| self.snapshot.names[name].key() == (&*span.0, &*span.1);
+        self.names.iter().find(|&(&name, _)| is_it(name)).map(|(_, paths)| &**paths)
     }
 
     /// The part of the extra time in which their threads were entered and waited for a CPU.
@@ -110,12 +123,20 @@ impl<'a> Places<'a> {
             return None;
         }
         let is_most = |of: fn(&Mean) -> f64| 2.0 * grown(paths, of) > all;
-        let claims = |of| may_claim && is_most(of) && self.share(all) >= CLAIM_SHARE;
+        let may_claim = may_claim && self.share(all) >= CLAIM_SHARE;
+        // On a busy machine, a thread that computes for long also waits for its turns.
+        let computes = is_most(|mean| mean.computing + mean.starved)
+            && 4.0 * grown(paths, |mean| mean.computing) > all;
+        // Short stretches are not split, so only their whole time is known of usual calls.
+        let entered = |of: fn(&Mean) -> f64| Place {
+            share: self.share(grown(paths, of)),
+            ..self.place(paths, |mean| mean.own)
+        };
         let is_root = paths[0].path == self.tail.index;
-        Some(if claims(|mean| mean.blocked) {
-            Reason::Blocked { place: self.place(paths, |mean| mean.blocked), stalls: None }
-        } else if claims(|mean| mean.computing) {
-            Reason::Cpu(self.place(paths, |mean| mean.computing))
+        Some(if may_claim && is_most(|mean| mean.blocked) {
+            Reason::Blocked { place: entered(|mean| mean.blocked), stalls: None }
+        } else if may_claim && computes {
+            Reason::Cpu(entered(|mean| mean.computing))
         } else if is_most(|mean| mean.waiting) && (is_root || self.waits_unexpectedly(paths)) {
             Reason::Waiting(self.place(paths, |mean| mean.waiting))
         } else if is_root && is_most(|mean| mean.untracked) {

@@ -64,6 +64,7 @@ fn account(source: &Source<'_>, root: &Explanation) -> Vec<Block> {
     };
     blocks.extend(root.reasons.iter().map(claim));
     if root.reasons.is_empty() {
+        blocks.push(Block::Note("no cause stands out".into()));
         blocks.extend(tail::lines(source, &root.tail));
     }
     blocks.extend(untried_fields(root).map(Block::Footnote));
