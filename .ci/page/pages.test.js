@@ -78,7 +78,7 @@ test("a selected row gets its curve and its distribution, on axes with units", (
     await row(page, "db_lookup").click();
     assert.match(await text(page, "#span-name"), /handle_request › db_lookup$/);
     assert.match(await text(page, "#curve .reading"), /^p99: wall 2\.0ms · busy 90µs/);
-    assert.match(await text(page, "#distribution .reading"), /^2ms to .*: 198 of 200 \(99%\)$/);
+    assert.match(await text(page, "#distribution .reading"), /^2\.00ms to .*: 198 of 200 \(99%\)$/);
     const labels = await page.locator("#curve text").allTextContents();
     for (const label of ["p50", "p99.9999", "100µs", "10ms"]) assert.ok(labels.includes(label), label);
     await page.locator("#curve svg").press("End");
@@ -167,7 +167,7 @@ test("the crossover and the roofline have units, and read out their dots", () =>
     const roofline = page.locator("#bottlenecks figure", { hasText: "Roofline of cpu" });
     assert.match((await roofline.locator("text").allTextContents()).join(), /10 GFLOP\/s.*FLOP per byte/);
     await roofline.locator("svg").press("End");
-    assert.match(await roofline.locator(".reading").textContent(), /^<img src=x>, .*25.0% of the roof: 25 GFLOP\/s$/);
+    assert.match(await roofline.locator(".reading").textContent(), /^<img src=x>, .*25.0% of the roof: 25\.0 GFLOP\/s$/);
     assert.equal(await page.locator("img").count(), 0);
   }));
 

@@ -16,7 +16,8 @@ pub(super) fn behind(
 ) -> Vec<Block> {
     let (note, mut table) = match reason.place() {
         Some(_) => (
-            "What a usual call and one of the slowest have on their critical path, on average:",
+            "What a usual call and one of the slowest have on their critical path, on average. What \
+             its thread did is known only for stretches of a millisecond or more:",
             spans(snapshot, of, titles),
         ),
         None => (

@@ -65,7 +65,9 @@ class NameFitter {
       const text = units.map((unit, at) => (kept[at] ? unit : (kept[at - 1] ?? true) ? "…" : "")).join("");
       return this.ruler.measureText(text).width <= room;
     };
-    if (anchors.length > 1 && !fits(within(2))) return this.kept(name, room, anchors.slice(1));
+    // The start of a name gives way sooner than a part that differs.
+    const least = anchors[0] === 0 ? 2 : 1;
+    if (anchors.length > 1 && !fits(within(least))) return this.kept(name, room, anchors.slice(1));
     let reach = 0;
     for (let step = 128; step >= 1; step /= 2) {
       if (fits(within(reach + step))) reach += step;
