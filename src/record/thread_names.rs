@@ -10,17 +10,23 @@ use crate::sync::lock_std;
 /// The names of so many threads that have ended are remembered.
 const MOST_ENDED: usize = 32;
 
-/// All the names, and the numbers of the threads that have ended, the latest last.
 #[derive(Debug, Default)]
-pub(crate) struct ThreadNames(Mutex<(HashMap<u32, Arc<str>>, VecDeque<u32>)>);
+pub(crate) struct ThreadNames(Mutex<Known>);
+
+#[derive(Debug, Default)]
+struct Known {
+    names: HashMap<u32, Arc<str>>,
+    /// The latest is last.
+    ended: VecDeque<u32>,
+}
 
 impl ThreadNames {
     pub(crate) fn add(&self, number: u32, name: Arc<str>) {
-        lock_std(&self.0).0.insert(number, name);
+        lock_std(&self.0).names.insert(number, name);
     }
 
     pub(crate) fn note_end(&self, number: u32) {
-        let (names, ended) = &mut *lock_std(&self.0);
+        let Known { names, ended } = &mut *lock_std(&self.0);
         if ended.len() >= MOST_ENDED {
             ended.pop_front().and_then(|oldest| names.remove(&oldest));
         }
@@ -31,6 +37,6 @@ impl ThreadNames {
     }
 
     pub(super) fn get(&self, number: u32) -> Option<String> {
-        lock_std(&self.0).0.get(&number).map(|name| name.to_string())
+        lock_std(&self.0).names.get(&number).map(|name| name.to_string())
     }
 }

@@ -97,7 +97,9 @@ mod tests {
         barrier.wait();
 
         let barrier = hold(2, |block| _ = tokio::task::spawn_blocking(block));
-        while (0..2).any(|worker| runtime.metrics().worker_park_unpark_count(worker) % 2 == 0) {
+        while (0..2)
+            .any(|worker| runtime.metrics().worker_park_unpark_count(worker).is_multiple_of(2))
+        {
             std::thread::yield_now();
         }
         assert_eq!(busy_workers(), None);
