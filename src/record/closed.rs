@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{LONG_NS, Outcome, SeriesId, Timeline, TimelineCall};
 use crate::clock::TickClock;
 use crate::runtimes::RuntimeId;
-use crate::snapshot::{Values, values_of};
+use crate::snapshot::{MAIN_DEPTH, Values, values_of};
 
 /// The waits for a CPU of so many of a call's threads are counted.
 const MOST_THREADS: usize = 8;
@@ -21,6 +21,8 @@ pub(super) struct Outline {
     /// The ticks of its critical path in which it was entered, and those in which it waited.
     pub(super) own: u64,
     pub(super) waiting: u64,
+    /// Its longest child, the longest child of that, and so on.
+    pub(super) main: [Option<SeriesId>; MAIN_DEPTH],
     /// If it was cancelled, the innermost call that was still going on then.
     pub(super) cancelled_in: Option<SeriesId>,
     pub(super) fields: Values,
@@ -66,6 +68,8 @@ impl Outline {
                 (threads[count], count) = (call.thread, count + 1);
             }
         }
+        let mut longest = longest_children(calls, |_| true);
+        let main = std::array::from_fn(|_| longest.next());
         let with_values = calls.iter().filter(|_| !values.is_empty());
         Self {
             path: first.path,
@@ -74,6 +78,7 @@ impl Outline {
             runtime,
             own,
             waiting,
+            main,
             cancelled_in: (first.outcome == Outcome::Cancelled).then(|| last_place(calls, clock)),
             fields: values_of(with_values.map(|it| (it.wall, values_in(values, it)))),
         }
@@ -81,15 +86,22 @@ impl Outline {
 }
 
 fn last_place(calls: &[TimelineCall], clock: &TickClock) -> SeriesId {
-    let (TimelineCall { start, wall, .. }, mut at) = (calls[0], 0);
+    let TimelineCall { start, wall, path, .. } = calls[0];
     // Dropping the others takes a moment.
     let late = start + wall - (wall / 16).min(clock.ticks(LONG_NS));
-    let goes_on = |it: &TimelineCall| it.nested && it.merged == 0 && it.end >= late;
-    while let Some((child, _)) = (calls.iter().enumerate().skip(1))
-        .filter(|(_, it)| it.parent as usize == at && goes_on(it))
-        .max_by_key(|(_, it)| it.wall)
-    {
-        at = child;
-    }
-    calls[at].path
+    longest_children(calls, |it| it.nested && it.merged == 0 && it.end >= late)
+        .last()
+        .unwrap_or(path)
+}
+
+/// The first call's longest child that `counts`, the longest such child of that, and so on.
+fn longest_children(
+    calls: &[TimelineCall],
+    counts: impl Fn(&TimelineCall) -> bool,
+) -> impl Iterator<Item = SeriesId> {
+    let longest = move |&parent: &usize| {
+        let children = (parent + 1..calls.len()).filter(|&at| calls[at].parent as usize == parent);
+        children.filter(|&at| counts(&calls[at])).max_by_key(|&at| calls[at].wall)
+    };
+    std::iter::successors(Some(0), longest).skip(1).map(|at| calls[at].path)
 }

@@ -96,6 +96,7 @@ impl Scene<'_> {
             lot,
             end_unix_us: self.unix_us(window.end),
             wall_ns: clock.ns(length(window)),
+            main: self.call.main.iter().flatten().map(|&path| self.name(path)).collect(),
             cancelled_in: self.call.cancelled_in.map(|path| self.name(path)),
             starved_ns: clock.ns(starved),
             throttled: starved > 0 && self.history.throttled.cover(window) > 0,
@@ -193,7 +194,17 @@ impl Scene<'_> {
             Pause { start_ns: since_start(during.start), end_ns: since_start(during.end), stall }
         };
         let starved = self.history.starved(&self.call.threads, window);
-        let mut pauses = Vec::from_iter(starved.touching(window).map(|during| pause(during, None)));
+        // One that is over before anything happens in this call cost it nothing.
+        let held_it_up = |during: &&Range<u64>| {
+            let near = during.start..=during.end.saturating_add(clock.ticks(LONG_NS / 2));
+            timeline.calls.iter().any(|it| {
+                let ran =
+                    it.split().starved_ns > 0 && !common(&(it.start..it.end), during).is_empty();
+                ran || it.merged > 1 || near.contains(&it.end)
+            })
+        };
+        let starved = starved.touching(window).filter(held_it_up);
+        let mut pauses = Vec::from_iter(starved.map(|during| pause(during, None)));
         pauses.extend(self.stalls().map(|it| pause(&it.stalled.during, Some(self.stall(it)))));
         pauses.sort_by_key(|pause| Reverse(pause.end_ns - pause.start_ns));
         pauses.truncate(MOST_PAUSES);

@@ -80,7 +80,7 @@ impl Store {
             add(place, 512 + steps + of_values, Kept::NewSlowest(Arc::new(whole)));
         }
         if let Some((lot, place)) = lot.zip(example) {
-            let bytes = size_of::<Example>() + NAMES_BYTES + value_bytes(&outline.fields);
+            let bytes = size_of::<Example>() + 3 * NAMES_BYTES + value_bytes(&outline.fields);
             add(place, bytes, Kept::NewExample { lot, outline });
         }
         self.tell(thread, Event::Kept(call.path));

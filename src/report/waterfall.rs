@@ -19,8 +19,8 @@ pub(super) fn caption(call: &Call) -> String {
     let ended = humantime::format_rfc3339_millis(call.ended());
     let mut values = call.fields.clone();
     values.extend(call.labels.clone());
-    let values =
-        if values.is_empty() { String::new() } else { format!(", {}", text::labels(&values)) };
+    let alone = |pair| format!(", {}", text::labels(&[pair].into()));
+    let values = String::from_iter(values.into_iter().map(alone));
     format!("{}, ended {ended}{values}", time(call.wall_ns))
 }
 

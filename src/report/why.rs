@@ -21,8 +21,7 @@ pub(crate) fn write(
         struct All {
             findings: Vec<Finding>,
         }
-        let is_named = |key| names.is_empty() || names.iter().any(|name| name.matches(key));
-        let findings = snapshot.findings_about(is_named);
+        let findings = snapshot.findings_in(&sections::explanations(snapshot, names));
         serde_json::to_writer_pretty(&mut *out, &All { findings })?;
         return writeln!(out);
     }

@@ -7,6 +7,9 @@ use super::part::{Split, is_zero};
 /// How many examples are kept of each class.
 pub(crate) const EXAMPLES_PER_CLASS: usize = 24;
 
+/// So many levels of an example's longest children are kept.
+pub(crate) const MAIN_DEPTH: usize = 3;
+
 /// A target and a name.
 pub(crate) type SpanName = (String, String);
 /// Field names and their values.
@@ -20,6 +23,9 @@ pub(crate) struct Example {
     pub(crate) lot: u32,
     pub(crate) end_unix_us: u64,
     pub(crate) wall_ns: u64,
+    /// Its longest child, the longest child of that, and so on. One of them may be its handler.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) main: Vec<SpanName>,
     /// If it was cancelled, the innermost span that it was in then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cancelled_in: Option<SpanName>,

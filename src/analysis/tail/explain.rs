@@ -16,9 +16,9 @@ const LEAST_EXTRA: f64 = 0.01;
 /// The trail stops before a step that has less than this share of the extra time.
 const LEAST_SHARE: f64 = 1.0 / 3.0;
 
-pub(super) struct Paths<'a> {
+pub(crate) struct Paths<'a> {
     pub(super) snapshot: &'a Snapshot,
-    pub(super) children: Vec<Vec<usize>>,
+    pub(crate) children: Vec<Vec<usize>>,
 }
 
 /// A [`Culprit`], with a child as the index of its path.
@@ -33,9 +33,13 @@ enum Where {
 /// By path, for a path and all below it.
 type Means = HashMap<usize, Mean>;
 
-impl Paths<'_> {
+impl<'a> Paths<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot) -> Self {
+        Self { snapshot, children: snapshot.children_by_path() }
+    }
+
     /// Explains the calls beyond p99.
-    pub(super) fn tail(&self, index: usize, wall: &Distribution) -> Tail {
+    pub(crate) fn tail(&self, index: usize, wall: &Distribution) -> Tail {
         let calls = wall.count();
         let slow_calls = calls.saturating_sub(rank(99.0, calls));
         let (typical_ns, slow_ns, causes, trail, by_path) = Default::default();
@@ -128,7 +132,7 @@ impl Paths<'_> {
 
     /// The mean wall time of the calls at these positions, and where it went. Each call is taken as
     /// the average of its band. That is unknown if under half of them are in bands with a timeline.
-    fn means(
+    pub(super) fn means(
         &self,
         index: usize,
         wall: &Distribution,
@@ -185,7 +189,7 @@ impl Paths<'_> {
         names
     }
 
-    fn name(&self, index: usize) -> (String, String) {
+    pub(super) fn name(&self, index: usize) -> (String, String) {
         let name = &self.snapshot.names[self.snapshot.paths[index].name];
         (name.target.clone(), name.name.clone())
     }

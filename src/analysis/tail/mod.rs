@@ -5,10 +5,13 @@ mod explain;
 mod finds_the_cause;
 #[cfg(test)]
 mod follows_the_critical_path;
+mod handlers;
 mod model;
 
-use self::explain::Paths;
-pub(crate) use self::model::{Cause, Compared, Culprit, FEWEST_CALLS, Mean, Tail, Verdict};
+pub(crate) use self::explain::Paths;
+pub(crate) use self::model::{
+    Cause, Compared, Culprit, FEWEST_CALLS, Handler, Mean, Tail, Verdict,
+};
 use crate::Snapshot;
 use crate::snapshot::Place;
 
@@ -18,7 +21,7 @@ impl Snapshot {
     /// A span with no completed call, such as an accept loop, gives way to its children. One with
     /// too few calls is listed, and so are its outermost descendants that have enough.
     pub(crate) fn tails(&self) -> Vec<Tail> {
-        let paths = Paths { snapshot: self, children: self.children_by_path() };
+        let paths = Paths::new(self);
         let roots = (0..self.paths.len()).filter(|&index| self.paths[index].place == Place::Root);
         let mut pending: Vec<_> = roots.map(|index| (index, true)).collect();
         let mut tails = Vec::new();

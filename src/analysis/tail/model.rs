@@ -26,6 +26,19 @@ pub(crate) struct Tail {
     pub(crate) by_path: Vec<Compared>,
 }
 
+/// One of the spans among which a root divides its calls, such as a route's.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Handler {
+    /// Its index among the snapshot's paths.
+    pub(crate) index: usize,
+    pub(crate) span: (String, String),
+    /// The fraction of the root's slow calls that go through it.
+    pub(crate) of_slowest: f64,
+    /// About the median, and the third quartile, of the root's calls that go through it.
+    pub(crate) typical_ns: u64,
+    pub(crate) usual_up_to_ns: u64,
+}
+
 /// What one path is to typical calls and to slow ones.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Compared {

@@ -16,12 +16,15 @@ const FEWEST_USUAL: usize = 10;
 /// How often a root may get such a finding by chance, all its fields and values together.
 const BY_CHANCE: f64 = 0.002;
 
-pub(super) fn find(sample: &Sample<'_>) -> Option<Field> {
+/// `own` are the fields of the root itself.
+pub(super) fn find(sample: &Sample<'_>, own: &BTreeSet<String>) -> Option<Field> {
     let slow = sample.separate_slow_calls();
     let names = BTreeSet::from_iter(slow.iter().flat_map(|call| call.fields.keys()));
     let found = names.iter().filter_map(|name| best_value(sample, &slow, name, names.len()));
-    // Of fields that go together, such as a tenant and its region, the rarer says more.
-    found.max_by(|a, b| (a.share - a.usual).total_cmp(&(b.share - b.usual)))
+    // Of fields that go together, such as a tenant and its region, the rarer says more. Of
+    // equals, such as a route and the table that only it reads, the root's own does.
+    let merit = |it: &Field| it.share - it.usual + if own.contains(&it.name) { 0.02 } else { 0.0 };
+    found.max_by(|a, b| merit(a).total_cmp(&merit(b)))
 }
 
 fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize) -> Option<Field> {

@@ -286,6 +286,6 @@ fn a_cause_is_found_in_the_difference_of_two_snapshots() {
 fn without_fields_their_names_are_offered_and_no_value_is_kept() {
     let snapshot = run(Planted::Tenant, 0, Recorder::builder());
     let table = table(&snapshot);
-    assert!(table.contains("set TRACING_LATENCY_FIELDS=bytes,id,region,tenant"), "{table}");
+    assert!(table.contains("set TRACING_LATENCY_FIELDS=bytes,id,region,tenant "), "{table}");
     assert!(snapshot.paths.iter().flat_map(|it| &it.examples).all(|it| it.fields.is_empty()));
 }

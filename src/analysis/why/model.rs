@@ -1,11 +1,15 @@
 //! What is found out about a root's slow calls, with the figures that show it.
 
-use crate::analysis::tail::Tail;
+use crate::analysis::tail::{FEWEST_CALLS, Handler, Tail};
 use crate::snapshot::SpanName;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Explanation {
     pub(crate) tail: Tail,
+    /// What the reasons compare: the same slow calls, against usual calls of the same handlers.
+    pub(crate) fair: Tail,
+    /// The outermost span, which is another than the tail's if that is one handler's.
+    pub(crate) root: SpanName,
     /// Most important first. Empty if the slow calls are not much slower than usual ones.
     pub(crate) reasons: Vec<Reason>,
     /// The fields that `FIELDS` could try, if it is not set and only the place of the delay is known.
@@ -35,6 +39,8 @@ pub(crate) enum Reason {
     Field(Field),
     Overlap(Overlap),
     Cancelled(Cancelled),
+    /// Most of them go through a handler that is always slower, which makes this share of the extra.
+    Handler(Handler, f64),
 }
 
 /// A span in which slow calls spend more time.
@@ -69,6 +75,8 @@ pub(crate) struct Stalls {
     /// Whether most of them had every worker busy.
     pub(crate) all_held: bool,
     pub(crate) holder: Option<(SpanName, Doing)>,
+    /// The part of the lost time in which it held them.
+    pub(crate) holder_part: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -114,7 +122,11 @@ pub(crate) struct Overlap {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Cancelled {
+    /// The root, or else a span below it.
+    pub(crate) span: SpanName,
+    /// How many of how many calls.
     pub(crate) count: u64,
+    pub(crate) calls: u64,
     pub(crate) median_ns: u64,
     /// The fraction of the slowest calls that they are.
     pub(crate) of_slowest: f64,
@@ -150,6 +162,7 @@ impl Reason {
             Self::Starved(Starved { share, .. })
             | Self::Executor(Stalls { share, victims: Victims::Slowest, .. })
             | Self::Field(Field { share, .. })
+            | Self::Handler(_, share)
             | Self::Overlap(Overlap { share, .. }) => Some(*share),
             other => other.place().map(|place| place.share),
         }
@@ -160,13 +173,24 @@ impl Reason {
         match self {
             Self::Executor(stalls) => stalls.holder.as_ref().map(|(span, _)| span),
             Self::Overlap(overlap) => Some(&overlap.span),
-            Self::Cancelled(cancelled) => cancelled.place.as_ref().map(|(span, _)| span),
+            Self::Cancelled(cancelled) => {
+                Some(cancelled.place.as_ref().map_or(&cancelled.span, |(span, _)| span))
+            }
+            Self::Handler(handler, _) => Some(&handler.span),
             other => other.place().map(|place| &place.span),
         }
     }
 }
 
 impl Tail {
+    pub(crate) fn has_enough_calls(&self) -> bool {
+        self.calls >= FEWEST_CALLS
+    }
+
+    pub(super) fn is_slower_by(&self, ratio: f64) -> bool {
+        self.extra_ns() > 0 && self.slow_ns as f64 >= ratio * self.typical_ns as f64
+    }
+
     pub(crate) fn extra_ns(&self) -> u64 {
         self.slow_ns.saturating_sub(self.typical_ns)
     }

@@ -88,7 +88,7 @@ fn describe(
 
     let holding = |span: &SpanName| {
         let holds = |(stall, _): &(&Stall, f64)| stall.holders.iter().any(|it| it.span == *span);
-        met.clone().filter(holds).map(|(_, weight)| weight).sum::<f64>() >= 0.5
+        met.clone().filter(holds).map(|(_, weight)| weight).sum::<f64>()
     };
     let by_time = met.clone().flat_map(|(stall, weight)| {
         stall
@@ -97,7 +97,7 @@ fn describe(
             .map(move |it| (&it.span, weight * it.ns as f64 / stall.ns.max(1) as f64))
     });
     let most = heaviest(by_time).map(|(span, _)| span);
-    let holder = [culprit, most].into_iter().flatten().find(|span| holding(span));
+    let holder = [culprit, most].into_iter().flatten().find(|span| holding(span) >= 0.25);
     let doing = |span: &SpanName| {
         let (mut ns, mut split) = (0u64, Split::default());
         for holder in stalls.iter().flat_map(|stall| &stall.holders).filter(|it| it.span == *span) {
@@ -118,6 +118,7 @@ fn describe(
         longest_ns: longest.ns,
         workers: longest.workers,
         all_held: all_held >= 0.5,
+        holder_part: holder.map_or(0.0, holding),
         holder: holder.map(|span| (span.clone(), doing(span))),
     })
 }

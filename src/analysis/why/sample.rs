@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Distribution;
-use crate::analysis::tail::Tail;
+use crate::analysis::tail::{Handler, Tail};
 use crate::snapshot::{Example, Path, class_of};
 
 /// Calls up to this percentile are usual.
@@ -16,29 +16,33 @@ pub(super) struct Weighted<'a>(pub(super) Vec<(&'a Example, f64)>);
 pub(super) struct Sample<'a> {
     pub(super) all: &'a [Example],
     pub(super) typical_ns: u64,
+    handlers: &'a [Handler],
     pub(super) slow: Weighted<'a>,
     pub(super) usual: Weighted<'a>,
     pub(super) cancelled: Weighted<'a>,
 }
 
 impl<'a> Sample<'a> {
-    pub(super) fn new(path: &'a Path, tail: &Tail) -> Self {
+    pub(super) fn new(
+        path: &Path,
+        all: &'a [Example],
+        tail: &Tail,
+        handlers: &'a [Handler],
+    ) -> Self {
         let wall = path.wall();
         let cancelled = Distribution::merged(path.cells.iter().map(|cell| &cell.cancelled));
         let finished = path.cells.iter().flat_map(|cell| [&cell.succeeded, &cell.failed]);
         let by_outcome = [(&Distribution::merged(finished), false), (&cancelled, true)];
         let among = |wanted: &dyn Fn(u64, bool) -> bool| {
             let mut classes = BTreeMap::<_, (f64, Vec<_>)>::new();
-            for (all, cancelled) in by_outcome {
-                for bucket in all.buckets().filter(|bucket| wanted(bucket.high, cancelled)) {
+            for (calls, cancelled) in by_outcome {
+                for bucket in calls.buckets().filter(|bucket| wanted(bucket.high, cancelled)) {
                     classes.entry(class_of(bucket.low, cancelled)).or_default().0 +=
                         bucket.count as f64;
                 }
             }
-            for example in
-                path.examples.iter().filter(|it| wanted(it.wall_ns, it.cancelled_in.is_some()))
-            {
-                classes.entry(example.class()).and_modify(|(_, all)| all.push(example));
+            for example in all.iter().filter(|it| wanted(it.wall_ns, it.cancelled_in.is_some())) {
+                classes.entry(example.class()).and_modify(|(_, class)| class.push(example));
             }
             let each = classes.into_values().flat_map(|(calls, examples)| {
                 let weight = calls / examples.len() as f64;
@@ -50,17 +54,38 @@ impl<'a> Sample<'a> {
         // If many calls take just as long as p99, the slowest 1% are some of those.
         let slow_from =
             slow_ns.min(tail.slow_ns - tail.slow_ns / 64).max(usual_ns.saturating_add(1));
-        Self {
-            all: &path.examples,
+        let mut sample = Self {
+            all,
+            handlers,
             typical_ns: tail.typical_ns,
             slow: among(&|ns, _| ns >= slow_from),
             usual: among(&|ns, _| ns <= usual_ns),
             cancelled: among(&|_, cancelled| cancelled),
+        };
+        let alike = sample.usual_of_the_same_handlers(&among(&|ns, _| ns < slow_from));
+        if !alike.0.is_empty() {
+            sample.usual = alike;
         }
+        sample
+    }
+
+    /// Each handler's usual calls weigh as much as its slow ones have of the extra time.
+    fn usual_of_the_same_handlers(&self, calls: &Weighted<'a>) -> Weighted<'a> {
+        Weighted::new(self.handlers.iter().flat_map(|handler| {
+            let is_its = |it: &Example| it.main.contains(&handler.span);
+            let usual =
+                calls.0.iter().filter(|(it, _)| is_its(it) && it.wall_ns <= handler.usual_up_to_ns);
+            let share = self.share_of(is_its);
+            Weighted::new(usual.copied())
+                .0
+                .into_iter()
+                .map(move |(it, weight)| (it, weight * share))
+        }))
     }
 
     pub(super) fn extra_ns(&self, example: &Example) -> f64 {
-        example.wall_ns.saturating_sub(self.typical_ns) as f64
+        let handler = self.handlers.iter().find(|it| example.main.contains(&it.span));
+        example.wall_ns.saturating_sub(handler.map_or(self.typical_ns, |it| it.typical_ns)) as f64
     }
 
     /// The part of the slow calls' extra time that lies in those for which `holds` does.

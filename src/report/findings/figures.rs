@@ -31,7 +31,7 @@ pub(super) fn behind(
 
 fn spans(snapshot: &Snapshot, of: &Explanation, titles: &Titles<'_>) -> Table {
     let growth = |it: &Compared| it.slow.outside_children() - it.typical.outside_children();
-    let mut paths = Vec::from_iter(&of.tail.by_path);
+    let mut paths = Vec::from_iter(&of.fair.by_path);
     paths.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
     let both = |it: &Compared, of: fn(&Mean) -> f64| {
         [&it.typical, &it.slow].map(|mean| Value::time(Some(of(mean).round() as u64)))
@@ -56,7 +56,7 @@ fn examples(
     let mut slowest = Vec::from_iter(&snapshot.paths[of.tail.index].examples);
     slowest.sort_by_key(|it| Reverse(it.wall_ns));
     let mut usual = slowest.split_off(slowest.len().min(8));
-    usual.sort_by_key(|it| it.wall_ns.abs_diff(of.tail.typical_ns));
+    usual.sort_by_key(|it| it.wall_ns.abs_diff(of.fair.typical_ns));
 
     let title = |(target, name): &SpanName| titles.get((target, name));
     let names = |spans: Vec<&SpanName>| match spans.is_empty() {

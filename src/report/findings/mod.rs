@@ -47,7 +47,7 @@ pub(super) fn block(
     Block::Finding(Claim {
         share,
         text,
-        is_alarm: !matches!(reason, Reason::Child(_) | Reason::Waiting(_)),
+        is_alarm: !matches!(reason, Reason::Child(_) | Reason::Waiting(_) | Reason::Handler(..)),
         #[cfg(feature = "html")]
         evidence: (figures::behind(snapshot, (of, reason), titles).into_iter())
             .chain(slow_call(snapshot, (of, Some(reason)), titles, super::document::Detail::Full))
@@ -101,7 +101,7 @@ impl FindingKind {
 
     fn of(reason: &Reason) -> Self {
         match reason {
-            Reason::Child(_) => Self::Child,
+            Reason::Child(_) | Reason::Handler(..) => Self::Child,
             Reason::Calls { .. } => Self::Calls,
             Reason::Cpu(_) => Self::Cpu,
             Reason::Blocked { .. } => Self::Blocked,
@@ -145,16 +145,11 @@ impl Snapshot {
     /// # Ok::<(), tracing_latency::Error>(())
     /// ```
     pub fn findings(&self) -> Vec<Finding> {
-        self.findings_about(|_| true)
+        self.findings_in(&self.explanations())
     }
 
-    /// Those about the roots whose target and name are `wanted`.
-    pub(super) fn findings_about<'a>(
-        &'a self,
-        wanted: impl Fn((&'a str, &'a str)) -> bool,
-    ) -> Vec<Finding> {
-        let (titles, mut explanations) = (Titles::new(self), self.explanations());
-        explanations.retain(|it| wanted(self.names[self.paths[it.tail.index].name].key()));
+    pub(super) fn findings_in(&self, explanations: &[Explanation]) -> Vec<Finding> {
+        let titles = Titles::new(self);
         let each = explanations.iter().flat_map(|of| of.reasons.iter().map(move |it| (of, it)));
         each.map(|(of, reason)| Finding::new(of, reason, &titles)).collect()
     }
@@ -170,15 +165,15 @@ impl Finding {
         };
         Self {
             kind: FindingKind::of(reason),
-            span: of.tail.path.last().map(|(_, name)| name.clone()).unwrap_or_default(),
+            span: of.root.1.clone(),
             subject,
             share: reason.share().map(|share| (share * 1000.0).round() / 1000.0),
             text: plain(&Wording::new(of, reason, titles).sentence()),
             #[cfg(feature = "otlp")]
             basis: Basis {
                 reason: reason.clone(),
-                typical_ns: of.tail.typical_ns,
-                extra_ns: of.tail.extra_ns(),
+                typical_ns: of.fair.typical_ns,
+                extra_ns: of.fair.extra_ns(),
             },
         }
     }

@@ -51,15 +51,22 @@ impl Wording {
             Reason::Executor(stalls) => words.executor(stalls),
             Reason::Field(field) => has_value(field),
             Reason::Overlap(overlap) => words.overlap(overlap),
-            Reason::Cancelled(cancelled) => words.cancelled(cancelled, of.tail.calls),
+            Reason::Cancelled(cancelled) => words.cancelled(cancelled),
+            Reason::Handler(handler, _) => format!(
+                "go through {}, which is slower than the rest even in its usual calls: {}, against {}",
+                title(titles, &handler.span),
+                time(handler.typical_ns),
+                time(of.tail.typical_ns),
+            ),
         };
         let opening = match reason {
             Reason::Field(Field { slow, .. }) | Reason::Overlap(Overlap { slow, .. }) => {
                 Opening::Calls(*slow)
             }
+            Reason::Handler(handler, _) => Opening::Calls((handler.of_slowest * 1e6).round() / 1e6),
             other => other.share().map_or(Opening::None, Opening::Time),
         };
-        Self { root, extra: time(of.tail.extra_ns()), opening, rest }
+        Self { root, extra: time(of.fair.extra_ns()), opening, rest }
     }
 
     /// It stands alone.
@@ -106,7 +113,7 @@ pub(in crate::report) fn untried_fields(of: &Explanation) -> Option<String> {
     let named = of.untried_fields.chunks(MOST_NAMED).next()?.join(",");
     let all = if of.untried_fields.len() > MOST_NAMED { ", or * for all" } else { "" };
     Some(format!(
-        "to see whether a value marks the slow calls, set TRACING_LATENCY_FIELDS={named}{all}"
+        "to see whether a value marks the slow calls, set TRACING_LATENCY_FIELDS={named}{all} (leave out secrets)"
     ))
 }
 
@@ -137,11 +144,11 @@ impl Words<'_> {
     }
 
     fn blocked(&self, place: &Place, stalls: Option<&Stalls>) -> String {
-        let on = "on a lock, blocking I/O or a sleep";
+        let on = "a lock, blocking I/O or a sleep";
         match stalls {
-            None => format!("blocked in {}, {on}: {}", self.path(place), against(place)),
+            None => format!("blocked in {}, on {on}: {}", self.path(place), against(place)),
             Some(stalls) => format!(
-                "blocked in {}, {on}, or behind calls that were: that stalled the runtime {}",
+                "blocked in {}, or queued behind calls that were. That stalled the runtime {}. Look there for {on}",
                 self.path(place),
                 how_often(stalls)
             ),
@@ -162,7 +169,12 @@ impl Words<'_> {
                     Doing::Blocked => "blocked",
                     Doing::Unknown => "held",
                 };
-                (format!("{verb} in {}", title(self.titles, span)), "Move that to spawn_blocking")
+                let part = (stalls.holder_part < 0.75)
+                    .then(|| format!(" in {} of that time", share(stalls.holder_part)));
+                (
+                    format!("{verb} in {}{}", title(self.titles, span), part.unwrap_or_default()),
+                    "Move that to spawn_blocking",
+                )
             }
             None => (
                 "busy, and in no one span".to_owned(),
@@ -176,7 +188,7 @@ impl Words<'_> {
         );
         match stalls.victims {
             Victims::Slowest => format!("waiting {stalled}"),
-            Victims::Others => format!("other calls of {} were held up {stalled}", self.root),
+            Victims::Others => format!("calls of {} were held up {stalled}", self.root),
             Victims::Usual(part) => {
                 format!(
                     "even usual calls of {} spend {} of their time waiting {stalled}",
@@ -198,7 +210,7 @@ impl Words<'_> {
         }
     }
 
-    fn cancelled(&self, cancelled: &Cancelled, calls: u64) -> String {
+    fn cancelled(&self, cancelled: &Cancelled) -> String {
         let place = cancelled.place.as_ref().map(|(span, part)| (title(self.titles, span), *part));
         let place =
             place.filter(|(span, _)| span != self.root).map(|(span, part)| match cancelled.count {
@@ -208,8 +220,8 @@ impl Words<'_> {
         format!(
             "{} of {} ({}) {} cancelled, typically after {}{}",
             counted(cancelled.count, "call"),
-            self.root,
-            percent(cancelled.count as f64 / calls.max(1) as f64, 1),
+            title(self.titles, &cancelled.span),
+            percent(cancelled.count as f64 / cancelled.calls.max(1) as f64, 1),
             if cancelled.count == 1 { "was" } else { "were" },
             time(cancelled.median_ns),
             place.unwrap_or_default(),

@@ -18,6 +18,8 @@ mod why;
 pub(super) mod work;
 
 use self::source::Source;
+#[cfg(feature = "cli")]
+pub(super) use self::why::explanations;
 use super::Options;
 use super::document::{Block, Detail, Section};
 use super::titles::Titles;

@@ -99,10 +99,11 @@ fn cancellations(source: &Source<'_>) -> Option<Block> {
 /// Whether a finding has told of all its cancelled calls.
 fn has_a_finding(source: &Source<'_>, summary: &Summary) -> bool {
     let count = summary.cancelled().count();
-    let says_it = |it: &Reason| matches!(it, Reason::Cancelled(it) if it.count == count);
     let is_it = |(target, name): &SpanName| summary.details.key() == (target, name);
+    let says_it =
+        |it: &Reason| matches!(it, Reason::Cancelled(it) if it.count == count && is_it(&it.span));
     let mut shown = source.explanations().iter().take(tail::MOST_IN_BRIEF);
-    shown.any(|it| it.tail.path.last().is_some_and(is_it) && it.reasons.iter().any(says_it))
+    shown.any(|it| it.reasons.iter().any(says_it))
 }
 
 fn row(source: &Source<'_>, summary: &Summary, values: Vec<Value>) -> Row {

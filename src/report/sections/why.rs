@@ -2,8 +2,9 @@
 
 use super::source::{Source, left_out};
 use super::{empty, tail};
+use crate::Snapshot;
 use crate::analysis::select::Pattern;
-use crate::analysis::tail::{Tail, Verdict};
+use crate::analysis::tail::Verdict;
 use crate::analysis::why::{Explanation, Reason};
 use crate::report::document::{Block, Section};
 use crate::report::findings::{self, Wording, slow_call, untried_fields};
@@ -13,13 +14,20 @@ use crate::snapshot::Name;
 
 const MOST_ROOTS: usize = 10;
 
+/// With `names`, only those about these spans.
+pub(in crate::report) fn explanations(snapshot: &Snapshot, names: &[Pattern]) -> Vec<Explanation> {
+    match names {
+        [] => snapshot.explanations(),
+        _ => snapshot.explanations_of(|key| names.iter().any(|name| name.matches(key))),
+    }
+}
+
 /// With `names`, only those spans, each with all its slowest calls.
 pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
     let snapshot = source.snapshot;
-    let name_of = |it: &Explanation| &snapshot.names[snapshot.paths[it.tail.index].name];
+    let explanations = explanations(snapshot, names);
     let is_named = |name: &Name| names.iter().any(|pattern| pattern.matches(name.key()));
-    let (too_few, mut roots): (Vec<_>, Vec<_>) = (source.explanations().iter())
-        .filter(|it| names.is_empty() || is_named(name_of(it)))
+    let (too_few, mut roots): (Vec<_>, Vec<_>) = (explanations.iter())
         .partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.reasons.is_empty());
     let more = left_out(roots.len().saturating_sub(MOST_ROOTS), "root");
     roots.truncate(MOST_ROOTS);
@@ -56,7 +64,7 @@ pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
 }
 
 fn account(source: &Source<'_>, root: &Explanation) -> Vec<Block> {
-    let mut blocks = vec![Block::Note(heading(source, &root.tail))];
+    let mut blocks = vec![Block::Note(heading(source, root))];
     let claim = |reason: &Reason| {
         let (share, text) = Wording::new(root, reason, &source.titles).in_columns();
         let words = (Some(share.unwrap_or_default()), text);
@@ -71,16 +79,19 @@ fn account(source: &Source<'_>, root: &Explanation) -> Vec<Block> {
     blocks
 }
 
-fn heading(source: &Source<'_>, tail: &Tail) -> String {
+fn heading(source: &Source<'_>, Explanation { tail, fair, .. }: &Explanation) -> String {
     let (name, calls) = (tail::name(source, tail), counted(tail.calls, "call"));
     if tail.verdict == Verdict::TooFewCalls {
         return format!("{name}: {calls}");
     }
     let p99 = source.snapshot.paths[tail.index].wall().percentile_ns(99.0).unwrap_or(0);
+    let (extra, usual) = (time(fair.extra_ns()), time(fair.typical_ns));
+    let usual = match usual == time(tail.typical_ns) {
+        true => format!("the usual {usual}"),
+        false => format!("the {usual} that is usual for the same handlers"),
+    };
     format!(
-        "{name}: p99 is {} over {calls}. The slowest 1% take {} more than the usual {}.",
-        time(p99),
-        time(tail.extra_ns()),
-        time(tail.typical_ns),
+        "{name}: p99 is {} over {calls}. The slowest 1% take {extra} more than {usual}.",
+        time(p99)
     )
 }

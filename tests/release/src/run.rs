@@ -295,12 +295,11 @@ impl<'a> Shared<'a> {
             Site::Plain(0) => open!(INFO, "a"),
             Site::Plain(1) => open!(INFO, "b"),
             Site::Plain(2) => open!(INFO, "c"),
-            // A second call site of the same name.
-            Site::Plain(_) => open!(WARN, "a"),
+            Site::Plain(_) => open!(WARN, "d"),
             Site::Labelled(route) => {
                 open!(INFO, "request", route, tenant = Empty, otel.name = Empty)
             }
-            Site::Named(number) => open!(INFO, "named", otel.name = name(number), route = Empty),
+            Site::Named(number) => open!(INFO, "named", otel.name = own_name("named", number), route = Empty),
             Site::Working(size) => {
                 open!(
                     INFO,
@@ -325,11 +324,16 @@ impl<'a> Shared<'a> {
     }
 }
 
+/// No two call sites share a name, since the release took such calls for recursion.
+fn own_name(site: &str, number: u32) -> String {
+    format!("{site} {}", name(number))
+}
+
 fn set(span: &Span, field: Field) {
     match field {
         Field::Route(route) => span.record("route", route),
         Field::LongTenant(tenant) => span.record("tenant", format!("{tenant}{}", "é".repeat(70))),
-        Field::Name(number) => span.record("otel.name", name(number)),
+        Field::Name(number) => span.record("otel.name", own_name(span.metadata().map_or("", |it| it.name()), number)),
         Field::Status(status) => span.record("otel.status_code", status),
         Field::Bytes(bytes) => span.record("work.bytes", bytes),
         Field::Backend(backend) => span.record("work.backend", backend),
