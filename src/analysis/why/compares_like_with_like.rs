@@ -18,7 +18,8 @@ fn findings(extra_ms: impl Fn(u32, &str, u32) -> u64) -> Vec<Finding> {
             _ => ("/user", "users"),
         };
         let tenant = random.u32(..500);
-        let mut pass = |us: u64| clock.advance(Duration::from_micros(random.u64(us * 3 / 4..=us * 5 / 4)));
+        let mut pass =
+            |us: u64| clock.advance(Duration::from_micros(random.u64(us * 3 / 4..=us * 5 / 4)));
         let _request = info_span!("request", route, tenant).entered();
         let _handler = match route {
             "/report" => info_span!("get_report").entered(),
@@ -55,14 +56,17 @@ fn it_does_not_hide_one_slow_tenant() {
 
 #[test]
 fn nor_a_quick_routes_tail_that_is_shorter_than_its_own_usual_calls() {
-    let findings = findings(|number, route, _| if route == "/user" && number % 50 == 0 { 20 } else { 0 });
+    let findings =
+        findings(|number, route, _| if route == "/user" && number % 50 == 0 { 20 } else { 0 });
     assert_eq!(subjects(&findings), [(Kind::Child, "query"), (Kind::Child, "get_report")]);
     assert!(findings[0].text().starts_with("the slowest 1% of get_user"), "{}", findings[0].text());
 }
 
 #[test]
-fn a_slow_span_of_one_route_is_compared_with_its_usual_time_and_no_field_that_marks_the_route_is_named() {
-    let findings = findings(|number, route, _| if route == "/cart" && number % 20 == 0 { 120 } else { 0 });
+fn a_slow_span_of_one_route_is_compared_with_its_usual_time_and_no_field_that_marks_the_route_is_named()
+ {
+    let findings =
+        findings(|number, route, _| if route == "/cart" && number % 20 == 0 { 120 } else { 0 });
     assert_eq!(subjects(&findings), [(Kind::Child, "query")]);
     let usual = ["2.9ms", "3.0ms", "3.1ms"].map(|ms| format!("against a usual {ms}"));
     assert!(usual.iter().any(|it| findings[0].text().ends_with(it)), "{}", findings[0].text());
