@@ -41,7 +41,11 @@ fn json_has_the_documented_fields() {
 fn a_name_gets_each_of_its_slowest_calls() {
     let stage = stage();
     assert_eq!(stage.run("why shop.json --name request").exits(0).matches("├ query").count(), 5);
-    assert_eq!(stage.run("why shop.json --name qu*").exits(0).matches("query: ").count(), 5);
+    let inner = stage.run("why shop.json --name qu*").exits(0);
+    assert!(
+        inner.starts_with("query: p99 is ") && inner.matches("\nquery: ").count() == 5,
+        "{inner}"
+    );
     stage.run("why shop.json --name nobody").is_refused(&["nobody"]);
     stage.run("why shop.json -o why.csv").is_refused(&["txt", "json"]);
 }
