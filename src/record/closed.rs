@@ -80,7 +80,9 @@ impl Outline {
             waiting,
             main,
             cancelled_in: (first.outcome == Outcome::Cancelled).then(|| last_place(calls, clock)),
-            fields: values_of(with_values.map(|it| (it.wall, values_in(values, it)))),
+            fields: values_of(
+                with_values.map(|it| (it.path, (it.start, it.wall), values_in(values, it))),
+            ),
         }
     }
 }

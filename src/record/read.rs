@@ -221,7 +221,9 @@ impl Draft<'_> {
                 labels: labels(call.series),
                 failed: call.outcome == Outcome::Failed,
                 cancelled: call.outcome == Outcome::Cancelled,
-                fields: values_of(steps.map(|step| (step.wall_ns, &step.fields))),
+                fields: values_of(
+                    steps.map(|it| (&it.span, (it.start_ns, it.wall_ns), &it.fields)),
+                ),
                 timeline,
             }
         }));

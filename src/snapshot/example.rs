@@ -43,7 +43,7 @@ pub(crate) struct Example {
     pub(crate) stall: Option<Stall>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) overlaps: Vec<Overlap>,
-    /// Those of `FIELDS`: its own, then those of its descendants, the longest first.
+    /// Those of `FIELDS`: its own, and its descendants'.
     #[serde(skip_serializing_if = "Values::is_empty")]
     pub(crate) fields: Values,
 }

@@ -89,17 +89,23 @@ impl Timeline {
     }
 }
 
-/// For each field, the value of the first step that has it: the call's own, or else the longest.
-pub(crate) fn values_of<'a>(steps: impl Iterator<Item = (u64, &'a Values)>) -> Values {
+/// A call's values, from its steps: each one's span, its start and length, and its values.
+///
+/// A field belongs to the first span that has it, whichever is slow, and the longest call of that counts.
+pub(crate) fn values_of<'a, S: PartialEq + Copy>(
+    steps: impl Iterator<Item = (S, (u64, u64), &'a Values)>,
+) -> Values {
     const MOST_FIELDS: usize = 32;
     let mut steps = Vec::from_iter(steps);
-    steps.iter_mut().take(1).for_each(|(wall, _)| *wall = u64::MAX);
-    steps.sort_by_key(|&(wall, _)| std::cmp::Reverse(wall));
-    let mut all = Values::new();
-    for (field, value) in steps.into_iter().flat_map(|(_, values)| values) {
-        if all.len() < MOST_FIELDS && !all.contains_key(field) {
-            all.insert(field.clone(), value.clone());
+    steps.sort_by_key(|&(_, (start, _), _)| start);
+    let mut all = BTreeMap::new();
+    for (span, (_, length), values) in steps {
+        for (field, value) in values {
+            let counts = |&(first, longest, _): &(S, u64, _)| first == span && longest < length;
+            if all.get(field).map_or(all.len() < MOST_FIELDS, counts) {
+                all.insert(field, (span, length, value));
+            }
         }
     }
-    all
+    all.into_iter().map(|(field, (.., value))| (field.clone(), value.clone())).collect()
 }

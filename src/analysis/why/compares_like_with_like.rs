@@ -51,7 +51,10 @@ fn a_route_that_is_always_slow_is_named_and_neither_its_dependency_nor_its_field
 #[test]
 fn it_does_not_hide_one_slow_tenant() {
     let findings = findings(|_, _, tenant| if tenant == 317 { 120 } else { 0 });
-    assert_eq!(subjects(&findings)[..2], [(Kind::Field, "tenant=317"), (Kind::Child, "query")]);
+    assert_eq!(
+        subjects(&findings),
+        [(Kind::Field, "tenant=317"), (Kind::Child, "query"), (Kind::Child, "get_report")]
+    );
 }
 
 #[test]
@@ -70,4 +73,18 @@ fn a_slow_span_of_one_route_is_compared_with_its_usual_time_and_no_field_that_ma
     assert_eq!(subjects(&findings), [(Kind::Child, "query")]);
     let usual = ["2.9ms", "3.0ms", "3.1ms"].map(|ms| format!("against a usual {ms}"));
     assert!(usual.iter().any(|it| findings[0].text().ends_with(it)), "{}", findings[0].text());
+}
+
+#[test]
+fn a_field_of_two_spans_does_not_change_its_value_when_the_other_is_slow() {
+    let clock = ManualClock::new();
+    let recorder = Recorder::builder().fields(["*"]).clock(clock.clone()).build().unwrap();
+    let _default = tracing::dispatcher::set_default(&recorder.dispatch());
+    for number in 0..1000 {
+        let pass = |ms| clock.advance(Duration::from_millis(ms));
+        let _request = info_span!("request").entered();
+        info_span!("upload", bytes = 5).in_scope(|| pass(3));
+        info_span!("render", bytes = 900).in_scope(|| pass(if number % 50 == 0 { 90 } else { 1 }));
+    }
+    assert_eq!(subjects(&recorder.snapshot().findings()), [(Kind::Child, "render")]);
 }

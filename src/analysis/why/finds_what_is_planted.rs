@@ -181,6 +181,10 @@ fn a_slow_query() {
 fn the_longer_of_two_children() {
     let table = finds(Planted::Together, &[(Kind::Child, "stock")]);
     assert!(!table.contains("in price"), "{table}");
+    assert!(
+        ["2.9ms", "3.0ms", "3.1ms"].iter().any(|it| table.contains(&format!("a usual {it}"))),
+        "{table}"
+    );
 }
 
 #[test]

@@ -66,9 +66,10 @@ impl Snapshot {
                 has_stalls(it) || matches!(it, Reason::Starved(_) | Reason::Overlap(_))
             };
             for handler in handlers.iter().filter(|_| !root.reasons.iter().any(is_shared)) {
-                let mut own = self.explain_inner(&paths, handler.index);
-                own.reasons.retain(|it| root.reasons.iter().all(|told| told.span() != it.span()));
-                if !own.reasons.is_empty() && own.fair.is_slower_by(STRIKING_RATIO) {
+                let own = self.explain_inner(&paths, handler.index);
+                let is_new = |it: &Reason| root.reasons.iter().all(|told| told.span() != it.span());
+                if own.reasons.first().is_some_and(is_new) && own.fair.is_slower_by(STRIKING_RATIO)
+                {
                     all.push(Explanation { root: root.root.clone(), ..own });
                 }
             }

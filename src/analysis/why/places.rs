@@ -22,6 +22,14 @@ pub(super) struct Places<'a> {
     names: BTreeMap<usize, Vec<&'a Compared>>,
     /// What all the names that grew have grown by.
     growth: f64,
+    /// The same, of those that [stand out](stands_out).
+    clear_growth: f64,
+}
+
+/// The slowest calls are also those that were a little unlucky everywhere, and that is no cause.
+fn stands_out(paths: &[&Compared]) -> bool {
+    let (usual, slow) = both(paths, Mean::outside_children);
+    slow >= 2.5 * usual
 }
 
 /// A figure of usual calls and of slow ones.
@@ -41,7 +49,9 @@ impl<'a> Places<'a> {
             names.entry(snapshot.paths[compared.path].name).or_default().push(compared);
         }
         let growth = names.values().map(|paths| grown(paths, Mean::outside_children)).sum();
-        Self { snapshot, tail, names, growth }
+        let clear = names.values().filter(|paths| stands_out(paths));
+        let clear_growth = clear.map(|paths| grown(paths, Mean::outside_children)).sum();
+        Self { snapshot, tail, names, growth, clear_growth }
     }
 
     /// Largest share first. Unless it `may_claim`, each says only where the time went.
@@ -119,11 +129,13 @@ impl<'a> Places<'a> {
 
     fn outside_children(&self, paths: &[&Compared], may_claim: bool) -> Option<Reason> {
         let all = grown(paths, Mean::outside_children);
-        if self.share(all) < LEAST_SHARE {
+        let has_clear_cause = self.share(self.clear_growth) >= LEAST_SHARE;
+        if self.share(all) < LEAST_SHARE || has_clear_cause && !stands_out(paths) {
             return None;
         }
         let is_most = |of: fn(&Mean) -> f64| 2.0 * grown(paths, of) > all;
-        let may_claim = may_claim && self.share(all) >= CLAIM_SHARE;
+        let may_claim = may_claim
+            && all >= CLAIM_SHARE * if has_clear_cause { self.clear_growth } else { self.growth };
         // On a busy machine, a thread that computes for long also waits for its turns.
         let computes = is_most(|mean| mean.computing + mean.starved)
             && 4.0 * grown(paths, |mean| mean.computing) > all;
@@ -142,8 +154,21 @@ impl<'a> Places<'a> {
         } else if is_root && is_most(|mean| mean.untracked) {
             return None;
         } else {
-            Reason::Child(self.place(paths, Mean::outside_children))
+            let place = self.place(paths, Mean::outside_children);
+            // Beside a sibling that usually ends later, little of it is on the critical path.
+            let whole_ns = self.usual_wall_ns(paths).filter(|&ns| ns / 3 > place.usual_ns / 2);
+            Reason::Child(Place { usual_ns: whole_ns.unwrap_or(place.usual_ns), ..place })
         })
+    }
+
+    /// What the calls of a span take in a usual call of the root. `None` if it has children.
+    fn usual_wall_ns(&self, paths: &[&Compared]) -> Option<u64> {
+        let each = paths.iter().map(|it| {
+            let is_leaf = it.slow.with_children <= it.slow.outside_children();
+            let median_ns = self.snapshot.paths[it.path].wall().percentile_ns(50.0)?;
+            is_leaf.then_some(it.typical.calls * median_ns as f64)
+        });
+        each.sum::<Option<f64>>().map(|ns| ns as u64)
     }
 
     /// Whether a span has children to do its waiting, unlike a query, whose wait is its work.
