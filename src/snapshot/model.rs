@@ -123,7 +123,7 @@ pub struct Call {
     pub(crate) failed: bool,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) cancelled: bool,
-    /// Those of `FIELDS`: its own, then those of its descendants, the longest first.
+    /// Those of `FIELDS`: its own, and its descendants'.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub(crate) fields: Values,
     /// `None` if it would be one plain step, or memory was short.
@@ -247,7 +247,7 @@ impl Call {
     }
 
     /// The values of the [fields](crate::Builder::fields) that were asked for, sorted by name. For a
-    /// field that the call lacks, this has the value of its longest descendant that has one.
+    /// field that the call lacks, this has a descendant's value.
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fields.iter().map(|(field, value)| (field.as_str(), value.as_str()))
     }
