@@ -21,6 +21,10 @@ impl Runtimes {
         None
     }
 
+    pub(crate) fn is_worker(&self) -> bool {
+        false
+    }
+
     pub(crate) fn look(&self, _: &crate::clock::TickClock, _: impl FnMut(Stalled)) -> bool {
         false
     }

@@ -37,6 +37,11 @@ impl Runtimes {
         Some(id)
     }
 
+    /// The threads of `spawn_blocking` belong to a runtime too, but cannot stall it.
+    pub(crate) fn is_worker(&self) -> bool {
+        tokio::runtime::worker_index().is_some()
+    }
+
     /// Tells of each stall that is going on. Gives whether any runtime is still watched. If none is,
     /// the calling thread is unparked when one is found.
     pub(crate) fn look(&self, clock: &TickClock, mut found: impl FnMut(Stalled)) -> bool {

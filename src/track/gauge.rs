@@ -22,6 +22,7 @@ pub(super) struct Gauge {
     pub(super) due: u64,
     pub(super) read_at: u64,
     pub(super) runtime: Option<RuntimeId>,
+    pub(super) is_worker: bool,
     usage: Option<Usage>,
     run_queue_ns: u64,
     run_queue_read_at: u64,

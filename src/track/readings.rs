@@ -29,6 +29,7 @@ impl Tracker {
         // A scope may be in an allocator, which tokio may call while its context is borrowed.
         if is_span {
             gauge.runtime = self.runtimes.find_current(now);
+            gauge.is_worker = self.runtimes.is_worker();
         }
 
         let stretch_ns = clock.ns(now.saturating_sub(start));
@@ -42,7 +43,7 @@ impl Tracker {
         }
         // If it took many short steps, it was held by the innermost call that has them all.
         let since = if stretch_ns >= LONG_NS / 2 { start } else { last };
-        if (gauge.runtime.is_some() || stretch_ns >= NOTABLE_NS)
+        if (gauge.is_worker || gauge.runtime.is_none() && stretch_ns >= NOTABLE_NS)
             && let Some((call, busy_since)) = stack.inside_since(since)
             && let Some(slot) = self.slots.get(call)
         {

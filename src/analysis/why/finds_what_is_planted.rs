@@ -25,6 +25,8 @@ enum Planted {
     SharedSleep,
     #[cfg(feature = "tokio")]
     Unspanned,
+    #[cfg(feature = "tokio")]
+    BesideBlocking,
     Rivals,
     GiveUp,
     Wait,
@@ -120,6 +122,10 @@ impl Service {
             }
             #[cfg(feature = "tokio")]
             (0, Planted::Unspanned) => return machine.block(self.delay),
+            #[cfg(feature = "tokio")]
+            (0, Planted::BesideBlocking) => {
+                return machine.block_beside(info_span!("compress"), self.delay);
+            }
             (1, _) => info_span!("backup"),
             _ => info_span!("report"),
         };
@@ -249,6 +255,14 @@ fn a_function_that_blocks_only_under_a_job_is_not_blamed_where_requests_call_it(
 #[cfg(feature = "tokio")]
 fn a_task_with_no_span_that_does() {
     finds(Planted::Unspanned, &[(Kind::Executor, "")]);
+}
+
+#[test]
+#[cfg(feature = "tokio")]
+fn a_span_in_spawn_blocking_is_not_blamed_for_a_stall_that_begins_with_it() {
+    let found = run(Planted::BesideBlocking, 0, with_fields()).findings();
+    let stalls = Vec::from_iter(found.iter().filter(|it| it.kind() == Kind::Executor));
+    assert!(!stalls.is_empty() && stalls.iter().all(|it| it.subject().is_none()), "{found:#?}");
 }
 
 #[test]

@@ -48,6 +48,21 @@ impl Machine {
         self.spend(Split { blocked_ns, ..Split::default() });
     }
 
+    /// Blocks, while a thread of `spawn_blocking` is in `span` for just as long.
+    #[cfg(feature = "tokio")]
+    pub(super) fn block_beside(&self, span: tracing::Span, blocked_ns: u64) {
+        let turn = std::sync::Arc::new(std::sync::Barrier::new(2));
+        let other = turn.clone();
+        tokio::task::spawn_blocking(move || {
+            span.in_scope(|| (other.wait(), other.wait()));
+            drop(span);
+            other.wait();
+        });
+        turn.wait();
+        self.block(blocked_ns);
+        _ = (turn.wait(), turn.wait());
+    }
+
     pub(super) fn starve(&self, starved_ns: u64) {
         self.spend(Split { starved_ns, ..Split::default() });
     }
@@ -91,7 +106,11 @@ impl Machine {
     pub(super) fn run_until(&self, end: u64) {
         let _default = tracing::dispatcher::set_default(&self.recorder.dispatch());
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let (_context, tracker) = (runtime.enter(), self.recorder.tracker().unwrap());
+        runtime.block_on(tokio::task::unconstrained(async { self.work_until(end) }));
+    }
+
+    fn work_until(&self, end: u64) {
+        let tracker = self.recorder.tracker().unwrap();
         let (store, mut described) = (&tracker.store, self.now());
         let next = || {
             let mut tasks = self.tasks.borrow_mut();

@@ -89,7 +89,7 @@ impl History {
         let stalls = self.stalls.iter_mut().rev().filter(|it| it.stalled.runtime == runtime);
         for stall in stalls.take_while(|it| it.stalled.during.end > held.during.start) {
             let ticks = length(&common(&stall.stalled.during, &held.during));
-            // `spawn_blocking`'s threads have the runtime too, but are not in step with any worker.
+            // A thread in `block_in_place` still passes for a worker, but is not in step with any.
             if ticks == 0 || held.busy_since + clock.ticks(SLACK_NS) < stall.stalled.busy_since {
                 continue;
             }
