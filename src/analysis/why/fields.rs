@@ -56,22 +56,19 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize)
         let tests =
             (fields * slow.len()) as f64 * if or_more { values.len() as f64 } else { 1.0 / rate };
         let is_sure = || least_chance(slow, has_it, rate) * tests <= BY_CHANCE;
-        (field.share >= LEAST_SHARE
-            && field.share >= LEAST_RATIO * usual.fraction(has_it)
+        (field.share >= LEAST_RATIO * usual.fraction(has_it)
             && field.slow > field.usual
             && is_sure())
         .then_some(field)
     };
     let merit = |field: &Field| field.share - LEAST_RATIO * field.usual;
-    let best = |or_more| {
+    let best = |or_more, least_share| {
         let found = values.iter().filter_map(|value| judge(value, or_more));
-        found.max_by(|a, b| merit(a).total_cmp(&merit(b)))
+        found.filter(|it| it.share >= least_share).max_by(|a, b| merit(a).total_cmp(&merit(b)))
     };
-    let range = (!follows_the_clock(&usual, number)).then(|| best(true)).flatten();
-    match (best(false), range) {
-        (Some(exact), Some(range)) if exact.share < 0.75 * range.share => Some(range),
-        (exact, range) => exact.or(range),
-    }
+    let range = (!follows_the_clock(&usual, number)).then(|| best(true, LEAST_SHARE)).flatten();
+    // Where one value is most of a range, the others in it are bystanders.
+    best(false, range.as_ref().map_or(LEAST_SHARE, |range| 0.75 * range.share)).or(range)
 }
 
 /// The chance of so many hits among the slowest few, for the few that make it least.

@@ -214,6 +214,27 @@ fn one_tenant_of_500_and_not_its_region() {
 }
 
 #[test]
+fn a_high_tenant_and_not_the_range_that_two_unlucky_neighbours_make_with_it() {
+    let (machine, mut random) = (Machine::new(with_fields()), Rng::with_seed(0));
+    for call in 0..2000 {
+        let (tenant, ms) = match (call % 100, call / 100) {
+            (0, 0..6) => (489, 61),
+            (0, nth @ 6..8) => (486 + nth, 46),
+            (0, _) => (random.u64(..480), 46),
+            _ => (random.u64(..480), 1),
+        };
+        let other = machine.clone();
+        machine.spawn_at(call * 100 * MS, async move {
+            other.sleep(ms * MS).instrument(info_span!("request", tenant)).await;
+        });
+    }
+    machine.run_until(u64::MAX);
+    let findings = machine.recorder.snapshot().findings();
+    let field = findings.iter().find(|it| it.kind() == Kind::Field);
+    assert_eq!(field.and_then(|it| it.subject()), Some("tenant=489"), "{findings:#?}");
+}
+
+#[test]
 fn large_payloads() {
     let table = finds(Planted::Payload, &[(Kind::Field, "bytes="), (Kind::Child, "item")]);
     assert!(table.contains(" or more, against "), "{table}");
