@@ -8,7 +8,7 @@ use super::sample::{Sample, Weighted};
 use crate::snapshot::Example;
 
 /// The calls with a value must have this much of the extra time.
-const LEAST_SHARE: f64 = 0.4;
+const LEAST_SHARE: f64 = 0.3;
 /// Slow calls must have it this many times as often.
 const LEAST_RATIO: f64 = 2.5;
 /// A field that few usual calls have says only that slow ones went another way.
@@ -35,7 +35,7 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize)
     }
     let number = |call: &Example| call.fields.get(name).and_then(|text| model::number(text));
     let values = BTreeSet::from_iter(slow.iter().filter_map(|call| call.fields.get(name)));
-    let judge = |value: &String, or_more: bool| {
+    let judge = |value: &String, or_more: bool, evidence: &[&Example]| {
         let least = model::number(value).filter(|_| or_more);
         let has_it = |call: &Example| match least {
             Some(least) => number(call).is_some_and(|number| number >= least),
@@ -55,20 +55,24 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize)
         let rate = (usual.fraction(has_it) * count + 1.0) / (count + 2.0);
         let tests =
             (fields * slow.len()) as f64 * if or_more { values.len() as f64 } else { 1.0 / rate };
-        let is_sure = || least_chance(slow, has_it, rate) * tests <= BY_CHANCE;
-        (field.share >= LEAST_RATIO * usual.fraction(has_it)
+        let is_sure = || least_chance(evidence, has_it, rate) * tests <= BY_CHANCE;
+        (field.share >= LEAST_SHARE
+            && field.share >= LEAST_RATIO * usual.fraction(has_it)
             && field.slow > field.usual
             && is_sure())
         .then_some(field)
     };
     let merit = |field: &Field| field.share - LEAST_RATIO * field.usual;
-    let best = |or_more, least_share| {
-        let found = values.iter().filter_map(|value| judge(value, or_more));
-        found.filter(|it| it.share >= least_share).max_by(|a, b| merit(a).total_cmp(&merit(b)))
+    let by_merit = |a: &Field, b: &Field| merit(a).total_cmp(&merit(b));
+    let best = |or_more, evidence: &[&Example]| {
+        values.iter().filter_map(|value| judge(value, or_more, evidence)).max_by(by_merit)
     };
-    let range = (!follows_the_clock(&usual, number)).then(|| best(true, LEAST_SHARE)).flatten();
-    // Where one value is most of a range, the others in it are bystanders.
-    best(false, range.as_ref().map_or(LEAST_SHARE, |range| 0.75 * range.share)).or(range)
+    let exact = best(false, slow);
+    // One slow value would make every range around it look slow, so a range needs other evidence.
+    let mut others = slow.to_vec();
+    others.retain(|call| exact.as_ref().is_none_or(|it| call.fields.get(name) != Some(&it.value)));
+    let range = (!follows_the_clock(&usual, number)).then(|| best(true, &others)).flatten();
+    range.into_iter().chain(exact).max_by(by_merit)
 }
 
 /// The chance of so many hits among the slowest few, for the few that make it least.

@@ -213,16 +213,12 @@ fn one_tenant_of_500_and_not_its_region() {
     finds(Planted::Tenant, &[(Kind::Field, "tenant=88"), (Kind::Child, "user")]);
 }
 
-#[test]
-fn a_high_tenant_and_not_the_range_that_two_unlucky_neighbours_make_with_it() {
+/// The subject of the `field` finding, where `slow` gives the tenant and the milliseconds of each
+/// of 20 slow calls. The others are of tenants below 480.
+fn field_among(slow: impl Fn(u64) -> (u64, u64)) -> Option<String> {
     let (machine, mut random) = (Machine::new(with_fields()), Rng::with_seed(0));
     for call in 0..2000 {
-        let (tenant, ms) = match (call % 100, call / 100) {
-            (0, 0..6) => (489, 61),
-            (0, nth @ 6..8) => (486 + nth, 46),
-            (0, _) => (random.u64(..480), 46),
-            _ => (random.u64(..480), 1),
-        };
+        let (tenant, ms) = if call % 100 == 0 { slow(call / 100) } else { (random.u64(..480), 1) };
         let other = machine.clone();
         machine.spawn_at(call * 100 * MS, async move {
             other.sleep(ms * MS).instrument(info_span!("request", tenant)).await;
@@ -230,8 +226,23 @@ fn a_high_tenant_and_not_the_range_that_two_unlucky_neighbours_make_with_it() {
     }
     machine.run_until(u64::MAX);
     let findings = machine.recorder.snapshot().findings();
-    let field = findings.iter().find(|it| it.kind() == Kind::Field);
-    assert_eq!(field.and_then(|it| it.subject()), Some("tenant=489"), "{findings:#?}");
+    findings.iter().find(|it| it.kind() == Kind::Field)?.subject().map(String::from)
+}
+
+#[test]
+fn one_value_and_not_the_range_that_unlucky_neighbours_make_with_it() {
+    let found = field_among(|nth| match nth {
+        0..6 => (489, 61),
+        6..9 => (486 + nth, 45),
+        _ => (nth, 46),
+    });
+    assert_eq!(found.as_deref(), Some("tenant=489"));
+}
+
+#[test]
+fn a_range_and_not_its_commonest_value() {
+    let found = field_among(|nth| (if nth < 12 { 500 } else { 600 }, 50));
+    assert_eq!(found.as_deref(), Some("tenant=500.."));
 }
 
 #[test]
@@ -284,6 +295,34 @@ fn a_span_in_spawn_blocking_is_not_blamed_for_a_stall_that_begins_with_it() {
     let found = run(Planted::BesideBlocking, 0, with_fields()).findings();
     let stalls = Vec::from_iter(found.iter().filter(|it| it.kind() == Kind::Executor));
     assert!(!stalls.is_empty() && stalls.iter().all(|it| it.subject().is_none()), "{found:#?}");
+}
+
+#[test]
+#[cfg(feature = "tokio")]
+fn a_rare_stall_and_not_the_span_that_waited_in_it_unless_it_could_be_a_hiccup() {
+    let first_finding = |stalls: u64, in_span: bool| {
+        let machine = Machine::new(Recorder::builder());
+        for call in 0..1000 {
+            let other = machine.clone();
+            machine.spawn_at(call * MS, async move {
+                let query = async { other.sleep(10 * MS).instrument(info_span!("query")).await };
+                query.instrument(info_span!("request")).await;
+            });
+        }
+        for nth in 1..=stalls {
+            let other = machine.clone();
+            machine.spawn_at(nth * 400 * MS, async move {
+                let _entered = in_span.then(|| info_span!("write").entered());
+                other.block(70 * MS);
+            });
+        }
+        machine.run_until(u64::MAX);
+        let findings = machine.recorder.snapshot().findings();
+        findings.iter().find(|it| it.span() == "request").map(|it| it.kind())
+    };
+    assert_eq!(first_finding(1, true), Some(Kind::Executor));
+    assert_eq!(first_finding(2, false), Some(Kind::Executor));
+    assert_eq!(first_finding(1, false), Some(Kind::Child));
 }
 
 #[test]

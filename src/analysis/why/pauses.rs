@@ -10,17 +10,18 @@ const LEAST_SHARE: f64 = 0.3;
 /// and have come so many times.
 const LEAST_NS: f64 = 5e6;
 const LEAST_TIMES: usize = 3;
-/// Unless it is this long.
+/// Fewer must add up to this.
 const GRAVE_NS: f64 = 100e6;
 
 /// Whether a pause was long enough, often enough, to be no hiccup.
-fn is_grave(sample: &Sample<'_>, share: f64, ns: fn(&Example) -> u64) -> bool {
+fn is_grave(sample: &Sample<'_>, share: f64, ns: fn(&Example) -> u64, least_times: usize) -> bool {
     let pause_ns = share * sample.slow.mean(|it| sample.extra_ns(it));
     let hit = (sample.slow.examples().chain(sample.about_as_slow()))
         .filter(|it| ns(it) as f64 >= LEAST_NS.max(LEAST_SHARE * sample.extra_ns(it)));
-    let least_ns = (sample.typical_ns as f64).clamp(LEAST_NS, 2.0 * LEAST_NS);
+    let times = separate(hit).len().max(1);
     share >= LEAST_SHARE
-        && (pause_ns >= GRAVE_NS || pause_ns >= least_ns && separate(hit).len() >= LEAST_TIMES)
+        && pause_ns >= (sample.typical_ns as f64).clamp(LEAST_NS, 2.0 * LEAST_NS)
+        && (times >= least_times || pause_ns * times as f64 >= GRAVE_NS)
 }
 
 /// `entered_share` is the part that is known from the time in which they were entered.
@@ -32,7 +33,7 @@ pub(super) fn starved(sample: &Sample<'_>, entered_share: f64) -> Option<Starved
             .mean(|it| if it.throttled || !only_throttled { it.starved_ns as f64 } else { 0.0 })
     };
     let throttled = 2.0 * starved_ns(true) > starved_ns(false);
-    is_grave(sample, share, |it| it.starved_ns).then_some(Starved { share, throttled })
+    is_grave(sample, share, |it| it.starved_ns, LEAST_TIMES).then_some(Starved { share, throttled })
 }
 
 /// `culprit` is the span in which the slowest calls compute or block themselves, if there is one.
@@ -42,8 +43,11 @@ pub(super) fn stalls(sample: &Sample<'_>, culprit: Option<&SpanName>) -> Option<
         let stalled = calls.0.iter().map(|&(it, weight)| (it, weight * it.stalled_ns as f64));
         describe(&Weighted::new(stalled), share, victims, culprit)
     };
-    if is_grave(sample, share, |it| it.stalled_ns) {
-        return by_time(&sample.slow, Victims::Slowest);
+    let of_slowest = by_time(&sample.slow, Victims::Slowest);
+    // A span that sleeps on a worker is the program's own doing, however rare.
+    let slept = matches!(of_slowest, Some(Stalls { holder: Some((_, Doing::Blocked)), .. }));
+    if is_grave(sample, share, |it| it.stalled_ns, if slept { 1 } else { LEAST_TIMES }) {
+        return of_slowest;
     }
 
     // A call that is the slowest for holding a worker itself may still hold up others.
