@@ -32,7 +32,8 @@ pub fn others() -> Vec<Case> {
         case("init-label", "one string label", || by_route(init)),
         case("layer-label", "one string label", || by_route(with_layer)),
         case("init-fields", "three values for `FIELDS=*`", || all_fields(init)).less("init"),
-        case("layer-fields", "three values for `FIELDS=*`", || all_fields(with_layer)).less("layer"),
+        case("layer-fields", "three values for `FIELDS=*`", || all_fields(with_layer))
+            .less("layer"),
         case("init-off", "switched off", || {
             init();
             Subject::calling(calls!(span))
