@@ -79,7 +79,8 @@ impl Timeline {
         order.extend(1..calls.len() as u32);
         order.sort_unstable_by_key(|&at| {
             let call = &calls[at as usize];
-            (call.parent, Reverse(call.end), call.start)
+            // Of those that end at the same tick, a nested one was surely waited for.
+            (call.parent, Reverse(call.end), !call.nested, call.start)
         });
         critical.clear();
         critical.resize(calls.len(), (0, 0));

@@ -202,6 +202,7 @@ fn many_queries_with_both_counts() {
 #[test]
 fn computing() {
     let table = finds(Planted::Compute, &[(Kind::Cpu, "render")]);
+    assert!(!table.contains("in audit"), "{table}");
     assert!(
         ["19", "20"].iter().any(|us| table.contains(&format!("against a usual {us}"))),
         "{table}"
