@@ -299,7 +299,9 @@ impl<'a> Shared<'a> {
             Site::Labelled(route) => {
                 open!(INFO, "request", route, tenant = Empty, otel.name = Empty)
             }
-            Site::Named(number) => open!(INFO, "named", otel.name = own_name("named", number), route = Empty),
+            Site::Named(number) => {
+                open!(INFO, "named", otel.name = own_name("named", number), route = Empty)
+            }
             Site::Working(size) => {
                 open!(
                     INFO,
@@ -333,7 +335,9 @@ fn set(span: &Span, field: Field) {
     match field {
         Field::Route(route) => span.record("route", route),
         Field::LongTenant(tenant) => span.record("tenant", format!("{tenant}{}", "é".repeat(70))),
-        Field::Name(number) => span.record("otel.name", own_name(span.metadata().map_or("", |it| it.name()), number)),
+        Field::Name(number) => {
+            span.record("otel.name", own_name(span.metadata().map_or("", |it| it.name()), number))
+        }
         Field::Status(status) => span.record("otel.status_code", status),
         Field::Bytes(bytes) => span.record("work.bytes", bytes),
         Field::Backend(backend) => span.record("work.backend", backend),
