@@ -1,9 +1,7 @@
 //! The names of threads by their numbers, which outlive the threads for a while.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
-
-use hashbrown::HashMap;
 
 use crate::sync::lock_std;
 
@@ -15,7 +13,7 @@ pub(crate) struct ThreadNames(Mutex<Known>);
 
 #[derive(Debug, Default)]
 struct Known {
-    names: HashMap<u32, Arc<str>>,
+    names: BTreeMap<u32, Arc<str>>,
     /// The latest is last.
     ended: VecDeque<u32>,
 }
@@ -31,9 +29,6 @@ impl ThreadNames {
             ended.pop_front().and_then(|oldest| names.remove(&oldest));
         }
         ended.push_back(number);
-        if names.capacity() > 8 * names.len().max(MOST_ENDED) {
-            names.shrink_to_fit();
-        }
     }
 
     pub(super) fn get(&self, number: u32) -> Option<String> {
