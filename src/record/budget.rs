@@ -80,13 +80,17 @@ impl Budget {
         wanted <= self.floor() || (wanted <= ceiling && self.total() + more <= self.sixteenths(12))
     }
 
-    /// Evidence never shrinks by itself, so it has no more than its floor unless memory is plentiful.
     pub(super) fn room_for_evidence(&self) -> Room {
-        match self.allows(Use::Evidence, 0) {
+        match self.allows(Use::Evidence, 0) && !(self.is_short() && self.has_much_evidence()) {
             true if self.used(Use::Evidence) < self.floor() / 4 * 3 => Room::Plenty,
             true => Room::Little,
             false => Room::None,
         }
+    }
+
+    /// Whether there is more than may stay when memory is short.
+    pub(super) fn has_much_evidence(&self) -> bool {
+        self.used(Use::Evidence) > self.floor() / 2
     }
 
     pub(super) fn is_above_floor(&self, what: Use) -> bool {

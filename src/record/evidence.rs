@@ -80,10 +80,8 @@ impl Evidence {
             Some(_) => Some(self.class(entry.class).end - 1),
             None if room != Room::None => None,
             None => {
-                let classes = self.entries.chunk_by(|a, b| a.class == b.class);
-                let fullest = classes.filter(|all| all.len() > 1).max_by_key(|all| all.len());
-                let Some(fullest) = fullest else { return false };
-                Some(self.class(fullest[0].class).end - 1)
+                let Some(spare) = self.spare() else { return false };
+                Some(spare)
             }
         };
         self.bytes -= replaced.map_or(0, |at| self.entries.remove(at).bytes);
@@ -92,6 +90,22 @@ impl Evidence {
             self.entries.partition_point(|it| (it.class, it.rank) <= (entry.class, entry.rank));
         self.entries.insert(at, entry);
         true
+    }
+
+    /// The last call of the fullest class, unless it is alone there.
+    fn spare(&self) -> Option<usize> {
+        let classes = self.entries.chunk_by(|a, b| a.class == b.class);
+        let fullest = classes.filter(|all| all.len() > 1).max_by_key(|all| all.len())?;
+        Some(self.class(fullest[0].class).end - 1)
+    }
+
+    /// Drops the call that is missed least, if they take over `fair_bytes`.
+    pub(super) fn thin(&mut self, fair_bytes: usize) -> bool {
+        let too_large = self.bytes > fair_bytes;
+        if too_large {
+            self.bytes -= self.entries.remove(self.spare().unwrap_or(0)).bytes;
+        }
+        too_large
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
@@ -129,6 +143,14 @@ mod tests {
         let mut evidence = Evidence::default();
         (0..100).for_each(|n| _ = add(&mut evidence, SLOWEST, n * 37 % 100, Room::Plenty));
         assert!(evidence.entries.iter().map(|entry| entry.rank).eq(0..5) && evidence.bytes == 5);
+    }
+
+    #[test]
+    fn the_fullest_class_is_thinned_first_and_then_the_shortest_calls() {
+        let mut evidence = Evidence::default();
+        [1, 2, 2, 3].into_iter().for_each(|class| _ = add(&mut evidence, class, 0, Room::Plenty));
+        assert_eq!([(); 3].map(|()| evidence.thin(2)), [true, true, false]);
+        assert!(evidence.entries.iter().map(|entry| entry.class).eq([2, 3]));
     }
 
     #[test]

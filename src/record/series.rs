@@ -161,6 +161,16 @@ impl StoredSeries {
         })
     }
 
+    /// Drops one of its kept calls, if they take over `fair_bytes`.
+    pub(super) fn thin_evidence(&self, fair_bytes: usize, budget: &Budget) -> bool {
+        self.shrink(budget, |samples| {
+            let all = samples.both().filter_map(|stats| stats.evidence.as_deref_mut());
+            let thinned = all.max_by_key(|it| it.bytes).is_some_and(|it| it.thin(fair_bytes));
+            samples.recharge_evidence(budget);
+            thinned
+        })
+    }
+
     /// Lowers its precision to `geometry`, unless it is that low or too small to gain by it.
     pub(super) fn coarsen(&self, geometry: Geometry, budget: &Budget) -> bool {
         self.shrink(budget, |samples| {
