@@ -40,17 +40,17 @@ fn shrink_next(store: &Store, threads: &Threads) -> bool {
     if budget.is_above_floor(Use::HotSeries) {
         return threads.cool_one(turns.threads.fetch_add(1, Relaxed), store);
     }
-    let fair_bytes = budget.floor() / store.catalog.path_count().max(1);
+    let fair_bytes = || budget.floor() / store.catalog.path_count().max(1);
     if budget.is_above_floor(Use::Detail) {
         let series = series_at(turns.detail.fetch_add(1, Relaxed));
-        let dropped = series.is_some_and(|series| series.drop_detail(fair_bytes, budget));
+        let dropped = series.is_some_and(|series| series.drop_detail(fair_bytes(), budget));
         store.lose_many(Loss::DetailDropped, dropped.into());
         return dropped;
     }
     let turn = turns.precision.fetch_add(1, Relaxed);
     let Some(series) = series_at(turn) else { return false };
     // Part of the evidence is history, which cannot shrink, so this must not hold up the next step.
-    if budget.has_much_evidence() && series.thin_evidence(fair_bytes / 2, budget) {
+    if budget.has_much_evidence() && series.thin_evidence(fair_bytes() / 2, budget) {
         store.lose(Loss::DetailDropped);
         return true;
     }
