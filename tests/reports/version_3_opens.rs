@@ -8,6 +8,9 @@ use crate::scene::{assert_has, report};
 const VERSION_3: &str = include_str!("../fixtures/version-3.json");
 /// The last seconds of a running process, with its history, CPU times and a change of settings.
 const STRETCH: &str = include_str!("../fixtures/version-3-stretch.json");
+/// Saved at its exit by a program built on release e693eac, with a stalled runtime, wrapped futures
+/// and declared work.
+const SERVICE: &str = include_str!("../fixtures/version-3-service.json");
 
 fn stored() -> Value {
     serde_json::from_str(VERSION_3).unwrap()
@@ -15,11 +18,22 @@ fn stored() -> Value {
 
 #[test]
 fn all_of_it_is_saved_again() {
-    for file in [VERSION_3, STRETCH] {
+    for file in [VERSION_3, STRETCH, SERVICE] {
         let saved = report(&Snapshot::from_json(file).unwrap(), Format::Json);
         let [saved, file] = [&*saved, file].map(|it| serde_json::from_str::<Value>(it).unwrap());
         assert_eq!(saved, file);
     }
+}
+
+#[test]
+fn a_file_of_the_release_has_its_outcomes_waits_work_and_stall() {
+    let snapshot = Snapshot::from_json(SERVICE).unwrap();
+    let request = snapshot.get("request").unwrap();
+    let counts = [request.succeeded(), request.failed(), request.cancelled(), request.scheduled()];
+    assert_eq!(counts.map(|calls| calls.count()), [118, 1, 1, 120]);
+    assert_eq!(snapshot.get("listener").unwrap().in_flight(), 1);
+    assert_has(&report(&snapshot, Format::Text), "221 MB/s");
+    assert!(snapshot.findings().iter().any(|finding| finding.subject() == Some("refresh")));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 
-use crate::program::{Action, Field, Mark, Parent, Program, SLOTS, Settings, Site, Step, THREADS};
+use crate::program::{
+    Action, Field, Mark, Parent, Program, SLOTS, Settings, Site, Step, THREADS, Wrapper,
+};
 
 /// What kind of program to make.
 #[derive(Debug, Clone, Copy)]
@@ -11,6 +13,11 @@ pub struct Shape {
     pub steps: usize,
     /// Each program picks one, and its pauses are log-uniform up to two to that power, in ns.
     pub pause_bits: &'static [u32],
+    /// What every pause has on top of that. Never zero, since the order of calls that end at one
+    /// instant is not promised.
+    pub least_pause_ns: u64,
+    /// These need a manual clock, because the length of a pause decides whether one was cancelled.
+    pub has_futures: bool,
 }
 
 type Move = fn(&mut Generator);
@@ -36,7 +43,20 @@ const MOVES: &[(u32, Move)] = &[
     (4, |g| g.add(|g| Action::Timer { slot: g.slot(), name: g.rng.usize(..2) })),
     (4, |g| g.add(|g| Action::StopTimer { slot: g.slot(), mark: g.mark() })),
     (6, |g| g.add(|g| Action::Record { name: g.value(), ns: g.pause() - 1, mark: g.mark() })),
+    (2, |g| g.add(|g| Action::Carry { slot: g.slot() })),
+    (3, |g| g.add(|g| Action::RunCarried { slot: g.slot(), site: g.site(), ns: g.pause() })),
     (8, |g| g.thread = g.rng.usize(..THREADS)),
+];
+
+const FUTURE_MOVES: &[(u32, Move)] = &[
+    (8, Generator::task),
+    (4, |g| g.add(|g| Action::Wrap { slot: g.slot(), site: g.site(), wrapper: g.wrapper() })),
+    (2, |g| g.add(|g| Action::WrapInClone { slot: g.slot(), wrapper: g.wrapper() })),
+    (6, |g| {
+        g.add(|g| Action::Poll { slot: g.slot(), ns: g.pause(), finishes: g.rng.u8(..3) == 0 })
+    }),
+    (3, |g| g.add(|g| Action::Wake { slot: g.slot() })),
+    (2, |g| g.add(|g| Action::DropTask { slot: g.slot() })),
 ];
 
 /// What is too slow to do often. A program does each a few times at most, however long it is.
@@ -48,17 +68,22 @@ const RARE_MOVES: &[(u32, Move)] = &[
     (1, Generator::nest_too_deep),
 ];
 
+const OWN_LABELS: &[&str] = &["@site", "@thread", "@parent"];
+
 pub fn generate(seed: u64, shape: Shape) -> Program {
     let mut rng = Rng::with_seed(seed);
     let settings = Settings {
         max_series: pick(&mut rng, &[1, 3, 20, 10_000, 10_000, 10_000]),
         precision: pick(&mut rng, &[1, 2, 3, 3]),
-        group_by: pick(&mut rng, &[&[][..], &["route"], &["route", "tenant"]]),
+        group_by: pick(&mut rng, &[&[][..], &["route"], &["route", "tenant"], OWN_LABELS]),
+        inherit: pick(&mut rng, &[&[][..], &[], &["route"], &["tenant"]]),
+        fields: pick(&mut rng, &[&[][..], &[], &["route"], &["*"]]),
     };
     let length = rng.usize(shape.steps / 2..=shape.steps);
 
     let mut moves = vec![MOVES[0].1];
-    for &(weight, make) in MOVES.iter().filter(|_| rng.u8(..3) > 0) {
+    let with_futures = FUTURE_MOVES.iter().filter(|_| shape.has_futures);
+    for &(weight, make) in MOVES.iter().chain(with_futures).filter(|_| rng.u8(..3) > 0) {
         moves.extend((0..weight).map(|_| make));
     }
     let mut rare = Vec::new();
@@ -74,6 +99,7 @@ pub fn generate(seed: u64, shape: Shape) -> Program {
         slots: pick(&mut rng, &[2, 4, SLOTS]),
         values: pick(&mut rng, &[2, 4, 12]),
         pause_bits: pick(&mut rng, shape.pause_bits),
+        least_pause_ns: shape.least_pause_ns,
         rng,
     };
     let mut rare = rare.into_iter().peekable();
@@ -99,6 +125,7 @@ struct Generator {
     /// How many labels and run-time names there are.
     values: u32,
     pause_bits: u32,
+    least_pause_ns: u64,
 }
 
 impl Generator {
@@ -127,6 +154,23 @@ impl Generator {
         self.add(|_| Action::Drop { slot });
     }
 
+    /// A task as most programs have it: spans inside each other, which finish or are dropped together.
+    fn task(&mut self) {
+        let slot = SLOTS - 1;
+        for _ in 0..self.rng.u8(1..=3) {
+            self.add(|g| Action::Wrap { slot, site: g.site(), wrapper: g.wrapper() });
+        }
+        for _ in 0..self.rng.u8(..3) {
+            self.add(|g| Action::Poll { slot, ns: g.pause(), finishes: false });
+            self.add(|_| Action::Wake { slot });
+            self.thread = self.rng.usize(..THREADS);
+        }
+        self.add(|g| match g.rng.bool() {
+            true => Action::Poll { slot, ns: g.pause(), finishes: true },
+            false => Action::DropTask { slot },
+        });
+    }
+
     /// Goes past the 64 names that a path can have.
     fn nest_too_deep(&mut self) {
         for name in 100..170 {
@@ -140,10 +184,9 @@ impl Generator {
         (100..170).for_each(|_| self.add(|_| Action::Exit { depth: 0 }));
     }
 
-    /// Never zero, since the order of calls that end at one instant is not promised.
     fn pause(&mut self) -> u64 {
         let bits = self.rng.u32(..=self.pause_bits);
-        self.rng.u64(1..=1 << bits)
+        self.least_pause_ns + self.rng.u64(..1 << bits)
     }
 
     fn slot(&mut self) -> usize {
@@ -163,14 +206,19 @@ impl Generator {
     }
 
     fn site(&mut self) -> Site {
-        match self.rng.u8(..12) {
-            0..5 => Site::Plain(self.rng.usize(..4)),
+        match self.rng.u8(..13) {
+            0..5 => Site::Plain(self.rng.usize(..5)),
             5..7 => Site::Labelled(self.value()),
             7 => Site::Named(self.value()),
             8 => Site::Working(self.amount()),
             9..11 => Site::Empty,
+            11 => Site::Kept(self.value()),
             _ => Site::Untimed,
         }
+    }
+
+    fn wrapper(&mut self) -> Wrapper {
+        pick(&mut self.rng, &[Wrapper::Timed, Wrapper::Instrument, Wrapper::PollsOnly])
     }
 
     fn parent(&mut self) -> Parent {
@@ -192,6 +240,6 @@ impl Generator {
 
     fn mark(&mut self) -> Mark {
         let work = (self.rng.u8(..3) == 0).then(|| (self.amount(), self.backend()));
-        Mark { failed: self.rng.u8(..4) == 0, work }
+        Mark { failed: self.rng.u8(..4) == 0, cancelled: self.rng.u8(..4) == 0, work }
     }
 }

@@ -4,21 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
+/// Whether a program's calls are so rare that each of them is in the tail.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tail {
+    Exact,
+    /// It is an estimate, from whichever calls a version picks.
+    Sampled,
+}
+
 /// A snapshot without what the versions may differ in. Its names, paths and label sets are keyed by
 /// what they are, so that a difference can be named and one missing entry does not shift the rest.
-pub fn comparable(json: &str, few_size_classes: bool) -> Result<Value, String> {
-    let mut snapshot: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
-    snapshot["version"] = 1.into();
-    // The tail analysis may keep what it likes.
-    for path in snapshot["paths"].as_array_mut().into_iter().flatten() {
-        let path = path.as_object_mut().unwrap();
-        path.retain(|field, _| field != "bands" && field != "share_ns");
-    }
+pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Value, String> {
     // The release's reader drops the fields that it does not know, and no others. It also checks
     // that each histogram's count, sum and extremes agree with its buckets.
-    let read = old::Snapshot::from_json(snapshot.to_string()).map_err(|error| error.to_string())?;
+    let read = old::Snapshot::from_json(json).map_err(|error| error.to_string())?;
     let mut snapshot = serde_json::to_value(read).unwrap();
     snapshot["processes"].take();
+    // Where the history is cut is not promised.
+    snapshot["past"].take();
 
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let mut names = take_list(&mut snapshot["names"]);
@@ -41,6 +44,11 @@ pub fn comparable(json: &str, few_size_classes: bool) -> Result<Value, String> {
             None => text(&place),
         };
         path_keys.push(format!("{above} > {}", name_keys[name.as_u64().unwrap() as usize]));
+        // Examples are picked at random.
+        path["examples"].take();
+        if tail == Tail::Sampled {
+            path["tail"].take();
+        }
         let cells = take_list(&mut path["cells"]).into_iter();
         path["cells"] = Map::from_iter(cells.map(|cell| (cell["labels"].to_string(), cell))).into();
     }
@@ -48,6 +56,15 @@ pub fn comparable(json: &str, few_size_classes: bool) -> Result<Value, String> {
     snapshot["names"] = Map::from_iter(name_keys.into_iter().zip(names)).into();
     snapshot["paths"] = Map::from_iter(path_keys.into_iter().zip(paths)).into();
     Ok(snapshot)
+}
+
+/// Checks that today's reader keeps all of a file that the release saved.
+pub fn opens_whole(json: &str) -> Result<(), String> {
+    let read = new::Snapshot::from_json(json).map_err(|error| error.to_string())?;
+    let [file, saved_again]: [Value; 2] =
+        [json, &serde_json::to_string(&read).unwrap()].map(|it| serde_json::from_str(it).unwrap());
+    let may_change = |field: &str, _: &Value, _: &Value| (field == "version").then_some(true);
+    differences(&file, &saved_again, &may_change).into_iter().next().map_or(Ok(()), Err)
 }
 
 fn without_sizes(cells: Value) -> Value {

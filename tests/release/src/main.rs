@@ -1,8 +1,9 @@
-//! Runs seeded random programs on today's crate and on release db01dfa, and compares their numbers.
+//! Runs seeded random programs on today's crate and on release e693eac, and compares their numbers.
 //!
 //! `.ci/release numbers` runs every suite. `.ci/release numbers SUITE [SEED | FIRST..END]` runs one,
 //! with other seeds if they are given. A program that fails is cut down and printed.
 
+mod futures;
 mod generate;
 mod json;
 mod manual_clock;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use self::generate::{Shape, generate};
+use self::json::Tail;
 use self::manual_clock::Way;
 use self::program::Program;
 use self::real_clocks::Outside;
@@ -29,11 +31,14 @@ use self::versions::Clock;
 
 #[derive(Debug, Clone, Copy)]
 enum Check {
-    Manual(Way),
+    Manual(Way, Tail),
     Real(Clock, Outside),
 }
 
-const MANUAL: &[Check] = &[Check::Manual(Way::Layer), Check::Manual(Way::Subscriber)];
+const MANUAL: &[Check] =
+    &[Check::Manual(Way::Layer, Tail::Sampled), Check::Manual(Way::Subscriber, Tail::Sampled)];
+const WITH_TAIL: &[Check] =
+    &[Check::Manual(Way::Layer, Tail::Exact), Check::Manual(Way::Subscriber, Tail::Exact)];
 const REAL: &[Check] = &[
     Check::Real(Clock::Counter, Outside::Release),
     Check::Real(Clock::Counter, Outside::Today),
@@ -54,14 +59,32 @@ const SUITES: &[Suite] = &[
     Suite {
         name: "short",
         checks: MANUAL,
-        shape: Shape { steps: 200, pause_bits: &[3, 10, 20, 30, 46] },
+        shape: Shape {
+            steps: 200,
+            pause_bits: &[3, 10, 20, 30, 46],
+            least_pause_ns: 1,
+            has_futures: true,
+        },
         seeds: 0..500,
         calls_of_a_name: 10,
     },
     Suite {
+        name: "tail",
+        checks: WITH_TAIL,
+        // The tail passes over some calls that are under 4 µs, or whose duration is common.
+        shape: Shape { steps: 120, pause_bits: &[20, 28], least_pause_ns: 5000, has_futures: true },
+        seeds: 0..300,
+        calls_of_a_name: 5,
+    },
+    Suite {
         name: "long",
         checks: MANUAL,
-        shape: Shape { steps: 80_000, pause_bits: &[5, 10, 16, 30] },
+        shape: Shape {
+            steps: 80_000,
+            pause_bits: &[5, 10, 16, 30],
+            least_pause_ns: 1,
+            has_futures: true,
+        },
         seeds: 0..10,
         calls_of_a_name: 2000,
     },
@@ -69,21 +92,22 @@ const SUITES: &[Suite] = &[
         name: "real-short",
         checks: REAL,
         // Pauses of milliseconds make the gap between the two layers small beside a call's time.
-        shape: Shape { steps: 100, pause_bits: &[10, 21] },
+        shape: Shape { steps: 100, pause_bits: &[10, 21], least_pause_ns: 1, has_futures: false },
         seeds: 0..20,
         calls_of_a_name: 5,
     },
     Suite {
         name: "real-long",
         checks: REAL,
-        shape: Shape { steps: 40_000, pause_bits: &[10] },
+        shape: Shape { steps: 40_000, pause_bits: &[10], least_pause_ns: 1, has_futures: false },
         seeds: 0..4,
         calls_of_a_name: 1000,
     },
 ];
 
-/// The losses that the programs must cause between them, as a sign that they reach the odd cases.
-const LOSSES: &[&str] = &[
+/// The fields that the snapshots must have between them, as a sign that the programs reach the odd
+/// cases. The first eight are losses.
+const FIELDS: &[&str] = &[
     "bad_work",
     "label_overflow",
     "name_overflow",
@@ -92,6 +116,13 @@ const LOSSES: &[&str] = &[
     "text_cut",
     "unmatched_exit",
     "work_overflow",
+    "cancelled",
+    "late_closes",
+    "reuses",
+    "scheduled",
+    "timeline",
+    "untracked_ns",
+    "waiting_ns",
 ];
 
 /// Kept and not printed, so that a program that causes one is cut down like any other that fails.
@@ -108,16 +139,16 @@ fn main() -> ExitCode {
 }
 
 fn run_every_suite() -> Result<(), String> {
-    let mut losses = BTreeSet::new();
+    let mut fields = BTreeSet::new();
     for suite in SUITES {
         let seen = suite.run(suite.seeds.clone())?;
         if seen.calls_of_a_name < suite.calls_of_a_name {
             return Err(format!("{}: no name had {} calls", suite.name, suite.calls_of_a_name));
         }
-        losses.extend(seen.losses);
+        fields.extend(seen.fields);
     }
-    let missing = LOSSES.iter().find(|&&loss| !losses.contains(loss));
-    missing.map_or(Ok(()), |loss| Err(format!("no program caused the loss {loss}")))
+    let missing = FIELDS.iter().find(|&&field| !fields.contains(field));
+    missing.map_or(Ok(()), |field| Err(format!("no snapshot had {field}")))
 }
 
 fn run_one_suite(name: &str, seeds: Option<&String>) -> Result<(), String> {
@@ -139,7 +170,7 @@ struct Seen {
     steps: usize,
     snapshots: usize,
     calls_of_a_name: u64,
-    losses: BTreeSet<String>,
+    fields: BTreeSet<&'static str>,
 }
 
 impl Suite {
@@ -172,8 +203,16 @@ impl Seen {
         let names = snapshot["names"].as_object().unwrap().values();
         let calls = names.map(|name| name["started"].as_u64().unwrap());
         self.calls_of_a_name = calls.fold(self.calls_of_a_name, u64::max);
-        self.losses.extend(snapshot["losses"].as_object().unwrap().keys().cloned());
+        self.add_fields(snapshot);
         self.snapshots += 1;
+    }
+
+    fn add_fields(&mut self, value: &Value) {
+        for (field, value) in value.as_object().into_iter().flatten() {
+            self.fields.extend(FIELDS.iter().find(|&wanted| wanted == field));
+            self.add_fields(value);
+        }
+        value.as_array().into_iter().flatten().for_each(|value| self.add_fields(value));
     }
 }
 
@@ -183,7 +222,7 @@ impl Check {
             FIRST_PANIC.lock().unwrap().get_or_insert(panic.to_string());
         }));
         let result = panic::catch_unwind(|| match self {
-            Self::Manual(way) => manual_clock::compare(program, way),
+            Self::Manual(way, tail) => manual_clock::compare(program, way, tail),
             Self::Real(clock, outside) => real_clocks::compare(program, clock, outside),
         });
         drop(panic::take_hook());

@@ -6,7 +6,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, registry};
 
-use crate::json::{comparable, differences};
+use crate::json::{Tail, comparable, differences, opens_whole};
 use crate::program::Program;
 use crate::run::{Reading, run};
 use crate::versions::{Clock, Version, release, today};
@@ -23,7 +23,7 @@ struct Neighbour;
 impl<S: tracing::Subscriber> Layer<S> for Neighbour {}
 
 /// The release's snapshots if today's agree with them, or else what differs.
-pub fn compare(program: &Program, way: Way) -> Result<Vec<Value>, String> {
+pub fn compare(program: &Program, way: Way, tail: Tail) -> Result<Vec<Value>, String> {
     let [old, new] = [release, today].map(|version: Version| {
         let recorder = version(program.settings, Clock::Manual);
         let dispatch = match way {
@@ -37,12 +37,14 @@ pub fn compare(program: &Program, way: Way) -> Result<Vec<Value>, String> {
     });
     let few = old.iter().any(|reading| reading.json[0].contains("work_overflow"));
     let compare = |(old, new): (&Reading, &Reading)| {
-        let Reading { when, is_partial, .. } = old;
-        let read =
-            |json| comparable(json, few).map_err(|fault| format!("{when}, is unsound: {fault}"));
+        let when = &old.when;
+        opens_whole(&old.json[0])
+            .map_err(|fault| format!("{when}, does not open whole: {fault}"))?;
+        let read = |json| {
+            comparable(json, few, tail).map_err(|fault| format!("{when}, is unsound: {fault}"))
+        };
         let (old, new) = (read(&old.json[0])?, read(&new.json[0])?);
-        let start_us = old["start_unix_us"].as_u64().filter(|_| *is_partial);
-        match differences(&old, &new, &|field, old, new| agree(field, old, new, start_us)) {
+        match differences(&old, &new, &agree) {
             found if found.is_empty() => Ok(old),
             found => Err(format!("{when} (the release, then today):\n{}", found.join("\n"))),
         }
@@ -50,42 +52,33 @@ pub fn compare(program: &Program, way: Way) -> Result<Vec<Value>, String> {
     old.iter().zip(&new).map(compare).collect()
 }
 
-/// `start_us` is given for a reading that leaves out earlier calls.
-fn agree(field: &str, old: &Value, new: &Value, start_us: Option<u64>) -> Option<bool> {
-    let is_partial = start_us.is_some();
+fn agree(field: &str, old: &Value, new: &Value) -> Option<bool> {
     match field {
         "start_unix_us" | "end_unix_us" => Some(same_time_of_day(old, new)),
-        // Here the release gives a bound. The reader has checked that today's is in the same bucket.
-        "min_ns" if is_partial => Some(new.as_u64()? >= old.as_u64()?),
-        "max_ns" if is_partial => Some(new.as_u64()? <= old.as_u64()?),
-        "slowest" => same_slowest(old.as_array()?, new.as_array()?, is_partial).then_some(true),
-        "recent" => same_recent(old.as_array()?, new.as_array()?, start_us).then_some(true),
+        "slowest" => same_slowest(old.as_array()?, new.as_array()?).then_some(true),
+        "recent" => same_recent(old.as_array()?, new.as_array()?).then_some(true),
         _ => None,
     }
 }
 
 /// Each is its time of day and its wall time. Those that end at one instant may come in any order,
 /// and any of them may be the oldest to be kept.
-fn same_recent(old: &[Value], new: &[Value], start_us: Option<u64>) -> bool {
+fn same_recent(old: &[Value], new: &[Value]) -> bool {
     let agree = |(a, b): (&Value, &Value)| {
-        // For a call that last exited before the boundary and closed after it, the release shows
-        // whichever call ended last before the boundary.
-        let closed_late = [a, b].iter().all(|call| call[0].as_u64() <= start_us.map(|us| us + 1));
         let ties_for_oldest = new.len() == 100 && same_time_of_day(&a[0], &new[0][0]);
         let is_kept = new.iter().any(|b| a[1] == b[1] && same_time_of_day(&a[0], &b[0]));
-        closed_late || (same_time_of_day(&a[0], &b[0]) && (is_kept || ties_for_oldest))
+        same_time_of_day(&a[0], &b[0]) && (is_kept || ties_for_oldest)
     };
     old.len() == new.len() && old.iter().zip(new).all(agree)
 }
 
 /// Equally slow calls may come in any order, and any of them may be the last to be kept.
-fn same_slowest(old: &[Value], new: &[Value], is_partial: bool) -> bool {
+fn same_slowest(old: &[Value], new: &[Value]) -> bool {
     let walls = |calls: &[Value]| Vec::from_iter(calls.iter().map(|call| call["wall_ns"].as_u64()));
-    let same = |a, b| differences(a, b, &|field, a, b| agree(field, a, b, None)).is_empty();
+    let same = |a, b| differences(a, b, &agree).is_empty();
     let ties_for_last =
         |call: &Value| new.get(4).is_some_and(|last| last["wall_ns"] == call["wall_ns"]);
-    // The release leaves a call out of an interval if an earlier one looks the same.
-    (walls(old) == walls(new) || (is_partial && old.len() < new.len()))
+    walls(old) == walls(new)
         && old.iter().all(|old| ties_for_last(old) || new.iter().any(|new| same(old, new)))
 }
 

@@ -4,7 +4,7 @@
 //! is a program, and a failing one can be cut down.
 
 pub const THREADS: usize = 3;
-/// How many spans, and how many timers, a program can hold on to at once.
+/// How many spans a program can hold on to at once, and how many timers, tasks and closures.
 pub const SLOTS: usize = 12;
 
 #[derive(Debug, Clone)]
@@ -18,6 +18,8 @@ pub struct Settings {
     pub max_series: usize,
     pub precision: u8,
     pub group_by: &'static [&'static str],
+    pub inherit: &'static [&'static str],
+    pub fields: &'static [&'static str],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -96,6 +98,39 @@ pub enum Action {
         ns: u64,
         mark: Mark,
     },
+    /// Puts the task in the slot, or a new one, inside a new span.
+    Wrap {
+        slot: usize,
+        site: Site,
+        wrapper: Wrapper,
+    },
+    /// The same, inside a clone of the span in the slot.
+    WrapInClone {
+        slot: usize,
+        wrapper: Wrapper,
+    },
+    /// A task that finishes is dropped at once.
+    Poll {
+        slot: usize,
+        ns: u64,
+        finishes: bool,
+    },
+    Wake {
+        slot: usize,
+    },
+    DropTask {
+        slot: usize,
+    },
+    /// Makes a closure with `carry_once`.
+    Carry {
+        slot: usize,
+    },
+    /// Runs that closure, which makes one call.
+    RunCarried {
+        slot: usize,
+        site: Site,
+        ns: u64,
+    },
     /// The thread exits all that it is inside of and ends. A new one takes its place.
     EndThread,
     Snapshot,
@@ -103,10 +138,19 @@ pub enum Action {
     Reset,
 }
 
+/// How a future is tied to its span.
+#[derive(Debug, Clone, Copy)]
+pub enum Wrapper {
+    Timed,
+    Instrument,
+    /// The span is entered for each poll but not for the drop, as tower-http's is.
+    PollsOnly,
+}
+
 /// The call site of a span, with the values that it starts with.
 #[derive(Debug, Clone, Copy)]
 pub enum Site {
-    /// One of a few names, with no fields.
+    /// One of a few call sites with no fields, of which two have the same name.
     Plain(usize),
     Labelled(u32),
     /// Named by `otel.name`.
@@ -114,6 +158,8 @@ pub enum Site {
     Working(u64),
     /// With every field left empty.
     Empty,
+    /// One of `PER_ENTRY`'s.
+    Kept(u32),
     /// Below our level, so only another layer asks for it.
     Untimed,
 }
@@ -138,9 +184,11 @@ pub enum Field {
 }
 
 /// What is said of a scope, a timer or a recorded duration.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Mark {
     pub failed: bool,
+    /// Only for a recorded duration.
+    pub cancelled: bool,
     pub work: Option<(u64, &'static str)>,
 }
 

@@ -11,13 +11,12 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry, registry};
 
-use crate::json::{comparable, differences};
+use crate::json::{Tail, comparable, differences};
 use crate::program::{Program, Settings};
 use crate::run::{Reading, run};
 use crate::versions::{Clock, Version, release, today};
 
-/// Each version finds the counter's rate for itself, in a millisecond, and NTP may be slewing one's
-/// reference clock and not the other's.
+/// Each version finds the counter's rate for itself, in a millisecond.
 const RATE_ERROR: f64 = 0.005;
 
 #[derive(Debug, Clone, Copy)]
@@ -39,8 +38,10 @@ pub fn compare(program: &Program, clock: Clock, outside: Outside) -> Result<Vec<
         Dispatch::new(registry().with(Nested { outer: outer.layer(), inner: inner.layer() }));
     let compare = |Reading { when, is_partial, json }: &Reading| {
         let few = json.iter().any(|json| json.contains("work_overflow"));
-        let read =
-            |json| comparable(json, few).map_err(|fault| format!("{when}, is unsound: {fault}"));
+        let read = |json| {
+            comparable(json, few, Tail::Sampled)
+                .map_err(|fault| format!("{when}, is unsound: {fault}"))
+        };
         let (outer, inner) = (read(&json[0])?, read(&json[1])?);
         let mut found = differences(&outer, &inner, &|field, a, b| agree(field, a, b, *is_partial));
         let [around, within] = [&outer, &inner].map(all_self_time);
@@ -59,7 +60,9 @@ fn agree(field: &str, outer: &Value, inner: &Value, is_partial: bool) -> Option<
     match field {
         // These have no order. A parent's self time, for one, shrinks as its children's grows.
         "start_unix_us" | "end_unix_us" | "span_cost_ns" | "self_ns" => Some(true),
-        "elapsed_ns" | "min_ns" | "max_ns" if is_partial => Some(true),
+        // A gap may be just long enough for one of them to count it.
+        "late_closes" => Some(true),
+        "elapsed_ns" if is_partial => Some(true),
         "elapsed_ns" | "oldest_open_ns" | "sum_ns" | "min_ns" | "max_ns" => {
             Some(is_at_least(outer.as_u64()?, inner.as_u64()?))
         }

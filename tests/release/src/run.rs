@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use tracing::field::Empty;
 use tracing::{Dispatch, Level, Span, error, span};
 
-use crate::program::{Action, Field, Mark, Parent, SLOTS, Site, Step, THREADS, name};
+use crate::futures::Task;
+use crate::program::{Action, Field, Mark, Parent, SLOTS, Site, Step, THREADS, Wrapper, name};
 use crate::stdout;
-use crate::versions::{Clock, Guard, Recorder};
+use crate::versions::{Clock, Closure, Guard, Recorder};
 
 /// Keeps a program that enters more often than it exits from slowing down without end.
 const DEEPEST_STACK: usize = 100;
@@ -38,6 +39,8 @@ pub fn run(
         clock,
         spans: Default::default(),
         timers: Default::default(),
+        tasks: Default::default(),
+        carried: Default::default(),
         entered: Default::default(),
         readings: Vec::new(),
         steps_taken: 0,
@@ -45,11 +48,16 @@ pub fn run(
     });
     // Whatever is still open at the end is closed, so that it is compared too.
     let last = |thread, action| Step { thread, action, then_ns: 1 };
-    let mark = Mark { failed: false, work: None };
     let ending: Vec<_> = (0..SLOTS)
         .flat_map(|slot| {
-            [last(0, Action::Drop { slot }), last(0, Action::StopTimer { slot, mark })]
+            [
+                Action::Drop { slot },
+                Action::StopTimer { slot, mark: Mark::default() },
+                Action::DropTask { slot },
+                Action::RunCarried { slot, site: Site::Untimed, ns: 1 },
+            ]
         })
+        .map(|action| last(0, action))
         .chain((0..THREADS).map(|thread| last(thread, Action::EndThread)))
         .collect();
 
@@ -112,6 +120,9 @@ struct Shared<'a> {
     /// In an `Arc`, so that a guard keeps its span open without a clone that the recorder would see.
     spans: [Option<Arc<Span>>; SLOTS],
     timers: [Option<Guards<dyn Guard + Send + 'a>>; SLOTS],
+    tasks: [Option<Task<'a>>; SLOTS],
+    /// What a closure does is sent to it just before it runs.
+    carried: [Option<(Closure<'a>, Sender<Closure<'a>>)>; SLOTS],
     /// The guard of each span on each thread's stack. `None` once another thread has taken it.
     entered: [Vec<Option<Entered>>; THREADS],
     readings: Vec<Reading>,
@@ -172,7 +183,8 @@ impl<'a> Shared<'a> {
         let recorders = self.recorders.iter();
         match action {
             Action::Open { slot, site, parent } => {
-                self.spans[slot] = Some(Arc::new(self.open(site, parent)));
+                let given = (!matches!(parent, Parent::Current)).then(|| self.id(parent));
+                self.spans[slot] = Some(Arc::new(open(site, given)));
             }
             Action::Enter { .. } | Action::Scope { .. } if scopes.len() >= DEEPEST_STACK => {}
             Action::Enter { slot } => {
@@ -214,6 +226,32 @@ impl<'a> Shared<'a> {
                 recorders
                     .for_each(|each| each.record(&name(number), Duration::from_nanos(ns), mark));
             }
+            Action::Wrap { slot, site, wrapper } => {
+                self.wrap(slot, open(site, None), wrapper);
+            }
+            Action::WrapInClone { slot, wrapper } => {
+                let span = self.spans[slot].as_deref().cloned();
+                span.into_iter().for_each(|span| self.wrap(slot, span, wrapper));
+            }
+            Action::Poll { slot, ns, finishes } => {
+                self.tasks[slot].iter_mut().for_each(|task| task.poll(ns, finishes));
+                self.tasks[slot].take_if(|_| finishes);
+            }
+            Action::Wake { slot } => self.tasks[slot].iter().for_each(Task::wake),
+            Action::DropTask { slot } => self.tasks[slot] = None,
+            Action::Carry { slot } => {
+                let (give_body, body) = channel::<Closure<'a>>();
+                let closure: Closure<'a> = Box::new(move || body.recv().unwrap()());
+                let closure = recorders.fold(closure, |closure, each| each.carry(closure));
+                self.carried[slot] = Some((closure, give_body));
+            }
+            Action::RunCarried { slot, site, ns } => {
+                let Some((closure, give_body)) = self.carried[slot].take() else { return };
+                let (recorders, clock) = (self.recorders, self.clock);
+                let body = move || open(site, None).in_scope(|| pass(recorders, clock, ns));
+                give_body.send(Box::new(body)).unwrap();
+                closure();
+            }
             Action::EndThread => self.exit(thread, usize::MAX, scopes),
             Action::Snapshot => self.read("a snapshot", false, |each| each.snapshot()),
             Action::Flush => {
@@ -227,12 +265,12 @@ impl<'a> Shared<'a> {
     }
 
     fn pass(&self, ns: u64) {
-        let time = Duration::from_nanos(ns);
-        if let Clock::Manual = self.clock {
-            return self.recorders.iter().for_each(|recorder| recorder.advance(time));
-        }
-        let start = Instant::now();
-        while start.elapsed() < time {}
+        pass(self.recorders, self.clock, ns);
+    }
+
+    fn wrap(&mut self, slot: usize, span: Span, wrapper: Wrapper) {
+        let task = self.tasks[slot].take().unwrap_or_else(|| Task::new(self.recorders[0]));
+        self.tasks[slot] = Some(task.inside(span, wrapper));
     }
 
     /// The first recorder is read last, so that open calls are older for it.
@@ -265,7 +303,7 @@ impl<'a> Shared<'a> {
 
     fn panic(&mut self, thread: usize, guards: usize, timer: usize, scopes: &mut Scopes<'a>) {
         let clean_up = OnDrop(|| {
-            span!(Level::INFO, "clean up").in_scope(|| self.pass(5));
+            span!(Level::INFO, "clean up").in_scope(|| self.pass(5000));
             self.timers[timer] = None;
             self.exit(thread, guards, scopes);
         });
@@ -281,63 +319,62 @@ impl<'a> Shared<'a> {
         let Parent::Slot(slot) = parent else { return None };
         self.spans[slot].as_ref()?.id()
     }
+}
 
-    fn open(&self, site: Site, parent: Parent) -> Span {
-        macro_rules! open {
+fn pass(recorders: &[&dyn Recorder], clock: Clock, ns: u64) {
+    let time = Duration::from_nanos(ns);
+    if let Clock::Manual = clock {
+        return recorders.iter().for_each(|recorder| recorder.advance(time));
+    }
+    let start = Instant::now();
+    while start.elapsed() < time {}
+}
+
+/// With no `parent`, it is whatever the thread is inside of.
+fn open(site: Site, parent: Option<Option<tracing::Id>>) -> Span {
+    macro_rules! open {
             ($level:ident, $($rest:tt)+) => {
                 match parent {
-                    Parent::Current => span!(Level::$level, $($rest)+),
-                    _ => span!(parent: self.id(parent), Level::$level, $($rest)+),
+                    None => span!(Level::$level, $($rest)+),
+                    Some(parent) => span!(parent: parent, Level::$level, $($rest)+),
                 }
             };
         }
-        match site {
-            Site::Plain(0) => open!(INFO, "a"),
-            Site::Plain(1) => open!(INFO, "b"),
-            Site::Plain(2) => open!(INFO, "c"),
-            Site::Plain(_) => open!(WARN, "d"),
-            Site::Labelled(route) => {
-                open!(INFO, "request", route, tenant = Empty, otel.name = Empty)
-            }
-            Site::Named(number) => {
-                open!(INFO, "named", otel.name = own_name("named", number), route = Empty)
-            }
-            Site::Working(size) => {
-                open!(
-                    INFO,
-                    "kernel",
-                    work.elements = size,
-                    work.bytes = Empty,
-                    work.backend = Empty
-                )
-            }
-            Site::Empty => open!(
-                INFO,
-                "late",
-                route = Empty,
-                tenant = Empty,
-                otel.name = Empty,
-                otel.status_code = Empty,
-                work.bytes = Empty,
-                work.backend = Empty,
-            ),
-            Site::Untimed => open!(DEBUG, "untimed", route = 0, otel.name = Empty),
+    match site {
+        Site::Plain(0) => open!(INFO, "a"),
+        Site::Plain(1) => open!(INFO, "b"),
+        Site::Plain(2) => open!(INFO, "c"),
+        Site::Plain(3) => open!(INFO, "a"),
+        Site::Plain(_) => open!(WARN, "d"),
+        Site::Labelled(route) => {
+            open!(INFO, "request", route, tenant = Empty, otel.name = Empty)
         }
+        Site::Named(number) => {
+            open!(INFO, "named", otel.name = name(number), route = Empty)
+        }
+        Site::Working(size) => {
+            open!(INFO, "kernel", work.elements = size, work.bytes = Empty, work.backend = Empty)
+        }
+        Site::Empty => open!(
+            INFO,
+            "late",
+            route = Empty,
+            tenant = Empty,
+            otel.name = Empty,
+            otel.status_code = Empty,
+            work.bytes = Empty,
+            work.backend = Empty,
+        ),
+        Site::Kept(route) => open!(INFO, "kept", route, tenant = Empty, otel.name = Empty),
+        Site::Untimed => open!(DEBUG, "untimed", route = 0, otel.name = Empty),
     }
-}
-
-/// No two call sites share a name, since the release took such calls for recursion.
-fn own_name(site: &str, number: u32) -> String {
-    format!("{site} {}", name(number))
 }
 
 fn set(span: &Span, field: Field) {
     match field {
         Field::Route(route) => span.record("route", route),
         Field::LongTenant(tenant) => span.record("tenant", format!("{tenant}{}", "é".repeat(70))),
-        Field::Name(number) => {
-            span.record("otel.name", own_name(span.metadata().map_or("", |it| it.name()), number))
-        }
+        Field::Name(number) => span.record("otel.name", name(number)),
         Field::Status(status) => span.record("otel.status_code", status),
         Field::Bytes(bytes) => span.record("work.bytes", bytes),
         Field::Backend(backend) => span.record("work.backend", backend),

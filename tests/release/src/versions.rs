@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tracing::Dispatch;
+use tracing::{Dispatch, Span};
 use tracing_subscriber::{Layer, Registry};
 
+use crate::futures::Boxed;
 use crate::program::{Mark, Settings};
 
 #[derive(Debug, Clone, Copy)]
@@ -23,12 +24,16 @@ pub trait Recorder: Sync {
     fn scope(&self, name: usize) -> Box<dyn Guard + '_>;
     fn timer(&self, name: usize) -> Box<dyn Guard + Send + '_>;
     fn record(&self, name: &str, time: Duration, mark: Mark);
+    fn timed<'a>(&self, span: Span, future: Boxed<'a>) -> Boxed<'a>;
+    fn carry<'a>(&self, task: Closure<'a>) -> Closure<'a>;
     /// As JSON.
     fn snapshot(&self) -> String;
     fn flush(&self);
     fn reset(&self);
     fn shutdown(&self);
 }
+
+pub type Closure<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// A scope or a timer.
 pub trait Guard {
@@ -46,6 +51,9 @@ macro_rules! versions {
                 .max_series(settings.max_series)
                 .precision(settings.precision)
                 .group_by(settings.group_by)
+                .inherit(settings.inherit)
+                .fields(settings.fields)
+                .per_entry("[kept]")
                 .output("json:stdout")
                 // Long for a busy machine, yet a worker that has panicked is soon found out.
                 .deadline(Duration::from_secs(30))
@@ -91,13 +99,21 @@ macro_rules! versions {
                 }
 
                 fn record(&self, name: &str, time: Duration, mark: Mark) {
-                    let sample = self.0.sample(name, time);
-                    match (mark.failed, work(mark)) {
-                        (false, None) => self.0.record(name, time),
-                        (false, Some(work)) => sample.work(work).record(),
-                        (true, None) => sample.failed().record(),
-                        (true, Some(work)) => sample.failed().work(work).record(),
+                    if !mark.failed && !mark.cancelled && mark.work.is_none() {
+                        return self.0.record(name, time);
                     }
+                    let sample = self.0.sample(name, time);
+                    let sample = if mark.failed { sample.failed() } else { sample };
+                    let sample = if mark.cancelled { sample.cancelled() } else { sample };
+                    work(mark).into_iter().fold(sample, |sample, work| sample.work(work)).record();
+                }
+
+                fn timed<'a>(&self, span: Span, future: Boxed<'a>) -> Boxed<'a> {
+                    Box::pin($version::timed(span, future))
+                }
+
+                fn carry<'a>(&self, task: Closure<'a>) -> Closure<'a> {
+                    Box::new($version::carry_once(task))
                 }
 
                 fn snapshot(&self) -> String {
