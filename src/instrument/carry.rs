@@ -53,6 +53,8 @@ struct Parent {
 impl Parent {
     fn current() -> Self {
         let calls = if crate::COMPILED_OUT { Vec::new() } else { current_calls() };
+        // `Span::current()` is of one subscriber only, which need not be this recorder's.
+        calls.iter().for_each(|(tracker, call)| _ = tracker.retain(*call));
         Self { _span: (!calls.is_empty()).then(Span::current), calls }
     }
 
@@ -67,5 +69,11 @@ impl Parent {
         self.calls.iter().for_each(|(tracker, call)| _ = tracker.start_under(*call));
         let _under = Under(self);
         task()
+    }
+}
+
+impl Drop for Parent {
+    fn drop(&mut self) {
+        self.calls.iter().for_each(|(tracker, call)| _ = tracker.release(*call));
     }
 }

@@ -73,8 +73,8 @@ impl Subscriber for Standalone {
     }
 
     fn clone_span(&self, id: &Id) -> Id {
-        self.tracker.retain(handle(id));
-        id.clone()
+        let is_open = self.tracker.retain(handle(id));
+        if is_open { id.clone() } else { Id::from_non_zero_u64(Handle::NONE.0) }
     }
 
     fn try_close(&self, id: Id) -> bool {

@@ -15,17 +15,17 @@ impl Tracker {
     /// Marks as failed the nearest timed call at or around `place`.
     pub(crate) fn fail(&self, place: Parent) -> Option<bool> {
         let thread = &mut *this_thread(self)?;
-        Some(self.slots.get(thread.ancestor(self, place).call?)?.raise(flag::FAILED))
+        self.slots.raise(thread.ancestor(self, place).call?, flag::FAILED)
     }
 
     /// Fails the call around an event that is from the same line as its span, as the one that
     /// `#[instrument(err)]` makes is.
     pub(crate) fn fail_if_own(&self, place: Parent, event: &Metadata<'_>) -> Option<bool> {
         let thread = &mut *this_thread(self)?;
-        let slot = self.slots.get(thread.ancestor(self, place).call?)?;
-        let span = self.sites.get(slot.site.get() as usize)?.metadata;
+        let call = thread.ancestor(self, place).call?;
+        let span = self.sites.get(self.slots.get(call)?.site.get() as usize)?.metadata;
         let is_own = span.line()? == event.line()? && span.file() == event.file();
-        is_own.then(|| slot.raise(flag::FAILED))
+        is_own.then(|| self.slots.raise(call, flag::FAILED))?
     }
 
     /// Takes in values that are recorded after a span's creation. The last value of a field wins.
@@ -36,14 +36,16 @@ impl Tracker {
             let thread = &mut *this_thread(self)?;
             let (mut call, mut slot) = (span, self.slots.get(span)?);
             if slot.has(flag::KEPT) {
-                let entry = self.entry_of(thread, span);
+                let entry = self.entry_of(thread, span).filter(|it| it.1.references.remove(it.0));
                 // An entry counts a bad value now, or else the next one does.
                 let refused = entry.map(|_| std::mem::take(&mut fields.refused));
                 self.keep_values(span, fields);
                 ((call, slot), fields.refused) = entry.zip(refused)?;
             }
             apply_fields(self, thread, call, slot, fields, false);
-            self.rename_in(thread, call, slot, &fields.name)
+            self.rename_in(thread, call, slot, &fields.name);
+            // An entry gets back the reference that was taken above.
+            (call != span).then(|| slot.references.set_to_one(call))
         });
     }
 
@@ -159,9 +161,8 @@ pub(super) fn settle_extras(
 pub(super) fn mark_copies(tracker: &Tracker, innermost: Option<Handle>) {
     let mut next = innermost;
     // The ancestors of a marked call are marked already.
-    while let Some(slot) = next.and_then(|call| tracker.slots.get(call))
-        && slot.raise(flag::COPIES)
-    {
-        next = Handle::from_bits(slot.parent.get());
+    let mark = |slot: &Slot| slot.raise(flag::COPIES).then(|| slot.parent.get());
+    while let Some(parent) = next.and_then(|call| tracker.slots.visit(call, mark)?) {
+        next = Handle::from_bits(parent);
     }
 }

@@ -1,5 +1,8 @@
 //! Takes a trace of every call, for a while.
 
+use std::sync::atomic::Ordering::Acquire;
+
+use super::local::inside_recorder;
 use super::slot::{Handle, Slot, flag};
 use super::tracker::Tracker;
 use crate::record::Caught;
@@ -14,10 +17,12 @@ impl Tracker {
 
     /// For once the rules have changed, so that no call opens unmarked after the search.
     pub(crate) fn capture_open_calls(&self) {
-        for slot in
-            self.slots.in_use().filter(|slot| slot.handle.get() != 0 && slot.has(flag::TIMED))
-        {
-            slot.raise(flag::CAPTURED);
+        for slot in self.slots.in_use() {
+            // Acquire: pairs with `open`, so that its flags are set before this adds one.
+            let call = Handle::from_bits(slot.handle.0.load(Acquire));
+            if let Some(call) = call.filter(|_| slot.has(flag::TIMED)) {
+                inside_recorder(|| self.slots.raise(call, flag::CAPTURED));
+            }
         }
     }
 

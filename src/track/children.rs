@@ -22,7 +22,8 @@ const LONG_FRACTION: u64 = 64;
 const CHARGE_STEP: isize = 64;
 
 /// An open call's list of closed children, in one word: part of the call's serial number, whether
-/// it has given way, how many closed descendants it has, and the slot of the latest child.
+/// it has given way, whether it has been [visited](SlotTable::visit), how many closed descendants it
+/// has, and the slot of the latest child.
 ///
 /// A scope does not wait for its children, so one may close when the slot has another call. The
 /// serial number keeps it off that call's list.
@@ -33,7 +34,9 @@ impl ChildList {
     /// The low bits of the serial number, in the same place as in a handle. They are never all 0.
     const SERIAL: u64 = Self::ONLY_LONG - (1 << INDEX_BITS);
     const ONLY_LONG: u64 = 1 << 44;
-    const LEN_SHIFT: u32 = 45;
+    const VISITED: u64 = 1 << 45;
+    const MARKS: u64 = Self::ONLY_LONG | Self::VISITED;
+    const LEN_SHIFT: u32 = 46;
 
     #[inline(always)]
     pub(super) fn empty(call: Handle) -> Self {
@@ -42,13 +45,35 @@ impl ChildList {
 
     /// Takes the list of a call that is closing. `None` if another thread is closing it too.
     #[inline(always)]
-    pub(super) fn take(call: Handle, slot: &Slot) -> Option<Self> {
+    pub(super) fn take(call: Handle, slot: &Slot, slots: &SlotTable) -> Option<Self> {
         // Acquire: pairs with `link`.
         let list = Self(slot.children.0.swap(0, Acquire));
-        if list.0 & Self::ONLY_LONG != 0 {
-            slot.raise(flag::INCOMPLETE);
+        if list.0 & Self::MARKS != 0 {
+            list.follow_marks(call, slot, slots);
         }
         (list.0 & Self::SERIAL == Self::empty(call).0).then_some(list)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn follow_marks(self, call: Handle, slot: &Slot, slots: &SlotTable) {
+        if self.0 & Self::VISITED != 0 {
+            drop(slots.lock_for_visit(call));
+        }
+        if self.0 & Self::ONLY_LONG != 0 {
+            slot.raise(flag::INCOMPLETE);
+        }
+    }
+
+    /// False if the call has closed.
+    pub(super) fn mark_visited(call: Handle, slot: &Slot) -> bool {
+        Self::mark(call, slot, Self::VISITED)
+    }
+
+    fn mark(call: Handle, slot: &Slot, mark: u64) -> bool {
+        let marked = |list| (list & Self::SERIAL == Self::empty(call).0).then_some(list | mark);
+        // Relaxed: a mark says nothing about other memory. A visit is ordered by its lock.
+        slot.children.0.fetch_update(Relaxed, Relaxed, marked).is_ok()
     }
 
     /// The slot of the child that closed last, or 0.
@@ -235,10 +260,12 @@ impl Timelines {
             last.inspect(|last| last.next_sibling.set(0));
             self.free(first, kept, free);
         }
-        if slot.children_merged.add(list.len() - kept) >= MOST_MERGED || incomplete {
-            let give_way =
-                |list| (list & ChildList::SERIAL == empty.0).then_some(list | ChildList::ONLY_LONG);
-            let _ = slot.children.0.fetch_update(Relaxed, Relaxed, give_way);
+        let merged_before = slots.with_extra(call, |extra| {
+            let merged = extra.children_merged.saturating_add(list.len() - kept);
+            std::mem::replace(&mut extra.children_merged, merged)
+        });
+        if merged_before >= Some(MOST_MERGED) || incomplete {
+            ChildList::mark(call, slot, ChildList::ONLY_LONG);
         }
     }
 
@@ -286,10 +313,10 @@ fn link(
     Some(ChildList(parent.children.0.fetch_update(Release, Relaxed, longer).ok()?).len() + len)
 }
 
-/// Takes a slot's list if it is of the same call as `empty`. One that has given way stays so.
+/// Takes a slot's list if it is of the same call as `empty`. Its marks stay.
 fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
     let replace =
-        |bits| (bits & ChildList::SERIAL == empty.0).then_some(with | bits & ChildList::ONLY_LONG);
+        |bits| (bits & ChildList::SERIAL == empty.0).then_some(with | bits & ChildList::MARKS);
     // Acquire: pairs with `link`.
     slot.children.0.fetch_update(Acquire, Relaxed, replace).ok().map(ChildList)
 }

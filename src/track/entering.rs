@@ -117,7 +117,7 @@ impl Tracker {
         let mut thread = this_thread(self)?;
         let entry = slot.has(flag::KEPT).then(|| self.entry_of(&thread, span)).flatten();
         match (self.leave_from_anywhere(&mut thread, span, slot, 0), entry) {
-            (Exit::Untimed, Some((call, slot))) => {
+            (Exit::Untimed, Some((call, slot))) if slot.references.remove(call) => {
                 drop(thread);
                 self.exit_timed(call).map(on_device);
                 self.close_timed_span(&mut *this_thread(self)?, call, slot)

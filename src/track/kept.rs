@@ -2,6 +2,11 @@
 //!
 //! Such a span has a slot that is not timed, and keeps its values there. Each outermost entry opens
 //! a call of its own, whose frame is right above the span's.
+//!
+//! Another thread may give up on that call at any moment. So it has one reference, which a thread must
+//! take before it writes to the call or ends it.
+
+use std::sync::atomic::Ordering::Acquire;
 
 use super::entries::Entries;
 use super::fields::Fields;
@@ -47,6 +52,7 @@ impl Tracker {
         slot.count_enter();
         kept.parent.set(call.bits());
         kept.path.set(slot.path.get());
+        slot.references.set_to_one(call);
         Some((call, slot))
     }
 
@@ -65,8 +71,13 @@ impl Tracker {
         why: Loss,
     ) -> Option<()> {
         for slot in self.slots.in_use() {
-            let call = Handle::from_bits(slot.handle.get()).filter(|_| is_entry_of(slot, span));
-            call.and_then(|call| self.abandon_in(thread, call, why));
+            // Acquire: pairs with `open`, so the fields are this call's or a later one's.
+            if let Some(call) = Handle::from_bits(slot.handle.0.load(Acquire))
+                && is_entry_of(slot, span)
+                && slot.references.remove(call)
+            {
+                self.abandon_in(thread, call, why);
+            }
         }
         Some(())
     }

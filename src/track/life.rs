@@ -234,23 +234,24 @@ impl Tracker {
             return None;
         };
         let series = if timed { self.store.admit(path.placement) } else { ancestor.under.0 };
-        slot.flags.set(path.flags | if ref_counted { flag::REF_COUNTED } else { 0 });
-        slot.path.set(series);
+        // Release: pairs with `ThreadState::ancestor`, which must then see that the slot's earlier
+        // call has closed.
+        slot.flags.0.store(path.flags | if ref_counted { flag::REF_COUNTED } else { 0 }, Release);
+        slot.path.0.store(series, Release);
+        slot.parent.0.store(ancestor.call.map_or(0, Handle::bits), Release);
         slot.series.set(series);
-        slot.parent.set(ancestor.call.map_or(0, Handle::bits));
         slot.created.set(now);
         slot.set_times(0, 0, 0);
         slot.site.set(path.site);
         slot.under.set(ancestor.under.0);
         slot.thread.set(thread.number);
-        slot.children_merged.set(0);
         slot.set_entries(Entries::default());
         if path.flags & flag::MORE_LABELS != 0 {
             slot.inherits_from.set(self.label_source(ancestor));
         }
         slot.children.set(ChildList::empty(call).0);
         if ref_counted {
-            slot.references.set(1);
+            slot.references.set_to_one(call);
             slot.holds.set(self.hold(thread, ancestor).map_or(0, Handle::bits));
         }
         if timed {
@@ -269,10 +270,8 @@ impl Tracker {
             (call, Some(slot)) if slot.is_of(call) && slot.has(flag::REF_COUNTED) => (call, slot),
             _ => thread.stack.top_with(flag::REF_COUNTED, &self.slots)?,
         };
-        // The guard of an entry, or whoever named the parent, keeps it open meanwhile. A guard that
-        // has left its thread does not, hence the second look at the slot.
-        slot.references.add(1);
-        Some(call)
+        // If its guard has left this thread, it may have closed just now.
+        slot.references.add(call).then_some(call)
     }
 
     /// Records a call that ended at its slot's `last_exit`, and passes it to its parent.
@@ -285,7 +284,7 @@ impl Tracker {
         inside: Inside,
     ) -> Option<()> {
         let (store, end) = (&self.store, slot.last_exit.get());
-        let children = ChildList::take(call, slot)?;
+        let children = ChildList::take(call, slot, &self.slots)?;
         let wall_ns = store.clock.ns(self.ticks_between(slot.created.get(), end, slot));
         if slot.has(
             flag::LABELS
@@ -328,7 +327,7 @@ impl Tracker {
     /// Frees the slot of a call that leaves no sample, and those of its closed children.
     #[inline(never)]
     fn vacate(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) -> Option<()> {
-        let closed = (call.index(), slot, ChildList::take(call, slot)?);
+        let closed = (call.index(), slot, ChildList::take(call, slot, &self.slots)?);
         slot.handle.set(0);
         slot.parent.set(0);
         thread.timelines.hand_up(closed, &self.slots, &mut thread.free, &self.store);

@@ -23,6 +23,7 @@ mod memory;
 #[cfg(tracing_latency_loom)]
 mod models;
 mod readings;
+mod reference_count;
 mod references;
 mod rulebook;
 mod rules;
@@ -34,6 +35,7 @@ mod state;
 mod table;
 mod timers;
 mod tracker;
+mod visits;
 mod wrapped;
 
 pub(crate) use self::carried::current_calls;

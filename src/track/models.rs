@@ -16,9 +16,10 @@ use super::local::AtThreadEnd;
 use super::table::{FreeSlots, SlotTable};
 use super::{Handle, Naming, Parent, Tracker};
 use crate::config::Settings;
+use crate::config::values::parse_per_entry;
 use crate::record::Reader;
 use crate::sync::{explore, spawn};
-use crate::{ManualClock, Snapshot};
+use crate::{Loss, ManualClock, Snapshot};
 
 macro_rules! sites {
     ($($site:ident $name:literal),*) => {$(
@@ -30,7 +31,7 @@ macro_rules! sites {
         };
     )*};
 }
-sites!(PARENT "parent", CHILD "child");
+sites!(PARENT "parent", CHILD "child", NEXT "next");
 
 fn tracker(clock: ManualClock) -> Arc<Tracker> {
     Tracker::new(&Settings { clock: clock.into(), ..Settings::default() })
@@ -160,7 +161,7 @@ fn whoever_drops_a_span_last_sees_every_threads_entries() {
         let clock = ManualClock::new();
         let tracker = tracker(clock.clone());
         let span = open(&tracker, &PARENT, Parent::Current);
-        tracker.retain(span);
+        assert!(tracker.retain(span));
         let visit = move |tracker: &Tracker| {
             tracker.enter(span);
             clock.advance(Duration::from_nanos(5));
@@ -174,5 +175,76 @@ fn whoever_drops_a_span_last_sees_every_threads_entries() {
         assert_eq!((seen.completed(), seen.busy().sum()), (1, seen.entry().sum()));
         assert_eq!(seen.wall().sum(), Duration::from_nanos(10), "the later exit ends it");
         assert_eq!((seen.entry().count(), snapshot.losses().iter().count()), (2, 0));
+    });
+}
+
+/// This thread enters a span and runs `work`. Meanwhile another, which has the guard, exits and
+/// drops that span, and opens the next call in its slot. That call must be none the worse.
+fn race_a_moved_guard(work: fn(&Tracker)) {
+    static SLOT_WAS_REUSED: AtomicBool = AtomicBool::new(false);
+    explore(2, move || {
+        let tracker = tracker(ManualClock::new());
+        let span = open(&tracker, &PARENT, Parent::Current);
+        tracker.enter(span);
+        let other = thread(&tracker, move |tracker| {
+            tracker.exit(span, drop);
+            tracker.release(span);
+            open(tracker, &NEXT, Parent::Current)
+        });
+        work(&tracker);
+        let next = other.join().unwrap();
+        SLOT_WAS_REUSED.fetch_or(next.index() == span.index(), Relaxed);
+        assert!(tracker.release(next), "something keeps the next call open");
+        let snapshot = read(&tracker);
+        let [span, next] = ["parent", "next"].map(|name| snapshot.get(name).unwrap());
+        assert_eq!((span.completed(), next.succeeded().count(), next.entry().count()), (1, 1, 0));
+        assert!(snapshot.tree().find(&["next", "child"]).is_none());
+        assert_eq!(Vec::from_iter(snapshot.losses().iter()), [(Loss::UnmatchedExit, 1)]);
+        assert_all_slots_are_free(&tracker);
+    });
+    assert!(SLOT_WAS_REUSED.load(Relaxed));
+}
+
+#[test]
+fn a_child_of_a_span_whose_guard_has_moved_does_not_hold_the_slots_next_call() {
+    race_a_moved_guard(|tracker| assert!(tracker.release(open(tracker, &CHILD, Parent::Current))));
+}
+
+#[test]
+fn a_clone_of_the_current_span_is_never_one_of_the_slots_next_call() {
+    race_a_moved_guard(|tracker| {
+        if let Some((span, _)) = tracker.current_span().filter(|&(span, _)| tracker.retain(span)) {
+            tracker.enter(span);
+            tracker.exit(span, drop);
+            tracker.release(span);
+        }
+    });
+}
+
+#[test]
+fn an_error_in_a_span_whose_guard_has_moved_does_not_fail_the_slots_next_call() {
+    race_a_moved_guard(|tracker| _ = tracker.fail(Parent::Current));
+}
+
+#[test]
+fn an_entry_of_a_kept_span_is_either_recorded_or_given_up() {
+    explore(2, || {
+        let (clock, per_entry) = (ManualClock::new().into(), parse_per_entry("[parent]").unwrap());
+        let tracker = Tracker::new(&Settings { clock, per_entry, ..Settings::default() });
+        let kept = open(&tracker, &PARENT, Parent::Current);
+        tracker.enter(kept);
+        // This exit is of a third thread's entry, but nothing says so.
+        let other = thread(&tracker, move |tracker| {
+            tracker.exit(kept, drop);
+            open(tracker, &NEXT, Parent::Current)
+        });
+        tracker.exit(kept, drop);
+        assert!(tracker.release(other.join().unwrap()) && tracker.release(kept));
+        let snapshot = read(&tracker);
+        let recorded = snapshot.get("parent").map_or(0, |entries| entries.completed());
+        assert_eq!(recorded + snapshot.losses().get(Loss::UnmatchedExit), 1);
+        let next = snapshot.get("next").unwrap();
+        assert_eq!((next.completed(), next.entry().count()), (1, 0));
+        assert_all_slots_are_free(&tracker);
     });
 }

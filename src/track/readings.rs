@@ -23,7 +23,7 @@ impl Tracker {
         let (store, clock) = (&self.store, &self.store.clock);
         let (last, start) =
             (gauge.read_at, stack.changed().clamp(gauge.read_at, now.max(gauge.read_at)));
-        let top = stack.timed_top().and_then(|frame| self.slots.get(frame.call));
+        let top = stack.timed_top().and_then(|it| Some((it.call, self.slots.get(it.call)?)));
         let split = rules.thread_times.then(|| gauge.read(start, now, top.is_some(), clock));
         let split = split.flatten().unwrap_or_default();
         // A scope may be in an allocator, which tokio may call while its context is borrowed.
@@ -33,8 +33,12 @@ impl Tracker {
         }
 
         let stretch_ns = clock.ns(now.saturating_sub(start));
-        if let Some(slot) = top.filter(|it| stretch_ns >= LONG_NS / 2 && !it.has(flag::ENDED)) {
-            slot.add_split(split.to_array().map(|ns| (ns / 1000).try_into().unwrap_or(u32::MAX)));
+        let split_us = split.to_array().map(|ns| (ns / 1000).try_into().unwrap_or(u32::MAX));
+        if let Some((call, slot)) = top
+            && stretch_ns >= LONG_NS / 2
+            && !slot.has(flag::ENDED)
+        {
+            self.slots.visit(call, |slot| slot.add_split(split_us));
         }
         if split.starved_ns >= LONG_NS / 2 {
             // When that was is not known. A thread that wakes up waits just before it goes on.

@@ -1,13 +1,10 @@
 //! Counts the references to the spans of our own subscriber, which has no registry to do that.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
-
 use tracing_core::Metadata;
 
 use super::local::this_thread;
 use super::slot::{Handle, Slot, flag};
 use super::tracker::Tracker;
-use crate::sync::AtomicU32;
 
 impl Tracker {
     #[inline(always)]
@@ -15,10 +12,11 @@ impl Tracker {
         self.slots.get(span).filter(|slot| slot.has(flag::REF_COUNTED))
     }
 
+    /// Adds a reference. False if the span has closed, as the current one can once its guard has
+    /// moved to another thread.
     #[inline]
-    pub(crate) fn retain(&self, span: Handle) {
-        // As for a clone of an `Arc`, the reference that is cloned keeps the span open meanwhile.
-        self.ref_counted(span).map(|slot| slot.references.add(1));
+    pub(crate) fn retain(&self, span: Handle) -> bool {
+        self.ref_counted(span).is_some_and(|slot| slot.references.add(span))
     }
 
     /// Drops a reference. True if that closed the span, which releases its parent in turn.
@@ -34,11 +32,11 @@ impl Tracker {
     /// Drops a reference, and gives the span's slot if that was the last.
     #[inline(always)]
     fn if_last_reference(&self, span: Handle) -> Option<&Slot> {
-        // As in `Arc`, the last reference to go sees what all the others wrote. The only one needs
-        // no atomic write, since nobody else can make another.
-        let is_last =
-            |count: &AtomicU32| count.load(Acquire) == 1 || count.fetch_sub(1, AcqRel) == 1;
-        self.ref_counted(span).filter(|slot| is_last(&slot.references.0))
+        // The only reference needs no atomic write, since nobody else can make another. But a thread
+        // that still has the span on its stack can.
+        self.ref_counted(span).filter(|slot| {
+            slot.references.is_one(span) && !slot.is_entered() || slot.references.remove(span)
+        })
     }
 
     /// Gives the parent if that must close too.

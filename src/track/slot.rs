@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::entries::Entries;
+use super::reference_count::ReferenceCount;
 use crate::record::Outcome;
 use crate::sync::{RelaxedU32, RelaxedU64};
 
@@ -100,7 +101,8 @@ pub(super) mod flag {
 /// hand its memory back to the OS while some thread still looks at it through a stale handle.
 ///
 /// Any thread that holds a span may use its slot. Relaxed access is enough: whoever passes the span
-/// between threads, or counts its references, orders those uses, and the close comes last.
+/// between threads, or counts its references, orders those uses, and the close comes last. Any
+/// other thread that writes to it must [visit](super::table::SlotTable::visit).
 #[derive(Debug, Default)]
 #[repr(C, align(128))]
 pub(super) struct Slot {
@@ -108,7 +110,8 @@ pub(super) struct Slot {
     /// The bits of its call's handle while that is open, and otherwise 0.
     pub(super) handle: RelaxedU64,
     pub(super) flags: RelaxedU32,
-    pub(super) references: RelaxedU32,
+    /// The number of the thread that made it, or that last entered it outside its parent.
+    pub(super) thread: RelaxedU32,
     /// For a span that is not timed, the path of its nearest timed ancestor.
     pub(super) path: RelaxedU32,
     entries: RelaxedU32,
@@ -123,6 +126,8 @@ pub(super) struct Slot {
     /// one addition changes both.
     own_and_inside: RelaxedU64,
 
+    /// For a `REF_COUNTED` span. An entry of a `KEPT` span has one, which whoever ends that entry takes.
+    pub(super) references: ReferenceCount,
     /// The bits of the handle that it holds a reference to, if it is `REF_COUNTED`, or 0. For an
     /// entry of a `KEPT` span, those of that span.
     pub(super) holds: RelaxedU64,
@@ -133,12 +138,9 @@ pub(super) struct Slot {
     /// Its call site, and what it was opened under.
     pub(super) site: RelaxedU32,
     pub(super) under: RelaxedU32,
-    /// The number of the thread that made it, or that last entered it outside its parent.
-    pub(super) thread: RelaxedU32,
     split_us: [RelaxedU32; 3],
 
     // The rest is for `children.rs`.
-    pub(super) children_merged: RelaxedU32,
     pub(super) children: RelaxedU64,
     pub(super) first_child: RelaxedU32,
     pub(super) next_sibling: RelaxedU32,
@@ -226,7 +228,7 @@ impl Slot {
         if self.has(flag::SPLIT) { self.split_us.each_ref().map(RelaxedU32::get) } else { [0; 3] }
     }
 
-    /// If two threads do so at once, one's part may be lost. Each is only a lower bound anyway.
+    /// Only one thread at a time may do this.
     pub(super) fn add_split(&self, more_us: [u32; 3]) {
         let sums = self.split_us().into_iter().zip(more_us).map(|(a, b)| a.saturating_add(b));
         self.split_us.iter().zip(sums).for_each(|(part, us)| part.set(us));

@@ -158,17 +158,24 @@ impl ThreadState {
 
     #[inline(always)]
     pub(super) fn ancestor<'a>(&mut self, tracker: &'a Tracker, parent: Parent) -> Ancestor<'a> {
-        let nearest = match parent {
-            Parent::Current => self.stack.top(&tracker.slots),
-            Parent::Given(call) => call.and_then(|call| Some((call, tracker.slots.get(call)?))),
-        };
-        let Some((call, slot)) = nearest else {
-            return Ancestor { call: None, under: Under::ROOT, slot: None };
-        };
-        let under = Under(slot.path.get());
-        match slot.has(flag::TIMED) {
-            true => Ancestor { call: Some(call), under, slot: Some(slot) },
-            false => Ancestor { call: Handle::from_bits(slot.parent.get()), under, slot: None },
+        loop {
+            let nearest = match parent {
+                Parent::Current => self.stack.top(&tracker.slots),
+                Parent::Given(call) => call.and_then(|call| Some((call, tracker.slots.get(call)?))),
+            };
+            let Some((call, slot)) = nearest else {
+                return Ancestor { call: None, under: Under::ROOT, slot: None };
+            };
+            // Acquire: pairs with `open`. If another thread has closed the call meanwhile, and these
+            // are of the slot's next one, the second look at its handle shows that.
+            let under = Under(slot.path.0.load(Acquire));
+            let (timed, its_slot) = match slot.flags.0.load(Acquire) & flag::TIMED {
+                0 => (Handle::from_bits(slot.parent.0.load(Acquire)), None),
+                _ => (Some(call), Some(slot)),
+            };
+            if slot.is_of(call) {
+                return Ancestor { call: timed, under, slot: its_slot };
+            }
         }
     }
 

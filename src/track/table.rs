@@ -8,7 +8,7 @@ use super::fields::Fields;
 use super::memory::SlotMemory;
 use super::slot::{Handle, INDEX_BITS, SERIAL_BITS, Slot};
 use crate::record::{Declared, LabelKey};
-use crate::sync::{Mutex, lock};
+use crate::sync::{Mutex, MutexGuard, lock};
 
 /// Threads take free slots a group at a time. A group fills a page of 4 kB.
 const GROUP: usize = if cfg!(tracing_latency_loom) { 2 } else { 32 };
@@ -35,7 +35,10 @@ pub(super) struct SlotTable {
 
 #[derive(Debug, Default)]
 #[repr(align(64))]
-struct GroupExtras(Mutex<Vec<Extra>>);
+struct GroupExtras {
+    all: Mutex<Vec<Extra>>,
+    visit: Mutex<()>,
+}
 
 /// What few calls have, such as labels as text and work. Its buffers serve the slot's later calls too.
 #[derive(Debug, Default)]
@@ -51,6 +54,8 @@ pub(super) struct Extra {
     pub(super) cpu: Option<(u64, i32)>,
     /// The parent of a call that was recorded before its span closed.
     pub(super) parent: Option<Handle>,
+    /// How many of its closed descendants have been merged into others.
+    pub(super) children_merged: u32,
     /// The values of a `KEPT` span.
     pub(super) kept: Option<Box<Fields>>,
     /// Whether this root call is one of those whose work on a device is timed.
@@ -203,7 +208,7 @@ impl SlotTable {
                 let first = page.start * GROUP % SEGMENT;
                 self.segment(index as usize).give_back(first..first + per_page * GROUP);
                 let extras = self.extras_from(page.start * GROUP).iter().take(per_page);
-                extras.for_each(|extras| *lock(&extras.0) = Vec::new());
+                extras.for_each(|extras| *lock(&extras.all) = Vec::new());
             }
         }
     }
@@ -215,7 +220,7 @@ impl SlotTable {
         work: impl FnOnce(&mut Extra) -> R,
     ) -> Option<R> {
         let index = call.index() as usize;
-        let mut extras = lock(&self.extras_from(index).first()?.0);
+        let mut extras = lock(&self.extras_from(index).first()?.all);
         self.get(call)?;
         let extra = extra_of(index, &mut extras);
         if extra.call != Some(call) {
@@ -234,8 +239,13 @@ impl SlotTable {
         index: u32,
         work: impl FnOnce(&mut LabelKey) -> R,
     ) -> Option<R> {
-        let mut extras = lock(&self.extras_from(index as usize).first()?.0);
+        let mut extras = lock(&self.extras_from(index as usize).first()?.all);
         Some(work(&mut extra_of(index as usize, &mut extras).values))
+    }
+
+    /// No other lock is taken while this one is held.
+    pub(super) fn lock_for_visit(&self, call: Handle) -> Option<MutexGuard<'_, ()>> {
+        Some(lock(&self.extras_from(call.index() as usize).first()?.visit))
     }
 
     fn group(&self, group: usize) -> &[Slot] {

@@ -86,7 +86,7 @@ impl Tracker {
         slot: &Slot,
     ) -> Option<()> {
         let parent = self.slots.with_extra(call, |extra| extra.parent)?;
-        let children = ChildList::take(call, slot)?;
+        let children = ChildList::take(call, slot, &self.slots)?;
         slot.handle.set(0);
         slot.parent.set(parent.map_or(0, Handle::bits));
         self.pass_up(thread, (call, slot, children), slot.path.get(), self.wall_ns(slot));
