@@ -1,18 +1,80 @@
 //! Under the tool's `run`, processes hand their totals to it, and it writes their shared files.
 //!
-//! `run` adds a *receipt* to the outputs, which shows it that a report came. Beside that it makes a
-//! folder for the snapshots. A process that outlives `run` finds none, and writes the files itself.
+//! `run` adds a *receipt* to the outputs, which shows it that a report came. Beside that it makes
+//! two folders: one for the *parts*, which are the processes' snapshots, and the *roll*, in which each
+//! process has a file that says whether its final report is still to come. A process that outlives
+//! `run` finds neither. It writes the shared files itself, unless they hold the reports of others.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
 
-use crate::Format;
+use serde::{Deserialize, Serialize};
+
+use super::file;
 use crate::config::{Destination, Output};
+use crate::identity::random_id;
+use crate::report::{self, Options};
+use crate::{Format, Snapshot};
 
-/// Starts the name of the receipt. All processes write that one file, and nobody reads it.
-pub(crate) const RECEIPT_PREFIX: &str = "tracing-latency-receipt-";
+const RECEIPT_PREFIX: &str = "tracing-latency-receipt-";
 
-pub(crate) fn folder_beside(receipt: &Path) -> PathBuf {
-    receipt.with_extension("parts")
+/// All processes write this one file, and nobody reads it. Its name says when the command began.
+///
+/// Under `bench` it is a folder instead, in which each process writes its snapshot.
+#[derive(Debug, Clone)]
+pub(crate) struct Receipt(pub(crate) PathBuf);
+
+/// A process on the roll. Its file is emptied once its final report is in.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub(crate) pid: u32,
+    pub(crate) program: String,
+    /// Whether it made its final report, but could not put that among the parts.
+    pub(crate) is_shut_out: bool,
+}
+
+/// This process's file on the roll.
+static OWN_ENTRY: OnceLock<(PathBuf, Member)> = OnceLock::new();
+
+impl Receipt {
+    /// How the name of a receipt starts, for a command that begins now.
+    #[cfg(feature = "cli")]
+    pub(crate) fn prefix() -> String {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        format!("{RECEIPT_PREFIX}{}-", now.as_micros())
+    }
+
+    fn among(outputs: &[Output]) -> Option<Self> {
+        outputs.iter().find_map(|output| match output {
+            Output::Report(_, Destination::File(path)) => {
+                path.ancestors().take(2).find(|it| is_receipt(it)).map(|it| Self(it.to_owned()))
+            }
+            _ => None,
+        })
+    }
+
+    pub(crate) fn began(&self) -> Option<SystemTime> {
+        let name = self.0.file_name()?.to_str()?.strip_prefix(RECEIPT_PREFIX)?;
+        let unix_us = name.split_once('-')?.0.parse().ok()?;
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(unix_us))
+    }
+
+    /// It is there only if the processes share a file.
+    pub(crate) fn parts(&self) -> PathBuf {
+        self.0.with_extension("parts")
+    }
+
+    /// What the parts' folder is called while `run` writes the files for the last time.
+    pub(crate) fn closed_parts(&self) -> PathBuf {
+        self.0.with_extension("closed")
+    }
+
+    pub(crate) fn roll(&self) -> PathBuf {
+        self.0.with_extension("roll")
+    }
 }
 
 pub(super) fn is_receipt(path: &Path) -> bool {
@@ -30,12 +92,85 @@ pub(crate) fn is_gathered(format: Format) -> bool {
     ![Format::Hlog, Format::Trace].contains(&format)
 }
 
-/// Where this recorder's snapshot goes, if it runs under `run`.
-pub(super) fn own_part(outputs: &[Output]) -> Option<PathBuf> {
-    outputs.iter().find_map(|output| match output {
-        Output::Report(_, Destination::File(path)) if is_receipt(path) => {
-            Some(folder_beside(path).join(format!("{}.json", crate::identity::random_id())))
+/// Puts this process on the roll, if it runs under the tool.
+///
+/// This is not left to a thread of ours, since the process may be killed before that has run.
+pub(crate) fn enrol(outputs: &[Output]) {
+    let Some(receipt) = Receipt::among(outputs) else { return };
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let program = program.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let member = Member { pid: std::process::id(), program, is_shut_out: false };
+    let path = receipt.roll().join(random_id());
+    let Ok(entry) = File::create_new(&path) else { return };
+    // The process may be another user's by its end. Only it and the tool can find this name.
+    #[cfg(unix)]
+    let _ = entry.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    member.write_to(entry);
+    let _ = OWN_ENTRY.set((path, member));
+}
+
+impl Member {
+    fn write_to(&self, mut entry: File) {
+        let _ = entry.write_all(&serde_json::to_vec(self).unwrap_or_default());
+    }
+}
+
+/// One recorder's side of it.
+#[derive(Debug)]
+pub(super) struct Gathering {
+    receipt: Receipt,
+    part: PathBuf,
+}
+
+impl Gathering {
+    /// `None` unless it runs under the tool.
+    pub(super) fn of(outputs: &[Output]) -> Option<Self> {
+        let receipt = Receipt::among(outputs)?;
+        Some(Self { part: receipt.parts().join(format!("{}.json", random_id())), receipt })
+    }
+
+    /// Gives whether `run` has the totals, and so will write the shared files.
+    pub(super) fn hand_in(
+        &self,
+        total: Option<&Snapshot>,
+        options: &Options,
+        is_last: bool,
+    ) -> bool {
+        let write = |total| {
+            file::replace(&self.part, |out| report::write(total, Format::Json, options, out))
+        };
+        let is_in = total.map_or_else(|| self.part.exists(), |total| write(total).is_ok());
+        if let Some((path, member)) = OWN_ENTRY.get().filter(|_| is_last)
+            && let Ok(emptied) = File::options().write(true).truncate(true).open(path)
+            && !is_in
+            && (self.receipt.parts().exists() || self.receipt.closed_parts().exists())
+        {
+            Member { is_shut_out: true, ..member.clone() }.write_to(emptied);
         }
-        _ => None,
-    })
+        // What the files hold is known only once `run` has written them for the last time.
+        let closing = (0..200).take_while(|_| !is_in && self.receipt.closed_parts().exists());
+        closing.for_each(|_| std::thread::sleep(Duration::from_millis(10)));
+        is_in
+    }
+
+    /// Whether the tool has ended, so that nobody would remove a receipt.
+    pub(super) fn is_over(&self) -> bool {
+        self.receipt.began().is_some() && !self.receipt.roll().exists()
+    }
+
+    /// If `output` is a shared file that has been written since the command began, another beside it
+    /// for this process alone.
+    pub(super) fn to_spare(&self, output: &Output) -> Option<Output> {
+        let (format, path) = shared_file(output)?;
+        let written = file::metadata(path)?;
+        let is_taken = written.len() > 0 && written.modified().ok()? >= self.receipt.began()?;
+        (is_taken && (is_gathered(format) || self.is_over())).then_some(())?;
+        let mut ending = std::ffi::OsString::from(std::process::id().to_string());
+        ending.extend(path.extension().into_iter().flat_map(|it| [".".as_ref(), it]));
+        let mut beside = output.clone();
+        if let Output::Report(_, Destination::File(file)) = &mut beside {
+            (file.path, file.has_pid) = (path.with_extension(ending), true);
+        }
+        Some(beside)
+    }
 }

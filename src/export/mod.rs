@@ -12,9 +12,10 @@ mod terminal;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
+use self::gathering::Gathering;
 pub(crate) use self::log_bridge::LogBridge;
 use self::other_writers::OtherWriters;
 use self::pacing::Pacing;
@@ -51,8 +52,7 @@ pub(crate) struct Exporter {
     beside_otlp: bool,
     said_what_was_lost: bool,
     pacing: Pacing,
-    /// Where [`gathering`] wants the totals.
-    part: Option<PathBuf>,
+    gathering: Option<Gathering>,
 }
 
 #[derive(Debug)]
@@ -92,7 +92,7 @@ impl Exporter {
             beside_otlp: settings.sends_otlp(),
             said_what_was_lost: false,
             pacing: Pacing::default(),
-            part: gathering::own_part(&settings.outputs),
+            gathering: Gathering::of(&settings.outputs),
         }
     }
 
@@ -122,18 +122,19 @@ impl Exporter {
             ..Options::default()
         };
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
-        let is_gathered = self.part.as_ref().is_some_and(|part| match &reports.total {
-            Some(total) => {
-                file::replace(part, |out| report::write(total, Format::Json, &options, out)).is_ok()
-            }
-            None => part.exists(),
-        });
+        let gathering = self.gathering.as_ref();
+        let is_gathered = gathering
+            .is_some_and(|it| it.hand_in(reports.total.as_ref(), &options, reports.sums_up));
+        if gathering.is_some_and(Gathering::is_over) {
+            self.sinks.retain(|sink| !sink.file_of_totals().is_some_and(gathering::is_receipt));
+        }
         let is_ours = |sink: &&mut Sink| {
             !is_gathered
                 || gathering::shared_file(&sink.output)
                     .is_none_or(|(format, _)| !gathering::is_gathered(format))
         };
         for sink in self.sinks.iter_mut().filter(is_ours) {
+            warnings.extend(gathering.and_then(|it| sink.spare_the_reports_of_others(it)));
             warnings.extend(sink.other_writers.as_mut().and_then(OtherWriters::warning));
             // The log runs the program's code, whose panic must not end all later reports.
             let write = AssertUnwindSafe(|| sink.write(reports, &options, has_logger));
@@ -209,6 +210,20 @@ impl Sink {
                 }
             }
         }
+    }
+
+    /// Moves to a file of its own if others of the same `run` have reported in this one, and says so.
+    fn spare_the_reports_of_others(&mut self, gathering: &Gathering) -> Option<String> {
+        let is_ours = self.other_writers.as_ref()?.is_as_we_left_it();
+        let own = gathering.to_spare(&self.output).filter(|_| !is_ours)?;
+        let shared = std::mem::replace(&mut self.output, own);
+        (self.written, self.other_writers) = (false, None);
+        Some(format!(
+            "{:?} has the reports of other processes, which this one can no longer join; its own \
+             goes to {:?}",
+            shared.to_string(),
+            self.output.to_string()
+        ))
     }
 
     fn file_of_totals(&self) -> Option<&Path> {

@@ -52,6 +52,10 @@ impl OtherWriters {
         })
     }
 
+    pub(super) fn is_as_we_left_it(&self) -> bool {
+        self.ours.is_some() && self.ours == self.version()
+    }
+
     /// Call it after each write, even one that failed, which may have touched the file.
     pub(super) fn note_our_write(&mut self) {
         self.ours = self.version();

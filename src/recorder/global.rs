@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::{Once, OnceLock};
 
 use super::{Builder, Recorder, exit, serving};
-use crate::export::warn;
+use crate::export::{gathering, warn};
 use crate::snapshot::Attached;
 use crate::{Error, LatencyLayer};
 
@@ -66,6 +66,7 @@ fn start_global(builder: impl FnOnce() -> Builder) -> &'static Recorder {
             // Started now, because the exit may come when threads can no longer be made.
             worker.start();
             exit::report_at_exit(&recorder, builder.settings.signals);
+            gathering::enrol(&builder.settings.outputs);
             serving::start(&recorder, &builder.settings);
         }
         recorder

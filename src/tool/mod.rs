@@ -13,9 +13,12 @@ mod process;
 mod ps;
 mod recording;
 mod report;
+mod roll_call;
 mod run;
 mod set;
 mod show;
+#[cfg(unix)]
+mod signals;
 mod source;
 mod top;
 mod trace;

@@ -2,6 +2,8 @@
 
 mod bad_input_is_refused;
 #[cfg(unix)]
+mod bench_leaves_nothing_behind;
+#[cfg(unix)]
 mod bench_takes_turns;
 mod cancelled_calls_are_shown;
 mod diff_gates;

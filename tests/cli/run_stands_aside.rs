@@ -178,6 +178,15 @@ fn the_program_gets_each_signal_once() {
 }
 
 #[test]
+fn a_signal_during_the_warm_up_starts_no_further_run() {
+    let stage = Stage::new();
+    let script = "[ -f ran ] && exec echo again; >ran; trap 'exit 0' TERM; echo ready; while :; do sleep 0.05; done";
+    let running = Running::start(&mut with_shell(&stage, &["--warmup", "2"], script));
+    running.signal(SIGTERM, false);
+    assert_eq!(running.end().1, "");
+}
+
+#[test]
 fn an_ignored_signal_stays_ignored() {
     let script = r#"trap '' HUP; exec "$0" run sh -c 'kill -HUP $$; echo alive'"#;
     let mut shell = std::process::Command::new("sh");

@@ -5,6 +5,11 @@ tests! {
     a_shared_file_is_whole_and_a_pid_path_gives_one_each,
     an_interval_updates_the_file_while_they_run,
     a_process_that_outlives_run_writes_the_file_itself,
+    a_late_process_spares_the_gathered_files_and_leaves_no_receipt,
+    a_server_that_outlives_run_keeps_up_a_file_that_is_its_alone,
+    a_killed_process_is_named_wherever_reports_go,
+    a_process_that_changes_its_user_is_not_taken_for_killed,
+    bench_names_a_killed_process_once,
     warm_up_is_left_out,
     a_trace_has_every_call_of_the_run,
 }
@@ -40,6 +45,58 @@ fn a_process_that_outlives_run_writes_the_file_itself() {
     let script = r#"(while [ -d "${TRACING_LATENCY_OUTPUT##*:}.parts" ]; do sleep 0.01; done; "$0") &"#;
     let ended = run("-o late.json", script, "init work:4").run();
     assert_eq!(completed(&ended.snapshot("late.json"), "work"), 4);
+}
+
+/// Leaves the program at its `wait` until `run` has ended. It must print a line before that.
+const LEFT_BEHIND: &str = r#"mkfifo ready; (while [ -d "${TRACING_LATENCY_OUTPUT##*:}.roll" ]; do sleep 0.01; done; echo) | "$0" 1<>ready & read line <ready"#;
+
+fn a_late_process_spares_the_gathered_files_and_leaves_no_receipt() {
+    let script = format!(r#"PROCESS_TEST_STEPS='init work:100' "$0"; {LEFT_BEHIND}"#);
+    let program = run("-o all.json -o all.csv", &script, "init work:7 say:ready wait");
+    let temporary = program.path("tmp");
+    std::fs::create_dir(&temporary).unwrap();
+    let ended = program.env("TMPDIR", &temporary).run();
+    assert_eq!(completed(&ended.snapshot("all.json"), "work"), 100);
+    assert!(ended.file("all.csv").contains(",wall,100,"));
+
+    let missing = ended.warnings().into_iter().find(|it| it.starts_with("no final report came from")).unwrap();
+    let own = format!("all.{}.json", missing.split_once("(pid ").unwrap().1.split_once(')').unwrap().0);
+    assert_eq!(completed(&ended.snapshot(&own), "work"), 7);
+    assert!(ended.warnings().len() == 3 && ended.stderr.contains(&own), "{ended:#?}");
+    assert_eq!(temporary.read_dir().unwrap().count(), 0);
+}
+
+fn a_server_that_outlives_run_keeps_up_a_file_that_is_its_alone() {
+    let ended = run("-o live.json", LEFT_BEHIND, "init work:3 flush wait work:4 flush work:2").run();
+    assert_eq!(completed(&ended.snapshot("live.json"), "work"), 9);
+    assert_eq!(ended.files(), ["live.json", "ready"]);
+    assert!(ended.only_warning().ends_with("since its last report are missing"));
+}
+
+/// One process that ends well, and one that is killed, whose pid is then in the file `pid`.
+const ONE_IS_KILLED: &str = r#""$0"; PROCESS_TEST_STEPS='init work:7 raise:9' "$0" & echo $! >>pid; wait"#;
+
+fn a_killed_process_is_named_wherever_reports_go() {
+    for output in ["all.json", "{pid}.json", "stderr"] {
+        let ended = run(&format!("-o {output}"), ONE_IS_KILLED, "init work:100").run();
+        let named = format!("(pid {}): it was killed", ended.file("pid").trim());
+        assert!(ended.only_warning().contains(&named), "{ended:#?}");
+    }
+}
+
+fn a_process_that_changes_its_user_is_not_taken_for_killed() {
+    let ended = run("-o stderr", r#""$0""#, "init work:3 give_up_root").run();
+    assert_eq!((ended.tables(), ended.warnings()), (vec![3], vec![]));
+}
+
+fn bench_names_a_killed_process_once() {
+    let this = std::env::current_exe().unwrap();
+    let command = ["--", "sh", "-c", ONE_IS_KILLED];
+    let options = [TOOL, "bench", "--fail-over", "count=5%", "--timeout", "2m"];
+    let words = [&options[..], &command, &[this.to_str().unwrap()], &command].concat();
+    let ended = program_under(&words, "init work:3").run();
+    let first = format!("(pid {}): it was killed", ended.file("pid").lines().next().unwrap());
+    assert!(ended.stderr.contains(&first) && ended.stderr.matches("killed").count() == 1, "{ended:#?}");
 }
 
 fn warm_up_is_left_out() {

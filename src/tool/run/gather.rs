@@ -1,16 +1,18 @@
 //! Writes the files that all the processes of a command share, from the snapshots that they hand in.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::analysis::merger::Merger;
 use crate::config::{parse_outputs, values};
-use crate::export::{file, gathering};
+use crate::export::file;
+use crate::export::gathering;
 use crate::report::{self, Options};
 use crate::tool::bad_input::BadInput;
+use crate::tool::roll_call::{self, RollCall};
 use crate::tool::{input, output};
 use crate::{Format, Snapshot};
 
@@ -18,9 +20,9 @@ use crate::{Format, Snapshot};
 const EVERY: (Duration, u32) = (Duration::from_millis(50), 4);
 
 pub struct Gatherer {
-    /// Dropping it has the thread write once more, and end.
+    /// Dropping it ends the thread.
     running: Sender<()>,
-    thread: JoinHandle<()>,
+    thread: JoinHandle<Files>,
 }
 
 struct Files {
@@ -29,20 +31,19 @@ struct Files {
     options: Options,
     /// The snapshots that the files were last made from.
     seen: Vec<(SystemTime, PathBuf)>,
+    /// The processes that those are from.
+    pids: Vec<u32>,
 }
 
 impl Gatherer {
     /// `None` if there is no such file, or no folder can be made. Each process then writes its own.
-    pub fn start(receipt: &Path, outputs: &str, percentiles: Option<&str>) -> Option<Self> {
+    pub fn start(roll_call: &RollCall, outputs: &str, percentiles: Option<&str>) -> Option<Self> {
         let (outputs, _) = parse_outputs(None, outputs);
         let shared = outputs.iter().filter_map(gathering::shared_file);
         let outputs = Vec::from_iter(shared.map(|(format, path)| (format, path.to_owned())));
-        let folder = Some(gathering::folder_beside(receipt)).filter(|_| !outputs.is_empty())?;
-        let mut builder = fs::DirBuilder::new();
+        let folder = Some(roll_call.receipt.parts()).filter(|_| !outputs.is_empty())?;
         // Snapshots may have the values of fields.
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(false).create(&folder).ok()?;
+        roll_call::make_folder(&folder, 0o700).ok()?;
 
         let percentiles = percentiles.and_then(|list| values::parse_percentiles(list).ok());
         let mut files = Files {
@@ -50,6 +51,7 @@ impl Gatherer {
             outputs,
             options: Options { percentiles, ..Options::default() },
             seen: Vec::new(),
+            pids: Vec::new(),
         };
         let (running, stopped) = channel();
         let thread = std::thread::spawn(move || {
@@ -59,26 +61,45 @@ impl Gatherer {
                 files.update(false);
                 pause = EVERY.0.max(began.elapsed() * EVERY.1);
             }
-            files.finish();
+            files
         });
         Some(Self { running, thread })
     }
 
-    pub fn finish(self) {
+    /// Writes the files for the last time, and gives the pids of the processes that are in them.
+    pub fn finish(self, roll_call: &RollCall) -> Vec<u32> {
         drop(self.running);
-        let _ = self.thread.join();
+        self.thread.join().map(|files| files.finish(roll_call)).unwrap_or_default()
     }
 }
 
 impl Files {
-    fn finish(mut self) {
+    fn finish(mut self, roll_call: &RollCall) -> Vec<u32> {
         // First out of reach, so that a process which ends just now either is in it or finds it gone.
-        let closed = self.folder.with_extension("closed");
+        let closed = roll_call.receipt.closed_parts();
         if fs::rename(&self.folder, &closed).is_ok() {
             self.folder = closed;
         }
         self.update(true);
+        if let [only] = self.pids[..]
+            && roll_call.missing().iter().any(|it| it.pid == only)
+        {
+            self.leave_to_their_process(roll_call);
+        }
         let _ = fs::remove_dir_all(&self.folder);
+        self.pids
+    }
+
+    /// A process spares a file that was written since the command began. One that holds nothing
+    /// but its own earlier report is dated back, so that a server which goes on can keep it up.
+    fn leave_to_their_process(&self, roll_call: &RollCall) -> Option<()> {
+        let before = roll_call.receipt.began()?.checked_sub(Duration::from_micros(1))?;
+        let ours = self.outputs.iter().filter(|(format, _)| gathering::is_gathered(*format));
+        for (_, path) in ours.filter(|(_, path)| path.is_file()) {
+            let _ =
+                fs::File::options().write(true).open(path).and_then(|it| it.set_modified(before));
+        }
+        Some(())
     }
 
     /// Only the last time says what went wrong.
@@ -102,7 +123,9 @@ impl Files {
             }
         }
         self.seen = parts;
-        self.write(&merger.finish(), is_last);
+        let all = merger.finish();
+        self.pids = all.processes.iter().map(|process| process.pid).collect();
+        self.write(&all, is_last);
     }
 
     fn write(&self, all: &Snapshot, is_last: bool) {

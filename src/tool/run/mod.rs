@@ -1,20 +1,20 @@
 mod gather;
-#[cfg(unix)]
-mod signals;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use crate::tool::values::check_flag;
 
 use self::gather::Gatherer;
 use crate::config::variable::{OUTPUT, PERCENTILES, SWITCH};
-use crate::export::gathering::RECEIPT_PREFIX;
 use crate::tool::bad_input::BadInput;
 use crate::tool::output;
 use crate::tool::recording::{Recording, WarmUp};
+use crate::tool::roll_call::{self, RollCall};
+#[cfg(unix)]
+use crate::tool::signals;
 
 /// Run a program with recording switched on
 ///
@@ -48,31 +48,36 @@ impl Run {
         let mut command = self.command()?;
         for _ in 0..self.warmup.as_ref().map_or(0, |warm_up| warm_up.apply(&mut command)) {
             match run_to_its_end(self.command()?.env(SWITCH, "0")) {
-                Ok(status) if !status.success() => end_as(status),
+                Ok((status, was_stopped)) if was_stopped || !status.success() => end_as(status),
                 // The run that counts says why a program cannot be started.
                 _ => {}
             }
         }
-        // A program that stays on standby makes no report.
-        let receipt = Receipt::new().filter(|_| !self.standby);
-        let gatherer = receipt.as_ref().and_then(|receipt| {
-            command.env(OUTPUT, receipt.added_to(self.outputs()));
+        let roll_call = RollCall::new().ok();
+        let gatherer = roll_call.as_ref().and_then(|roll_call| {
+            // Folded stacks are the cheapest format, and do not silence the warning about losses.
+            let outputs = [self.outputs(), ",folded:".into(), roll_call.receipt.0.clone().into()];
+            command.env(OUTPUT, OsString::from_iter(outputs));
             let percentiles =
                 self.recording.percentiles.clone().or(std::env::var(PERCENTILES).ok());
-            Gatherer::start(&receipt.0, &self.outputs().to_string_lossy(), percentiles.as_deref())
+            Gatherer::start(roll_call, &self.outputs().to_string_lossy(), percentiles.as_deref())
         });
         let status = run_to_its_end(&mut command);
-        gatherer.into_iter().for_each(Gatherer::finish);
+        let gathered = gatherer
+            .zip(roll_call.as_ref())
+            .map(|(it, roll_call)| it.finish(roll_call))
+            .unwrap_or_default();
         let status = match status {
-            Ok(status) => status,
+            Ok((status, _)) => status,
             Err(error) => {
                 output::say(format!("cannot run {}: {error}", program.display()));
                 // As shells and `env` do.
                 return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }.into());
             }
         };
-        if receipt.is_some_and(|receipt| !receipt.collect()) {
-            output::say(format!("no report came from {}: {}", program.display(), lack(status)));
+        // A program that stays on standby makes no report.
+        if let Some(roll_call) = roll_call.filter(|_| !self.standby) {
+            say_what_is_missing(&roll_call, &gathered, program, status);
         }
         end_as(status)
     }
@@ -105,33 +110,44 @@ fn end_as(status: ExitStatus) -> ! {
     std::process::exit(status.code().unwrap_or(1))
 }
 
-fn run_to_its_end(command: &mut Command) -> std::io::Result<ExitStatus> {
+/// Also gives whether a signal asked us to end meanwhile.
+fn run_to_its_end(command: &mut Command) -> std::io::Result<(ExitStatus, bool)> {
     #[cfg(unix)]
     return signals::run_and_relay(command);
     #[cfg(not(unix))]
-    outlive_ctrl_c().and_then(|_| command.status())
+    {
+        // The console sends Ctrl-C to the program too, and we stay to pass on how it ends.
+        let was_stopped = std::sync::Arc::default();
+        signal_hook::flag::register(
+            signal_hook::consts::SIGINT,
+            std::sync::Arc::clone(&was_stopped),
+        )?;
+        // The flag guards no other data.
+        Ok((command.status()?, was_stopped.load(std::sync::atomic::Ordering::Relaxed)))
+    }
 }
 
-/// One more output, whose file shows that a report was made, wherever the others went.
-struct Receipt(PathBuf);
-
-impl Receipt {
-    /// `None` if there is no temporary folder that a list of outputs can name.
-    fn new() -> Option<Self> {
-        let mut builder = tempfile::Builder::new();
-        let unused = builder.prefix(RECEIPT_PREFIX).rand_bytes(16).tempfile().ok()?;
-        (!unused.path().to_str()?.contains(',')).then(|| Self(unused.path().to_owned()))
+/// `gathered` has the pids of the processes that are in the shared files.
+fn say_what_is_missing(roll_call: &RollCall, gathered: &[u32], program: &Path, status: ExitStatus) {
+    let (shut_out, silent): (Vec<_>, Vec<_>) =
+        roll_call.missing().into_iter().partition(|it| it.is_shut_out);
+    if let Some(names) = roll_call::names(&silent) {
+        let rest = match silent.iter().all(|it| gathered.contains(&it.pid)) {
+            true => "Its calls since its last report are missing",
+            false => "Its calls are missing; --interval saves reports along the way",
+        };
+        output::say(format!(
+            "no final report came from {names}: it was killed, or is still running. {rest}"
+        ));
+    } else if !roll_call.has_any_report() && gathered.is_empty() && shut_out.is_empty() {
+        output::say(format!("no report came from {}: {}", program.display(), lack(status)));
     }
-
-    /// Folded stacks are the cheapest format, and do not silence the warning about losses.
-    fn added_to(&self, mut outputs: OsString) -> OsString {
-        outputs.push(",folded:");
-        outputs.push(&self.0);
-        outputs
-    }
-
-    fn collect(self) -> bool {
-        std::fs::remove_file(self.0).is_ok()
+    // If nothing was gathered, the files are as such a process wrote them.
+    if let Some(names) = roll_call::names(&shut_out).filter(|_| !gathered.is_empty()) {
+        let folder = roll_call.receipt.parts();
+        output::say(format!(
+            "{names} is missing from the shared files: it could not write in {folder:?}"
+        ));
     }
 }
 
@@ -147,10 +163,4 @@ fn lack(status: ExitStatus) -> String {
              {call}"
         ),
     }
-}
-
-/// The console sends Ctrl-C to the program too, and we stay to pass on how it ends.
-#[cfg(not(unix))]
-fn outlive_ctrl_c() -> std::io::Result<signal_hook::SigId> {
-    signal_hook::flag::register(signal_hook::consts::SIGINT, Default::default())
 }

@@ -1,16 +1,20 @@
+mod job;
+mod runner;
+
 use std::ffi::OsString;
-use std::io::{Read, Seek};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
+use self::job::Job;
+use self::runner::{Runner, Timeout};
 use super::bad_input::BadInput;
 use super::gate::{self, Gate};
 use super::recording::{Recording, WarmUp};
 use super::values::parse_time;
-use super::{input, output, show};
+use super::{output, show};
+use crate::Diff;
 use crate::analysis::diff::{FEWEST_PAIRS, Sides};
-use crate::config::variable::{INHERIT, OUTPUT};
-use crate::{Diff, Snapshot};
+use crate::config::variable::INHERIT;
 
 /// A median stays put on a busy machine, and a count has no noise at all.
 const USUAL_LIMITS: &str = "p50=5%,count=5%";
@@ -25,6 +29,11 @@ pub struct Bench {
     /// Give a verdict after this long at the latest, though never before six runs of each
     #[arg(long, default_value = "60s", value_parser = parse_time)]
     time: Duration,
+
+    /// Give up on a run that takes this long [default: ten times --time or the longest run so far,
+    /// and at least 10s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    timeout: Option<Duration>,
 
     /// Leave out so many first runs of each, or this much of every run's time, such as 2s
     #[arg(long, value_name = "RUNS|TIME", default_value = "1", value_parser = WarmUp::parse)]
@@ -57,11 +66,15 @@ impl Bench {
         }
         let [old, new] = split(&self.commands)?.map(|words| {
             let mut command = Command::new(&words[0]);
+            Job::prepare(&mut command);
             self.recording.apply(command.args(&words[1..])).map(|()| command)
         });
         let (mut commands, began) = ([old?, new?], Instant::now());
+        let mut runner =
+            Runner::new(self.timeout.map_or(Timeout::TenTimes(self.time), Timeout::Given))
+                .map_err(|error| BadInput(format!("cannot handle signals: {error}")))?;
         for command in &mut commands {
-            (0..self.warmup.apply(command)).try_for_each(|_| record(command).map(drop))?;
+            (0..self.warmup.apply(command)).try_for_each(|_| runner.record(command).map(drop))?;
         }
 
         let (mut runs, mut next_look) = ([Vec::new(), Vec::new()], FEWEST_PAIRS);
@@ -69,7 +82,7 @@ impl Bench {
             let pairs = runs[0].len() + 1;
             // Each goes first in turn, since the first leaves the machine warm for the second.
             for side in [pairs % 2, 1 - pairs % 2] {
-                runs[side].push(record(&mut commands[side])?);
+                runs[side].push(runner.record(&mut commands[side])?);
             }
             let is_late = began.elapsed() >= self.time;
             let progress = format!(
@@ -117,36 +130,4 @@ fn split(words: &[OsString]) -> Result<[&[OsString]; 2], BadInput> {
         let why = "give two commands, as in: bench -- ./old -- ./new. If they have -- themselves, both must have it as often";
         BadInput(why.into())
     })
-}
-
-/// Runs it once, and adds up all the processes that it starts.
-fn record(command: &mut Command) -> Result<Snapshot, BadInput> {
-    let program = command.get_program().to_string_lossy().into_owned();
-    let failed = |error: std::io::Error| BadInput(format!("cannot run {program}: {error}"));
-    let (folder, mut errors) =
-        (tempfile::tempdir().map_err(failed)?, tempfile::tempfile().map_err(failed)?);
-    command
-        .env(OUTPUT, folder.path().join("{pid}.json"))
-        .stdin(Stdio::null())
-        .stdout(Stdio::null());
-    let status = command.stderr(errors.try_clone().map_err(failed)?).status().map_err(failed)?;
-    if !status.success() {
-        let mut said = Vec::new();
-        errors.rewind().and_then(|()| errors.read_to_end(&mut said)).map_err(failed)?;
-        let said = String::from_utf8_lossy(&said);
-        Vec::from_iter(said.lines().rev().take(20))
-            .into_iter()
-            .rev()
-            .for_each(|line| output::say(format!("| {line}")));
-        return Err(BadInput(format!("{program} failed, with {status}")));
-    }
-    let files = input::files(&[folder.path().into()]).map_err(|_| {
-        BadInput(format!(
-            "no report came from {program}: it needs a call to tracing_latency::init() or layer()"
-        ))
-    })?;
-    let mut snapshot = input::merged(&files, None)?;
-    snapshot.drop_single_calls();
-    snapshot.past = Default::default();
-    Ok(snapshot)
 }

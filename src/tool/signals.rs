@@ -14,23 +14,25 @@ use std::time::Duration;
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, pid_t};
 use signal_hook::iterator::Signals;
 
-const RELAYED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+/// Those that ask a program to end.
+pub const STOPPING: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 /// How long a sender gets to signal the rest of the group after us.
 const GRACE: Duration = Duration::from_millis(50);
 
-pub fn run_and_relay(command: &mut Command) -> io::Result<ExitStatus> {
-    // A signal that is ignored, as under `nohup`, is inherited as ignored only if we leave it so.
-    let caught = RELAYED.into_iter().filter(|&signal| !is_ignored(signal));
+/// Gives how the program ended, and whether we were asked to end meanwhile.
+pub fn run_and_relay(command: &mut Command) -> io::Result<(ExitStatus, bool)> {
+    let caught = not_ignored(STOPPING.into_iter().chain([SIGUSR1, SIGUSR2]));
     let mut signals = Signals::new(caught.chain([SIGCHLD]))?;
     #[cfg(target_os = "linux")]
     end_with_us(command);
     let mut witness = Witness::start();
     let mut program = command.spawn()?;
     let pid = program.id() as pid_t;
+    let mut was_stopped = false;
     loop {
         if let Some(status) = program.try_wait()? {
             witness.map(Witness::was_signalled);
-            return Ok(status);
+            return Ok((status, was_stopped || signals.pending().any(|it| STOPPING.contains(&it))));
         }
         let mut taken: BTreeSet<_> = signals.wait().filter(|&s| s != SIGCHLD).collect();
         if taken.is_empty() {
@@ -38,6 +40,7 @@ pub fn run_and_relay(command: &mut Command) -> io::Result<ExitStatus> {
         }
         std::thread::sleep(GRACE);
         taken.extend(signals.pending().filter(|&signal| signal != SIGCHLD));
+        was_stopped |= STOPPING.iter().any(|signal| taken.contains(signal));
         let group_got_it =
             std::mem::replace(&mut witness, Witness::start()).is_some_and(Witness::was_signalled);
         // SAFETY: these calls take no pointers. The program has not been waited for, so its id
@@ -69,6 +72,11 @@ impl Witness {
     }
 }
 
+/// A signal that is ignored, as under `nohup`, is inherited as ignored only if we leave it so.
+pub fn not_ignored(signals: impl IntoIterator<Item = c_int>) -> impl Iterator<Item = c_int> {
+    signals.into_iter().filter(|&signal| !is_ignored(signal))
+}
+
 fn is_ignored(signal: c_int) -> bool {
     // SAFETY: a zeroed `sigaction` is valid, and with no new action this only fills it in.
     unsafe {
@@ -80,7 +88,7 @@ fn is_ignored(signal: c_int) -> bool {
 
 /// SIGKILL cannot be caught, but the kernel can pass it on.
 #[cfg(target_os = "linux")]
-fn end_with_us(command: &mut Command) {
+pub fn end_with_us(command: &mut Command) {
     let ask = || {
         // SAFETY: this request takes no pointers.
         unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
