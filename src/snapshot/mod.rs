@@ -10,6 +10,7 @@ mod labels;
 mod losses;
 mod maps;
 mod merge;
+mod metered;
 mod model;
 mod part;
 mod past;
@@ -30,6 +31,8 @@ pub use devices::{Device, DeviceMemory};
 pub(crate) use example::*;
 pub(crate) use labels::*;
 pub use losses::{Loss, Losses};
+#[cfg(feature = "cli")]
+pub(crate) use metered::Meter;
 pub(crate) use model::*;
 pub use model::{Call, Snapshot};
 pub(crate) use part::{BRIEF_NS, Part, Split};

@@ -6,6 +6,8 @@ use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::error::Category;
 
+use super::metered::{Meter, OUT_OF_MEMORY};
+use super::past::PastOf;
 use super::version::{Marker, Version};
 use super::{
     Gpus, Losses, MAX_DEPTH, Name, Past, Path, Peak, Process, RECENT_CALLS, SLOWEST_CALLS, Setup,
@@ -39,7 +41,7 @@ struct Stored {
     peaks: Vec<Peak>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unseen_labels: Vec<String>,
-    #[serde(default, skip_serializing_if = "Past::is_empty")]
+    #[serde(default, skip_serializing_if = "Past::is_empty", deserialize_with = "read_past")]
     past: Past,
 }
 
@@ -51,6 +53,22 @@ impl Serialize for Snapshot {
 
 impl<'de> Deserialize<'de> for Snapshot {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Unmetered::deserialize(Meter::new().around(deserializer)).map(|read| read.0)
+    }
+}
+
+/// A snapshot that is read under a [`Meter`] that is there already, as one within another is.
+#[derive(Default)]
+pub(super) struct Unmetered(Snapshot);
+
+fn read_past<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Past, D::Error> {
+    let PastOf::<Unmetered> { asked_ns, before, times_unix_us, courses } =
+        PastOf::deserialize(deserializer)?;
+    Ok(Past { asked_ns, before: before.map(|it| Box::new(it.0)), times_unix_us, courses })
+}
+
+impl<'de> Deserialize<'de> for Unmetered {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut snapshot = Stored::deserialize(deserializer)?;
         snapshot.paths.iter_mut().for_each(|path| path.cells.retain(|cell| !cell.is_empty()));
         snapshot.paths.iter_mut().for_each(Path::sort_cells);
@@ -60,7 +78,7 @@ impl<'de> Deserialize<'de> for Snapshot {
         if std::mem::take(&mut snapshot.version) == Version(1) {
             version_1::add_plain_calls(&mut snapshot);
         }
-        Ok(snapshot)
+        Ok(Self(snapshot))
     }
 }
 
@@ -70,7 +88,7 @@ impl Snapshot {
     /// # Errors
     ///
     /// [`Error::Snapshot`], naming the cause, if the input is empty, cut off, not a snapshot, of a
-    /// newer format, or does not add up.
+    /// newer format, does not add up, or needs more memory than can be had.
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self, Error> {
         let json = json.as_ref();
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
@@ -125,12 +143,16 @@ impl Snapshot {
 /// Says why `json` did not parse. What kind of file it is matters more than the first bad field.
 fn diagnose(json: &[u8], error: &serde_json::Error) -> String {
     #[derive(Deserialize)]
-    struct Heading {
+    struct Heading<V> {
         #[serde(rename = "format")]
         _format: Marker,
-        version: serde_json::Value,
+        version: V,
     }
 
+    let message = error.to_string();
+    if message.starts_with(OUT_OF_MEMORY) {
+        return OUT_OF_MEMORY.into();
+    }
     if json.trim_ascii().is_empty() {
         return "the snapshot is empty".into();
     }
@@ -140,17 +162,25 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> String {
             _ => format!("not a JSON snapshot: {error}"),
         };
     }
-    let version = |heading: Heading| heading.version.as_u64().map(Version::try_from);
-    match serde_json::from_slice(json).map(version) {
-        Err(_) => "not a tracing-latency snapshot: this JSON lacks its format and version".into(),
-        Ok(Some(Err(unknown_version))) => unknown_version,
-        Ok(_) => format!("the snapshot is damaged: {}", escaped(&error.to_string())),
+    if serde_json::from_slice::<Heading<IgnoredAny>>(json).is_err() {
+        return "not a tracing-latency snapshot: this JSON lacks its format and version".into();
+    }
+    match serde_json::from_slice(json).map(|it: Heading<u64>| Version::try_from(it.version)) {
+        Ok(Err(unknown_version)) => unknown_version,
+        _ => format!("the snapshot is damaged: {}", escaped(&message)),
     }
 }
 
-/// serde quotes an unknown word as the file has it, line breaks and terminal codes included.
+/// serde quotes an unknown word as the file has it, however long, and line breaks and terminal codes
+/// included. The middle of a long message is left out.
 fn escaped(message: &str) -> String {
+    const EACH_END: usize = 200;
     let escape =
         |c: char| if c.is_ascii_graphic() { c.into() } else { c.escape_debug().to_string() };
-    message.chars().map(escape).collect()
+    let middle = EACH_END..message.chars().count().saturating_sub(EACH_END);
+    let shown = message.chars().enumerate().filter_map(|(at, c)| match middle.contains(&at) {
+        true => (at == middle.start).then(|| "…".into()),
+        false => Some(escape(c)),
+    });
+    shown.collect()
 }

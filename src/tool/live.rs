@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 #[cfg(target_os = "linux")]
 use crate::serve::client;
 use crate::serve::protocol::{self, Ask, Status};
-use crate::snapshot::Capture;
+use crate::snapshot::{Capture, Meter};
 use crate::{Change, Snapshot};
 
 /// A process that is short of CPU can take a while over a snapshot.
@@ -48,7 +48,9 @@ pub fn trace(pid: u32, length: Duration) -> Result<Capture, String> {
 }
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(json).map_err(|error| {
+    let mut input = serde_json::Deserializer::from_slice(json);
+    let answer = T::deserialize(Meter::new().around(&mut input));
+    answer.and_then(|answer| input.end().map(|()| answer)).map_err(|error| {
         format!("its answer makes no sense to tracing-latency {}: {error}", protocol::RELEASE)
     })
 }

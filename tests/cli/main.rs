@@ -9,6 +9,8 @@ mod cancelled_calls_are_shown;
 mod diff_gates;
 mod diff_names_the_cause;
 mod diff_page_has_both_curves;
+#[cfg(target_os = "linux")]
+mod hollow_files_are_refused;
 mod html_keeps_shares_of_the_whole;
 mod merge_is_lossless;
 mod names_stay_text;
