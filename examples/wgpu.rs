@@ -60,5 +60,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             assert_eq!(on_the_gpu(&gpu, &timer, &input)?, on_the_cpu(&input));
         }
     }
+    // On Apple's devices, it takes one more encoder to read the last time back.
+    gpu.queue.submit([timer.wrap(gpu.device.create_command_encoder(&Default::default())).finish()]);
+    gpu.wait();
     Ok(())
 }

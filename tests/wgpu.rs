@@ -39,6 +39,10 @@ impl Rig {
     fn run(&self, commands: wgpu::CommandBuffer) {
         self.gpu.queue.submit([commands]);
         self.gpu.wait();
+        if cfg!(target_vendor = "apple") {
+            self.gpu.queue.submit([self.encoder().finish()]);
+            self.gpu.wait();
+        }
     }
 
     /// The count and the sum.
@@ -101,6 +105,62 @@ fn a_span_with_work_gets_the_sum_of_its_passes_and_they_keep_their_rows() {
     });
     let [(frames, whole), (passes, sum)] = ["frame", "blur"].map(|name| rig.on_device(name));
     assert_eq!((frames, passes, whole), (1, 3, sum));
+}
+
+#[test]
+#[ignore = "needs a driver"]
+fn a_span_gets_one_sum_however_many_passes_an_encoder_has() {
+    let rig = Rig::new(wgpu::Features::TIMESTAMP_QUERY);
+    tracing::dispatcher::with_default(&rig.recorder.dispatch(), || {
+        tracing::info_span!("frame", work.elements = 150 * 64)
+            .in_scope(|| rig.run(rig.passes(Some("blur"), 150, 64)));
+    });
+    let [(frames, whole), (passes, sum)] = ["frame", "blur"].map(|name| rig.on_device(name));
+    assert_eq!((frames, passes, whole), (1, 150, sum));
+}
+
+#[test]
+#[ignore = "needs a driver"]
+fn a_sum_that_lacks_a_pass_is_not_recorded() {
+    let rig = Rig::new(wgpu::Features::TIMESTAMP_QUERY);
+    let own = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 1 };
+    let writes = wgpu::ComputePassTimestampWrites {
+        query_set: &rig.gpu.device.create_query_set(&own),
+        beginning_of_pass_write_index: Some(0),
+        end_of_pass_write_index: None,
+    };
+    let mut encoder = rig.encoder();
+    {
+        scope!(rig.recorder, "frame");
+        for timestamp_writes in [None, Some(writes), None] {
+            encoder
+                .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        }
+    }
+    rig.run(encoder.finish());
+    assert_eq!((rig.on_device("frame").0, rig.losses()), (0, vec![(Loss::GpuFailed, 1)]));
+}
+
+#[test]
+#[ignore = "needs a driver"]
+fn a_pass_that_never_ran_does_not_get_the_time_of_an_earlier_one() {
+    let rig = Rig::new(wgpu::Features::TIMESTAMP_QUERY);
+    rig.run(rig.passes(Some("earlier"), 1, 64));
+
+    // A buffer that is destroyed before the submission has the whole of it refused.
+    let (mut encoder, (buffer, numbers)) = (rig.encoder(), rig.gpu.numbers(64));
+    let pass = wgpu::ComputePassDescriptor { label: Some("refused"), timestamp_writes: None };
+    rig.gpu.scramble(encoder.begin_compute_pass(&pass), &numbers, 64);
+    let commands = encoder.finish();
+    buffer.destroy();
+    let errors = rig.gpu.device.push_error_scope(wgpu::ErrorFilter::Validation);
+    rig.gpu.queue.submit([commands]);
+    drop(errors.pop());
+    rig.run(rig.encoder().finish());
+    rig.run(rig.passes(Some("later"), 1, 64));
+
+    assert_eq!(["earlier", "refused", "later"].map(|name| rig.on_device(name).0), [1, 0, 1]);
+    assert_eq!(rig.losses(), [(Loss::GpuFailed, 1)]);
 }
 
 #[test]

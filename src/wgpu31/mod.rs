@@ -14,7 +14,10 @@
 //! # }
 //! ```
 
-mod queries;
+mod batch;
+mod pool;
+#[cfg(all(test, feature = "wgpu-backends"))]
+mod tests;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -22,17 +25,20 @@ use std::sync::Arc;
 /// The version of wgpu that this module takes.
 pub use wgpu;
 
-use self::queries::{Batch, Pool};
+use self::batch::{Batch, Pool};
+use self::pool::{ELSEWHERE, METAL, Rules};
 use crate::track::Naming;
 use crate::{DeviceTime, Recorder};
 
 /// Times passes with timestamp queries. Make one for each device, and keep it. Clones share it.
 ///
 /// It never waits for the device, and never polls it. A time arrives during the program's first
-/// `Device::poll` or `Queue::submit` after the pass has run.
+/// `Device::poll` or `Queue::submit` after the pass has run. On Apple's devices, the next [`Encoder`]
+/// that is finished after that reads it back, so it arrives once that one has run too.
 #[derive(Debug, Clone)]
 pub struct Timer {
     recorder: Recorder,
+    number: u32,
     pool: Arc<Pool>,
 }
 
@@ -44,7 +50,7 @@ pub struct Timer {
 pub struct Encoder {
     inner: wgpu::CommandEncoder,
     timer: Timer,
-    batches: Vec<Batch>,
+    batch: Batch,
 }
 
 impl Timer {
@@ -60,12 +66,17 @@ impl Timer {
         device: &wgpu::Device,
         queue: &wgpu::Queue,
     ) -> Self {
-        Self { recorder: recorder.clone(), pool: Arc::new(Pool::new(number, device, queue)) }
+        let rules = if cfg!(target_vendor = "apple") { &METAL } else { &ELSEWHERE };
+        Self { recorder: recorder.clone(), number, pool: pool_of(device, queue, rules) }
     }
 
     /// Takes an encoder of the timer's device.
     pub fn wrap(&self, encoder: wgpu::CommandEncoder) -> Encoder {
-        Encoder { inner: encoder, timer: self.clone(), batches: Vec::new() }
+        Encoder {
+            inner: encoder,
+            timer: self.clone(),
+            batch: Batch::new(self.number, self.pool.clone()),
+        }
     }
 }
 
@@ -75,12 +86,8 @@ impl Encoder {
         &mut self,
         pass: &wgpu::ComputePassDescriptor<'_>,
     ) -> wgpu::ComputePass<'_> {
-        let queries = take_queries(
-            &self.timer,
-            &mut self.batches,
-            pass.label,
-            pass.timestamp_writes.is_some(),
-        );
+        let queries =
+            take_queries(&self.timer, &mut self.batch, pass.label, pass.timestamp_writes.is_some());
         let ours = queries.map(|(query_set, first)| wgpu::ComputePassTimestampWrites {
             query_set,
             beginning_of_pass_write_index: Some(first),
@@ -96,12 +103,8 @@ impl Encoder {
         &mut self,
         pass: &wgpu::RenderPassDescriptor<'_>,
     ) -> wgpu::RenderPass<'_> {
-        let queries = take_queries(
-            &self.timer,
-            &mut self.batches,
-            pass.label,
-            pass.timestamp_writes.is_some(),
-        );
+        let queries =
+            take_queries(&self.timer, &mut self.batch, pass.label, pass.timestamp_writes.is_some());
         let ours = queries.map(|(query_set, first)| wgpu::RenderPassTimestampWrites {
             query_set,
             beginning_of_pass_write_index: Some(first),
@@ -114,16 +117,35 @@ impl Encoder {
 
     /// Adds the commands that read the timestamps back, and finishes it.
     pub fn finish(mut self) -> wgpu::CommandBuffer {
-        let now = || self.timer.recorder.shared_tracker().map_or(0, |it| it.store.clock.now());
-        self.batches.into_iter().for_each(|batch| batch.read_after(&mut self.inner, now()));
+        let now = self.timer.recorder.shared_tracker().map_or(0, |it| it.store.clock.now());
+        self.batch.finish(&mut self.inner, now);
         self.inner.finish()
     }
+}
+
+/// The pool that other timers of this device have, or a new one.
+fn pool_of(device: &wgpu::Device, queue: &wgpu::Queue, rules: &'static Rules) -> Arc<Pool> {
+    let new = Arc::new(Pool::new(device, queue, rules));
+    // On WebAssembly, where nothing is recorded, wgpu's types cannot be in a static.
+    #[cfg(not(target_family = "wasm"))]
+    {
+        use std::sync::{Mutex, Weak};
+        static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+        let mut pools = crate::sync::lock_std(&POOLS);
+        pools.retain(|pool| pool.strong_count() > 0);
+        let mut others = pools.iter().filter_map(Weak::upgrade);
+        if let Some(shared) = others.find(|pool| pool.device == *device) {
+            return shared;
+        }
+        pools.push(Arc::downgrade(&new));
+    }
+    new
 }
 
 /// The set and the first of two queries in it, or `None` if the pass is not timed.
 fn take_queries<'a>(
     timer: &Timer,
-    batches: &'a mut Vec<Batch>,
+    batch: &'a mut Batch,
     label: wgpu::Label<'_>,
     has_its_own: bool,
 ) -> Option<(&'a wgpu::QuerySet, u32)> {
@@ -136,10 +158,8 @@ fn take_queries<'a>(
         (promise(call), tracker.close_scope(call)).0
     });
     let span = current.filter(|&(_, has_work)| has_work || label.is_none()).map(|(call, _)| call);
-    let is_summed = |call| batches.last().is_some_and(|it| !it.is_full() && it.sums(call));
-    let new_sum = span.filter(|&call| !is_summed(call)).and_then(promise);
-    let span = span.filter(|&call| new_sum.is_some() || is_summed(call));
-    (row.is_some() || span.is_some()).then_some(())?;
+    let sum = span.and_then(|call| batch.sum_of(call, || promise(call)));
+    (row.is_some() || sum.is_some()).then_some(())?;
 
     let refusal = match () {
         () if !timer.pool.has_timestamps => Some(
@@ -148,14 +168,7 @@ fn take_queries<'a>(
         () if has_its_own => Some("a wgpu pass has timestamp writes of its own"),
         () => None,
     };
-    if let Some(why) = refusal {
-        row.into_iter().chain(new_sum).for_each(|it| it.fail(why));
-        return None;
-    }
-    if batches.last().is_none_or(Batch::is_full) {
-        batches.push(timer.pool.batch()?);
-    }
-    Some(batches.last_mut()?.add(row, span, new_sum))
+    batch.add(row.unwrap_or_default(), sum, refusal)
 }
 
 impl Deref for Encoder {
