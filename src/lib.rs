@@ -87,6 +87,7 @@ mod error;
 mod export;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod headroom;
 mod histogram;
 mod identity;
 mod instrument;
@@ -135,7 +136,7 @@ pub use snapshot::{
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use tool::main as __main;
+pub use tool::{Allocator as __Allocator, main as __main};
 
 /// A layer for tower services, such as axum's, that times each request exactly.
 #[cfg(feature = "tower")]

@@ -10,6 +10,8 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, Visitor};
 
+use crate::headroom::can_allocate;
+
 /// The most bytes of items for each byte of text. The densest that is ever written, an empty level
 /// of a tail, has 8.
 const ITEMS_PER_BYTE: u64 = 16;
@@ -61,15 +63,6 @@ impl Meter {
         }
         Ok(())
     }
-}
-
-/// A collection that cannot grow aborts the process, and this does not. It touches no page.
-fn can_allocate(bytes: u64) -> bool {
-    let mut trial = Vec::<u8>::new();
-    let fits = usize::try_from(bytes).is_ok_and(|bytes| trial.try_reserve_exact(bytes).is_ok());
-    // The compiler may otherwise leave the allocation out.
-    std::hint::black_box(&mut trial);
-    fits
 }
 
 /// A deserializer or a seed, whose lists and maps are counted.

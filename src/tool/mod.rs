@@ -1,5 +1,6 @@
 //! The command-line tool: a thin shell over the analysis and the reports.
 
+mod allocator;
 mod bad_input;
 mod bench;
 mod diff;
@@ -29,6 +30,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+pub use self::allocator::Allocator;
 use crate::tool::bad_input::BadInput;
 
 /// Look into running programs, and read, explain, merge, watch and compare their snapshots.

@@ -71,7 +71,13 @@ fn one_that_could_be_real_opens_if_it_fits() {
     let file = with_list(|it| it["paths"][0]["tail"] = json!("LIST"), level, 4);
     assert!(Snapshot::from_json(&file).is_ok());
     stage.write("large.json", file);
-    run_within(200, &stage, &["report", "large.json"]).is_refused(&["not enough memory"]);
+    run_within(200, &stage, &["report", "large.json"])
+        .is_refused(&["large.json: there is not enough memory"]);
+
+    // There is room to read it, and not for the copy that a merge makes.
+    stage.save("small.json", &run_of(&[("other", 1, 1)]));
+    let merge = ["merge", "small.json", "large.json", "-o", "all.json"];
+    run_within(460, &stage, &merge).is_refused(&["not enough memory for this input"]);
 }
 
 #[test]

@@ -97,12 +97,11 @@ impl Peak {
         if bytes.0 < (threads as u64) << 20 {
             return Err(BadInput(format!("--memory {bytes} is less than 1 MiB for each thread")));
         }
-        let mut memory = Vec::new();
-        let refused = |_| BadInput(format!("cannot allocate {bytes}; ask for less with --memory"));
-        memory.try_reserve_exact(blocks).map_err(refused)?;
+        if !crate::headroom::can_allocate(bytes.0) {
+            return Err(BadInput(format!("cannot allocate {bytes}; ask for less with --memory")));
+        }
         // Written to, since pages that were only ever read all map to one page of zeros.
-        memory.resize(blocks, Block::ONES);
-        Ok(memory)
+        Ok(vec![Block::ONES; blocks])
     }
 
     fn summarise(&self, vectors: Vectors, rows: [(&str, (f64, f64)); 2]) -> Result<(), BadInput> {
