@@ -5,7 +5,7 @@
 //! process has a file that says whether its final report is still to come. A process that outlives
 //! `run` finds neither. It writes the shared files itself, unless they hold the reports of others.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -158,13 +158,16 @@ impl Gathering {
         self.receipt.began().is_some() && !self.receipt.roll().exists()
     }
 
-    /// If `output` is a shared file that has been written since the command began, another beside it
-    /// for this process alone.
+    /// If `output` is a shared file that others of this command have taken, another beside it for
+    /// this process alone.
     pub(super) fn to_spare(&self, output: &Output) -> Option<Output> {
         let (format, path) = shared_file(output)?;
-        let written = file::metadata(path)?;
-        let is_taken = written.len() > 0 && written.modified().ok()? >= self.receipt.began()?;
-        (is_taken && (is_gathered(format) || self.is_over())).then_some(())?;
+        let found = file::metadata(path);
+        // Devices and pipes are written in place, so nothing there is replaced.
+        (found.is_some() || !path.exists()).then_some(())?;
+        let is_new = |it: &Metadata| it.len() > 0 && it.modified().ok() >= self.receipt.began();
+        let is_written = self.receipt.began().is_some() && found.as_ref().is_some_and(is_new);
+        (is_written || !is_gathered(format) && self.loses_claim_to(path)).then_some(())?;
         let mut ending = std::ffi::OsString::from(std::process::id().to_string());
         ending.extend(path.extension().into_iter().flat_map(|it| [".".as_ref(), it]));
         let mut beside = output.clone();
@@ -172,5 +175,15 @@ impl Gathering {
             (file.path, file.has_pid) = (path.with_extension(ending), true);
         }
         Some(beside)
+    }
+
+    /// Of processes that come to write a file at the same time, the first to leave its mark among
+    /// the parts gets it.
+    fn loses_claim_to(&self, path: &Path) -> bool {
+        let key = adler2::adler32_slice(path.as_os_str().as_encoded_bytes());
+        let (mark, ours) =
+            (self.part.with_file_name(format!(".{key}")), self.part.as_os_str().as_encoded_bytes());
+        let _ = File::create_new(&mark).and_then(|mut mark| mark.write_all(ours));
+        std::fs::read(mark).is_ok_and(|first| first != ours)
     }
 }

@@ -219,7 +219,7 @@ impl Sink {
         let shared = std::mem::replace(&mut self.output, own);
         (self.written, self.other_writers) = (false, None);
         Some(format!(
-            "{:?} has the reports of other processes, which this one can no longer join; its own \
+            "{:?} has the reports of other processes, which this one cannot join; its own \
              goes to {:?}",
             shared.to_string(),
             self.output.to_string()

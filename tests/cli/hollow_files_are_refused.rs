@@ -74,10 +74,13 @@ fn one_that_could_be_real_opens_if_it_fits() {
     run_within(200, &stage, &["report", "large.json"])
         .is_refused(&["large.json: there is not enough memory"]);
 
-    // There is room to read it, and not for the copy that a merge makes.
+    // At some limit there is room to read it, and not for the copy that a merge makes.
     stage.save("small.json", &run_of(&[("other", 1, 1)]));
     let merge = ["merge", "small.json", "large.json", "-o", "all.json"];
-    run_within(460, &stage, &merge).is_refused(&["not enough memory for this input"]);
+    let limits = (320..1024).step_by(40).map(|limit| run_within(limit, &stage, &merge));
+    let refusals = Vec::from_iter(limits.take_while(|outcome| outcome.status != Some(0)));
+    refusals.iter().for_each(|outcome| outcome.is_refused(&["not enough memory"]));
+    refusals.last().unwrap().is_refused(&["for this input"]);
 }
 
 #[test]

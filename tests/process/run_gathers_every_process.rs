@@ -1,4 +1,4 @@
-use crate::child::{Program, completed, program_under};
+use crate::child::{Program, completed, hlog_counts, program_under};
 use crate::tool::{TOOL, traced};
 
 tests! {
@@ -10,6 +10,7 @@ tests! {
     a_killed_process_is_named_wherever_reports_go,
     a_process_that_changes_its_user_is_not_taken_for_killed,
     bench_names_a_killed_process_once,
+    files_that_cannot_be_added_up_are_all_kept,
     warm_up_is_left_out,
     a_trace_has_every_call_of_the_run,
 }
@@ -97,6 +98,13 @@ fn bench_names_a_killed_process_once() {
     let ended = program_under(&words, "init work:3").run();
     let first = format!("(pid {}): it was killed", ended.file("pid").lines().next().unwrap());
     assert!(ended.stderr.contains(&first) && ended.stderr.matches("killed").count() == 1, "{ended:#?}");
+}
+
+fn files_that_cannot_be_added_up_are_all_kept() {
+    let ended = run("-o run.hlog", r#""$0" & "$0" & "$0"; wait; "$0""#, "init work:5").run();
+    let counts = ended.files().into_iter().map(|name| hlog_counts(&ended.path(&name)));
+    assert_eq!(Vec::from_iter(counts), [[5]; 4]);
+    assert!(ended.path("run.hlog").exists() && ended.warnings().len() == 3, "{ended:#?}");
 }
 
 fn warm_up_is_left_out() {

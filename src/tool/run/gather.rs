@@ -40,8 +40,9 @@ impl Gatherer {
     pub fn start(roll_call: &RollCall, outputs: &str, percentiles: Option<&str>) -> Option<Self> {
         let (outputs, _) = parse_outputs(None, outputs);
         let shared = outputs.iter().filter_map(gathering::shared_file);
-        let outputs = Vec::from_iter(shared.map(|(format, path)| (format, path.to_owned())));
-        let folder = Some(roll_call.receipt.parts()).filter(|_| !outputs.is_empty())?;
+        let folder = shared.clone().next().map(|_| roll_call.receipt.parts())?;
+        let gathered = shared.filter(|&(format, _)| gathering::is_gathered(format));
+        let outputs = Vec::from_iter(gathered.map(|(format, path)| (format, path.to_owned())));
         // Snapshots may have the values of fields.
         roll_call::make_folder(&folder, 0o700).ok()?;
 
@@ -94,8 +95,7 @@ impl Files {
     /// but its own earlier report is dated back, so that a server which goes on can keep it up.
     fn leave_to_their_process(&self, roll_call: &RollCall) -> Option<()> {
         let before = roll_call.receipt.began()?.checked_sub(Duration::from_micros(1))?;
-        let ours = self.outputs.iter().filter(|(format, _)| gathering::is_gathered(*format));
-        for (_, path) in ours.filter(|(_, path)| path.is_file()) {
+        for (_, path) in self.outputs.iter().filter(|(_, path)| path.is_file()) {
             let _ =
                 fs::File::options().write(true).open(path).and_then(|it| it.set_modified(before));
         }
@@ -131,15 +131,6 @@ impl Files {
     fn write(&self, all: &Snapshot, is_last: bool) {
         let mut failed = false;
         for (format, path) in &self.outputs {
-            if !gathering::is_gathered(*format) {
-                if is_last && self.seen.len() > 1 {
-                    let count = self.seen.len();
-                    output::say(format!(
-                        "{count} processes wrote over each other in {path:?}; put {{pid}} in its name"
-                    ));
-                }
-                continue;
-            }
             let written =
                 file::replace(path, |out| report::write(all, *format, &self.options, out));
             if let Some(error) = written.err().filter(|_| is_last) {
