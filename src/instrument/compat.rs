@@ -15,13 +15,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
-use tracing_core::dispatcher::WeakDispatch;
+use tracing_core::dispatcher::{WeakDispatch, get_default};
 use tracing_core::{Dispatch, Interest, Level, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use super::neighbours::{has_filters, is_added_alone};
+use super::release::address;
 use crate::track::Rulebook;
 
 /// What we ask the stack for.
@@ -47,6 +48,8 @@ pub(super) struct OwnFilter<S> {
     in_pair: AtomicBool,
     /// The stack once it is whole, and whether we are known to have a `with` to ourselves.
     stack: OnceLock<(WeakDispatch, bool)>,
+    /// The address of its registry.
+    registry: OnceLock<usize>,
 }
 
 /// After this many looks, a `Vec` that holds only us has hidden the mark from the layer above it.
@@ -118,8 +121,8 @@ fn is_registry<S: 'static>() -> bool {
 impl<S> OwnFilter<S> {
     pub(super) fn new(asks: Asks) -> Self {
         let filtered = Filtered::new(Nothing, Wanted { asks, sets_the_level: true });
-        let (registered, hides, looks, in_pair, stack) = Default::default();
-        Self { filtered, registered, hides, looks, in_pair, stack }
+        let (registered, hides, looks, in_pair, stack, registry) = Default::default();
+        Self { filtered, registered, hides, looks, in_pair, stack, registry }
     }
 }
 
@@ -133,6 +136,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
     /// The whole stack, if it treats us as a filter.
     pub(super) fn stack(&self) -> Option<Dispatch> {
         self.active().and(self.stack.get())?.0.upgrade()
+    }
+
+    /// The registry at the bottom of the stack, if that treats us as a filter.
+    pub(super) fn with_registry<R>(&self, work: impl FnOnce(&Registry) -> R) -> Option<R> {
+        let ours = *self.registry.get()?;
+        // The stack is nearly always the thread's subscriber. If that is the global one, then getting
+        // it this way changes no count that all threads share.
+        let current = get_default(Dispatch::clone);
+        match current.downcast_ref().filter(|registry| address(registry) == ours) {
+            Some(registry) => Some(work(registry)),
+            None => self.stack()?.downcast_ref().map(work),
+        }
     }
 
     /// Whether `S` is all the rest of the stack.
@@ -159,6 +174,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
     pub(super) fn on_register_dispatch<L: 'static>(&self, dispatch: &Dispatch) {
         let is_alone = || !self.in_pair.load(Relaxed) && is_added_alone::<L, S>(dispatch);
         self.stack.get_or_init(|| (dispatch.downgrade(), is_alone()));
+        if let Some(registry) = self.active().and_then(|_| dispatch.downcast_ref()) {
+            self.registry.get_or_init(|| address(registry));
+        }
     }
 
     pub(super) fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {

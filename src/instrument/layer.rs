@@ -10,7 +10,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::census::{Census, Position};
 use super::compat::{Asks, OwnFilter};
 use super::neighbours::{Asking, hear_question};
-use super::shadowing::Shadowing;
+use super::shadowing::{Parts, Shadowing};
 use super::timing::Timing;
 
 /// The [`Layer`] that times spans. Get one from [`layer()`](crate::layer) or
@@ -18,8 +18,8 @@ use super::timing::Timing;
 ///
 /// It brings its own filter, which neither widens nor narrows that of any other layer. Set it with
 /// `TRACING_LATENCY_FILTER` or [`Builder::filter`](crate::Builder::filter), and not with
-/// `with_filter`. A span that only this layer asks for can become `Span::current()`, unless it is
-/// [passive](crate::Builder::passive).
+/// `with_filter`. A span that only this layer asks for leaves `Span::current()` to another layer's span
+/// around it. A [passive](crate::Builder::passive) layer asks for no span at all.
 pub struct LatencyLayer<S> {
     /// `None` when switched off, as is `census`.
     timing: Option<Timing<S>>,
@@ -49,6 +49,15 @@ impl<S> LatencyLayer<S> {
         if let Some(timing) = self.timing.as_ref().filter(|_| !crate::COMPILED_OUT) {
             tell(timing);
         }
+    }
+
+    #[inline(always)]
+    fn shadowing_if_needed(&self) -> Option<&Shadowing> {
+        self.shadowing.as_ref().filter(|shadowing| shadowing.is_needed())
+    }
+
+    fn parts<'a>(&'a self, timing: &'a Timing<S>, context: &'a Context<'a, S>) -> Parts<'a, S> {
+        Parts { context, filter: &self.filter, timing }
     }
 }
 
@@ -98,11 +107,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
     fn on_new_span(&self, span: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         self.filter.active().inspect(|filter| filter.on_new_span(span, id, context.clone()));
         self.if_on(|timing| {
-            // First, so that it is not in the span's own time. A forked child must take no lock.
-            if let Some(shadowing) = self.shadowing.as_ref().filter(|it| it.is_watching())
-                && timing.tracker.is_recording()
-            {
-                shadowing.on_new_span(span, &context, &self.filter);
+            // First, so that it is not in the span's own time.
+            if let Some(shadowing) = self.shadowing_if_needed() {
+                shadowing.on_new_span(span, id, &self.parts(timing, &context));
             }
             timing.on_new_span(span, id, context);
         });
@@ -123,12 +130,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
 
     #[inline]
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        self.if_on(|timing| timing.on_enter(id, context));
+        self.if_on(|timing| {
+            if let Some(shadowing) = self.shadowing_if_needed() {
+                shadowing.on_enter(id, &self.parts(timing, &context));
+            }
+            timing.on_enter(id, context);
+        });
     }
 
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        self.if_on(|timing| timing.on_exit(id, context));
+        self.if_on(|timing| {
+            timing.on_exit(id, context);
+            self.shadowing.as_ref().inspect(|shadowing| shadowing.on_exit(id));
+        });
     }
 
     #[inline]

@@ -13,6 +13,7 @@ mod layer;
 mod models;
 mod neighbours;
 mod polled;
+mod release;
 #[cfg(feature = "tower")]
 mod request;
 mod shadowing;
@@ -20,6 +21,7 @@ mod sites;
 mod spans;
 mod subscriber;
 mod timing;
+mod wanted_by;
 
 pub use self::carry::{carry, carry_once};
 pub(crate) use self::census::{Census, Thread};

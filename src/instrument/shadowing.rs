@@ -1,105 +1,274 @@
-//! Notices when a span that only we asked for opens inside one that another layer asked for.
+//! Keeps a span that only we ask for from taking `Span::current()` from another layer's span.
 //!
-//! `Span::current()` then returns ours, so the other layer misses what is recorded on it, and the
-//! tasks that are spawned in it lose their context. No layer can prevent that, so we warn.
+//! All layers share the registry's stack of entered spans. With ours on top, the other layer would
+//! miss what is recorded on the current span, and tasks that are spawned in it would lose their
+//! context. So as such a span is entered, we *hide* it: we take it off that stack again. Its real exit
+//! then finds nothing to take off, and still reaches us. Our own stack, and so our tree, keeps it.
 
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use tracing_core::Subscriber;
-use tracing_core::span::Attributes;
+use tracing_core::field::{Field, Visit};
+use tracing_core::span::{Attributes, Id};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::compat::OwnFilter;
-use super::neighbours::{Asking, interest, part};
-use super::sites::{Site, Sites, makes_spans};
-
-// Who asks for a call site.
-const ONLY_WE: u8 = 1;
-const OTHERS: u8 = 2;
-/// Tracing has registered it, perhaps after a reload, and we have not asked the stack since.
-const UNKNOWN: u8 = 4;
-/// Among the kinds that were seen: nothing is left to do.
-const WARNED: u8 = 8;
+use super::release::keep_open;
+use super::sites::Site;
+use super::timing::Timing;
+use super::wanted_by::{Wanted, WantedBy};
 
 pub(crate) struct Shadowing {
-    /// Relaxed: a thread that misses a change only leaves the warning to a later span.
-    sites: Sites<AtomicU8>,
-    /// The kinds of call site that were seen.
-    kinds: AtomicU8,
+    wanted: Wanted<Needs>,
+    /// Relaxed, as are the `Needs`: `wanted` orders what has to be.
+    has_hidden: AtomicBool,
+    has_warned: AtomicBool,
     warn: Box<dyn Fn(String) + Send + Sync>,
+}
+
+/// Why we may need the spans of a call site to be current after all.
+#[derive(Default)]
+struct Needs {
+    /// A shipped span's children and events find it through the registry.
+    is_shipped: AtomicBool,
+    /// A bit for each field that we read, and for each of those that some span has begun without.
+    /// The program may give it later, by `Span::current().record(..)`.
+    read: AtomicU32,
+    empty: AtomicU32,
+}
+
+/// Marks a span of a call site that is wanted by [`WantedBy::OnlyUsLately`] as one of the later ones.
+struct MadeForUs;
+
+/// An entry of a span that is hidden.
+struct Hidden {
+    /// The address of the `Shadowing`, since two registries issue the same ids.
+    by: usize,
+    span: Id,
+    /// The span that stays current.
+    outer: Id,
+}
+
+thread_local! {
+    /// Innermost last.
+    static HIDDEN: RefCell<Vec<Hidden>> = const { RefCell::new(Vec::new()) };
+}
+
+/// `None` while the thread ends, or if an allocator that makes spans has come back here.
+fn with_hidden<R>(work: impl FnOnce(&mut Vec<Hidden>) -> Option<R>) -> Option<R> {
+    HIDDEN.try_with(|hidden| work(&mut *hidden.try_borrow_mut().ok()?)).ok()?
+}
+
+/// Fields from the 32nd on share a bit.
+fn bit(field: &Field) -> u32 {
+    1 << field.index().min(31)
+}
+
+/// The layer's parts that a step needs.
+pub(super) struct Parts<'a, S> {
+    pub(super) context: &'a Context<'a, S>,
+    pub(super) filter: &'a OwnFilter<S>,
+    pub(super) timing: &'a Timing<S>,
 }
 
 impl Shadowing {
     /// `warn` is called at most once, on a thread of the program.
     pub(crate) fn new(warn: impl Fn(String) + Send + Sync + 'static) -> Self {
-        Self { sites: Sites::default(), kinds: AtomicU8::new(0), warn: Box::new(warn) }
+        let (wanted, has_hidden, has_warned) = Default::default();
+        Self { wanted, has_hidden, has_warned, warn: Box::new(warn) }
     }
 
-    /// The stack cannot be asked yet, since it is in the middle of answering tracing.
     pub(super) fn note(&self, site: Site) {
-        if let Some(kind) = makes_spans(site).then(|| self.sites.add(site)).flatten() {
-            kind.store(UNKNOWN, Relaxed);
-            // Release: whoever takes this flag finds the call site.
-            self.kinds.fetch_or(UNKNOWN, Release);
-        }
+        self.wanted.note(site);
     }
 
-    /// False once all call sites are known and of one kind, and after the warning.
+    /// While this is false, the methods below need not be called.
     #[inline(always)]
-    pub(super) fn is_watching(&self) -> bool {
-        (ONLY_WE | OTHERS..WARNED).contains(&self.kinds.load(Relaxed))
+    pub(super) fn is_needed(&self) -> bool {
+        self.wanted.may_be_mixed()
     }
 
     #[inline(never)]
     pub(super) fn on_new_span<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
         span: &Attributes<'_>,
-        context: &Context<'_, S>,
-        filter: &OwnFilter<S>,
-    ) -> Option<()> {
-        if self.kinds.load(Relaxed) & UNKNOWN != 0 {
-            self.ask_about_new_sites(filter);
+        id: &Id,
+        parts: &Parts<'_, S>,
+    ) {
+        self.update(parts);
+        if let (by @ (WantedBy::OnlyUs | WantedBy::OnlyUsLately), Some(needs)) =
+            self.wanted.by(span.metadata())
+        {
+            needs.note_empty_fields(span);
+            let lately = (by == WantedBy::OnlyUsLately).then(|| parts.context.span(id)).flatten();
+            lately.map(|span| span.extensions_mut().replace(MadeForUs));
         }
-        let is =
-            |kind, site: &Site| self.sites.get(site).is_some_and(|is| is.load(Relaxed) == kind);
-        let inner = Some(span.metadata()).filter(|site| is(ONLY_WE, site))?;
-        let current = context.current_span().metadata().filter(|site| is(OTHERS, site));
-        let outer =
-            current.or_else(|| context.metadata(span.parent()?).filter(|site| is(OTHERS, site)))?;
-        if self.kinds.fetch_or(WARNED, Relaxed) & WARNED == 0 {
-            (self.warn)(warning(inner, outer));
+        if span.is_contextual() && self.has_hidden.load(Relaxed) {
+            self.keep_hidden_parent_open(id, parts);
         }
-        None
     }
 
-    #[cold]
-    fn ask_about_new_sites<S: Subscriber + for<'a> LookupSpan<'a>>(&self, filter: &OwnFilter<S>) {
-        // AcqRel: pairs with `note`.
-        self.kinds.fetch_and(!UNKNOWN, AcqRel);
-        let Some(stack) = filter.stack() else { return };
-        // Tracing makes each span that is of interest "sometimes", even if all filters refuse it.
-        // So it is ours only if the others' level keeps it out, and we see that of lower layers only.
-        let others_level = part::<S>(&stack).filter(|_| filter.is_last());
-        let others_level = others_level.and_then(Subscriber::max_level_hint);
-        for (site, kind) in self.sites.iter().filter(|(_, kind)| kind.load(Relaxed) == UNKNOWN) {
-            let found = if interest(&stack, site, Asking::WithUs).is_never() {
-                0
-            } else if interest(&stack, site, Asking::WithoutUs).is_never()
-                || others_level.is_some_and(|level| *site.level() > level)
-            {
-                ONLY_WE
-            } else {
-                OTHERS
-            };
-            kind.store(found, Relaxed);
-            self.kinds.fetch_or(found, Relaxed);
+    /// The registry has the outer span for the parent, so only that would be kept open. Our tree needs
+    /// the hidden one too, for the labels that it passes on and to tell whether it was cancelled.
+    fn keep_hidden_parent_open<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        child: &Id,
+        Parts { context, filter, .. }: &Parts<'_, S>,
+    ) -> Option<()> {
+        let (parent, outer) = with_hidden(|hidden| {
+            let innermost = hidden.iter().rfind(|it| it.by == self.address())?;
+            Some((innermost.span.clone(), innermost.outer.clone()))
+        })?;
+        let child = context.span(child)?;
+        // A guard that has moved to another thread leaves its entry here.
+        (child.parent()?.id() == outer && context.exists(&parent)).then_some(())?;
+        filter.with_registry(|registry| keep_open(&parent, &child, registry))
+    }
+
+    #[inline(never)]
+    pub(super) fn on_enter<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &Id,
+        parts: &Parts<'_, S>,
+    ) -> Option<()> {
+        self.update(parts);
+        let Parts { context, filter, timing } = parts;
+        // A span that was on the stack already has not become current by this entry.
+        let current = context.current_span();
+        let inner = current.metadata().filter(|_| current.id() == Some(id))?;
+        let needs = self.needs_if_only_ours(id, inner, context)?;
+        let reason = needs.reason_to_stay();
+        // A forked child must not warn, since that takes a lock of its parent's.
+        if reason.is_some() && (self.has_warned.load(Relaxed) || !timing.tracker.is_recording()) {
+            return None;
         }
+        let is_others =
+            |(id, site): &(Id, Site)| self.needs_if_only_ours(id, site, context).is_none();
+        let (outer, outer_site) = filter.with_registry(|registry| {
+            registry.exit(id);
+            let outer = registry.current_span().into_inner().filter(is_others);
+            if outer.is_none() || reason.is_some() {
+                registry.enter(id);
+            }
+            outer
+        })??;
+        match reason {
+            None => self.remember(Hidden { by: self.address(), span: id.clone(), outer }, context),
+            Some(reason) => {
+                let is_first = !self.has_warned.swap(true, Relaxed);
+                is_first.then(|| (self.warn)(warning(inner, outer_site, reason)))
+            }
+        }
+    }
+
+    fn remember<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        entry: Hidden,
+        context: &Context<'_, S>,
+    ) -> Option<()> {
+        if !self.has_hidden.load(Relaxed) {
+            self.has_hidden.store(true, Relaxed);
+        }
+        with_hidden(|hidden| {
+            // The entries of guards that have moved to other threads go before the list grows.
+            if hidden.len() == hidden.capacity() {
+                hidden.retain(|it| it.by != entry.by || context.exists(&it.span));
+                hidden.reserve(hidden.len() + 8);
+            }
+            hidden.push(entry);
+            Some(())
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn on_exit(&self, id: &Id) {
+        if self.has_hidden.load(Relaxed) {
+            self.forget(id);
+        }
+    }
+
+    #[inline(never)]
+    fn forget(&self, id: &Id) -> Option<Hidden> {
+        with_hidden(|hidden| {
+            let at = hidden.iter().rposition(|it| it.span == *id && it.by == self.address())?;
+            Some(hidden.remove(at))
+        })
+    }
+
+    fn needs_if_only_ours<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &Id,
+        site: Site,
+        context: &Context<'_, S>,
+    ) -> Option<&Needs> {
+        let (by, needs) = self.wanted.by(site);
+        let is_only_ours = match by {
+            WantedBy::OnlyUs => true,
+            WantedBy::OnlyUsLately => context.span(id)?.extensions().get::<MadeForUs>().is_some(),
+            WantedBy::Others => false,
+        };
+        needs.filter(|_| is_only_ours)
+    }
+
+    fn update<S: Subscriber + for<'a> LookupSpan<'a>>(&self, parts: &Parts<'_, S>) {
+        self.wanted.update(parts.filter, |site, needs| {
+            let read = parts.timing.tracker.rules().fields_read(site);
+            needs.read.store(read.iter().fold(0, |all, field| all | bit(field)), Relaxed);
+            needs.is_shipped.store(parts.timing.ships(site), Relaxed);
+        });
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 }
 
-fn warning(inner: Site, outer: Site) -> String {
+impl Needs {
+    fn note_empty_fields(&self, span: &Attributes<'_>) {
+        /// Formats nothing, so none of the program's code runs.
+        struct Missing(u32);
+        impl Visit for Missing {
+            fn record_debug(&mut self, field: &Field, _: &dyn std::fmt::Debug) {
+                self.0 &= !bit(field);
+            }
+        }
+
+        let mut missing = Missing(self.read.load(Relaxed) & !self.empty.load(Relaxed));
+        if missing.0 != 0 {
+            span.record(&mut missing);
+        }
+        if missing.0 != 0 {
+            self.empty.fetch_or(missing.0, Relaxed);
+        }
+    }
+
+    fn reason_to_stay(&self) -> Option<Reason> {
+        if self.is_shipped.load(Relaxed) {
+            return Some(Reason::Shipped);
+        }
+        let awaited = self.read.load(Relaxed) & self.empty.load(Relaxed);
+        (awaited != 0).then_some(Reason::EmptyField(awaited.trailing_zeros() as usize))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Reason {
+    Shipped,
+    /// With its position among the span's fields.
+    EmptyField(usize),
+}
+
+fn warning(inner: Site, outer: Site, reason: Reason) -> String {
+    let reason = match reason {
+        Reason::Shipped => "it is shipped".to_owned(),
+        Reason::EmptyField(at) => {
+            let field = inner.fields().iter().nth(at).map_or("", |field| field.name());
+            format!("we read its field {field:?}, which starts empty")
+        }
+    };
     let directive = format!("{}={}", inner.target(), inner.level().as_str().to_lowercase());
     let [inner, outer] = [inner, outer].map(|site| match site.name() {
         name if inner.name() != outer.name() => format!("{name:?}"),
@@ -107,10 +276,10 @@ fn warning(inner: Site, outer: Site) -> String {
         name => format!("{name:?} at {}", site.level()),
     });
     format!(
-        "only we asked for the span {inner}, which opens inside {outer}. Span::current() there is \
-         now the inner one, so other layers can lose a field recorded on it, or the outer one as \
-         the context of a spawned task. Let your log take the inner span, as with {directive:?} in \
-         its filter; or, to leave the log as it was and that span untimed, set \
+        "only we asked for the span {inner}, which is entered inside {outer}. It has to be \
+         Span::current() there because {reason}, so other layers can lose a field recorded on the \
+         outer one, or the context of a spawned task. Let your log take the inner span, as with \
+         {directive:?} in its filter; or, to leave the log as it was and that span untimed, set \
          TRACING_LATENCY_PASSIVE=on"
     )
 }

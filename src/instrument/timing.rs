@@ -1,6 +1,5 @@
 //! The part of the layer that times spans, and ships them if asked to. It filters nothing.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -10,7 +9,8 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::index::SpanIndex;
-use super::spans;
+use super::sites::Site;
+use super::{release, spans};
 use crate::Loss;
 #[cfg(feature = "otlp")]
 use crate::export::otlp::{SharedTracer, Shipping};
@@ -22,20 +22,6 @@ pub(crate) struct Timing<S> {
     #[cfg(feature = "otlp")]
     shipping: Option<Box<Shipping<S>>>,
     subscriber: PhantomData<fn(S)>,
-}
-
-thread_local! {
-    /// Whether the registry is letting go of the parent of a span that has closed.
-    static RELEASING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// The registry drops a closed span's extensions right after it has let go of that span's parent.
-struct EndOfRelease;
-
-impl Drop for EndOfRelease {
-    fn drop(&mut self) {
-        RELEASING.set(false);
-    }
 }
 
 impl<S> Timing<S> {
@@ -69,6 +55,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Timing<S> {
             return Some(&**shipping);
         }
         None
+    }
+
+    pub(super) fn ships(&self, _site: Site) -> bool {
+        #[cfg(feature = "otlp")]
+        if let Some(shipping) = &self.shipping {
+            return shipping.takes_part() && shipping.ships(_site);
+        }
+        false
     }
 }
 
@@ -119,12 +113,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timing<S> {
 
     #[inline]
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let (call, by_child) = (self.index.remove(&id, &self.tracker), || RELEASING.get());
+        let (call, by_child) = (self.index.remove(&id, &self.tracker), release::is_releasing);
         #[cfg(feature = "otlp")]
         self.shipping.as_ref().map(|shipping| shipping.close(&id, call, by_child, &context));
         let closed = call.and_then(|call| self.tracker.close_span(call, by_child));
         if closed == Some(ParentInDoubt(true)) {
-            watch_release(&id, &context);
+            context.span(&id).map(release::watch);
         }
     }
 
@@ -132,14 +126,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timing<S> {
     unsafe fn downcast_raw(&self, id: std::any::TypeId) -> Option<*const ()> {
         // SAFETY: it lives as long as we do, and keeps this method's contract itself.
         unsafe { self.shipping()?.downcast_raw(id) }
-    }
-}
-
-#[cold]
-fn watch_release<S: Subscriber + for<'a> LookupSpan<'a>>(id: &Id, context: &Context<'_, S>) {
-    if let Some(span) = context.span(id) {
-        drop(span.extensions_mut().replace(EndOfRelease));
-        RELEASING.set(true);
     }
 }
 

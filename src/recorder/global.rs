@@ -110,9 +110,8 @@ pub fn init() {
 /// The layer of the [global](Recorder::global) recorder, for any position in a subscriber.
 ///
 /// Unless `TRACING_LATENCY` is on, it does nothing. On, it leaves each log its own filter and all
-/// its lines. But a span that only it asks for can become `Span::current()` inside one of the log's, and
-/// so take a late field or a task's context from it. It then warns once, and with
-/// `TRACING_LATENCY_PASSIVE=on` it asks for no span.
+/// its lines, and a span that only it asks for leaves `Span::current()` to the log's span around it.
+/// With `TRACING_LATENCY_PASSIVE=on` it asks for no span.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;

@@ -216,6 +216,14 @@ impl Rules {
         SpanSite { metadata, flags: flags.fold(0, |all, (flag, _)| all | flag), roles }
     }
 
+    /// The fields whose values we read in the spans of a call site.
+    pub(crate) fn fields_read(&self, site: &'static Metadata<'static>) -> Vec<tracing_core::Field> {
+        let SpanSite { flags, roles, .. } = self.site(site);
+        let fields = site.fields().iter().zip(roles);
+        let read = fields.filter(|(_, role)| flags != 0 && *role != FieldRole::default());
+        read.map(|(field, _)| field).collect()
+    }
+
     fn role(&self, field: &str, value_positions: &mut impl Iterator<Item = u8>) -> FieldRole {
         let meaning = match field {
             "otel.name" => Some(Meaning::Name),

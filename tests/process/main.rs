@@ -39,6 +39,7 @@ suite! {
         aborting_panics_report,
         bad_settings_warn_once,
         blocked_outputs_keep_the_deadline,
+        current_span_stays_the_logs,
         every_exit_reports,
         filters_are_undisturbed,
         forks_neither_hang_nor_report,
@@ -60,7 +61,6 @@ suite! {
         settings_are_read_as_typed,
         shared_files_warn_once,
         signals_stay_the_programs,
-        taking_the_current_span_warns,
 }
 
 fn trials_of((file, tests): (&str, &[Test])) -> Vec<libtest_mimic::Trial> {

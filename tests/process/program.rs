@@ -50,10 +50,7 @@ pub fn run(steps: &str) -> ExitCode {
             "work" => (0..number()).for_each(|_| work("/a")),
             "detail" => drop(tracing::debug_span!(target: "engine", "detail").entered()),
             "current_span" => stack::use_the_current_span(),
-            "twins" => {
-                let _outer = tracing::error_span!(target: "outer", "request").entered();
-                tracing::info_span!(target: "inner", "request");
-            }
+            "inside" => crate::current_span_stays_the_logs::step(word),
             "failure" => {
                 tracing::warn_span!(target: "library", "failing").in_scope(|| tracing::error!("no"));
             }

@@ -90,6 +90,11 @@ impl<S> Shipping<S> {
         Self { tracker, shared, probe: Probe::default(), otel: OnceLock::new() }
     }
 
+    /// False if we stay out, and leave shipping to the program's own layer.
+    pub(crate) fn takes_part(&self) -> bool {
+        self.otel.get().is_some_and(Option::is_some)
+    }
+
     fn otel(&self) -> Option<&Otel<S>> {
         self.otel.get()?.as_ref().filter(|_| !is_thread_untimed())
     }
@@ -97,7 +102,7 @@ impl<S> Shipping<S> {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
     /// A span of `PER_ENTRY` lasts as long as the object that keeps it, which no trace should show.
-    fn ships(&self, site: &Metadata<'_>) -> bool {
+    pub(crate) fn ships(&self, site: &Metadata<'_>) -> bool {
         self.tracker.rules().times(site) && !self.tracker.rules().is_kept(site)
     }
 
