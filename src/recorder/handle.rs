@@ -1,6 +1,5 @@
 use std::fmt;
 use std::sync::Arc;
-use std::thread::Thread;
 use std::time::Duration;
 
 use tracing_core::Dispatch;
@@ -8,6 +7,7 @@ use tracing_core::Dispatch;
 use super::GpuThreshold;
 use super::control::Origin;
 use super::coverage::Coverage;
+use super::housekeeper::{self, Alarm};
 use super::snapshotter::{Capturing, Snapshotter};
 use super::worker::{Report, Worker, current_logger};
 use crate::config::{Destination, Output, Settings};
@@ -31,7 +31,7 @@ pub(super) struct On {
     tracker: Arc<Tracker>,
     pub(super) snapshotter: Arc<Snapshotter>,
     worker: Arc<Worker>,
-    ticker: Option<Thread>,
+    ticker: Option<Alarm>,
     #[cfg(feature = "otlp")]
     pub(super) otlp: Arc<super::otlp::Export>,
 }
@@ -43,7 +43,6 @@ impl Recorder {
         let on = (settings.enabled && !crate::COMPILED_OUT).then(|| {
             super::threads::watch_for_forks();
             let tracker = Tracker::new(settings);
-            super::watcher::start(&tracker);
             let snapshotter = Arc::new(Snapshotter::new(tracker.clone(), settings));
             if settings
                 .outputs
@@ -53,11 +52,20 @@ impl Recorder {
                 // Without it, the file has the slowest calls.
                 let _ = snapshotter.start_capture(Capturing::WholeRun);
             }
+            let worker = Arc::new(Worker::new(snapshotter.clone(), settings));
+            let wake_threads = worker.waker();
+            #[cfg(feature = "otlp")]
+            let otlp = Arc::new(super::otlp::Export::start(&snapshotter, settings));
+            #[cfg(feature = "otlp")]
+            let wake_threads = {
+                let wake_otlp = otlp.waker();
+                move || _ = (wake_threads(), wake_otlp())
+            };
             On {
                 #[cfg(feature = "otlp")]
-                otlp: Arc::new(super::otlp::Export::start(&snapshotter, settings)),
-                worker: Arc::new(Worker::new(snapshotter.clone(), settings)),
-                ticker: super::ticker::start(&snapshotter),
+                otlp,
+                worker,
+                ticker: housekeeper::take_on(&snapshotter, settings, wake_threads),
                 snapshotter,
                 tracker,
             }
@@ -218,7 +226,7 @@ impl Recorder {
         let on = self.live().ok_or(Error::SwitchedOff)?;
         if !change.values.is_empty() {
             on.snapshotter.control.set(change, origin, &on.tracker)?;
-            on.ticker.iter().for_each(Thread::unpark);
+            on.ticker.iter().for_each(Alarm::ring);
         }
         Ok(())
     }

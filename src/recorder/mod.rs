@@ -1,5 +1,7 @@
 //! The handle that users hold. It alone wires the ways in, snapshots and outputs together.
 
+#[cfg(unix)]
+mod bell;
 mod builder;
 mod capturing;
 mod control;
@@ -10,6 +12,7 @@ mod governor;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod handle;
+mod housekeeper;
 mod macros;
 #[cfg(feature = "otlp")]
 mod otlp;
@@ -21,6 +24,7 @@ mod shipping;
 #[cfg(unix)]
 mod signals;
 mod snapshotter;
+mod spawning;
 mod threads;
 mod threshold;
 mod throttling;

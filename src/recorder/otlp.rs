@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::snapshotter::Snapshotter;
-use super::threads::{spawn_untimed, warn_if_that_cannot_block};
+use super::spawning::spawn_untimed;
+use super::threads::warn_if_that_cannot_block;
 use super::worker::Report;
 use crate::config::{Output, Settings};
 use crate::export::otlp::{Host, Otlp, SharedTracer};
@@ -23,6 +24,11 @@ impl Export {
         let otlp = Otlp::start(settings, &snapshotter.process, snapshotter.clone(), spawn_untimed);
         let tracer = otlp.as_ref().and_then(Otlp::tracer);
         Self { tracer: tracer.map(|tracer| Arc::new(SharedTracer::new(tracer.clone()))), otlp }
+    }
+
+    pub(super) fn waker(&self) -> impl Fn() + Send + use<> {
+        let waker = self.otlp.as_ref().map(Otlp::waker);
+        move || waker.iter().for_each(|wake| wake())
     }
 
     pub(super) fn reset(&self) {

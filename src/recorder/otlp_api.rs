@@ -36,7 +36,7 @@ impl Recorder {
             .inspect(|tracer| tracer.expect_another_layer());
         let host = self.on().map(|on| on.snapshotter.clone() as Arc<dyn Host>);
         Selector::new(
-            Explaining::new(next, host.clone(), super::threads::spawn_untimed),
+            Explaining::new(next, host.clone(), super::spawning::spawn_untimed),
             keep,
             host,
         )

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::control::Origin;
 use super::handle::{On, Recorder};
 use super::snapshotter::Capturing;
-use super::threads::{self, warn_if_that_cannot_block};
+#[cfg(any(target_os = "linux", feature = "http"))]
+use super::spawning::spawn_untimed;
+use super::threads::warn_if_that_cannot_block;
 use crate::config::Settings;
 use crate::instrument::Thread;
 use crate::serve::Host;
@@ -19,7 +21,7 @@ pub(super) fn start(recorder: &Recorder, settings: &Settings) {
     let host: Arc<dyn Host> = Arc::new(Served { recorder: recorder.clone(), on: on.clone() });
     #[cfg(target_os = "linux")]
     if settings.attach != Attach::Off
-        && let Err(error) = crate::serve::local::start(host.clone(), threads::spawn_findable)
+        && let Err(error) = crate::serve::local::start(host.clone(), spawn_untimed)
     {
         warn_if_that_cannot_block(format!(
             "cannot listen for --pid: {error}; TRACING_LATENCY_ATTACH=off does without"
@@ -27,7 +29,7 @@ pub(super) fn start(recorder: &Recorder, settings: &Settings) {
     }
     #[cfg(feature = "http")]
     if let Some(address) = settings.listen {
-        match crate::serve::http::start(address, settings, host, threads::spawn_untimed) {
+        match crate::serve::http::start(address, settings, host, spawn_untimed) {
             Ok(got) if got != address => {
                 warn_if_that_cannot_block(format!("listening on http://{got}"))
             }

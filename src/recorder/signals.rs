@@ -11,16 +11,19 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use libc::{SIGABRT, SIGINT, SIGTERM, c_int, sighandler_t};
 
+use super::bell::Bell;
+use super::spawning::spawn;
 use super::threads;
 use super::worker::Report;
 
-/// The thread to wake, and the process that it lives in.
-static WATCHER: OnceLock<(Thread, u32)> = OnceLock::new();
+/// The process that has the thread which waits for signals.
+static WATCHED: OnceLock<u32> = OnceLock::new();
+static BELL: Bell = Bell::new();
 /// The SIGINT or SIGTERM that we took, or 0. Sequentially consistent, as nothing here is hot.
 static TAKEN: AtomicI32 = AtomicI32::new(0);
 /// A panicking thread is in `abort`, and waits for the report.
@@ -37,14 +40,15 @@ pub(super) fn watch(report: fn(Report)) {
         return;
     }
     let wait = move || wait_for_signals(report);
-    let Ok(watcher) = threads::spawn("tracing-latency-signals", wait) else { return };
-    WATCHER.get_or_init(|| (watcher.thread().clone(), std::process::id()));
-    free.into_iter().for_each(|signal| set_handler(signal, ours()));
+    if spawn("latency-signals", wait).is_ok() {
+        WATCHED.get_or_init(std::process::id);
+        free.into_iter().for_each(|signal| set_handler(signal, ours()));
+    }
 }
 
 fn wait_for_signals(report: fn(Report)) {
     loop {
-        thread::park();
+        BELL.wait();
         if ABORTING.load(SeqCst) {
             // A final report might spend all of the time on waiting for a GPU.
             report(Report::Totals);
@@ -60,9 +64,9 @@ fn wait_for_signals(report: fn(Report)) {
     }
 }
 
-/// `None` in a forked child, which has no such thread, and nothing of its own to report.
-fn watcher() -> Option<&'static Thread> {
-    WATCHER.get().filter(|(_, pid)| *pid == std::process::id()).map(|(watcher, _)| watcher)
+/// False in a forked child, which has no such thread, and nothing of its own to report.
+fn is_watched() -> bool {
+    WATCHED.get() == Some(&std::process::id())
 }
 
 /// PID 1 is not killed by a signal that it leaves at the default.
@@ -73,14 +77,14 @@ fn is_init() -> bool {
 /// Ends the process as the signal that we took would have, had we not been there.
 pub(super) fn die_if_one_was_taken() {
     let signal = TAKEN.load(SeqCst);
-    if signal != 0 && !is_init() && watcher().is_some() {
+    if signal != 0 && !is_init() && is_watched() {
         die(signal);
     }
 }
 
 /// Holds up an exit that only happens because we hold up an abort, until that ends the process.
 pub(super) fn give_way_to_an_abort() {
-    if ABORTING.load(SeqCst) && watcher().is_some() {
+    if ABORTING.load(SeqCst) && is_watched() {
         // Not for ever, since PID 1 outlives a SIGABRT that did not come from `abort`.
         thread::sleep(10 * ABORT_DEADLINE);
     }
@@ -93,15 +97,12 @@ extern "C" fn on_signal(signal: c_int) {
     if handler(signal) != ours() {
         return;
     }
-    match watcher() {
-        _ if signal == SIGABRT => on_abort(),
-        Some(watcher) => {
-            if TAKEN.swap(signal, SeqCst) != 0 && !is_init() {
-                die(signal);
-            }
-            watcher.unpark();
-        }
-        None => die(signal),
+    if signal == SIGABRT {
+        on_abort();
+    } else if !is_watched() || TAKEN.swap(signal, SeqCst) != 0 && !is_init() {
+        die(signal);
+    } else {
+        BELL.ring();
     }
 }
 
@@ -111,9 +112,9 @@ extern "C" fn on_signal(signal: c_int) {
 /// every way in which one aborts. `panicking` reads it from an atomic and from a thread-local that
 /// needs no set-up and has no destructor.
 fn on_abort() {
-    if let Some(watcher) = watcher().filter(|_| thread::panicking()) {
+    if is_watched() && thread::panicking() {
         ABORTING.store(true, SeqCst);
-        watcher.unpark();
+        BELL.ring();
         wait_for_the_aborts_report();
     }
     set_handler(SIGABRT, libc::SIG_DFL);

@@ -1,13 +1,10 @@
-//! The thread that watches from outside: for stalled runtimes, throttling, and a frozen process.
-//!
-//! It is not the worker, which a blocked output may hold up.
+//! Watches a recorder's program from outside: for stalled runtimes, throttling, and a frozen process.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::threads;
 use super::throttling::Throttling;
-use crate::export::warn;
+use crate::config::Settings;
 use crate::record::{EVERY_THREAD, Event};
 use crate::track::{Tracker, inside_recorder};
 
@@ -20,22 +17,25 @@ const DESCRIBE_SHARE: u32 = 200;
 /// A thread that only sleeps gets a CPU sooner than most. If it is this late, all were kept waiting.
 const FROZEN: Duration = Duration::from_millis(50);
 
-pub(super) fn start(tracker: &Arc<Tracker>) {
-    // A test's clock does not move by itself, and its results must not depend on when we look.
-    if !tracker.store.clock.is_manual() {
-        let tracker = Arc::downgrade(tracker);
-        if let Err(error) = threads::spawn("latency-watcher", move || run(&tracker)) {
-            warn(format!("cannot start the thread that watches for causes: {error}"));
-        }
-    }
+pub(super) struct Watcher {
+    tracker: Weak<Tracker>,
+    /// `None` with `THREAD_TIMES=off`, since it opens files.
+    throttling: Option<Throttling>,
+    next_round: Instant,
 }
 
-fn run(tracker: &Weak<Tracker>) {
-    let (mut throttling, mut late) = (Throttling::default(), Duration::ZERO);
-    let mut next_round = Instant::now() + DESCRIBE_EVERY;
-    while let Some(tracker) = tracker.upgrade().filter(|tracker| tracker.is_recording()) {
+impl Watcher {
+    pub(super) fn new(tracker: &Arc<Tracker>, settings: &Settings) -> Self {
+        let throttling = settings.thread_times.then(Throttling::default);
+        let next_round = Instant::now() + DESCRIBE_EVERY;
+        Self { tracker: Arc::downgrade(tracker), throttling, next_round }
+    }
+
+    /// Gives when to look again, or `None` once nothing is recorded. The thread woke `late` by so much.
+    pub(super) fn step(&mut self, late: Duration) -> Option<Instant> {
+        let tracker = self.tracker.upgrade().filter(|tracker| tracker.is_recording())?;
         let (store, now) = (&tracker.store, tracker.store.clock.now());
-        let watching = inside_recorder(|| {
+        inside_recorder(|| {
             if late >= FROZEN {
                 let during = now.saturating_sub(store.clock.ticks(late.as_nanos() as u64))..now;
                 store.tell(EVERY_THREAD, Event::Starved { thread: EVERY_THREAD, during });
@@ -43,20 +43,33 @@ fn run(tracker: &Weak<Tracker>) {
             let watching = (tracker.runtimes)
                 .look(&store.clock, |stall| store.tell(EVERY_THREAD, Event::Stalled(stall)));
             let began = Instant::now();
-            if began >= next_round {
-                if let Some(during) = throttling.since_last_look(now) {
-                    store.tell(EVERY_THREAD, Event::Throttled(during));
-                }
+            if began >= self.next_round {
+                self.look_for_throttling(&tracker, now);
                 store.describe_older_calls(&|| tracker.open_calls());
                 let pause = (began.elapsed() * DESCRIBE_SHARE).min(4 * DESCRIBE_EVERY);
-                next_round = began + DESCRIBE_EVERY.max(pause);
+                self.next_round = began + DESCRIBE_EVERY.max(pause);
             }
-            watching
-        });
-        drop(tracker);
-        let now = Instant::now();
-        let due = if watching { now + LOOK_EVERY } else { next_round.max(now) };
-        std::thread::park_timeout(due - now);
-        late = due.elapsed();
+            Some(if watching { Instant::now() + LOOK_EVERY } else { self.next_round })
+        })
+    }
+
+    fn look_for_throttling(&mut self, tracker: &Tracker, now: u64) {
+        let Some(throttling) = &mut self.throttling else { return };
+        if tracker.is_on_standby() {
+            *throttling = Throttling::default();
+        } else if let Some(during) = throttling.since_last_look(now) {
+            tracker.store.tell(EVERY_THREAD, Event::Throttled(during));
+        }
+    }
+
+    /// Gives up the runtimes, which nothing else would. A stopped recorder may be kept for good.
+    pub(super) fn stop(&mut self) {
+        std::mem::take(&mut self.tracker).upgrade().inspect(|tracker| tracker.runtimes.let_go());
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.stop();
     }
 }

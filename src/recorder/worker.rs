@@ -1,12 +1,13 @@
 //! The thread that does all reporting, so that no thread of the program waits on I/O for long.
 
+use std::cell::LazyCell;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use tracing_core::Dispatch;
 
 use super::snapshotter::Snapshotter;
-use super::threads;
+use super::spawning::spawn;
 use crate::Error;
 use crate::config::{Output, Settings};
 use crate::export::{Exporter, Reports, warn};
@@ -95,6 +96,12 @@ impl Worker {
         }
     }
 
+    /// Gives a way to have the thread look whether it should end, which keeps nothing alive.
+    pub(super) fn waker(&self) -> impl Fn() + Send + use<> {
+        let shared = Arc::downgrade(&self.0);
+        move || _ = shared.upgrade().inspect(|shared| shared.changed.notify_all())
+    }
+
     /// Has the thread look again at what is due.
     pub(super) fn wake(&self) {
         self.start();
@@ -156,7 +163,7 @@ impl Shared {
         let mut state = self.state();
         if !state.started {
             let shared = self.clone();
-            let spawned = threads::spawn("tracing-latency", move || shared.run());
+            let spawned = spawn("tracing-latency", move || shared.run());
             state.started =
                 spawned.map_err(|e| warn(format!("cannot start its thread: {e}"))).is_ok();
         }
@@ -164,7 +171,8 @@ impl Shared {
     }
 
     fn run(&self) {
-        let mut exporter = Exporter::new(&self.settings, self.created);
+        // Made when it is needed, so that a thread which only waits for the exit uses no heap.
+        let mut exporter = LazyCell::new(|| Exporter::new(&self.settings, self.created));
         let mut due = self.settings.interval.and_then(|every| Instant::now().checked_add(every));
         while let Some((report, callers_logger, ticket)) = self.next_report(&mut due) {
             #[cfg(feature = "cuda")]

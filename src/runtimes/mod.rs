@@ -6,7 +6,7 @@ mod stalled;
 #[cfg(all(feature = "tokio", target_has_atomic = "64"))]
 mod tokio;
 
-pub(crate) use self::stalled::{RuntimeId, Stalled};
+pub(crate) use self::stalled::{Found, RuntimeId, Stalled};
 #[cfg(all(feature = "tokio", target_has_atomic = "64"))]
 pub(crate) use self::tokio::Runtimes;
 
@@ -17,7 +17,12 @@ pub(crate) struct Runtimes {}
 
 #[cfg(not(all(feature = "tokio", target_has_atomic = "64")))]
 impl Runtimes {
-    pub(crate) fn find_current(&self, _: u64) -> Option<RuntimeId> {
+    pub(crate) fn find_current(
+        &self,
+        _: Option<Found>,
+        _: u64,
+        _: &crate::clock::TickClock,
+    ) -> Option<Found> {
         None
     }
 
@@ -28,4 +33,6 @@ impl Runtimes {
     pub(crate) fn look(&self, _: &crate::clock::TickClock, _: impl FnMut(Stalled)) -> bool {
         false
     }
+
+    pub(crate) fn let_go(&self) {}
 }

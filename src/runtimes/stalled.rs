@@ -5,6 +5,15 @@ use std::ops::Range;
 /// Stands for one runtime of the process.
 pub(crate) type RuntimeId = std::num::NonZeroU64;
 
+/// The runtime that a thread belongs to.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Found {
+    pub(crate) id: RuntimeId,
+    /// The tick at which the thread first found it.
+    #[cfg_attr(not(feature = "tokio"), expect(dead_code))]
+    pub(super) since: u64,
+}
+
 /// A stretch in which some workers were busy, and none looked at timers or I/O. Times are in ticks.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Stalled {

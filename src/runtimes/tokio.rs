@@ -2,39 +2,60 @@
 //! timer, so their tasks, their paused time and their shutdown go as they would without us.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 use std::thread::Thread;
 
 use tokio::runtime::Handle;
 
 use super::progress::{Counters, Progress};
-use super::stalled::{RuntimeId, Stalled};
+use super::stalled::{Found, RuntimeId, Stalled};
 use crate::clock::TickClock;
 use crate::sync::lock_std;
 
 const MOST_RUNTIMES: usize = 256;
+/// A handle keeps a dropped runtime's descriptors open, and nothing tells a dropped runtime from a live
+/// one that has no task. So of those with no task that have been in use for under a second, only so
+/// many are held. The older ones cannot pile up: each is let go within a second of its end.
+const MOST_NEW_WITHOUT_TASKS: usize = 2;
+const NEW_NS: u64 = 1_000_000_000;
 
 #[derive(Debug, Default)]
-pub(crate) struct Runtimes {
-    watched: Mutex<Vec<(RuntimeId, Handle, Progress)>>,
-    watcher: OnceLock<Thread>,
+pub(crate) struct Runtimes(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    /// In the order in which they were last found.
+    watched: Vec<Watched>,
+    /// `None` unless some thread comes to look at them, and so to let them go.
+    watcher: Option<Thread>,
+}
+
+#[derive(Debug)]
+struct Watched {
+    id: RuntimeId,
+    handle: Handle,
+    progress: Progress,
+    is_new: bool,
 }
 
 impl Runtimes {
-    /// The runtime that this thread belongs to, which is then watched while it is busy.
-    pub(crate) fn find_current(&self, now: u64) -> Option<RuntimeId> {
+    /// The runtime that this thread belongs to, which is then watched while it is busy. `before` is what
+    /// this gave the thread the last time.
+    pub(crate) fn find_current(
+        &self,
+        before: Option<Found>,
+        now: u64,
+        clock: &TickClock,
+    ) -> Option<Found> {
         let handle = Handle::try_current().ok()?;
         let id = RuntimeId::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(handle.id()))?;
-        if let Some(watcher) = self.watcher.get()
-            && let Ok(mut watched) = self.watched.try_lock()
-            && watched.len() < MOST_RUNTIMES
-            && watched.iter().all(|(known, ..)| *known != id)
-        {
-            watched.push((id, handle, Progress::new(id, now)));
-            drop(watched);
-            watcher.unpark();
-        }
-        Some(id)
+        let found = before.filter(|it| it.id == id).unwrap_or(Found { id, since: now });
+        let is_new = clock.ns(now.saturating_sub(found.since)) < NEW_NS;
+        // The last handle drops the program's callbacks, so this outlives the lock.
+        let _let_go = self.0.try_lock().ok().map(|mut state| {
+            state.watch(Watched { id, handle, progress: Progress::new(id, now), is_new })
+        });
+        Some(found)
     }
 
     /// The threads of `spawn_blocking` belong to a runtime too, but cannot stall it.
@@ -45,21 +66,49 @@ impl Runtimes {
     /// Tells of each stall that is going on. Gives whether any runtime is still watched. If none is,
     /// the calling thread is unparked when one is found.
     pub(crate) fn look(&self, clock: &TickClock, mut found: impl FnMut(Stalled)) -> bool {
-        self.watcher.get_or_init(std::thread::current);
-        let mut watched = lock_std(&self.watched);
-        let let_go = Vec::from_iter(watched.extract_if(.., |(_, handle, progress)| {
-            let metrics = handle.metrics();
+        let mut state = lock_std(&self.0);
+        state.watcher.get_or_insert_with(std::thread::current);
+        let let_go = Vec::from_iter(state.watched.extract_if(.., |it| {
+            let metrics = it.handle.metrics();
             let workers = (0..metrics.num_workers()).map(|worker| Counters {
                 parks_and_unparks: metrics.worker_park_unpark_count(worker),
                 busy: metrics.worker_total_busy_duration(worker),
             });
-            progress.look(workers, clock).map(&mut found);
-            !progress.is_worth_watching(metrics.num_alive_tasks() > 0, clock)
+            it.progress.look(workers, clock).map(&mut found);
+            !it.progress.is_worth_watching(metrics.num_alive_tasks() > 0, clock)
         }));
-        let any_left = !watched.is_empty();
-        // The last handle drops the program's callbacks, so the lock goes first.
-        drop((watched, let_go));
+        let any_left = !state.watched.is_empty();
+        // As above, the lock goes first.
+        drop((state, let_go));
         any_left
+    }
+
+    /// Holds no runtime from now until the next look.
+    pub(crate) fn let_go(&self) {
+        let _let_go = std::mem::take(&mut *lock_std(&self.0));
+    }
+}
+
+impl State {
+    /// Gives those that make room for it.
+    fn watch(&mut self, runtime: Watched) -> Vec<Watched> {
+        let Self { watched, watcher: Some(watcher) } = self else { return Vec::new() };
+        if let Some(at) = watched.iter().position(|known| known.id == runtime.id) {
+            watched[at].is_new &= runtime.is_new;
+            watched[at..].rotate_left(1);
+            return Vec::new();
+        }
+        let may_be_dropped = |it: &Watched| it.is_new && it.handle.metrics().num_alive_tasks() == 0;
+        let doubtful = watched.iter().filter(|it| may_be_dropped(it)).count();
+        let too_many = (doubtful + 1).saturating_sub(MOST_NEW_WITHOUT_TASKS);
+        let let_go = Vec::from_iter(watched.extract_if(.., |it| may_be_dropped(it)).take(too_many));
+        if watched.is_empty() {
+            watcher.unpark();
+        }
+        if watched.len() < MOST_RUNTIMES {
+            watched.push(runtime);
+        }
+        let_go
     }
 }
 
@@ -81,7 +130,7 @@ mod tests {
         let busy_workers = || {
             let mut held = None;
             runtimes.look(&clock, |_| ());
-            runtimes.find_current(clock.now());
+            runtimes.find_current(None, clock.now(), &clock);
             for _ in 0..4 {
                 manual.advance(Duration::from_millis(4));
                 runtimes.look(&clock, |stall| held = Some(stall.held));
@@ -109,5 +158,29 @@ mod tests {
         }
         assert_eq!(busy_workers(), None);
         barrier.wait();
+    }
+
+    #[test]
+    fn runtimes_that_come_and_go_make_room_for_each_other_and_not_for_one_that_lasts() {
+        let manual = ManualClock::new();
+        let (clock, runtimes) = (TickClock::start(&manual.clone().into()), Runtimes::default());
+        runtimes.look(&clock, |_| ());
+        let new = || tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let find = |runtime: &tokio::runtime::Runtime, before| {
+            let _context = runtime.enter();
+            runtimes.find_current(before, clock.now(), &clock)
+        };
+        let (lasting, with_a_task) = (new(), new());
+        with_a_task.spawn(std::future::pending::<()>());
+        let first = find(&lasting, None);
+        manual.advance(Duration::from_secs(1));
+        let mut kept = vec![find(&lasting, first), find(&with_a_task, None)];
+        kept.extend(Vec::from_iter((0..50).map(|_| find(&new(), None))).drain(48..));
+
+        let held = || Vec::from_iter(lock_std(&runtimes.0).watched.iter().map(|it| it.id));
+        assert_eq!(held(), Vec::from_iter(kept.iter().map(|it| it.unwrap().id)));
+        runtimes.let_go();
+        find(&lasting, first);
+        assert_eq!(held(), []);
     }
 }

@@ -7,7 +7,7 @@
 use crate::clock::TickClock;
 use crate::kernel::Usage;
 use crate::record::LONG_NS;
-use crate::runtimes::RuntimeId;
+use crate::runtimes::Found;
 use crate::snapshot::Split;
 
 /// The run queue is dear to read, so an idle thread does that only so often.
@@ -21,7 +21,7 @@ pub(super) struct Gauge {
     /// A step at or after this tick takes a reading.
     pub(super) due: u64,
     pub(super) read_at: u64,
-    pub(super) runtime: Option<RuntimeId>,
+    pub(super) runtime: Option<Found>,
     pub(super) is_worker: bool,
     usage: Option<Usage>,
     run_queue_ns: u64,

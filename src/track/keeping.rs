@@ -31,7 +31,7 @@ impl Tracker {
         }
         let ThreadState { timelines, chooser, number, gauge, .. } = thread;
         timelines.with_timeline(call, children, &self.slots, |timeline| {
-            let (lot, runtime) = (chooser.lot(weight), gauge.runtime);
+            let (lot, runtime) = (chooser.lot(weight), gauge.runtime.map(|it| it.id));
             store.keep(timeline, Candidate { is_slow, lot, thread: *number, runtime }, |calls| {
                 let with_values = calls.iter().filter(|call| call.has_values);
                 with_values.filter_map(|it| Some((it.slot, self.values_of(it)?))).collect()

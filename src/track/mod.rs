@@ -55,5 +55,5 @@ pub(crate) use self::rules::{Extras, FieldRole, Meaning, Rules, is_failure, may_
 pub(crate) use self::shipped::Ending;
 pub(crate) use self::slot::Handle;
 pub(crate) use self::state::{Naming, Parent};
-pub(crate) use self::tracker::Tracker;
+pub(crate) use self::tracker::{Tracker, forks_from_first_process};
 pub(crate) use self::wrapped::{End, find_entered};

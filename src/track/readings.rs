@@ -28,7 +28,7 @@ impl Tracker {
         let split = split.flatten().unwrap_or_default();
         // A scope may be in an allocator, which tokio may call while its context is borrowed.
         if is_span {
-            gauge.runtime = self.runtimes.find_current(now);
+            gauge.runtime = self.runtimes.find_current(gauge.runtime, now, clock);
             gauge.is_worker = self.runtimes.is_worker();
         }
 
@@ -51,7 +51,8 @@ impl Tracker {
             && let Some((call, busy_since)) = stack.inside_since(since)
             && let Some(slot) = self.slots.get(call)
         {
-            let (path, runtime, during) = (slot.path.get(), gauge.runtime, since..now);
+            let (path, runtime, during) =
+                (slot.path.get(), gauge.runtime.map(|it| it.id), since..now);
             store.tell(*number, Event::Held(Held { path, runtime, during, busy_since, split }));
         }
         (gauge.read_at, gauge.due) = (now, now.saturating_add(clock.ticks(LONG_NS)));

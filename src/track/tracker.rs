@@ -58,6 +58,10 @@ struct LateStacks {
     sweep_at: usize,
 }
 
+pub(crate) fn forks_from_first_process() -> u32 {
+    FORKS.load(Relaxed)
+}
+
 fn unused_number() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     // Relaxed: only uniqueness matters.

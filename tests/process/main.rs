@@ -61,6 +61,7 @@ suite! {
         settings_are_read_as_typed,
         shared_files_warn_once,
         signals_stay_the_programs,
+        takes_little_from_the_host,
 }
 
 fn trials_of((file, tests): (&str, &[Test])) -> Vec<libtest_mimic::Trial> {

@@ -51,6 +51,7 @@ pub fn run(steps: &str) -> ExitCode {
             "detail" => drop(tracing::debug_span!(target: "engine", "detail").entered()),
             "current_span" => stack::use_the_current_span(),
             "inside" => crate::current_span_stays_the_logs::step(word),
+            "host" => crate::takes_little_from_the_host::step(word),
             "failure" => {
                 tracing::warn_span!(target: "library", "failing").in_scope(|| tracing::error!("no"));
             }

@@ -96,6 +96,12 @@ impl Otlp {
         self.pipeline.as_ref().map(|pipeline| &pipeline.tracer)
     }
 
+    /// Gives a way to have its threads take a turn, which keeps nothing alive.
+    pub(crate) fn waker(&self) -> impl Fn() + Send + use<> {
+        let states = Vec::from_iter(self.states.iter().map(Arc::downgrade));
+        move || states.iter().filter_map(|it| it.upgrade()).for_each(|it| _ = it.courier.nudge())
+    }
+
     /// Metrics need no telling: they see a reset in the next snapshot.
     pub(crate) fn reset(&self) {
         self.pipeline.iter().for_each(Pipeline::reset);
