@@ -51,7 +51,11 @@ impl Change {
         self.with_list(variable::INHERIT, fields)
     }
 
-    /// The span fields whose values are shown on slow calls and tested as causes.
+    /// The span fields whose values are shown on slow calls and tested as causes. The values of any
+    /// others leave the totals and the history.
+    ///
+    /// Unlike on the builder, `"*"` reads only numbers, booleans and strings, and so runs no `Debug`,
+    /// `Display` or `Error` code of the program's. Other fields must be named.
     pub fn fields(self, fields: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.with_list(variable::FIELDS, fields)
     }
@@ -80,7 +84,19 @@ impl Change {
 
     /// Whether it says anew which spans may be timed.
     pub(crate) fn chooses_spans(&self) -> bool {
-        [variable::FILTER, variable::BUDGET].iter().any(|name| self.values.contains_key(*name))
+        [variable::FILTER, variable::BUDGET].iter().any(|name| self.sets(name))
+    }
+
+    pub(crate) fn sets(&self, variable: &str) -> bool {
+        self.values.contains_key(variable)
+    }
+
+    /// What to tell whoever makes it, if it asks for all fields.
+    pub(crate) fn limit_on_fields(&self) -> Option<&'static str> {
+        list(self.values.get(variable::FIELDS)?).eq([values::ALL_FIELDS]).then_some(
+            "in a running process, * reads only the fields that are numbers, booleans or strings; \
+             other fields must be named, which runs their Debug or Display code at each call",
+        )
     }
 
     pub(crate) fn apply(&self, to: &mut Settings) -> Result<(), Error> {

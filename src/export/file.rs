@@ -1,13 +1,78 @@
+use std::cell::Cell;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+use crate::{Format, Snapshot};
+
+/// Who may read a file that is newly made. One that is there already keeps its permissions.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) enum Readers {
+    /// As the umask has it.
+    #[default]
+    Usual,
+    /// On Unix, mode 0600.
+    Owner,
+}
+
+impl Readers {
+    /// The values of `FIELDS` may be secrets. A file that has none yet may get them when it is rewritten.
+    pub(crate) fn of(snapshot: &Snapshot, format: Format) -> Self {
+        use Format::{Csv, Folded, Hlog, Prometheus, UnifiedRuntime};
+        let shows_values = !matches!(format, Csv | Folded | Hlog | Prometheus | UnifiedRuntime);
+        if shows_values && (!snapshot.setup.fields.is_empty() || has_values(snapshot)) {
+            Self::Owner
+        } else {
+            Self::Usual
+        }
+    }
+}
+
+fn has_values(snapshot: &Snapshot) -> bool {
+    let mut slowest = snapshot.names.iter().flat_map(|name| &name.slowest);
+    let mut examples = snapshot.paths.iter().flat_map(|path| &path.examples);
+    slowest.any(|call| !call.fields.is_empty()) || examples.any(|call| !call.fields.is_empty())
+}
+
+/// A file that is written again and again.
+#[derive(Debug, Default)]
+pub(crate) struct Rewritten {
+    /// Whether we made it, for the usual readers.
+    is_open_by_us: Cell<bool>,
+}
+
+impl Rewritten {
+    /// As [`replace`]. If we made the file before `FIELDS` was set, it now becomes its owner's alone.
+    pub(crate) fn replace(
+        &self,
+        path: &Path,
+        readers: Readers,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let is_open_by_us = self.is_open_by_us.get() || !path.exists();
+        write_anew(path, readers, is_open_by_us && readers == Readers::Owner, write)?;
+        self.is_open_by_us.set(is_open_by_us && readers == Readers::Usual);
+        Ok(())
+    }
+}
 
 /// Replaces a file, so that a reader or a crash finds either the old content or the new.
 ///
 /// Links are followed. Devices, pipes and the process's own descriptors are written in place.
 pub(crate) fn replace(
     path: &Path,
+    readers: Readers,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    write_anew(path, readers, false, write)
+}
+
+/// With `as_if_new`, a file that is there does not pass its permissions on.
+fn write_anew(
+    path: &Path,
+    readers: Readers,
+    as_if_new: bool,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
     let target = follow_links(path);
@@ -21,12 +86,14 @@ pub(crate) fn replace(
     let folder =
         target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     // Made here, for ordinary permissions and an error that does not name the temporary file.
-    let create = |path: &Path| File::create_new(path);
+    let create = |path: &Path| create_new(path, readers);
     let new = tempfile::Builder::new().prefix(".tracing-latency-").make_in(folder, create)?;
     if let Some(existing) = existing {
         // A rename would get past the file's own protection.
         OpenOptions::new().write(true).open(&target)?;
-        new.as_file().set_permissions(existing.permissions())?;
+        if !as_if_new {
+            new.as_file().set_permissions(existing.permissions())?;
+        }
     }
     let mut out = BufWriter::new(new.as_file());
     write(&mut out)?;
@@ -36,6 +103,16 @@ pub(crate) fn replace(
     // this file for that of an earlier run.
     let _ = new.as_file().set_modified(SystemTime::now());
     new.persist(target).map(drop).map_err(|failed| failed.error)
+}
+
+/// With its permissions from the start, since whoever has opened a file can go on reading it.
+fn create_new(path: &Path, readers: Readers) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    if readers == Readers::Owner {
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    }
+    options.write(true).create_new(true).open(path)
 }
 
 /// Adds to a file in one write. What a full disk cuts short is taken back.

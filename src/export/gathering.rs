@@ -137,7 +137,9 @@ impl Gathering {
         is_last: bool,
     ) -> bool {
         let write = |total| {
-            file::replace(&self.part, |out| report::write(total, Format::Json, options, out))
+            file::replace(&self.part, file::Readers::of(total, Format::Json), |out| {
+                report::write(total, Format::Json, options, out)
+            })
         };
         let is_in = total.map_or_else(|| self.part.exists(), |total| write(total).is_ok());
         if let Some((path, member)) = OWN_ENTRY.get().filter(|_| is_last)

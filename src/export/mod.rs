@@ -15,6 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::SystemTime;
 
+use self::file::{Readers, Rewritten};
 use self::gathering::Gathering;
 pub(crate) use self::log_bridge::LogBridge;
 use self::other_writers::OtherWriters;
@@ -59,6 +60,7 @@ pub(crate) struct Exporter {
 struct Sink {
     output: Output,
     written: bool,
+    made: Rewritten,
     /// Whether the last try failed.
     failed: bool,
     warned: bool,
@@ -71,6 +73,7 @@ impl Exporter {
         let sink = |output: &Output| Sink {
             output: output.clone(),
             written: false,
+            made: Rewritten::default(),
             failed: false,
             warned: false,
             other_writers: match output {
@@ -206,7 +209,7 @@ impl Sink {
                 if options.continued {
                     file::append(path, write)
                 } else {
-                    file::replace(path, write)
+                    self.made.replace(path, Readers::of(snapshot, format), write)
                 }
             }
         }

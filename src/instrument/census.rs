@@ -1,5 +1,6 @@
 //! What a recorder knows of the program's spans, whether or not it gets to time them.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, OnceLock};
 
@@ -15,6 +16,9 @@ use crate::snapshot::GlobalFilter;
 use crate::sync::lock_std;
 use crate::track::Rules;
 
+/// For how many targets a global filter is looked for with made-up call sites.
+const MOST_PROBED: usize = 64;
+
 #[derive(Debug)]
 pub(crate) struct Census {
     /// Those that registered with us. One that is below tracing's global level never does, and
@@ -24,6 +28,7 @@ pub(crate) struct Census {
     /// The spans that we ask a stack for.
     asked: Mutex<Filter>,
     stack: Mutex<LatestStack>,
+    probed: Mutex<BTreeSet<String>>,
     /// Every subscriber that we are or are part of.
     subscribers: Mutex<Vec<WeakDispatch>>,
 }
@@ -61,8 +66,8 @@ fn asked(settings: &Settings) -> Filter {
 
 impl Census {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let (sites, stack, subscribers) = Default::default();
-        Self { sites, asked: asked(settings).into(), stack, subscribers }
+        let (sites, stack, probed, subscribers) = Default::default();
+        Self { sites, asked: asked(settings).into(), stack, probed, subscribers }
     }
 
     /// Has tracing ask anew which call sites are wanted. That runs the program's filters.
@@ -108,7 +113,9 @@ impl Census {
         *lock_std(&self.stack) =
             LatestStack { whole: Some((stack.downgrade(), position)), global_filter: None };
         if position != Position::Hidden {
-            let is_refused = |site| interest_if_heard(stack, site).is_none_or(|it| it.is_never());
+            let is_refused = |target: &str, level| {
+                interest_if_heard(stack, made_up_site(target, level)).is_none_or(|it| it.is_never())
+            };
             self.find(|| self.made_up(is_refused));
         }
     }
@@ -170,20 +177,28 @@ impl Census {
 
     /// A filter that keeps call sites from registering with us: by the global level, or from above.
     fn unseen(&self, stack: &Dispatch, position: Position) -> Option<GlobalFilter> {
-        self.made_up(|site| {
-            *site.level() > LevelFilter::current()
-                || position == Position::Below && interest_if_heard(stack, site).is_none()
+        self.made_up(|target, level| {
+            level > LevelFilter::current()
+                || position == Position::Below
+                    && self.may_probe(target)
+                    && interest_if_heard(stack, made_up_site(target, level)).is_none()
         })
     }
 
+    /// A made-up call site can never be freed, and there is no end to the targets that changes may name.
+    fn may_probe(&self, target: &str) -> bool {
+        let probed = &mut *lock_std(&self.probed);
+        probed.contains(target) || probed.len() < MOST_PROBED && probed.insert(target.into())
+    }
+
     /// Tries each target that we ask for, from its most verbose level up to one that gets through.
-    fn made_up(&self, is_refused: impl Fn(Site) -> bool) -> Option<GlobalFilter> {
+    fn made_up(&self, is_refused: impl Fn(&str, Level) -> bool) -> Option<GlobalFilter> {
         let levels = [Level::TRACE, Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR];
         let asked = lock_std(&self.asked).clone();
         let entries = asked.entries().iter().filter(|entry| entry.name.is_empty());
         let refused = entries.flat_map(|entry| {
             let levels = levels.into_iter().filter(|&level| level <= entry.level);
-            levels.take_while(|&level| is_refused(made_up_site(&entry.target, level)))
+            levels.take_while(|&level| is_refused(&entry.target, level))
         });
         Some(GlobalFilter { level: refused.min()?.to_string(), span: None })
     }

@@ -91,12 +91,14 @@ impl<S> Filter<S> for Wanted {
     /// By raising the global level we let bare `enabled!` and `log_enabled!` checks reach a
     /// stricter neighbour's filter, where they leave a stale refusal. A call site that every filter
     /// wants "always" never clears it, so the neighbour would lose its next line. Only spans at
-    /// our most verbose level are safe from that: a neighbour that wants them is not stricter.
+    /// our most verbose level are safe from that: a neighbour that wants them is not stricter. Once
+    /// our level has fallen none is, since an idle thread may still hold a refusal from before.
     fn callsite_enabled(&self, site: &'static Metadata<'static>) -> Interest {
         let is_safe = self.sets_the_level && site.is_span() && *site.level() == self.level();
+        let has_fallen = matches!(&self.asks, Asks::Spans(rules) if rules.has_been_more_verbose());
         match self.wants(site) {
             false => Interest::never(),
-            true if is_safe => Interest::always(),
+            true if is_safe && !has_fallen => Interest::always(),
             true => Interest::sometimes(),
         }
     }

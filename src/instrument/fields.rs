@@ -91,7 +91,15 @@ impl Visitor<'_> {
         match (self.role(field).map(plain_amount), amount) {
             (None, _) => {}
             (Some(Some(unit)), Some(amount)) => self.fields.work.set_amount(unit, amount),
-            _ => self.record_debug(field, &value),
+            _ => self.format(field, &value),
+        }
+    }
+
+    fn format(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if let Some(role) = self.role(field) {
+            self.fields.formatted = true;
+            let text = ShortText::of(format_args!("{value:?}"));
+            self.take_text(field, role, text.as_str(), text.was_cut, true);
         }
     }
 }
@@ -99,7 +107,9 @@ impl Visitor<'_> {
 #[inline(always)]
 fn plain_amount(role: FieldRole) -> Option<Unit> {
     match role {
-        FieldRole { label: None, value: None, meaning: Some(Meaning::Amount(unit)) } => Some(unit),
+        FieldRole { label: None, value: None, meaning: Some(Meaning::Amount(unit)), .. } => {
+            Some(unit)
+        }
         _ => None,
     }
 }
@@ -131,6 +141,14 @@ impl Visit for Visitor<'_> {
         self.take_number(field, value.try_into().ok(), value);
     }
 
+    fn record_u128(&mut self, field: &Field, value: u128) {
+        self.take_number(field, value.try_into().ok(), value);
+    }
+
+    fn record_i128(&mut self, field: &Field, value: i128) {
+        self.take_number(field, value.try_into().ok(), value);
+    }
+
     fn record_f64(&mut self, field: &Field, value: f64) {
         self.take_number(field, rounded(value), value);
     }
@@ -149,11 +167,10 @@ impl Visit for Visitor<'_> {
         }
     }
 
+    /// Errors, bytes and values that were recorded with `%` come here too.
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        if let Some(role) = self.role(field) {
-            self.fields.formatted = true;
-            let text = ShortText::of(format_args!("{value:?}"));
-            self.take_text(field, role, text.as_str(), text.was_cut, true);
+        if self.role(field).is_some_and(|role| role.is_formatted) {
+            self.format(field, value);
         }
     }
 }

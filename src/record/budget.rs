@@ -33,12 +33,13 @@ pub(crate) struct Budget {
     limit: usize,
     /// Signed, since one thread may give back what another has not yet charged.
     used: [AtomicIsize; 7],
-    reserved: AtomicUsize,
+    /// For lasting series, and for those that only temporary filters have made.
+    reserved: [AtomicUsize; 2],
 }
 
 impl Budget {
     pub(super) fn new(limit: usize) -> Self {
-        Self { limit, used: Default::default(), reserved: 0.into() }
+        Self { limit, used: Default::default(), reserved: Default::default() }
     }
 
     fn sixteenths(&self, count: usize) -> usize {
@@ -116,11 +117,17 @@ impl Budget {
 
     /// Whether a new series can be promised what it will take at the lowest precision. Admitting by
     /// that, and not by what is in use, makes the order in which series arrive irrelevant.
-    pub(super) fn can_reserve(&self, bytes: usize) -> bool {
-        self.reserved.load(Relaxed) + bytes <= self.sixteenths(10)
+    pub(super) fn can_reserve(&self, bytes: usize, is_temporary: bool) -> bool {
+        let most = self.sixteenths(if is_temporary { 2 } else { 10 });
+        self.reserved[usize::from(is_temporary)].load(Relaxed) + bytes <= most
     }
 
-    pub(super) fn reserve(&self, bytes: usize) {
-        self.reserved.fetch_add(bytes, Relaxed);
+    pub(super) fn reserve(&self, bytes: usize, is_temporary: bool) {
+        self.reserved[usize::from(is_temporary)].fetch_add(bytes, Relaxed);
+    }
+
+    /// Gives back what a label set had reserved.
+    pub(super) fn release(&self, bytes: usize) {
+        self.reserved[0].fetch_sub(bytes, Relaxed);
     }
 }

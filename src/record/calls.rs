@@ -146,6 +146,13 @@ impl Slowest {
         other.iter().for_each(|call| self.add(call.clone()));
     }
 
+    /// `heir` gives the series that has taken the place of a label set, if any has.
+    pub(super) fn relabel(&mut self, heir: impl Fn(SeriesId) -> Option<SeriesId>) {
+        self.calls
+            .iter_mut()
+            .for_each(|call| call.series = heir(call.series).unwrap_or(call.series));
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &SlowCall> {
         self.calls.iter()
     }

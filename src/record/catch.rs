@@ -51,6 +51,10 @@ impl Catch {
         }
     }
 
+    pub(crate) fn is_under_way(&self) -> bool {
+        lock_std(&self.calls).1.capacity() > 0
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         !self.has_room.load(Relaxed)
     }

@@ -18,6 +18,7 @@ use crate::snapshot::{
     self, DeviceWait, Example, Holder, MOST_PAUSES, MOST_STEPS, Overlap, Pause, SpanName, Stall,
     Step,
 };
+use crate::sync::lock_std;
 
 /// How long after its end a call is described, unless a snapshot wants it sooner.
 const SETTLE_NS: u64 = 50_000_000;
@@ -37,6 +38,14 @@ impl Store {
 
     pub(crate) fn describe_all_calls(&self, open: &dyn Fn() -> OpenCalls) {
         self.describe_calls(u64::MAX, open);
+    }
+
+    /// Forgets the values of all other fields, also in the calls that have yet to be described.
+    pub(super) fn keep_only_values(&self, fields: &[String]) {
+        // Held so that no call is described meanwhile.
+        let _filed = self.surroundings.filed();
+        *lock_std(&self.fields) = fields.to_vec();
+        self.catalog.paths().for_each(|(_, series)| series.keep_only_values(fields, &self.budget));
     }
 
     fn describe_calls(&self, ended_by: u64, open: &dyn Fn() -> OpenCalls) {
@@ -71,7 +80,7 @@ impl Store {
                 continue;
             };
             let scene = Scene { call, journal, store: self };
-            let described = match &entry.kept {
+            let mut described = match &entry.kept {
                 Kept::NewExample { lot, .. } => Kept::Example(Arc::new(scene.example(*lot))),
                 Kept::NewSlowest(whole) => Kept::Slowest {
                     end_unix_us: scene.unix_us(call.window.end),
@@ -79,6 +88,7 @@ impl Store {
                 },
                 Kept::Example(_) | Kept::Slowest { .. } => continue,
             };
+            described.keep_only_values(&lock_std(&self.fields));
             series.for_each_evidence(|evidence| evidence.update(entry, &described));
         }
         has_more

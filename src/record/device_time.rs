@@ -27,7 +27,7 @@ impl Store {
     }
 
     pub(crate) fn add_device_time(&self, sample: PendingSample, device: u32, ns: u64) {
-        self.add_gpu_time(sample.series, device, ns);
+        self.add_gpu_time(self.series_in_use(sample.launch.path, sample.series), device, ns);
         if let Some(work) = sample.work {
             work.timed(self, device, ns);
         }

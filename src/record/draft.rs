@@ -11,7 +11,6 @@ use super::series::StoredSeries;
 use super::stats::{Rare, SeriesStats};
 use super::{Outcome, SeriesId, Store};
 use crate::clock::Moment;
-use crate::config::values::MAX_LABELS;
 use crate::snapshot::{
     Call, Cell, Example, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of,
 };
@@ -40,36 +39,29 @@ pub(super) fn snapshot(
 ) -> Snapshot {
     let (catalog, now) = (&store.catalog, end.moment);
     // Series first: the name of each is in the catalog before it is.
-    let all_series = catalog.series.iter().take(catalog.series.count());
+    let (places, path_of) = list_paths(store);
     let names = catalog.names.iter().map(|(at, name)| read_name(name, work(at, name)));
-    let mut draft = Draft { store, names: names.collect(), paths: Vec::new(), path_of: vec![] };
-    let (mut seen_labels, mut tails) = ([false; MAX_LABELS], Vec::new());
-    for (id, series) in all_series {
+    let paths = places.into_iter().map(|(name, place)| Path { name, place, ..Path::default() });
+    let mut draft = Draft { store, names: names.collect(), paths: paths.collect(), path_of };
+    let mut tails = Vec::new();
+    catalog.for_each(|id, series| {
         let key = &series.key;
-        let path = draft.path_of.get(key.shown as usize).copied().unwrap_or_else(|| {
-            let parent = key.place.parent().map(|id| Place::ChildOf(draft.path_of[id]));
-            let place = parent.unwrap_or(key.place);
-            draft.paths.push(Path { name: key.name, place, ..Path::default() });
-            draft.paths.len() - 1
-        });
-        draft.path_of.push(path);
-        let fields = key.labels.iter().flat_map(|labels| labels.values());
-        fields.for_each(|(field, _)| seen_labels[usize::from(field)] = true);
-
-        let (stats, unfinished) = samples(id as SeriesId, series);
+        // A series that is newer than the list of paths is left to the next snapshot.
+        let Some(&Some(path)) = draft.path_of.get(key.path as usize) else { return };
+        let (stats, unfinished) = samples(id, series);
         let name = &mut draft.names[key.name];
         name.unfinished += unfinished;
         if key.place == Place::Detached {
-            name.open += unfinished.max(0);
+            name.open_timers += unfinished;
         }
         if let Some(mut stats) = stats {
             tails.extend(stats.tail.drain().map(|(place, part)| (key.depth, place, part)));
-            draft.add(id as SeriesId, path, stats);
+            draft.add(id, path, stats);
         }
-    }
+    });
     // After the samples, so that no call is seen both as completed and as open.
     for (id, (count, since)) in open() {
-        let Some(&path) = draft.path_of.get(id as usize) else { continue };
+        let Some(&Some(path)) = draft.path_of.get(id as usize) else { continue };
         let name = &mut draft.names[draft.paths[path].name];
         name.open += count as i64;
         // By the clock of now: on a busy machine, all that are open may have begun after `end`.
@@ -77,7 +69,7 @@ pub(super) fn snapshot(
         name.name.oldest_open_ns = name.name.oldest_open_ns.max(Some(age));
     }
     for (depth, (band, id), part) in tails {
-        if let Some((&path, below)) = draft.path_of.get(id as usize).zip(catalog.get(id)) {
+        if let Some((&Some(path), below)) = draft.path_of.get(id as usize).zip(catalog.get(id)) {
             let bands = draft.paths[path].tail_mut(below.key.depth - depth);
             bands.entry(band).or_default().merge(&part);
         }
@@ -86,7 +78,6 @@ pub(super) fn snapshot(
     draft.paths.iter_mut().for_each(|path| thin_out(&mut path.examples));
 
     let added = |(loss, count)| (loss, count - start.losses.get(loss));
-    let unseen = store.label_names.iter().zip(seen_labels).filter(|&(_, seen)| !seen);
     Snapshot {
         start_unix_us: start.moment.unix_us(),
         end_unix_us: now.unix_us().max(start.moment.unix_us()),
@@ -95,19 +86,24 @@ pub(super) fn snapshot(
         names: draft.names.into_iter().map(|name| name.finish(store, is_total, now)).collect(),
         paths: draft.paths,
         losses: Losses::new(end.losses.iter().map(added)),
-        unseen_labels: unseen.map(|(field, _)| field.clone()).collect(),
+        unseen_labels: store.label_names.unseen(),
         ..Snapshot::default()
     }
 }
 
-/// For each series, the index that its path has in any snapshot that lists it.
-pub(super) fn path_of_each_series(store: &Store) -> Vec<usize> {
-    let (mut path_of, mut paths) = (Vec::<usize>::new(), 0..);
-    for (_, series) in &store.catalog.series {
-        let known = path_of.get(series.key.shown as usize).copied();
-        path_of.extend(known.or_else(|| paths.next()));
+/// The name and the place of each path as a snapshot lists them, and by the number of each path's
+/// series, its index in that list.
+pub(super) fn list_paths(store: &Store) -> (Vec<(usize, Place)>, Vec<Option<usize>>) {
+    let (mut listed, mut path_of) = (Vec::new(), Vec::<Option<usize>>::new());
+    for (id, StoredSeries { key, .. }) in store.catalog.paths() {
+        path_of.resize(id as usize + 1, None);
+        path_of[id as usize] = path_of[key.shown as usize].or_else(|| {
+            let parent = key.place.parent().and_then(|id| path_of[id]);
+            listed.push((key.name, parent.map_or(key.place, Place::ChildOf)));
+            Some(listed.len() - 1)
+        });
     }
-    path_of
+    (listed, path_of)
 }
 
 /// A snapshot that is being put together.
@@ -115,8 +111,8 @@ struct Draft<'a> {
     store: &'a Store,
     names: Vec<DraftName>,
     paths: Vec<Path>,
-    /// For each series so far, its index in `paths`.
-    path_of: Vec<usize>,
+    /// For the series of each path, its index in `paths`.
+    path_of: Vec<Option<usize>>,
 }
 
 #[derive(Default)]
@@ -128,6 +124,8 @@ struct DraftName {
     /// Calls that ever started, less those that completed.
     unfinished: i64,
     open: i64,
+    /// A timer starts on its path and may end in a label set, so only the sum over all says anything.
+    open_timers: i64,
 }
 
 fn read_name(stored: &StoredName, work: NameWork) -> DraftName {
@@ -195,7 +193,8 @@ impl Draft<'_> {
 
 impl DraftName {
     fn finish(self, store: &Store, is_total: bool, now: Moment) -> Name {
-        let Self { mut name, entries, started, unfinished, open } = self;
+        let Self { mut name, entries, started, unfinished, open, open_timers } = self;
+        let open = open + open_timers.max(0);
         name.entry = Distribution::merged(&entries);
         name.recent.iter_mut().for_each(|(end, _)| *end = store.clock.unix_us(*end, now));
         name.slowest.sort_by_key(|call| (Reverse(call.wall_ns), call.end_unix_us));

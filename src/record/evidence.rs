@@ -121,6 +121,10 @@ impl Evidence {
         (!entries.is_empty()).then(|| Box::new(Self { entries, bytes }))
     }
 
+    pub(super) fn keep_only_values(&mut self, fields: &[String]) {
+        self.bytes -= self.entries.iter_mut().map(|it| it.keep_only_values(fields)).sum::<usize>();
+    }
+
     pub(super) fn entries(&self) -> &[Entry] {
         &self.entries
     }

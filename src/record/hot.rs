@@ -75,7 +75,8 @@ impl HotSeries {
                 false
             }),
             Sample::Entry(entry) => self.update(path, store, |stats| stats.add_entry(entry)),
-            Sample::Call(call) => {
+            Sample::Call(mut call) => {
+                call.series = store.series_in_use(path, call.series);
                 self.update(call.series, store, |stats| stats.add_times(call));
                 self.update(path, store, |stats| {
                     stats.add_to_path(call, drain, &store.clock);
@@ -84,10 +85,14 @@ impl HotSeries {
             }
             Sample::Work { wall_ns, work } => self.add_work(path, wall_ns, work, store),
             Sample::Scheduled { series, ns } => {
-                self.update(series, store, |stats| stats.rare(Rare::Scheduled).add(ns));
+                self.update(store.series_in_use(path, series), store, |stats| {
+                    stats.rare(Rare::Scheduled).add(ns)
+                });
             }
             Sample::Cpu { series, ns } => {
-                self.update(series, store, |stats| stats.rare(Rare::Cpu).add(ns));
+                self.update(store.series_in_use(path, series), store, |stats| {
+                    stats.rare(Rare::Cpu).add(ns)
+                });
             }
             Sample::LateClose { ns } => {
                 self.update(path, store, |stats| stats.rare(Rare::LateClose).add(ns));

@@ -1,25 +1,76 @@
+//! The names of labels, and a call's values of them.
+
+use std::sync::RwLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::config::values::MAX_LABELS;
 use crate::snapshot::Labels;
+use crate::sync::unpoisoned;
 
-/// Every name that has been a label. Each keeps its position for good, since series outlive settings.
+/// A bit for each position among the labels.
+pub(crate) type LabelMask = u32;
+const _: () = assert!(MAX_LABELS == LabelMask::BITS as usize);
+
+/// The name at each position. A name keeps its position until another needs that.
 #[derive(Debug, Default)]
-pub(crate) struct LabelNames(boxcar::Vec<String>);
+pub(crate) struct LabelNames {
+    /// With the position to try first for a new name. They take turns, so each rests as long as it can.
+    names: RwLock<([String; MAX_LABELS], usize)>,
+    /// Those that a new series may have. Relaxed: whoever adds or retires one holds the catalog's lock.
+    in_use: AtomicU32,
+    /// Those of them that a series has had. Relaxed: it orders nothing else.
+    seen: AtomicU32,
+}
 
 impl LabelNames {
-    /// The position of each of these, or `None` if not all fit. One thread at a time may call this.
-    pub(crate) fn place(&self, names: Vec<String>) -> Option<Vec<(String, u8)>> {
-        let known = |name: &String| self.iter().position(|other| other == name);
-        let new = names.iter().filter(|name| known(name).is_none()).count();
-        let placed = |name: String| {
-            let position = known(&name).unwrap_or_else(|| self.0.push(name.clone()));
-            (name, position as u8)
-        };
-        (self.0.count() + new <= MAX_LABELS).then(|| names.into_iter().map(placed).collect())
+    /// Gives each of these a position, and takes all others out of use. False, with nothing changed,
+    /// if not all fit. `held` gives the positions that open calls may have values at. One thread at
+    /// a time may call this.
+    pub(crate) fn keep_only(&self, wanted: &[String], held: impl FnOnce() -> LabelMask) -> bool {
+        let (mut names, mut next) = unpoisoned(self.names.read()).clone();
+        let new = Vec::from_iter(wanted.iter().filter(|name| !names.contains(name)));
+        if !new.is_empty() {
+            let taken = self.in_use() | self.mask(wanted) | held();
+            let in_turn = (next..next + MAX_LABELS).map(|at| at % MAX_LABELS);
+            let mut free = in_turn.filter(|at| taken >> at & 1 == 0);
+            for name in new {
+                let Some(at) = free.next() else { return false };
+                (names[at], next) = (name.clone(), at + 1);
+            }
+            *unpoisoned(self.names.write()) = (names, next);
+        }
+        let before = self.in_use.swap(self.mask(wanted), Relaxed);
+        self.seen.fetch_and(before & self.in_use(), Relaxed);
+        true
     }
 
-    /// In the order of their positions.
-    pub(super) fn iter(&self) -> impl Iterator<Item = &String> {
-        self.0.iter().map(|(_, name)| name)
+    /// Those of these names that have a position, each with that.
+    pub(crate) fn positions(&self, wanted: Vec<String>) -> Vec<(String, u8)> {
+        let names = &unpoisoned(self.names.read()).0;
+        let placed = |name| Some((names.iter().position(|it| *it == name)? as u8, name));
+        wanted.into_iter().filter_map(placed).map(|(at, name)| (name, at)).collect()
+    }
+
+    pub(crate) fn mask(&self, wanted: impl IntoIterator<Item = impl AsRef<str>>) -> LabelMask {
+        let names = &unpoisoned(self.names.read()).0;
+        let position = |name: &str| names.iter().position(|it| it == name && !name.is_empty());
+        wanted.into_iter().filter_map(|it| position(it.as_ref())).fold(0, |all, at| all | 1 << at)
+    }
+
+    pub(super) fn in_use(&self) -> LabelMask {
+        self.in_use.load(Relaxed)
+    }
+
+    pub(super) fn note_seen(&self, labels: &LabelKey) {
+        self.seen.fetch_or(labels.mask(), Relaxed);
+    }
+
+    /// Those in use that no series has had.
+    pub(super) fn unseen(&self) -> Vec<String> {
+        let (names, unseen) =
+            (unpoisoned(self.names.read()), self.in_use() & !self.seen.load(Relaxed));
+        (0..MAX_LABELS).filter(|at| unseen >> at & 1 != 0).map(|at| names.0[at].clone()).collect()
     }
 }
 
@@ -86,15 +137,30 @@ impl LabelKey {
         self.0.drain(..end);
     }
 
+    pub(super) fn mask(&self) -> LabelMask {
+        self.values().fold(0, |all, (field, _)| all | 1 << field)
+    }
+
+    /// Only its values at these positions.
+    pub(super) fn among(&self, positions: LabelMask) -> Self {
+        if self.mask() & !positions == 0 {
+            return self.clone();
+        }
+        let (mut some, values) = (Self::default(), self.values());
+        values.filter(|(at, _)| positions >> at & 1 != 0).for_each(|(at, it)| some.fill_in(at, it));
+        some
+    }
+
     /// The values, under the names of their fields.
     pub(super) fn labels(&self, names: &LabelNames) -> Labels {
+        if self.is_empty() {
+            return Labels::default();
+        }
+        let names = &unpoisoned(names.names.read()).0;
         let label = |(field, value)| {
-            Some((
-                names.0.get(usize::from(field))?.clone(),
-                String::from_utf8_lossy(value).into_owned(),
-            ))
+            (names[usize::from(field)].clone(), String::from_utf8_lossy(value).into_owned())
         };
-        self.values().filter_map(label).collect()
+        self.values().map(label).collect()
     }
 
     #[inline]

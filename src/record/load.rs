@@ -18,7 +18,9 @@ pub(crate) struct SiteLoad {
     pub(crate) reentries: u64,
     pub(crate) completed: u64,
     pub(crate) wall_ns: u128,
-    /// Whether it must go on being timed: it has no parent to take its time, and is not short.
+    /// Whether it has calls with no parent to take their time, or only one that is no unit of work.
+    pub(crate) is_root: bool,
+    /// Whether it must go on being timed: it is outside the tree, or a root that is not short.
     pub(crate) is_needed: bool,
 }
 
@@ -30,8 +32,7 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub(super) fn add(&mut self, series: SeriesId, stats: &mut SeriesStats, store: &Store) {
-        let path = store.catalog.get(series).map_or(series, |it| it.key.path);
+    pub(super) fn add(&mut self, path: SeriesId, stats: &mut SeriesStats, store: &Store) {
         let Some(key) = store.catalog.get(path).map(|it| &it.key) else { return };
         let (site, wall) = (self.sites.entry(key.site).or_default(), stats.wall());
         site.path = path;
@@ -40,6 +41,8 @@ impl Load {
         site.completed += wall.count();
         site.wall_ns += wall.sum_ns();
         let is_long = || wall.mean_ns().max(wall.percentile_ns(99.0)) > Some(NOTABLE_ROOT_NS);
-        site.is_needed |= key.place == Place::Detached || store.is_top(path) && is_long();
+        let is_root = store.is_top(path);
+        site.is_root |= is_root;
+        site.is_needed |= key.place == Place::Detached || is_root && is_long();
     }
 }

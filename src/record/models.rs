@@ -23,7 +23,7 @@ impl Recording {
     fn new(max_memory: usize) -> Arc<Self> {
         let clock = ManualClock::new().into();
         let store = Store::new(&Settings { clock, max_memory, ..Settings::default() });
-        let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
+        let key = NameKey { name: "call", ..NameKey::default() };
         let path = store.path(Under::DETACHED, key).series;
         Arc::new(Self { store, threads: Threads::default(), path })
     }

@@ -5,9 +5,10 @@ use super::draft::{self, Covered, FindOpen};
 use super::evidence::Room;
 use super::history::{History, Slice};
 use super::mark::Mark;
-use super::series::StoredSeries;
+use super::retired::Retired;
+use super::series::{SeriesKey, StoredSeries};
 use super::stretch::Stretch;
-use super::{Load, OpenCalls, SeriesId, Store, Threads, make_room};
+use super::{LabelMask, Load, OpenCalls, Site, Store, Threads, make_room};
 use crate::clock::Moment;
 use crate::snapshot::{NameWork, Past};
 use crate::sync::lock_std;
@@ -27,6 +28,7 @@ pub(crate) struct Reader {
     now: Mark,
     history: History,
     cuts: usize,
+    pub(crate) retired: Retired,
     /// What has been cut off since it was last taken, if anybody wants to know.
     pub(crate) load: Option<Load>,
 }
@@ -35,7 +37,8 @@ impl Reader {
     pub(crate) fn new(start: Moment) -> Self {
         let now = Mark { moment: start, losses: Losses::default(), off_ns: 0 };
         let [reset, interval, cut] = [(); 3].map(|()| now.clone());
-        Self { reset, interval, cut, now, history: History::new(), cuts: 0, load: None }
+        let (history, retired) = (History::new(), Retired::default());
+        Self { reset, interval, cut, now, history, cuts: 0, retired, load: None }
     }
 
     /// Brings the store up to date.
@@ -56,17 +59,16 @@ impl Reader {
         self.load.iter_mut().for_each(|load| load.elapsed_ns += self.now.ns_since(&start));
         let mut slice = Slice::new(start, self.now.clone());
         self.cuts += 1;
-        for (at, series) in &store.catalog.series {
-            let Some(mut stats) = series.cut(&store.budget, &store.clock) else { continue };
-            let id = at as SeriesId;
+        store.catalog.for_each(|id, series| {
+            let Some(mut stats) = series.cut(&store.budget, &store.clock) else { return };
             if store.budget.room_for_evidence() == Room::Plenty
-                && ((self.cuts + at).is_multiple_of(FRESH_LOOK_EVERY) || store.is_top(id))
+                && ((self.cuts + id as usize).is_multiple_of(FRESH_LOOK_EVERY) || store.is_top(id))
             {
                 series.sampler.forget_slowest();
             }
-            self.load.iter_mut().for_each(|load| load.add(id, &mut stats, store));
+            self.load.iter_mut().for_each(|load| load.add(series.key.path, &mut stats, store));
             slice.add(id, &mut stats);
-        }
+        });
         for (at, name) in &store.catalog.names {
             slice.work.extend(lock_std(&name.work).cut(&store.backends).map(|work| (at, work)));
         }
@@ -90,7 +92,7 @@ impl Reader {
 
     /// Gives a snapshot of this store the courses of its rows, over all of the history.
     pub(crate) fn add_past(&self, store: &Store, to: &mut Snapshot) {
-        to.past = self.history.whole().past(to, &draft::path_of_each_series(store), store);
+        to.past = self.history.whole().past(to, &draft::list_paths(store).1, store);
     }
 
     /// About the last `ns` up to the latest cut. It holds the stretch before, and the courses of both.
@@ -100,7 +102,7 @@ impl Reader {
         };
         let mut snapshot = read_slice(store, latest, Some(open));
         // An incident is compared with the time before it, however late someone looks.
-        let path_of = draft::path_of_each_series(store);
+        let (_, path_of) = draft::list_paths(store);
         let whole =
             (ns > 1_000_000_000).then(|| self.history.whole().past(&snapshot, &path_of, store));
         let window = self.history.last(ns, whole.and_then(|past| past.lasting_rise()));
@@ -110,13 +112,53 @@ impl Reader {
         snapshot
     }
 
-    pub(crate) fn reset(&mut self, store: &Store) {
+    /// Takes labels off the calls so far. `ended` gives those to take off a path's, from the call
+    /// sites of its name and those along the path. `forget` has all threads empty their caches.
+    pub(crate) fn fold_label_sets(
+        &mut self,
+        store: &Store,
+        threads: &Threads,
+        ended: impl Fn(&[Site], &[Site]) -> LabelMask,
+        forget: impl FnOnce(),
+    ) {
+        // The samples that threads still hold would otherwise make such label sets anew.
+        threads.gather(store);
+        let (catalog, mut ended_on) = (&store.catalog, hashbrown::HashMap::new());
+        let kept = |key: &SeriesKey| {
+            let ended = *ended_on.entry(key.path).or_insert_with(|| {
+                let own = Vec::from_iter(lock_std(&catalog.names[key.name].sites).iter().copied());
+                ended(&own, &Vec::from_iter(catalog.ancestry(key.path).filter_map(|it| it.site)))
+            });
+            (key.labels.as_ref()?.mask() & ended != 0).then_some(!ended)
+        };
+        let heirs = self.retired.retire(store, kept, || {
+            forget();
+            threads.gather(store);
+        });
+        self.history.relabel(&heirs, store);
+    }
+
+    /// Takes the values of all other fields out of the totals and the history.
+    pub(crate) fn keep_only_values(&mut self, store: &Store, fields: &[String]) {
+        store.keep_only_values(fields);
+        self.history.keep_only_values(fields, store);
+    }
+
+    /// `forget` is as for [`Self::fold_label_sets`].
+    pub(crate) fn reset(&mut self, store: &Store, threads: &Threads, forget: impl FnOnce()) {
         [self.reset, self.interval, self.cut] = [(); 3].map(|()| self.now.clone());
-        for (_, series) in &store.catalog.series {
-            series.reset(store.catalog.geometry, &store.budget);
-        }
+        store.catalog.for_each(|_, series| series.reset(store.catalog.geometry, &store.budget));
         store.catalog.names.iter().for_each(|(_, name)| lock_std(&name.work).reset());
         self.history.clear(store);
+        // The calls that have ended since then make their label sets anew.
+        self.retired.retire(
+            store,
+            |_| Some(LabelMask::MAX),
+            || {
+                forget();
+                threads.gather(store);
+            },
+        );
     }
 
     /// The work of every target's calls with this name.

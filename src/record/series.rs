@@ -45,6 +45,8 @@ pub(super) struct SeriesKey {
     pub(super) depth: usize,
     /// `None` for an overflow series.
     pub(super) labels: Option<LabelKey>,
+    /// Whether it was made for a span that only a temporary filter took, or below one.
+    pub(super) is_temporary: bool,
 }
 
 #[derive(Debug)]
@@ -60,6 +62,20 @@ struct Intervals {
     histogram_bytes: usize,
     detail_bytes: usize,
     evidence_bytes: usize,
+}
+
+/// All that a retired label set had.
+#[derive(Debug)]
+pub(super) struct Samples {
+    /// Oldest first, as in [`Intervals::all`].
+    stats: [Option<SeriesStats>; 3],
+    unfinished: i64,
+}
+
+impl Samples {
+    pub(super) fn is_empty(&self) -> bool {
+        self.stats.iter().all(Option::is_none)
+    }
 }
 
 impl StoredSeries {
@@ -184,6 +200,40 @@ impl StoredSeries {
         samples.recharge_evidence(budget);
         self.recharge(samples, budget);
         self.sampler.restart();
+    }
+
+    pub(super) fn take_all(&self, budget: &Budget) -> Samples {
+        let samples = &mut *lock(&self.samples);
+        let empty = SeriesStats::new(samples.current.geometry());
+        let current = Box::new(std::mem::replace(&mut samples.current, empty));
+        let stats = [samples.earlier.take(), samples.interval.take(), Some(current)];
+        let stats = stats.map(|it| it.filter(|it| it.activity() > 0).map(|mut it| it.copy()));
+        self.recharge(samples, budget);
+        Samples { stats, unfinished: std::mem::take(&mut samples.unfinished) }
+    }
+
+    /// Adds each of another series' samples to the same stretch of time here.
+    pub(super) fn absorb(&self, other: Samples, budget: &Budget, clock: &TickClock) {
+        let (samples, [earlier, interval, current]) = (&mut *lock(&self.samples), other.stats);
+        samples.unfinished += other.unfinished;
+        let geometry = samples.current.geometry();
+        for (own, more) in [(&mut samples.earlier, earlier), (&mut samples.interval, interval)] {
+            let empty = || Box::new(SeriesStats::new(geometry));
+            more.inspect(|more| own.get_or_insert_with(empty).merge(more, clock));
+        }
+        current.inspect(|more| samples.current.merge(more, clock));
+        self.recharge(samples, budget);
+    }
+
+    pub(super) fn relabel_slowest(&self, heir: impl Fn(SeriesId) -> Option<SeriesId>) {
+        lock(&self.samples).all().for_each(|stats| stats.slowest.relabel(&heir));
+    }
+
+    pub(super) fn keep_only_values(&self, fields: &[String], budget: &Budget) {
+        let samples = &mut *lock(&self.samples);
+        let all = samples.all().filter_map(|stats| stats.evidence.as_deref_mut());
+        all.for_each(|evidence| evidence.keep_only_values(fields));
+        samples.recharge_evidence(budget);
     }
 
     /// Drops its tail totals, or else its recent calls, if together they take over `fair_bytes`.

@@ -35,28 +35,33 @@ pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
 #[cold]
 fn shrink_next(store: &Store, threads: &Threads) -> bool {
     let (budget, turns) = (&store.budget, &store.shrinking);
-    let count = store.catalog.series.count().max(1);
-    let series_at = |turn| store.catalog.get((turn % count) as SeriesId);
+    let count = store.catalog.count().max(1);
+    let id_at = |turn| (turn % count) as SeriesId;
     if budget.is_above_floor(Use::HotSeries) {
         return threads.cool_one(turns.threads.fetch_add(1, Relaxed), store);
     }
     let fair_bytes = || budget.floor() / store.catalog.path_count().max(1);
     if budget.is_above_floor(Use::Detail) {
-        let series = series_at(turns.detail.fetch_add(1, Relaxed));
+        let series = store.catalog.get(id_at(turns.detail.fetch_add(1, Relaxed)));
         let dropped = series.is_some_and(|series| series.drop_detail(fair_bytes(), budget));
         store.lose_many(Loss::DetailDropped, dropped.into());
         return dropped;
     }
     let turn = turns.precision.fetch_add(1, Relaxed);
-    let Some(series) = series_at(turn) else { return false };
     // Part of the evidence is the journal, which cannot shrink, so this must not hold up the next step.
-    if budget.has_much_evidence() && series.thin_evidence(fair_bytes() / 2, budget) {
+    if budget.has_much_evidence()
+        && store
+            .catalog
+            .get(id_at(turn))
+            .is_some_and(|it| it.thin_evidence(fair_bytes() / 2, budget))
+    {
         store.lose(Loss::DetailDropped);
         return true;
     }
     // No series goes down to one digit until a whole round has found none to take down to two.
     let none_at_three = turn.wrapping_sub(turns.last_at_three_digits.load(Relaxed)) > count;
-    let lower = |digits| Geometry::with_digits(digits).is_some_and(|to| series.coarsen(to, budget));
+    let coarsen = |to| store.catalog.with(id_at(turn), |series| series.coarsen(to, budget));
+    let lower = |digits| Geometry::with_digits(digits).and_then(coarsen) == Some(true);
     let to_two = lower(2);
     if to_two {
         turns.last_at_three_digits.store(turn, Relaxed);

@@ -1,5 +1,6 @@
 //! What all the threads of a recorder share.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -42,6 +43,8 @@ pub(crate) struct Store {
     pub(crate) thread_names: Box<ThreadNames>,
     /// Whether `FIELDS` is set. Relaxed: it orders nothing else.
     keeps_values: AtomicBool,
+    /// The fields whose values kept calls may show: those of `FIELDS` now, or once a change is undone.
+    pub(super) fields: Box<Mutex<Vec<String>>>,
     pub(super) time_off: Box<TimeOff>,
     pub(crate) devices: Box<Devices>,
 }
@@ -64,6 +67,7 @@ impl Store {
             surroundings: Box::new(Surroundings::new(settings.max_memory, clock.now())),
             thread_names: Box::default(),
             keeps_values: AtomicBool::default(),
+            fields: Box::new(settings.fields.clone().into()),
             time_off: Box::default(),
             devices: Box::new(Devices::new(settings.gpu_every)),
             clock,
@@ -78,7 +82,8 @@ impl Store {
     }
 
     /// Takes note of the settings that can change.
-    pub(crate) fn follow(&self, settings: &Settings) {
+    pub(crate) fn follow(&self, settings: &Settings, has_temporary_filter: bool) {
+        self.catalog.has_temporary_filter.store(has_temporary_filter, Relaxed);
         self.keeps_values.store(!settings.fields.is_empty(), Relaxed);
         self.time_off.switch(!settings.standby, self.clock.moment());
     }
@@ -109,7 +114,22 @@ impl Store {
     }
 
     pub(crate) fn label_set(&self, path: SeriesId, labels: &LabelKey) -> Placement {
-        self.catalog.label_set(path, labels, &self.budget)
+        self.catalog.label_set(path, (labels, &self.label_names), &self.budget)
+    }
+
+    /// The series that a sample goes to: its own, unless that label set has been retired since.
+    #[inline]
+    pub(super) fn series_in_use(&self, path: SeriesId, series: SeriesId) -> SeriesId {
+        if self.catalog.is_stale(path, series) { self.heir_of(path, series) } else { series }
+    }
+
+    #[cold]
+    fn heir_of(&self, path: SeriesId, retired: SeriesId) -> SeriesId {
+        let shown = self.catalog.get(path).map(|it| it.key.shown);
+        let labels = self
+            .catalog
+            .with(retired, |it| it.key.labels.clone().filter(|_| Some(it.key.shown) == shown));
+        labels.flatten().map_or(path, |labels| self.admit(self.label_set(path, &labels)))
     }
 
     pub(crate) fn name_of(&self, series: SeriesId) -> Option<&str> {
@@ -123,20 +143,26 @@ impl Store {
 
     #[cfg(feature = "otlp")]
     pub(crate) fn is_overflow(&self, series: SeriesId) -> bool {
-        self.labels_of(series).is_none()
+        self.with_labels(series, |_| ()).is_none()
     }
 
     pub(crate) fn site_of(&self, series: SeriesId) -> Option<Site> {
         self.catalog.get(series)?.key.site
     }
 
-    pub(crate) fn labels_of(&self, series: SeriesId) -> Option<&LabelKey> {
-        self.catalog.get(series)?.key.labels.as_ref()
+    /// Lends the labels of a series. `None` for an overflow series.
+    pub(crate) fn with_labels<R>(
+        &self,
+        series: SeriesId,
+        read: impl FnOnce(&LabelKey) -> R,
+    ) -> Option<R> {
+        self.catalog.with(series, |it| it.key.labels.as_ref().map(read))?
     }
 
     /// The labels of a series as a snapshot has them.
     pub(crate) fn named_labels(&self, series: SeriesId) -> Labels {
-        self.labels_of(series).map_or_else(Labels::overflow, |key| key.labels(&self.label_names))
+        self.with_labels(series, |key| key.labels(&self.label_names))
+            .unwrap_or_else(Labels::overflow)
     }
 
     /// Gives the series of one call, and counts that call if a cap sent it to an overflow series.
@@ -153,9 +179,7 @@ impl Store {
 
     #[inline]
     pub(super) fn update(&self, series: SeriesId, change: impl FnOnce(&mut SeriesStats)) {
-        if let Some(series) = self.catalog.get(series) {
-            series.update(&self.budget, change);
-        }
+        self.catalog.with(series, |series| series.update(&self.budget, change));
     }
 
     pub(super) fn add_gpu_time(&self, series: SeriesId, device: u32, ns: u64) {

@@ -95,7 +95,7 @@ mod tests {
     #[test]
     fn a_thread_does_not_wait_for_a_snapshot_that_has_its_hot_series() {
         let (store, threads) = (Store::new(&Settings::default()), Threads::default());
-        let key = NameKey { target: "", name: "call", site: None, made_at_run_time: false };
+        let key = NameKey { name: "call", ..NameKey::default() };
         let (path, thread) = (store.path(Under::ROOT, key).series, threads.add("".into()));
         let record = || {
             let full = (0..50_000).filter(|_| thread.buffer.push(path, Sample::Started));

@@ -52,7 +52,7 @@ impl Coverage {
         thread: Thread,
     ) -> Setup {
         let (settings, attached) = (&in_force.settings, self.attached());
-        let stopped = in_force.stopped.into_iter().map(|(_, stopped)| stopped);
+        let stopped = in_force.stopped.into_iter().map(|stop| stop.report);
         let is_earlier =
             |it: &Stopped| it.until_unix_us.is_some_and(|at| at <= snapshot.start_unix_us);
         let has_opened = |site| inside_recorder(|| tracker.has_opened(site));
@@ -64,7 +64,7 @@ impl Coverage {
             fields: settings.fields.clone(),
             passive: settings.passive && attached == Attached::Layer,
             compiled_level: compiled_level(settings, STATIC_MAX_LEVEL),
-            global_filter: self.census.global_filter(tracker.rules(), thread, has_opened),
+            global_filter: self.census.global_filter(&tracker.rules(), thread, has_opened),
             forks: threads::forks() - self.forks_before,
             standby: settings.standby,
             changes: in_force.changes,

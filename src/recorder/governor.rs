@@ -20,6 +20,9 @@ const LONG_NS: u128 = 1_000_000;
 pub(super) struct Governor {
     /// Those that have ever been needed. A root's calls may all be quick for a second.
     needed: HashSet<Site>,
+    /// The TRACE spans. A library's inner steps are roots when nothing around them has a span, and
+    /// can be most of the cost, so these are the only roots that may be stopped.
+    inner_steps: HashSet<Site>,
 }
 
 /// What a call costs in a real program, given what an empty one does in a loop.
@@ -30,6 +33,8 @@ pub(super) fn call_cost_ns(span_cost_ns: u64, attached: Attached) -> f64 {
 impl Governor {
     /// Keeps the spans that are timed by default, unless they are short.
     pub(super) fn spare(&mut self, load: &Load, known: &[&Metadata<'static>]) {
+        let inner_steps = known.iter().filter(|it| *it.level() == Level::TRACE);
+        self.inner_steps = inner_steps.filter_map(|it| it.file().zip(it.line())).collect();
         let usual = known.iter().filter(|it| *it.level() <= Level::INFO);
         let sites = usual.filter_map(|it| Some((it.file()?, it.line()?)));
         let is_long = |it: &SiteLoad| it.wall_ns > u128::from(it.completed) * LONG_NS;
@@ -46,9 +51,12 @@ impl Governor {
         let sites = || load.sites.iter().filter_map(|(site, load)| Some(((*site)?, load)));
         self.needed.extend(sites().filter(|(_, load)| load.is_needed).map(|(site, _)| site));
         let cost = |it: &SiteLoad| call_cost_ns * (it.started as f64 + it.reentries as f64 / 2.0);
-        // With no completed call, a site may yet turn out to be a long root.
-        let may_stop =
-            |(site, load): &(Site, &SiteLoad)| !self.needed.contains(site) && load.completed > 0;
+        let may_stop = |(site, load): &(Site, &SiteLoad)| {
+            // A root that is quick now may be slow in a moment, and nothing else would show that.
+            let is_request = load.is_root && !self.inner_steps.contains(site);
+            // With no completed call, a site may yet turn out to be long.
+            !is_request && !self.needed.contains(site) && load.completed > 0
+        };
         let mut candidates = Vec::from_iter(sites().filter(may_stop));
 
         let allowed = percent / 100.0 * (cpu_ns as f64).max(LEAST_CPU * load.elapsed_ns as f64);

@@ -233,7 +233,7 @@ impl Recorder {
 
     /// Starts the totals, the interval and the history afresh. Calls that are open are recorded when they end.
     ///
-    /// This frees the memory of the samples so far, and restores any precision that was lowered.
+    /// This frees the samples and the label sets so far, and restores any precision that was lowered.
     pub fn reset(&self) {
         self.worker().inspect(|worker| worker.snapshotter().reset());
         #[cfg(feature = "otlp")]

@@ -47,7 +47,7 @@ pub(super) struct Snapshotter {
     warm_up: Mutex<Option<Duration>>,
     peak: Peak,
     span_cost_ns: Option<u64>,
-    reader: Mutex<Reader>,
+    reader: Arc<Mutex<Reader>>,
 }
 
 impl Snapshotter {
@@ -63,19 +63,20 @@ impl Snapshotter {
         };
         let (coverage, mut reader) = (Coverage::new(settings), Reader::new(start));
         reader.load = settings.budget.map(|_| Load::default());
+        let reader = Arc::new(Mutex::new(reader));
         Self {
             #[cfg(feature = "cuda")]
             gpus: Arc::new(Contexts::new(tracker.clone())),
             thresholds: Thresholds::default(),
             process,
             started: start,
-            control: Control::new(settings, coverage.census.clone()),
+            control: Control::new(settings, coverage.census.clone(), reader.clone()),
             coverage,
             capturing: Mutex::default(),
             warm_up: Some(settings.warm_up).filter(|time| !time.is_zero()).into(),
             peak: settings.peak.clone(),
             span_cost_ns: tracker.store.clock.span_cost_ns(),
-            reader: reader.into(),
+            reader,
             tracker,
         }
     }
@@ -149,12 +150,13 @@ impl Snapshotter {
             let reader = &mut *lock_std(&self.reader);
             reader.gather(store, &tracker.threads);
             reader.cut(store);
+            tracker.free_label_sets(reader, false);
             reader.load.take()
         });
         // With no lock held, since a change runs the program's filters.
         let cost_ns = self.span_cost_ns.unwrap_or(USUAL_SPAN_COST_NS);
         let cost_ns = call_cost_ns(cost_ns, self.coverage.attached());
-        let stopped = self.control.review(&mut load, cost_ns, tracker);
+        let (stopped, has_changed) = self.control.review(&mut load, cost_ns, tracker);
         inside_recorder(|| lock_std(&self.reader).load = load);
         let mut lines = self.control.undo_what_is_due(tracker);
         if !stopped.is_empty() && !store.clock.is_manual() {
@@ -162,7 +164,7 @@ impl Snapshotter {
             lines.push(format!("to stay within TRACING_LATENCY_BUDGET, no longer timing {names}"));
         }
         lines.into_iter().for_each(warn_if_that_cannot_block);
-        !stopped.is_empty()
+        has_changed
     }
 
     fn setup(&self, of: &Snapshot, thread: Thread) -> Setup {
@@ -187,11 +189,12 @@ impl Snapshotter {
     }
 
     pub(super) fn reset(&self) {
-        self.read(|reader, store, _| {
-            reader.reset(store);
-            self.thresholds.forget_counts();
+        self.control.reset(&self.tracker, || {
+            self.read(|reader, _, _| {
+                self.tracker.reset(reader);
+                self.thresholds.forget_counts();
+            });
         });
-        self.control.reset();
     }
 
     pub(super) fn refresh_thresholds(&self) {

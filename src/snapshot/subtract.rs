@@ -1,5 +1,6 @@
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
+use super::labels::OVERFLOW_LABEL;
 use super::maps::subtract_each;
 use super::{Call, Cell, Example, Losses, Name, Part, Past, Path, Snapshot};
 use crate::Error;
@@ -61,8 +62,10 @@ impl Snapshot {
         for (before, index) in earlier.names.iter().zip(names) {
             self.names[index?].subtract(before)?;
         }
+        let may_have_lost_labels = !self.setup.changes.is_empty()
+            && (&self.processes, self.start_unix_us) == (&earlier.processes, earlier.start_unix_us);
         for (before, index) in earlier.paths.iter().zip(paths) {
-            self.paths[index?].subtract(before)?;
+            self.paths[index?].subtract(before, may_have_lost_labels)?;
         }
         let completed = self.completed_by_name();
         for (name, completed) in self.names.iter_mut().zip(completed) {
@@ -108,13 +111,53 @@ impl Name {
 }
 
 impl Path {
-    fn subtract(&mut self, before: &Self) -> Option<()> {
-        self.self_ns = self.self_ns.checked_sub(before.self_ns)?;
-        for cell in &before.cells {
+    fn subtract_cells(&mut self, before: &[Cell]) -> Option<()> {
+        for cell in before {
             let index = self.cells.binary_search_by(|own| own.labels.cmp(&cell.labels)).ok()?;
             self.cells[index].subtract(cell)?;
         }
         self.cells.retain(|cell| !cell.is_empty());
+        Some(())
+    }
+
+    /// Only its cells, with only these labels.
+    fn cells_by(&self, fields: &BTreeSet<&String>) -> Self {
+        let is_kept =
+            |(field, _): &&(String, String)| fields.contains(field) || field == OVERFLOW_LABEL;
+        let cell = |cell: &Cell| Cell {
+            labels: cell.labels.iter().filter(is_kept).cloned().collect(),
+            ..cell.clone()
+        };
+        let mut path = Self { cells: self.cells.iter().map(cell).collect(), ..Self::default() };
+        path.sort_cells();
+        path
+    }
+
+    /// The end of a temporary change takes its labels off the calls so far, so they must come off
+    /// `before` too. A later change may have brought one back, so labels are given up until
+    /// the cells agree, starting with the one that has lost the most values.
+    fn cells_since(&self, before: &Self) -> Option<Vec<Cell>> {
+        let labels = BTreeSet::from_iter(self.cells.iter().flat_map(|cell| &*cell.labels));
+        let mut fields = BTreeSet::from_iter(labels.iter().map(|(field, _)| field));
+        loop {
+            let mut added = self.cells_by(&fields);
+            if added.subtract_cells(&before.cells_by(&fields).cells).is_some() {
+                return Some(added.cells);
+            }
+            let all = BTreeSet::from_iter(before.cells.iter().flat_map(|cell| &*cell.labels));
+            let lost =
+                |field: &&String| (&all - &labels).iter().filter(|it| it.0 == **field).count();
+            let most_lost = fields.iter().copied().max_by_key(lost)?;
+            fields.remove(most_lost);
+        }
+    }
+
+    fn subtract(&mut self, before: &Self, may_have_lost_labels: bool) -> Option<()> {
+        self.self_ns = self.self_ns.checked_sub(before.self_ns)?;
+        match may_have_lost_labels {
+            true => self.cells = self.cells_since(before)?,
+            false => self.subtract_cells(&before.cells)?,
+        }
         let identity = |call: &Example| (call.lot, call.wall_ns, call.end_unix_us);
         let earlier: HashSet<_> = before.examples.iter().map(identity).collect();
         self.examples.retain(|call| !earlier.contains(&identity(call)));

@@ -27,7 +27,7 @@ impl Merge {
         }
         let output = Output::new(&self.output, Some(Format::Json), &[Format::Json])?;
         let all = input::merged(&input::files(&self.files)?, Some(&output))?;
-        output.write(|_, out| all.write(Format::Json, out))?;
+        output.write_from(&all, |_, out| all.write(Format::Json, out))?;
         Ok(ExitCode::SUCCESS)
     }
 }

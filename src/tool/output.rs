@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::Format;
+use crate::export::file::{self, Readers};
 use crate::report::Options;
 use crate::tool::show;
+use crate::{Format, Snapshot};
 use anstream::{AutoStream, ColorChoice};
 
 use crate::tool::bad_input::BadInput;
@@ -64,13 +65,30 @@ impl Output {
         &self,
         render: impl FnOnce(Options, &mut dyn Write) -> io::Result<()>,
     ) -> Result<(), BadInput> {
+        self.write_for(Readers::Usual, render)
+    }
+
+    /// The same, for what may show the values of `FIELDS` that a snapshot has.
+    pub fn write_from(
+        &self,
+        snapshot: &Snapshot,
+        render: impl FnOnce(Options, &mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), BadInput> {
+        self.write_for(Readers::of(snapshot, self.format), render)
+    }
+
+    fn write_for(
+        &self,
+        readers: Readers,
+        render: impl FnOnce(Options, &mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), BadInput> {
         let colour = self.is_stdout() && AutoStream::choice(&io::stdout()) != ColorChoice::Never;
         let mut bytes = Vec::new();
         let written =
             render(Options { colour, ..Options::default() }, &mut bytes).and_then(|()| match &self
                 .file
             {
-                Some(file) => crate::export::file::replace(file, |out| out.write_all(&bytes)),
+                Some(file) => file::replace(file, readers, |out| out.write_all(&bytes)),
                 None => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
             });
         match written {

@@ -68,7 +68,7 @@ impl Report {
             output::say(format!("--percentiles: {warning}"));
         }
         for output in &outputs {
-            output.write(|Options { colour, .. }, out| {
+            output.write_from(&snapshot, |Options { colour, .. }, out| {
                 report::write(&snapshot, output.format, &Options { colour, ..options.clone() }, out)
             })?;
         }

@@ -44,7 +44,7 @@ pub struct Set {
     #[arg(long, group = "settings", value_name = "FIELDS")]
     inherit: Option<String>,
 
-    /// Span fields whose values are shown on slow calls and tested as causes, or * for all
+    /// Span fields whose values are shown on slow calls and tested as causes, or * for all numbers, booleans and strings
     #[arg(long, group = "settings", value_name = "FIELDS")]
     fields: Option<String>,
 
@@ -64,12 +64,14 @@ pub struct Set {
 impl Set {
     pub fn run(self) -> Result<ExitCode, BadInput> {
         let change = self.change()?;
+        let limit_on_fields = change.limit_on_fields();
         let status = match change == Change::new() && !self.reset {
             true => live::status(self.pid),
             false => live::set(self.pid, change, self.reset),
         };
         let status = status.map_err(|why| Process::Pid(self.pid).failed(why))?;
         Output::stdout(Format::Text).write(|_, out| write(&status, out))?;
+        limit_on_fields.into_iter().for_each(crate::tool::output::say);
         if let Ok(snapshot) = live::snapshot(self.pid, None, false) {
             crate::report::slips(&snapshot.setup).for_each(crate::tool::output::say);
             let stopped = snapshot.setup.stopped.iter().filter(|it| it.until_unix_us.is_none());

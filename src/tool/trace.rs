@@ -34,7 +34,7 @@ impl Trace {
         let output = Output::new(&self.output, Some(Format::Trace), &[Format::Trace])?;
         let Some(length) = self.length else {
             let snapshot = self.source.read(std::slice::from_ref(&output))?;
-            output.write(|_, out| snapshot.write(Format::Trace, out))?;
+            output.write_from(&snapshot, |_, out| snapshot.write(Format::Trace, out))?;
             return Ok(ExitCode::SUCCESS);
         };
         let [(process, _)] = &self.source.processes()?[..] else {

@@ -44,7 +44,7 @@ impl Why {
             .apply(&snapshot)
             .map_err(|it| BadInput(it.to_string()))?;
         let names = Vec::from_iter(self.name.iter().map(|name| Pattern::new(name)));
-        output.write(|options, out| {
+        output.write_from(&snapshot, |options, out| {
             let options = Options { pid: self.source.only_pid(), ..options };
             write(&snapshot, &names, output.format, &options, out)
         })?;

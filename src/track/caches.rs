@@ -84,9 +84,10 @@ impl Caches {
         }
     }
 
-    pub(super) fn forget_paths(&mut self) {
+    pub(super) fn forget(&mut self, budget: &Budget) {
         self.paths.iter_mut().for_each(|entry| entry.0 = 0);
-        self.path_count = 0;
+        (self.path_count, self.texts, self.text_bytes) = Default::default();
+        self.recharge(budget);
     }
 
     #[inline]

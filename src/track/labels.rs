@@ -94,7 +94,7 @@ impl Tracker {
         };
         match slot.has(flag::LABELS) {
             true => self.slots.with_extra(call, |extra| add(&extra.labels)),
-            false => self.store.labels_of(slot.series.get()).map(add),
+            false => self.store.with_labels(slot.series.get(), add),
         };
     }
 
@@ -107,10 +107,8 @@ impl Tracker {
         change: impl FnOnce(&mut LabelKey),
     ) {
         self.slots.with_extra(call, |extra| {
-            if slot.raise(flag::LABELS)
-                && let Some(so_far) = self.store.labels_of(slot.series.get())
-            {
-                extra.labels.update(so_far);
+            if slot.raise(flag::LABELS) {
+                self.store.with_labels(slot.series.get(), |so_far| extra.labels.update(so_far));
             }
             change(&mut extra.labels);
         });

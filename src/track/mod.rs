@@ -25,6 +25,7 @@ mod models;
 mod readings;
 mod reference_count;
 mod references;
+mod retiring;
 mod rulebook;
 mod rules;
 #[cfg(feature = "otlp")]
@@ -49,6 +50,7 @@ pub(crate) use self::local::is_thread_untimed;
 pub(crate) use self::local::{
     inside_recorder, leave_thread_untimed, unless_inside_recorder, while_cancelling,
 };
+pub(crate) use self::retiring::Ended;
 pub(crate) use self::rulebook::Rulebook;
 pub(crate) use self::rules::{Extras, FieldRole, Meaning, Rules, is_failure, may_be_an_err};
 #[cfg(feature = "otlp")]

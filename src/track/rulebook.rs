@@ -1,65 +1,86 @@
-//! Every set of rules that a tracker has had. Reading takes no lock, so none is ever freed.
+//! The rules that are in force. Reading them takes no lock, and replaced ones are freed.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use tracing_core::LevelFilter;
+use arc_swap::{ArcSwap, Guard};
+use tracing_core::Level;
 
-use super::rules::{Extras, Rules};
-use crate::Error;
-use crate::config::{Settings, values, variable};
-use crate::record::Store;
-
-/// Going back to earlier settings takes no new place.
-const MOST_VERSIONS: usize = 1024;
+use super::rules::Rules;
 
 #[derive(Debug)]
 pub(crate) struct Rulebook {
-    versions: boxcar::Vec<Rules>,
-    current: AtomicUsize,
+    /// Those of the start. They stay, so that a program that runs by them pays nothing for a guard.
+    first: Rules,
+    /// The latest others, with a number that no others have had.
+    changed: ArcSwap<(usize, Rules)>,
+    is_changed: AtomicBool,
+    /// The most levels that any rules have asked for. Relaxed: the rules are published after it.
+    most_levels: AtomicUsize,
+}
+
+/// Keeps a set of rules alive while it is read.
+#[derive(Debug)]
+pub(crate) enum CurrentRules<'a> {
+    First(&'a Rules),
+    Changed(Guard<Arc<(usize, Rules)>>),
+}
+
+impl Deref for CurrentRules<'_> {
+    type Target = Rules;
+
+    #[inline]
+    fn deref(&self) -> &Rules {
+        match self {
+            Self::First(rules) => rules,
+            Self::Changed(numbered) => &numbered.1,
+        }
+    }
+}
+
+impl CurrentRules<'_> {
+    /// Rules that have the same number are the same.
+    pub(super) fn number(&self) -> usize {
+        if let Self::Changed(numbered) = self { numbered.0 } else { 0 }
+    }
+}
+
+fn levels(rules: &Rules) -> usize {
+    let all = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
+    all.into_iter().filter(|&level| level <= rules.most_verbose()).count()
 }
 
 impl Rulebook {
-    pub(super) fn new(settings: &Settings, store: &Store) -> Self {
-        let labels = store.label_names.place(settings.labels()).unwrap_or_default();
-        // ERROR events can fail a scope even when no span is timed.
-        let first = Rules::new(settings, labels, &Extras::default(), LevelFilter::ERROR);
-        Self { versions: boxcar::vec![first], current: 0.into() }
+    pub(super) fn new(first: Rules) -> Self {
+        let changed = ArcSwap::from_pointee((0, first.clone()));
+        Self { most_levels: levels(&first).into(), first, changed, is_changed: false.into() }
     }
 
     #[inline]
-    pub(crate) fn current(&self) -> &Rules {
-        self.numbered().1
+    pub(crate) fn current(&self) -> CurrentRules<'_> {
+        // Acquire: pairs with `change`, so the changed rules are there.
+        match self.is_changed.load(Acquire) {
+            false => CurrentRules::First(&self.first),
+            true => CurrentRules::Changed(self.changed.load()),
+        }
     }
 
-    #[inline]
-    pub(super) fn numbered(&self) -> (usize, &Rules) {
-        // Acquire: pairs with `change`, so the version is there.
-        let number = self.current.load(Acquire);
-        (number, &self.versions[number])
+    /// Whether earlier rules asked tracing for a more verbose level than the current ones do.
+    pub(crate) fn has_been_more_verbose(&self) -> bool {
+        levels(&self.current()) < self.most_levels.load(Relaxed)
     }
 
     /// One thread at a time may call this.
-    pub(super) fn change(
-        &self,
-        to: &Settings,
-        extras: &Extras<'_>,
-        store: &Store,
-    ) -> Result<(), Error> {
-        let too_many = |variable, most, what| {
-            let problem =
-                format!("a process can have {most} different {what} in its life, and no more");
-            Error::Setting { variable, problem }
-        };
-        let labels = (store.label_names.place(to.labels()))
-            .ok_or_else(|| too_many(variable::GROUP_BY, values::MAX_LABELS, "labels"))?;
-        let rules = Rules::new(to, labels, extras, self.current().most_verbose());
-        let known = self.versions.iter().position(|(_, known)| *known == rules);
-        let new = || (self.versions.count() < MOST_VERSIONS).then(|| self.versions.push(rules));
-        let number = known
-            .or_else(new)
-            .ok_or_else(|| too_many(variable::SWITCH, MOST_VERSIONS, "settings"))?;
-        self.current.store(number, Release);
-        Ok(())
+    pub(super) fn change(&self, rules: Rules) {
+        self.most_levels.fetch_max(levels(&rules), Relaxed);
+        let is_changed = rules != self.first;
+        if is_changed {
+            let number = self.changed.load().0 + 1;
+            self.changed.store(Arc::new((number, rules)));
+        }
+        // Release: pairs with `current`.
+        self.is_changed.store(is_changed, Release);
     }
 }

@@ -13,11 +13,14 @@ use crate::snapshot::Unit;
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Rules {
     timed: Filter,
+    /// The filter that comes back, if `timed` is that of a temporary change.
+    lasting_filter: Option<Filter>,
     on_device: Filter,
     per_entry: Filter,
     /// The labels, and their positions.
     label_names: Vec<(String, u8)>,
     fields: Vec<String>,
+    only_plain_values: bool,
     /// Those that `BUDGET` has stopped, as a line and a file, sorted.
     stopped: Vec<(u32, &'static str)>,
     pub(super) common: Common,
@@ -40,6 +43,10 @@ pub(crate) struct Extras<'a> {
     pub(crate) stopped: &'a [Site],
     /// Whether every call that closes is kept, for a trace.
     pub(crate) capturing: bool,
+    /// Whether `FIELDS` takes only numbers, booleans and strings, and so runs no code of the program's.
+    pub(crate) only_plain_values: bool,
+    /// The filter that comes back, if a temporary one is in force.
+    pub(crate) lasting_filter: Option<&'a Filter>,
 }
 
 /// The positions of the labels that are not a call's own fields.
@@ -60,6 +67,8 @@ pub(crate) struct FieldRole {
     /// Its position among its call site's fields that `FIELDS` takes.
     pub(crate) value: Option<u8>,
     pub(crate) meaning: Option<Meaning>,
+    /// Whether a value that is not a number, a boolean or a string is formatted by its own code.
+    pub(crate) is_formatted: bool,
 }
 
 /// The fields whose names have a meaning of their own.
@@ -80,6 +89,8 @@ pub(super) struct SpanSite {
     pub(super) flags: u32,
     /// For each of its fields, in order.
     pub(super) roles: Box<[FieldRole]>,
+    /// Whether its spans are timed only because of a temporary filter.
+    pub(super) is_temporary: bool,
 }
 
 /// Whether this is an event that fails the call around it.
@@ -116,13 +127,10 @@ fn position(labels: &[(String, u8)], name: &str) -> Option<u8> {
 }
 
 impl Rules {
-    /// The level never falls below `so_far`. Calls that are still open need their `err` events, and
-    /// the layer counts on no refusal having been left at a more verbose level than its own.
     pub(super) fn new(
         settings: &Settings,
         label_names: Vec<(String, u8)>,
         extras: &Extras<'_>,
-        so_far: LevelFilter,
     ) -> Self {
         let if_on = |it: &Filter| if settings.standby { Filter::default() } else { it.clone() };
         let (timed, on_device) = (if_on(&settings.filter), if_on(&settings.gpu));
@@ -138,12 +146,18 @@ impl Rules {
         let mut stopped = Vec::from_iter(extras.stopped.iter().map(|&(file, line)| (line, file)));
         stopped.sort_unstable();
         Self {
-            most_verbose: timed.most_verbose().max(on_device.most_verbose()).max(so_far),
+            // ERROR events can fail a scope even when no span is timed.
+            most_verbose: timed
+                .most_verbose()
+                .max(on_device.most_verbose())
+                .max(LevelFilter::ERROR),
             timed,
+            lasting_filter: extras.lasting_filter.cloned(),
             on_device,
             per_entry: settings.per_entry.clone(),
             label_names,
             fields: settings.fields.clone(),
+            only_plain_values: extras.only_plain_values,
             stopped,
             common: Common { flags, labels, thread_times: settings.thread_times },
             ships_spans: settings.ships_spans(),
@@ -213,7 +227,10 @@ impl Rules {
             (flag::WORK, roles.iter().any(is_work)),
         ];
         let flags = flags.into_iter().filter(|&(_, applies)| applies && self.times(metadata));
-        SpanSite { metadata, flags: flags.fold(0, |all, (flag, _)| all | flag), roles }
+        let flags = flags.fold(0, |all, (flag, _)| all | flag);
+        let is_left_out = |lasting: &Filter| !lasting.takes(metadata) && !self.on_device(metadata);
+        let is_temporary = flags != 0 && self.lasting_filter.as_ref().is_some_and(is_left_out);
+        SpanSite { metadata, flags, roles, is_temporary }
     }
 
     /// The fields whose values we read in the spans of a call site.
@@ -240,14 +257,19 @@ impl Rules {
         let is_shown = matches!(meaning, Some(Meaning::Name | Meaning::Status));
         let takes = |name: &String| name == field || name == values::ALL_FIELDS && !is_shown;
         let value = self.fields.iter().any(takes).then(|| value_positions.next()).flatten();
-        FieldRole { label: position(&self.label_names, field), value, meaning }
+        let label = position(&self.label_names, field);
+        let is_formatted = label.is_some()
+            || value.is_some() && !self.only_plain_values
+            || meaning.is_some_and(|it| it != Meaning::OnDevice);
+        FieldRole { label, value, meaning, is_formatted }
     }
 }
 
 impl SpanSite {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         std::ptr::eq(self.metadata, other.metadata)
-            && (self.flags, &self.roles) == (other.flags, &other.roles)
+            && (self.flags, &self.roles, self.is_temporary)
+                == (other.flags, &other.roles, other.is_temporary)
     }
 
     /// The name of the field whose value has this position.
@@ -263,6 +285,7 @@ impl SpanSite {
             name: renamed.unwrap_or(self.metadata.name()),
             site: self.metadata.file().zip(self.metadata.line()),
             made_at_run_time: renamed.is_some(),
+            is_temporary: self.is_temporary,
         }
     }
 }

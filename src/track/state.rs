@@ -100,7 +100,7 @@ impl ThreadState {
         let epoch = tracker.epoch.0.load(Acquire);
         if epoch != self.epoch && epoch != 0 {
             (self.epoch, self.rules) = (epoch, tracker.rules().common);
-            self.caches.forget_paths();
+            self.caches.forget(&tracker.store.budget);
         }
     }
 
@@ -224,7 +224,13 @@ impl ThreadState {
         under: Under,
     ) -> SitePath {
         let place = move |name, site: Option<_>| {
-            let key = NameKey { target: "", name, site, made_at_run_time: site.is_none() };
+            let key = NameKey {
+                target: "",
+                name,
+                site,
+                made_at_run_time: site.is_none(),
+                ..NameKey::default()
+            };
             tracker.store.path(under, key)
         };
         match name {

@@ -5,12 +5,11 @@ use std::sync::{Arc, RwLock, Weak};
 use hashbrown::HashMap;
 use tracing_core::Metadata;
 
-use super::rulebook::Rulebook;
+use super::rulebook::{CurrentRules, Rulebook};
 use super::rules::{Extras, Rules, SpanSite};
 use super::slot::flag;
 use super::stack::Stack;
 use super::table::SlotTable;
-use crate::Error;
 use crate::config::Settings;
 use crate::record::{Catch, OpenCalls, Store, Threads};
 use crate::runtimes::Runtimes;
@@ -71,11 +70,14 @@ fn unused_number() -> u64 {
 impl Tracker {
     pub(crate) fn new(settings: &Settings) -> Arc<Self> {
         let (id, store) = (unused_number(), Store::new(settings));
-        store.follow(settings);
+        store.follow(settings, false);
+        store.label_names.keep_only(&settings.labels(), || 0);
+        let labels = store.label_names.positions(settings.labels());
+        let rules = Rules::new(settings, labels, &Extras::default());
         Arc::new_cyclic(|this| Self {
             epoch: RelaxedU64(id.into()),
             standby: settings.standby.into(),
-            rulebook: Arc::new(Rulebook::new(settings, &store)),
+            rulebook: Arc::new(Rulebook::new(rules)),
             catch: Box::default(),
             store,
             slots: SlotTable::new(settings.max_memory / 8),
@@ -95,18 +97,24 @@ impl Tracker {
         self.epoch.set(0);
     }
 
-    /// Calls that open from now on follow these settings. One thread at a time may call this.
-    pub(crate) fn change(&self, settings: &Settings, extras: &Extras<'_>) -> Result<(), Error> {
-        self.rulebook.change(settings, extras, &self.store)?;
-        self.store.follow(settings);
+    /// Calls that open from now on follow these settings, whose labels must [have
+    /// positions](Self::keep_only_labels). One thread at a time may call this.
+    pub(crate) fn change(&self, settings: &Settings, extras: &Extras<'_>) {
+        let labels = self.store.label_names.positions(settings.labels());
+        self.store.follow(settings, extras.lasting_filter.is_some());
+        self.rulebook.change(Rules::new(settings, labels, extras));
         self.standby.store(settings.standby, Relaxed);
+        self.renew_epoch();
+    }
+
+    /// Has each thread forget what it remembers of the rules and the catalog.
+    pub(super) fn renew_epoch(&self) {
         // Release: pairs with `ThreadState::catch_up`, which then finds the new rules.
         _ = self.epoch.0.fetch_update(Release, Relaxed, |old| (old != 0).then(unused_number));
-        Ok(())
     }
 
     #[inline]
-    pub(crate) fn rules(&self) -> &Rules {
+    pub(crate) fn rules(&self) -> CurrentRules<'_> {
         self.rulebook.current()
     }
 
@@ -127,7 +135,8 @@ impl Tracker {
 
     pub(super) fn site(&self, metadata: &'static Metadata<'static>) -> (u32, &SpanSite) {
         let address = std::ptr::from_ref(metadata).addr();
-        let (version, rules) = self.rulebook.numbered();
+        let rules = self.rules();
+        let version = rules.number();
         let up_to_date = |known: &(usize, u32)| Some(known.1).filter(|_| known.0 == version);
         let known = unpoisoned(self.site_numbers.read()).get(&address).and_then(up_to_date);
         let number = known.unwrap_or_else(|| {

@@ -8,5 +8,6 @@ mod counting;
 mod rig;
 
 mod budget_holds;
+mod changes_give_memory_back;
 mod growth;
 mod timed_allocator;

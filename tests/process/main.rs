@@ -62,6 +62,8 @@ suite! {
         shared_files_warn_once,
         signals_stay_the_programs,
         takes_little_from_the_host,
+        temporary_levels_fall_again,
+        values_are_for_the_owner,
 }
 
 fn trials_of((file, tests): (&str, &[Test])) -> Vec<libtest_mimic::Trial> {

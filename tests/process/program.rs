@@ -46,6 +46,7 @@ pub fn run(steps: &str) -> ExitCode {
             "stack_without_checks" => stack::run(word, false),
             "filtered" => crate::filters_are_undisturbed::step(word),
             "layers" => stack::install(word),
+            "undo_trace" => crate::temporary_levels_fall_again::step(word),
 
             "work" => (0..number()).for_each(|_| work("/a")),
             "detail" => drop(tracing::debug_span!(target: "engine", "detail").entered()),

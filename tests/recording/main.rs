@@ -17,6 +17,7 @@ mod changed_settings;
 mod device_time;
 mod failures;
 mod files_for_others;
+mod formatting_is_bounded;
 mod inherited_labels;
 mod intervals;
 mod kept_spans;
@@ -31,6 +32,7 @@ mod real_input;
 mod separate_recorders;
 mod short_calls;
 mod stages;
+mod temporary_changes_leave_nothing;
 #[cfg(target_os = "linux")]
 mod thread_keys;
 mod threads;

@@ -15,8 +15,13 @@ const MOST_COURSES: usize = 64;
 const MOST_WITH_BANDS: usize = 12;
 
 impl Window<'_> {
-    /// `path_of` has, for each series, its index in the snapshot's paths.
-    pub(in crate::record) fn past(self, of: &Snapshot, path_of: &[usize], store: &Store) -> Past {
+    /// `path_of` has, for the series of each path, its index in the snapshot's paths.
+    pub(in crate::record) fn past(
+        self,
+        of: &Snapshot,
+        path_of: &[Option<usize>],
+        store: &Store,
+    ) -> Past {
         if self.slices.len() < 2 {
             return Past::default();
         }
@@ -29,7 +34,8 @@ impl Window<'_> {
             for (id, mut packed) in slice.packed() {
                 let counts_in = courses_of.entry(id).or_insert_with(|| {
                     let rows = [None, Some(store.named_labels(id))].into_iter();
-                    let row = |labels| wanted.get(&(*path_of.get(id as usize)?, labels)).copied();
+                    let path = store.catalog.with(id, |it| *path_of.get(it.key.path as usize)?);
+                    let row = |labels| wanted.get(&(path??, labels)).copied();
                     rows.filter_map(row).collect()
                 });
                 if !counts_in.is_empty()

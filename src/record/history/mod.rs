@@ -8,8 +8,10 @@ mod packing;
 mod picks;
 mod slice;
 
+use hashbrown::HashMap;
+
 pub(super) use self::slice::Slice;
-use super::{Store, Use};
+use super::{SeriesId, Store, Use};
 use crate::clock::TickClock;
 use crate::histogram::Geometry;
 use crate::snapshot::EXAMPLES_PER_CLASS;
@@ -76,6 +78,22 @@ impl History {
         if self.pick_bytes() < room / 8 {
             self.per_class = (2 * self.per_class).min(EXAMPLES_PER_CLASS);
         }
+        self.recharge(store);
+    }
+
+    /// Moves the calls of some label sets to the series that have taken their places.
+    pub(super) fn relabel(&mut self, heirs: &HashMap<SeriesId, SeriesId>, store: &Store) {
+        self.slices.iter_mut().for_each(|slice| slice.relabel(heirs, &store.clock));
+        self.recharge(store);
+    }
+
+    pub(super) fn keep_only_values(&mut self, fields: &[String], store: &Store) {
+        let picks = self.slices.iter_mut().flat_map(|slice| &mut slice.picks);
+        picks.for_each(|pick| pick.keep_only_values(fields));
+        self.recharge(store);
+    }
+
+    fn recharge(&mut self, store: &Store) {
         let bytes = self.bytes();
         store.budget.recharge(Use::History, &mut self.charged, bytes);
     }

@@ -46,6 +46,18 @@ impl Pick {
         }
     }
 
+    pub(super) fn relabel(&mut self, heirs: &HashMap<SeriesId, SeriesId>) {
+        if let Picked::Slow(call) = &mut self.call {
+            call.series = heirs.get(&call.series).copied().unwrap_or(call.series);
+        }
+    }
+
+    pub(super) fn keep_only_values(&mut self, fields: &[String]) {
+        if let Picked::Evidence(entry) = &mut self.call {
+            entry.keep_only_values(fields);
+        }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         size_of::<Self>() + if let Picked::Evidence(entry) = &self.call { entry.bytes } else { 0 }
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
+
 use super::packing::{pack, unpack};
 use super::picks::Pick;
 use crate::clock::TickClock;
@@ -82,23 +84,39 @@ impl Slice {
             dropped: self.dropped + later.dropped,
             ..Self::new(self.start.clone(), later.end.clone())
         };
-        let mut all = Vec::from_iter(self.packed().chain(later.packed()));
-        all.sort_by_key(|&(id, _)| id);
-        for parts in all.chunk_by(|a, b| a.0 == b.0) {
-            match *parts {
-                [(id, first), (_, second)] => {
-                    if let Some((mut stats, more)) = unpack(first).zip(unpack(second)) {
-                        stats.merge(&more, clock);
-                        both.add(id, &mut stats);
-                    }
-                }
-                _ => both.add_packed(parts[0].0, parts[0].1),
-            }
-        }
+        both.add_all(self.packed().chain(later.packed()), clock);
         both.picks = self.picks.into_iter().chain(later.picks).collect();
         both.work = self.work;
         later.work.iter().for_each(|(&name, work)| both.work.entry(name).or_default().merge(work));
         both.trimmed()
+    }
+
+    /// Fills an empty slice with packed figures, and adds up those of the same series.
+    fn add_all<'a>(&mut self, all: impl Iterator<Item = (SeriesId, &'a [u8])>, clock: &TickClock) {
+        let mut all = Vec::from_iter(all);
+        all.sort_by_key(|&(id, _)| id);
+        for parts in all.chunk_by(|a, b| a.0 == b.0) {
+            let add_up = |mut sum: SeriesStats, more| {
+                sum.merge(&more, clock);
+                sum
+            };
+            if let [(id, packed)] = *parts {
+                self.add_packed(id, packed);
+            } else if let Some(mut sum) = parts.iter().filter_map(|it| unpack(it.1)).reduce(add_up)
+            {
+                self.add(parts[0].0, &mut sum);
+            }
+        }
+    }
+
+    pub(super) fn relabel(&mut self, heirs: &HashMap<SeriesId, SeriesId>, clock: &TickClock) {
+        self.picks.iter_mut().for_each(|pick| pick.relabel(heirs));
+        if self.packed().any(|(id, _)| heirs.contains_key(&id)) {
+            let mut new = Self::new(self.start.clone(), self.end.clone());
+            let moved = |(id, packed)| (heirs.get(&id).copied().unwrap_or(id), packed);
+            new.add_all(self.packed().map(moved), clock);
+            self.figures = new.trimmed().figures;
+        }
     }
 
     pub(super) fn trimmed(mut self) -> Self {

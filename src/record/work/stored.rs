@@ -109,12 +109,12 @@ impl StoredWork {
         losses: &LossCounts,
     ) {
         let take = |bytes| {
-            budget.reserve(bytes);
+            budget.reserve(bytes, false);
             budget.charge(Use::Series, bytes as isize);
         };
         let (mut overflows, mut short_of_memory) = (false, false);
         if class.size_bits.is_some() && !self.classes.contains_key(&class) {
-            short_of_memory = !budget.can_reserve(CLASS_BYTES);
+            short_of_memory = !budget.can_reserve(CLASS_BYTES, false);
             let take_room = |room: usize| room.checked_sub(1).filter(|_| !short_of_memory);
             overflows = caps.0.fetch_update(Relaxed, Relaxed, take_room).is_err();
             class.size_bits = class.size_bits.filter(|_| !overflows);
@@ -125,7 +125,7 @@ impl StoredWork {
         });
         for (paces, &(mut pace, totals)) in all_paces.iter_mut().zip(by_pace) {
             if !paces.contains_key(&pace) {
-                match budget.can_reserve(PACE_BYTES) {
+                match budget.can_reserve(PACE_BYTES, false) {
                     true => take(PACE_BYTES),
                     false => (pace, short_of_memory) = (ANY_PACE, true),
                 }

@@ -131,8 +131,9 @@ impl Files {
     fn write(&self, all: &Snapshot, is_last: bool) {
         let mut failed = false;
         for (format, path) in &self.outputs {
-            let written =
-                file::replace(path, |out| report::write(all, *format, &self.options, out));
+            let written = file::replace(path, file::Readers::of(all, *format), |out| {
+                report::write(all, *format, &self.options, out)
+            });
             if let Some(error) = written.err().filter(|_| is_last) {
                 output::say(format!(
                     "cannot write {path:?}: {error}; the report goes to stderr instead"

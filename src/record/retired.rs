@@ -1,0 +1,81 @@
+//! Takes label sets out of use, hands their samples on, and frees them.
+
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::series::{SeriesKey, StoredSeries};
+use super::{LabelMask, SeriesId, Store, Threads};
+
+/// A thread may be about to put the number of a label set in a slot, where we would see it, and a
+/// sample from a GPU may be on its way. Later than this, such a call is still counted under its
+/// name and path, but may get the wrong labels.
+const GRACE_NS: u64 = 1_000_000_000;
+
+/// The label sets that are retired and not yet free.
+#[derive(Debug, Default)]
+pub(crate) struct Retired {
+    sets: Vec<(SeriesId, Arc<StoredSeries>)>,
+    /// The tick of the latest retirement.
+    since: u64,
+}
+
+impl Retired {
+    /// Retires the label sets of which `kept` gives the labels to keep. `settle` must have every
+    /// thread forget their numbers, and then gather. Gives the series that each one's calls went to.
+    pub(super) fn retire(
+        &mut self,
+        store: &Store,
+        mut kept: impl FnMut(&SeriesKey) -> Option<LabelMask>,
+        settle: impl FnOnce(),
+    ) -> HashMap<SeriesId, SeriesId> {
+        let (retired, mut heirs) = (store.catalog.retire(&mut kept, &store.budget), HashMap::new());
+        if retired.is_empty() {
+            return heirs;
+        }
+        settle();
+        for (id, series) in &retired {
+            let kept = kept(&series.key).unwrap_or_default();
+            heirs.extend(hand_on(series, kept, store).map(|heir| (*id, heir)));
+        }
+        let ids = HashSet::<_>::from_iter(retired.iter().map(|&(id, _)| id));
+        for (path, series) in store.catalog.paths() {
+            let heir = |id| ids.contains(&id).then(|| heirs.get(&id).copied().unwrap_or(path));
+            series.relabel_slowest(heir);
+        }
+        self.sets.extend(retired);
+        self.since = store.clock.now();
+        heirs
+    }
+
+    /// Lets new label sets have their numbers, except for those that `in_use` gives.
+    pub(crate) fn free(
+        &mut self,
+        (store, threads): (&Store, &Threads),
+        at_once: bool,
+        in_use: impl FnOnce() -> HashSet<SeriesId>,
+    ) {
+        let is_due = at_once || store.clock.ns(store.clock.now().abs_diff(self.since)) >= GRACE_NS;
+        if is_due && !self.sets.is_empty() {
+            let in_use = in_use();
+            // The calls that closed just before that search have left their samples with threads.
+            threads.gather(store);
+            for (id, series) in self.sets.extract_if(.., |(id, _)| !in_use.contains(id)) {
+                store.catalog.free(id, &series.key, &store.budget);
+                // A time from a GPU does not come in a drain, so a gather may have missed it.
+                hand_on(&series, 0, store);
+            }
+            self.sets.shrink_to_fit();
+        }
+    }
+}
+
+/// Moves its samples, if it has any, to the series of its path that has only the `kept` labels.
+fn hand_on(series: &StoredSeries, kept: LabelMask, store: &Store) -> Option<SeriesId> {
+    let (samples, path) = (series.take_all(&store.budget), series.key.path);
+    let heir = (series.key.labels.as_ref().filter(|_| !samples.is_empty()))
+        .map(|labels| store.label_set(path, &labels.among(kept)).series);
+    let absorb = |heir: &StoredSeries| heir.absorb(samples, &store.budget, &store.clock);
+    store.catalog.with(heir.unwrap_or(path), absorb);
+    heir
+}
