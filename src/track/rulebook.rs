@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use arc_swap::{ArcSwap, Guard};
-use tracing_core::Level;
+use tracing_core::{Level, LevelFilter};
 
 use super::rules::Rules;
 
@@ -65,6 +65,10 @@ impl Rulebook {
             false => CurrentRules::First(&self.first),
             true => CurrentRules::Changed(self.changed.load()),
         }
+    }
+
+    pub(super) fn first_level(&self) -> LevelFilter {
+        self.first.most_verbose()
     }
 
     /// Whether earlier rules asked tracing for a more verbose level than the current ones do.

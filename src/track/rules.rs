@@ -127,10 +127,12 @@ fn position(labels: &[(String, u8)], name: &str) -> Option<u8> {
 }
 
 impl Rules {
+    /// They ask tracing for at least the level `least`.
     pub(super) fn new(
         settings: &Settings,
         label_names: Vec<(String, u8)>,
         extras: &Extras<'_>,
+        least: LevelFilter,
     ) -> Self {
         let if_on = |it: &Filter| if settings.standby { Filter::default() } else { it.clone() };
         let (timed, on_device) = (if_on(&settings.filter), if_on(&settings.gpu));
@@ -146,11 +148,7 @@ impl Rules {
         let mut stopped = Vec::from_iter(extras.stopped.iter().map(|&(file, line)| (line, file)));
         stopped.sort_unstable();
         Self {
-            // ERROR events can fail a scope even when no span is timed.
-            most_verbose: timed
-                .most_verbose()
-                .max(on_device.most_verbose())
-                .max(LevelFilter::ERROR),
+            most_verbose: timed.most_verbose().max(on_device.most_verbose()).max(least),
             timed,
             lasting_filter: extras.lasting_filter.cloned(),
             on_device,

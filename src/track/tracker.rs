@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, RwLock, Weak};
 
 use hashbrown::HashMap;
-use tracing_core::Metadata;
+use tracing_core::{LevelFilter, Metadata};
 
 use super::rulebook::{CurrentRules, Rulebook};
 use super::rules::{Extras, Rules, SpanSite};
@@ -73,7 +73,8 @@ impl Tracker {
         store.follow(settings, false);
         store.label_names.keep_only(&settings.labels(), || 0);
         let labels = store.label_names.positions(settings.labels());
-        let rules = Rules::new(settings, labels, &Extras::default());
+        // ERROR events can fail a scope even when no span is timed.
+        let rules = Rules::new(settings, labels, &Extras::default(), LevelFilter::ERROR);
         Arc::new_cyclic(|this| Self {
             epoch: RelaxedU64(id.into()),
             standby: settings.standby.into(),
@@ -102,7 +103,8 @@ impl Tracker {
     pub(crate) fn change(&self, settings: &Settings, extras: &Extras<'_>) {
         let labels = self.store.label_names.positions(settings.labels());
         self.store.follow(settings, extras.lasting_filter.is_some());
-        self.rulebook.change(Rules::new(settings, labels, extras));
+        // The calls that are still open need their `err` events, even on standby.
+        self.rulebook.change(Rules::new(settings, labels, extras, self.rulebook.first_level()));
         self.standby.store(settings.standby, Relaxed);
         self.renew_epoch();
     }

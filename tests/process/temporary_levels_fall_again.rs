@@ -27,7 +27,7 @@ pub fn step(word: &str) {
     Recorder::global().set(Change::new().on().filter("trace").lasting(second)).unwrap();
     look();
     // A stricter log's filter refuses this, and nothing follows that would take its refusal away.
-    let _ = tracing::enabled!(Level::TRACE);
+    let _ = tracing::span_enabled!(Level::TRACE);
     clock.advance(second);
     Recorder::global().last(Duration::ZERO);
     info_span!("request").in_scope(|| tracing::info!(target: "log", "served"));

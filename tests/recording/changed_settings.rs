@@ -66,6 +66,21 @@ fn a_call_that_is_open_at_a_change_ends_as_it_began() {
 }
 
 #[test]
+fn a_call_that_is_open_at_a_change_still_fails_by_its_own_err() {
+    #[tracing::instrument(skip_all, err(level = "warn"))]
+    fn fail(rig: &Rig, change: Change) -> Result<(), &'static str> {
+        set(rig, change);
+        Err("no")
+    }
+    for change in [Change::new().off(), Change::new().filter("error")] {
+        each_way(|rig| {
+            fail(rig, change.clone()).unwrap_err();
+            assert_eq!(rig.outcomes(), ["fail 0/1/0"]);
+        });
+    }
+}
+
+#[test]
 fn a_span_that_was_not_timed_when_it_opened_gives_no_half_a_call() {
     each_way_with(builder().standby(true), |rig| {
         let open = info_span!("request").entered();
