@@ -197,10 +197,12 @@ impl States {
     fn start(&mut self, tracker: &Tracker) -> Box<ThreadState> {
         self.others.retain(|state| state.tracker.strong_count() > 0);
         let running = self.ending.is_none() && AT_THREAD_END.try_with(|_| ()).is_ok();
-        let (name, stack) = match running.then(thread_name).flatten() {
-            Some(name) => (name, None),
-            None => ("(ending)".into(), tracker.take_late_stack(self.end())),
+        let (name, stack) = match running {
+            true => (thread_name(), None),
+            false => ("(ending)".into(), tracker.take_late_stack(self.end())),
         };
+        #[cfg(all(target_os = "linux", not(tracing_latency_loom)))]
+        running.then(end_with_thread_keys);
         let mut state = Box::new(ThreadState::new(tracker, name, stack.unwrap_or_default()));
         state.drops.cancelling_since = if self.cancelling { tracker.store.clock.now() } else { 0 };
         state
@@ -250,9 +252,35 @@ impl Drop for AtThreadEnd {
     }
 }
 
-/// `None` once std has dropped the thread's handle, which it does before some destructors of C's
-/// thread keys run. If a thread first times something there, std's panic is the only sign of that.
-fn thread_name() -> Option<Arc<str>> {
-    let thread = std::panic::catch_unwind(std::thread::current).ok()?;
-    Some(thread.name().map_or_else(|| format!("{:?}", thread.id()).into(), Arc::from))
+/// A thread may first time something in the destructor of a C thread key. By then glibc has run
+/// those of thread-locals, and would never drop `AT_THREAD_END`. But it does come back for a key.
+#[cfg(all(target_os = "linux", not(tracing_latency_loom)))]
+fn end_with_thread_keys() {
+    extern "C" fn end(_: *mut libc::c_void) {
+        drop(AtThreadEnd);
+    }
+    static KEY: std::sync::LazyLock<Option<libc::pthread_key_t>> = std::sync::LazyLock::new(|| {
+        let mut key = 0;
+        // SAFETY: `key` is a place to write to, and the destructor does not use its argument.
+        (unsafe { libc::pthread_key_create(&mut key, Some(end)) } == 0).then_some(key)
+    });
+    // SAFETY: the key is never deleted, and its value only has to be other than null.
+    KEY.map(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) });
+}
+
+/// The thread's name, or else its id.
+///
+/// `thread::current` panics once std has dropped the thread's handle, which it does before some
+/// destructors of C's thread keys run. `thread::scope` makes do with a handle that has no name then,
+/// and shows it in its `Debug` text. Only the main thread's name does not come from its handle.
+fn thread_name() -> Arc<str> {
+    let text = std::thread::scope(|scope| format!("{scope:?}"));
+    if text.contains(r#"name: Some("main")"#) {
+        return "main".into();
+    }
+    if text.contains("name: Some(") {
+        return std::thread::current().name().unwrap_or_default().into();
+    }
+    let id = text.find("ThreadId(").and_then(|at| text[at..].split_inclusive(')').next());
+    id.unwrap_or("(unnamed)").into()
 }

@@ -14,7 +14,8 @@ thread_local! {
 
 struct Farewell {
     key: libc::pthread_key_t,
-    waited: bool,
+    /// Which round of destructors comes next. There are four.
+    round: u8,
     recorder: Recorder,
     panicked: Sender<bool>,
 }
@@ -28,18 +29,21 @@ impl Farewell {
     unsafe extern "C" fn run(boxed: *mut c_void) {
         // SAFETY: only `leave` gives the key a value, and each value is destroyed once.
         let farewell = *unsafe { Box::from_raw(boxed.cast::<Self>()) };
-        if farewell.waited {
-            farewell.recorder.record("farewell", ms(1));
-            farewell.panicked.send(PANICKED.get()).unwrap();
-        } else {
-            // To the next round of destructors, which is after std's whatever the order of keys.
-            Self { waited: true, ..farewell }.leave();
+        match farewell.round {
+            // The second is after std's first, whatever the order of keys.
+            2 => farewell.recorder.record("farewell", ms(1)),
+            4 => {
+                farewell.recorder.record("last", ms(1));
+                return farewell.panicked.send(PANICKED.get()).unwrap();
+            }
+            _ => {}
         }
+        Self { round: farewell.round + 1, ..farewell }.leave();
     }
 }
 
 #[test]
-fn a_key_destructor_records_and_a_known_thread_does_not_panic() {
+fn a_key_destructor_records_with_no_panic_and_leaves_no_state_behind() {
     let hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         PANICKED.set(true);
@@ -51,15 +55,22 @@ fn a_key_destructor_records_and_a_known_thread_does_not_panic() {
 
     for known in [true, false] {
         let (recorder, (panicked, outcome)) = (builder().build().unwrap(), channel());
-        let farewell = Farewell { key, waited: false, recorder: recorder.clone(), panicked };
-        std::thread::spawn(move || {
+        let farewell = Farewell { key, round: 1, recorder: recorder.clone(), panicked };
+        let thread = std::thread::spawn(move || {
             if known {
                 farewell.recorder.record("earlier", ms(1));
             }
             farewell.leave();
         });
-        assert!(!(outcome.recv().unwrap() && known));
-        let seen = recorder.snapshot().get("farewell").unwrap();
-        assert_eq!((seen.completed(), seen.slowest()[0].thread()), (1, "(ending)"));
+        assert!(!outcome.recv().unwrap());
+        let thread_of = |name| {
+            let seen = recorder.snapshot().get(name).unwrap();
+            assert_eq!(seen.completed(), 1);
+            seen.slowest()[0].thread().to_owned()
+        };
+        let id = format!("{:?}", thread.thread().id());
+        assert_eq!(thread_of("farewell"), if known { "(ending)" } else { &id });
+        // A thread goes by this name once it has given up its state.
+        assert_eq!(thread_of("last"), "(ending)");
     }
 }
