@@ -44,6 +44,16 @@ impl Reader {
     /// Brings the store up to date.
     pub(crate) fn gather(&mut self, store: &Store, threads: &Threads) {
         threads.gather(store);
+        self.note_gathered(store, threads);
+    }
+
+    /// The same for the history, which can wait until its next step to learn how a call ended.
+    pub(crate) fn gather_settled(&mut self, store: &Store, threads: &Threads) {
+        threads.gather_settled(store.clock.now(), store);
+        self.note_gathered(store, threads);
+    }
+
+    fn note_gathered(&mut self, store: &Store, threads: &Threads) {
         while make_room(store, threads) {}
         let faults = |losses: &Losses| losses.get(Loss::ClockFault);
         let none_counted = faults(&store.losses.read()) == faults(&self.now.losses);

@@ -24,9 +24,14 @@ pub(crate) struct ThreadSamples {
 
 impl ThreadSamples {
     /// Adds up the buffer. For its own thread only.
-    #[inline(never)]
     pub(crate) fn drain(&self, store: &Store) {
-        self.buffer.drain(|samples| {
+        self.drain_unless(false, store);
+    }
+
+    /// The same, but the samples since the buffer's mark wait if they are `in_doubt`.
+    #[inline(never)]
+    pub(crate) fn drain_unless(&self, in_doubt: bool, store: &Store) {
+        self.buffer.drain(in_doubt, |samples| {
             let (mut own, mut none) = (try_lock(&self.hot), HotSeries::default());
             own.as_deref_mut().unwrap_or(&mut none).add(samples, &self.name, store);
             own.iter_mut().for_each(|hot| hot.review(store));
@@ -69,11 +74,16 @@ impl Threads {
 
     /// Moves every sample so far to the store. Only one thread at a time may do this and read.
     pub(super) fn gather(&self, store: &Store) {
+        self.gather_settled(u64::MAX, store);
+    }
+
+    /// The same, but it leaves the calls that, at the tick `now`, may be about to be cancelled.
+    pub(super) fn gather_settled(&self, now: u64, store: &Store) {
         let threads = lock(&self.all).clone();
         // Added up here first, so that a series is locked once and not once for each thread.
         let mut gathered = HashMap::<SeriesId, SeriesStats>::new();
         for thread in threads {
-            HotSeries::default().add(Words(&thread.buffer.take()), &thread.name, store);
+            HotSeries::default().add(Words(&thread.buffer.take(now)), &thread.name, store);
             lock(&thread.hot).take(store, |id, stats| match gathered.entry(id) {
                 Entry::Occupied(mut so_far) => so_far.get_mut().merge(&stats, &store.clock),
                 Entry::Vacant(place) => _ = place.insert(stats),

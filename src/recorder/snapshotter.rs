@@ -148,7 +148,7 @@ impl Snapshotter {
                 self.gpus.harvest();
             }
             let reader = &mut *lock_std(&self.reader);
-            reader.gather(store, &tracker.threads);
+            reader.gather_settled(store, &tracker.threads);
             reader.cut(store);
             tracker.free_label_sets(reader, false);
             reader.load.take()
@@ -269,6 +269,21 @@ mod tests {
             })
         };
         assert_eq!([59, 1].map(tables_after), [[false, true], [true, true]]);
+    }
+
+    #[test]
+    fn a_step_of_the_history_between_two_closes_misses_no_cancellation() {
+        let clock = ManualClock::new();
+        let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+        tracing::dispatcher::with_default(&recorder.dispatch(), || {
+            let request = tracing::info_span!("request");
+            let query = request.in_scope(|| tracing::info_span!("query").entered().exit());
+            clock.advance(Duration::from_millis(300));
+            drop(query.entered());
+            recorder.worker().unwrap().snapshotter().tick();
+        });
+        let cancelled = |name| recorder.snapshot().get(name).unwrap().cancelled().count();
+        assert_eq!(["request", "query"].map(cancelled), [1, 1]);
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl Tracker {
                 // The children of a `join` are dropped one after another.
                 Some(earlier) if earlier.call == call => earlier.drop_began,
                 _ => {
-                    thread.mark_samples(self);
+                    thread.mark_samples(now.saturating_add(self.store.clock.ticks(MOMENT_NS)));
                     now
                 }
             };

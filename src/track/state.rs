@@ -136,12 +136,9 @@ impl ThreadState {
         }
     }
 
-    /// The calls that end from now on may turn out to have been cancelled.
-    pub(super) fn mark_samples(&self, tracker: &Tracker) {
-        if !self.samples.buffer.has_room_to_spare() {
-            self.drain(tracker);
-        }
-        self.samples.buffer.mark();
+    /// The calls that end from now on may turn out to have been cancelled, by this tick.
+    pub(super) fn mark_samples(&self, in_doubt_until: u64) {
+        self.samples.buffer.mark(in_doubt_until);
     }
 
     /// Cancels those of them that lasted over these ticks.
@@ -152,7 +149,7 @@ impl ThreadState {
     #[cold]
     #[inline(never)]
     fn drain(&self, tracker: &Tracker) {
-        self.samples.drain(&tracker.store);
+        self.samples.drain_unless(self.drops.suspect.is_some(), &tracker.store);
         make_room(&tracker.store, &tracker.threads);
     }
 

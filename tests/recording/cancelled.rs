@@ -48,6 +48,19 @@ fn so_is_one_that_is_polled_once_more_just_before_the_drop() {
 }
 
 #[test]
+fn so_are_all_of_thousands_of_children_that_it_awaits_together() {
+    each_way(|rig| {
+        let mut children = Vec::from_iter((0..3000).map(|_| Box::pin(query(rig, 2, 0))));
+        let all = std::future::poll_fn(move |_| {
+            children.iter_mut().for_each(|child| assert!(!poll(child)));
+            std::task::Poll::<()>::Pending
+        });
+        abort_after(rig, 300, traced(info_span!("request"), || all));
+        assert_eq!(rig.outcomes(), ["query 0/0/3000", "request 0/0/1"]);
+    });
+}
+
+#[test]
 fn one_that_answers_for_itself_when_its_time_is_up_has_finished() {
     each_way(|rig| {
         // As tower-http's timeout, it keeps the handler, and does not poll that again.
