@@ -23,7 +23,6 @@ mod memory;
 #[cfg(tracing_latency_loom)]
 mod models;
 mod readings;
-mod reference_count;
 mod references;
 mod retiring;
 mod rulebook;
