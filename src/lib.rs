@@ -83,6 +83,7 @@ mod analysis;
 mod clock;
 mod config;
 mod declare;
+mod descriptors;
 mod error;
 mod export;
 #[cfg(feature = "cuda")]

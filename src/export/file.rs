@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::descriptors::Ours;
 use crate::{Format, Snapshot};
 
 /// Who may read a file that is newly made. One that is there already keeps its permissions.
@@ -86,22 +87,22 @@ fn write_anew(
     let folder =
         target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     // Made here, for ordinary permissions and an error that does not name the temporary file.
-    let create = |path: &Path| create_new(path, readers);
-    let new = tempfile::Builder::new().prefix(".tracing-latency-").make_in(folder, create)?;
+    let create = |path: &Path| create_new(path, readers).map(Ours::new);
+    let mut new = tempfile::Builder::new().prefix(".tracing-latency-").make_in(folder, create)?;
     if let Some(existing) = existing {
         // A rename would get past the file's own protection.
         OpenOptions::new().write(true).open(&target)?;
         if !as_if_new {
-            new.as_file().set_permissions(existing.permissions())?;
+            new.as_file().get()?.set_permissions(existing.permissions())?;
         }
     }
-    let mut out = BufWriter::new(new.as_file());
+    let mut out = BufWriter::new(new.as_file_mut());
     write(&mut out)?;
     out.flush()?;
     drop(out);
     // The kernel's own stamp lags by up to a tick, so a recorder that has just started would take
     // this file for that of an earlier run.
-    let _ = new.as_file().set_modified(SystemTime::now());
+    let _ = new.as_file().get().and_then(|file| file.set_modified(SystemTime::now()));
     new.persist(target).map(drop).map_err(|failed| failed.error)
 }
 
@@ -122,9 +123,9 @@ pub(super) fn append(
 ) -> io::Result<()> {
     let mut bytes = Vec::new();
     write(&mut bytes)?;
-    let mut file = open_to_append(path)?;
-    let before = file.metadata()?.len();
-    file.write_all(&bytes).inspect_err(|_| drop(file.set_len(before)))
+    let mut file = Ours::new(open_to_append(path)?);
+    let before = file.get()?.metadata()?.len();
+    file.write_all(&bytes).inspect_err(|_| drop(file.get().and_then(|file| file.set_len(before))))
 }
 
 fn open_to_append(path: &Path) -> io::Result<File> {

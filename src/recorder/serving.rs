@@ -101,4 +101,8 @@ impl Host for Served {
     fn end_capture(&self) -> Capture {
         self.on.snapshotter.end_capture(Capturing::Moment).unwrap_or_default()
     }
+
+    fn warn(&self, line: String) {
+        warn_if_that_cannot_block(line);
+    }
 }

@@ -24,7 +24,7 @@ pub(super) fn watch_for_forks() {
 
         extern "C" fn in_child() {
             crate::track::after_fork();
-            crate::serve::close_all_in_child();
+            crate::descriptors::close_all_in_child();
         }
 
         static ONCE: std::sync::Once = std::sync::Once::new();

@@ -22,6 +22,9 @@ pub(crate) trait Host: Send + Sync {
     fn is_capture_full(&self) -> bool;
 
     fn end_capture(&self) -> Capture;
+
+    /// Prints a line on stderr, if that cannot block.
+    fn warn(&self, line: String);
 }
 
 /// Starts a thread with this name, on which spans are not timed.
@@ -29,11 +32,12 @@ pub(crate) type Spawn = fn(&str, Box<dyn FnOnce() + Send>) -> std::io::Result<()
 
 static IS_TRACING: AtomicBool = AtomicBool::new(false);
 
-/// A trace of every call that is being taken. There is one at a time, and dropping it ends it.
+/// A trace of every call. It takes much memory, so there is one at a time, until it is dropped.
 pub(super) struct Trace {
-    /// `None` once it has ended.
-    host: Option<Arc<dyn Host>>,
+    host: Arc<dyn Host>,
     until: Instant,
+    /// `None` until it has ended.
+    capture: Option<Capture>,
 }
 
 impl Trace {
@@ -52,24 +56,28 @@ impl Trace {
         if IS_TRACING.swap(true, SeqCst) {
             return Err("another trace is being taken; try again when that has ended".into());
         }
-        let trace = Self { host: Some(host.clone()), until: Instant::now() + length };
+        let trace = Self { host: host.clone(), until: Instant::now() + length, capture: None };
         host.start_capture().map(|()| trace).map_err(|error| error.to_string())
     }
 
-    pub(super) fn is_done(&self) -> bool {
-        Instant::now() >= self.until || self.host.iter().all(|host| host.is_capture_full())
+    /// Ends it if its time is up or its memory is spent, and gives whether it has ended.
+    pub(super) fn end_if_due(&mut self) -> bool {
+        if self.capture.is_none() && (Instant::now() >= self.until || self.host.is_capture_full()) {
+            self.capture = Some(self.host.end_capture());
+        }
+        self.capture.is_some()
     }
 
-    pub(super) fn end(&mut self) -> Capture {
-        let Some(host) = self.host.take() else { return Capture::default() };
-        let capture = host.end_capture();
-        IS_TRACING.store(false, SeqCst);
-        capture
+    pub(super) fn capture(&self) -> Option<&Capture> {
+        self.capture.as_ref()
     }
 }
 
 impl Drop for Trace {
     fn drop(&mut self) {
-        self.end();
+        if self.capture.take().is_none() {
+            self.host.end_capture();
+        }
+        IS_TRACING.store(false, SeqCst);
     }
 }

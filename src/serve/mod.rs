@@ -1,9 +1,11 @@
 //! How a running process is reached: over a local socket, and over HTTP.
 
+#[cfg(all(test, target_os = "linux"))]
+mod bounds_slow_clients;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod client;
-#[cfg(unix)]
-mod descriptors;
+#[cfg(any(feature = "http", target_os = "linux"))]
+mod connection;
 mod host;
 #[cfg(feature = "http")]
 pub(crate) mod http;
@@ -12,7 +14,9 @@ pub(crate) mod local;
 #[cfg(target_os = "linux")]
 mod peer;
 pub(crate) mod protocol;
+#[cfg(any(feature = "http", target_os = "linux"))]
+mod server;
+#[cfg(any(feature = "http", target_os = "linux"))]
+mod service;
 
-#[cfg(unix)]
-pub(crate) use self::descriptors::close_all_in_child;
 pub(crate) use self::host::Host;

@@ -6,7 +6,12 @@ mod decode;
 mod polled;
 mod program;
 mod receiver;
+#[cfg(target_os = "linux")]
+#[path = "../process/takeover.rs"]
+mod takeover;
 
+#[cfg(target_os = "linux")]
+mod descriptors;
 mod exemplars;
 mod exit_and_warnings;
 mod histograms;

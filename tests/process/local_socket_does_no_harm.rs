@@ -19,20 +19,20 @@ tests! {
 }
 
 /// A listing can miss a socket, if another closes meanwhile.
-fn names(pid: u32) -> BTreeSet<String> {
+pub fn names(pid: u32) -> BTreeSet<String> {
     let all = [(); 3].map(|()| std::fs::read("/proc/net/unix").unwrap()).concat();
     let all = String::from_utf8_lossy(&all);
     let names = all.split_whitespace().filter(|it| it.starts_with(&format!("@tracing-latency/{pid}/")));
     names.map(|name| name[1..].to_owned()).collect()
 }
 
-fn connect(to: &Running) -> UnixStream {
+pub fn connect(to: &Running) -> UnixStream {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(names(to.pid()).first().unwrap()).unwrap()).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(50))).unwrap();
     stream
 }
 
-fn request(to: &Running, ask: Value) -> String {
+pub fn request(to: &Running, ask: Value) -> String {
     let key = loop {
         let threads = std::fs::read_dir(format!("/proc/{}/task", to.pid())).unwrap().flatten();
         let mut names = threads.flat_map(|it| std::fs::read_to_string(it.path().join("comm")));
@@ -45,7 +45,7 @@ fn request(to: &Running, ask: Value) -> String {
 }
 
 /// The error of the reply, which is empty for a success.
-fn error_for(to: &Running, request: &[u8]) -> String {
+pub fn error_for(to: &Running, request: &[u8]) -> String {
     let (mut stream, mut line) = (connect(to), String::new());
     let _ = stream.write_all(request);
     BufReader::new(stream).read_line(&mut line).unwrap();

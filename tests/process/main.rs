@@ -34,12 +34,15 @@ macro_rules! suite {
 mod tool;
 
 suite! {
-    support: child, os, program, stack;
+    support: child, os, program, stack, takeover;
     tests:
         aborting_panics_report,
+        answers_take_little_memory,
         bad_settings_warn_once,
         blocked_outputs_keep_the_deadline,
+        closed_descriptors_are_left_alone,
         current_span_stays_the_logs,
+        descriptors_are_few,
         every_exit_reports,
         filters_are_undisturbed,
         forks_neither_hang_nor_report,

@@ -98,6 +98,8 @@ pub fn run(steps: &str) -> ExitCode {
             "remove" => std::fs::remove_file(word).unwrap(),
             "lock_streams" => held.push(Box::new((io::stdout().lock(), io::stderr().lock()))),
             "close" => os::close(number() as i32),
+            "take_over" => crate::closed_descriptors_are_left_alone::step(word),
+            "flush_aside" => drop(thread::spawn(|| (Recorder::global().flush(), println!("flushed")))),
             "clog" => os::replace_with_pipe(number() as i32, true),
             "break" => os::replace_with_pipe(number() as i32, false),
             "die_on_broken_pipes" => os::die_on_broken_pipes(),

@@ -1,4 +1,4 @@
-use std::io::{Read, Write};
+use std::io::{BufRead, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
@@ -8,6 +8,8 @@ use crate::child::{Program, Running, completed, program};
 
 tests! {
     every_page_is_served_with_no_runtime_of_the_programs,
+    a_page_is_the_same_however_it_is_sent,
+    protobuf_gives_the_length_of_each_family,
     what_is_not_allowed_is_refused,
     a_value_is_served_only_if_its_field_was_named,
     silent_and_slow_clients_lock_nobody_out,
@@ -17,40 +19,69 @@ tests! {
     the_tool_takes_a_url,
 }
 
-struct Server(Running, String);
+/// Only a test that is failing waits this long. The server rests four times as long as it has worked.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Server(pub Running, String);
 
 impl Server {
-    fn start(program: Program) -> Self {
+    pub fn start(program: Program) -> Self {
         let running = program.set("LISTEN", "127.0.0.1:0").start().expect("ready").expect_on_stderr(|_| true);
         let address = running.first_on_stderr().split_once("listening on http://").unwrap().1.to_owned();
         Self(running, address)
     }
 
-    fn send(&self, request: &str) -> TcpStream {
+    pub fn send(&self, request: &str) -> TcpStream {
         let mut stream = TcpStream::connect(&self.1).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(80))).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let _ = stream.write_all(request.as_bytes());
         stream
     }
 
-    /// The status and the body.
-    fn ask(&self, request: &str) -> (u16, String) {
-        let mut answer = Vec::new();
+    /// The status, the headers in lower case, and the body. `None` if there is no whole answer.
+    fn exchange(&self, request: &str) -> Option<(u16, String, Vec<u8>)> {
+        let (mut stream, mut answer) = (TcpStream::connect(&self.1).ok()?, Vec::new());
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let _ = stream.write_all(request.as_bytes());
         // A refusal may be followed by a reset.
-        let _ = self.send(request).read_to_end(&mut answer);
-        let answer = String::from_utf8_lossy(&answer);
-        (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
+        let _ = stream.read_to_end(&mut answer);
+        let (head, body) = answer.split_at(answer.windows(4).position(|it| it == b"\r\n\r\n")? + 4);
+        let head = String::from_utf8_lossy(head).to_lowercase();
+        let is_chunked = head.contains("transfer-encoding: chunked") && !request.starts_with("HEAD");
+        Some((head[9..12].parse().unwrap(), head, if is_chunked { join_chunks(body)? } else { body.to_vec() }))
+    }
+
+    /// The status and the body.
+    pub fn try_ask(&self, request: &str) -> Option<(u16, String)> {
+        self.exchange(request).map(|(status, _, body)| (status, String::from_utf8(body).unwrap()))
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> String {
+    fn ask(&self, request: &str) -> (u16, String) {
+        self.try_ask(request).unwrap()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> String {
         let (status, body) = self.ask(&get(path));
         assert_eq!(status, 200, "{body}");
         body
     }
 }
 
-fn get(path: &str) -> String {
+fn join_chunks(mut rest: &[u8]) -> Option<Vec<u8>> {
+    let mut body = Vec::new();
+    while rest != b"0\r\n\r\n" {
+        let mut size = String::new();
+        rest.read_line(&mut size).ok()?;
+        let (chunk, after) = rest.split_at_checked(usize::from_str_radix(size.strip_suffix("\r\n")?, 16).ok()?)?;
+        body.extend(chunk);
+        rest = after.strip_prefix(b"\r\n")?;
+    }
+    Some(body)
+}
+
+pub fn get(path: &str) -> String {
     format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")
 }
 
@@ -66,6 +97,48 @@ fn every_page_is_served_with_no_runtime_of_the_programs() {
         assert_eq!(server.get(&format!("/findings{query}")), "{\n  \"findings\": []\n}\n");
     }
     assert_eq!(server.0.resume().end().tables(), [5]);
+}
+
+fn a_page_is_the_same_however_it_is_sent() {
+    let server = Server::start(program("init routes:100 say:ready wait").set("GROUP_BY", "route"));
+    let ask = |line: &str, header: &str| server.exchange(&format!("{line}\r\nHost: localhost\r\n{header}\r\n")).unwrap();
+    let up_to_the_uptime = |page: &str| page.split_once("\ntracing_latency_uptime_seconds ").unwrap().0.to_owned();
+    let plain = up_to_the_uptime(&server.get("/metrics"));
+    for line in ["GET /metrics HTTP/1.1", "GET /metrics HTTP/1.0"] {
+        let (_, head, body) = ask(line, "Accept-Encoding: br, GZIP\r\n");
+        assert!(head.contains("content-encoding: gzip") && head.contains("chunked") == line.ends_with('1'), "{head}");
+        assert!(up_to_the_uptime(&std::io::read_to_string(flate2::read::GzDecoder::new(&body[..])).unwrap()) == plain);
+    }
+    let (status, head, body) = ask("HEAD /metrics HTTP/1.1", "");
+    assert!(status == 200 && head.contains("content-type: text/plain; version=0.0.4") && body.is_empty(), "{head}");
+    assert!(matches!(ask("HEAD /nothing HTTP/1.1", ""), (404, _, body) if body.is_empty()));
+}
+
+fn protobuf_gives_the_length_of_each_family() {
+    use prost::Message;
+
+    #[derive(Message)]
+    struct Family {
+        #[prost(string, tag = "1")]
+        name: String,
+        #[prost(bytes = "vec", repeated, tag = "4")]
+        metrics: Vec<Vec<u8>>,
+    }
+
+    let server = Server::start(program("init routes:300 say:ready wait").set("GROUP_BY", "route"));
+    let (_, _, body) = server.exchange("GET /metrics HTTP/1.1\r\nHost: localhost\r\nAccept: application/vnd.google.protobuf\r\n\r\n").unwrap();
+    let (mut rest, mut families) = (&body[..], Vec::new());
+    while !rest.is_empty() {
+        families.push(Family::decode_length_delimited(&mut rest).unwrap());
+    }
+    let text = server.get("/metrics");
+    let in_text = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' ')).map(|(name, kind)| {
+        let start = if kind == "histogram" { format!("{name}_count") } else { name.to_owned() };
+        (name, text.lines().filter(|line| line.starts_with(&start)).count())
+    });
+    let families = Vec::from_iter(families.iter().map(|it| (&*it.name, it.metrics.len())));
+    assert_eq!(families, Vec::from_iter(in_text));
+    assert_eq!(families[0], ("tracing_latency_wall_seconds", 300));
 }
 
 fn what_is_not_allowed_is_refused() {

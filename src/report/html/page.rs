@@ -1,6 +1,6 @@
 //! What every page has: a head, links to its chapters, its data and its scripts.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde::Serialize;
@@ -10,6 +10,8 @@ use crate::report::text;
 /// The browser refuses every request, whatever the page holds.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                       img-src data:; base-uri 'none'; form-action 'none'";
+/// No text of a user's can look like this, since a `<` in that is escaped.
+const DATA_GOES_HERE: &str = "<!-- data -->";
 const STYLE: &str = concat!(
     include_str!("assets/page.css"),
     include_str!("assets/tables.css"),
@@ -67,8 +69,6 @@ pub(super) fn search_box(label: &str) -> Markup {
 impl Page {
     /// Writes the page, with `data` for its scripts to read.
     pub(super) fn write(&self, data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-        // Entities mean nothing in a script element, and only a `<` can end one.
-        let data = serde_json::to_string(data)?.replace('<', "\\u003c");
         let title = text::plain(&self.title);
         let page = html! {
             (DOCTYPE)
@@ -100,7 +100,7 @@ impl Page {
                         }
                     }
                     footer.small { "tracing-latency " (env!("CARGO_PKG_VERSION")) }
-                    script #data type="application/json" { (PreEscaped(data)) }
+                    script #data type="application/json" { (PreEscaped(DATA_GOES_HERE)) }
                     script type="module" {
                         @for script in SHARED_SCRIPTS.iter().chain(self.scripts) {
                             (PreEscaped(script))
@@ -109,6 +109,29 @@ impl Page {
                 }
             }
         };
-        writeln!(out, "{}", page.into_string())
+        // The data can take many megabytes, so it is written as it is serialized.
+        let page = page.into_string();
+        let (before, after) = page.split_once(DATA_GOES_HERE).unwrap_or((&page, ""));
+        out.write_all(before.as_bytes())?;
+        let mut out = BufWriter::new(out);
+        serde_json::to_writer(InScript(&mut out), data)?;
+        writeln!(out, "{after}")?;
+        out.flush()
+    }
+}
+
+/// Escapes JSON for a script element, where entities mean nothing and only a `<` can end it.
+struct InScript<'a>(&'a mut dyn Write);
+
+impl Write for InScript<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match bytes.iter().position(|&byte| byte == b'<') {
+            Some(0) => self.0.write_all(br"\u003c").map(|()| 1),
+            plain => self.0.write(&bytes[..plain.unwrap_or(bytes.len())]),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }

@@ -39,33 +39,33 @@ pub(crate) fn write_protobuf(
     options: &Options,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut page = protobuf::Protobuf::new(out, snapshot.setup.bounds_ns(), restarts);
-    fill(&mut page, snapshot, options)?;
-    page.end_family()
+    protobuf::write(out, snapshot.setup.bounds_ns(), restarts, |page| fill(page, snapshot, options))
 }
 
 fn fill(page: &mut dyn Page, snapshot: &Snapshot, options: &Options) -> io::Result<()> {
     let series = snapshot.series();
     let fields = labels::label_names(&series, options.by_pid);
     let series = Vec::from_iter(series.iter().map(|it| (it, labels::of_series(it, &fields))));
-    let mut measured = Vec::new();
-    for (series, labels) in &series {
-        for of @ (_, device, _) in series.measures().filter(|it| snapshot.setup.exports(it.0)) {
-            let device = device.map(|device| ("device", device.to_string()));
-            measured.push((Vec::from_iter(labels.iter().cloned().chain(device)), (*series, of)));
-        }
-    }
+    let measured = |only: Option<Measure>| {
+        let is_wanted = move |it| snapshot.setup.exports(it) && only.is_none_or(|only| only == it);
+        series.iter().flat_map(move |(series, labels)| {
+            series.measures().filter(move |it| is_wanted(it.0)).map(|of @ (_, device, _)| {
+                let device = device.map(|device| ("device", device.to_string()));
+                (Vec::from_iter(labels.iter().cloned().chain(device)), (*series, of))
+            })
+        })
+    };
 
     for (measure, help) in HISTOGRAMS {
         family(page, &format!("{measure}_seconds"), Kind::Histogram, help)?;
-        for (labels, of) in measured.iter().filter(|(_, (_, of))| of.0 == measure) {
-            page.histogram(labels, *of)?;
+        for (labels, of) in measured(Some(measure)) {
+            page.histogram(&labels, of)?;
         }
     }
     family(page, "percentile_seconds", Kind::Gauge, "A percentile of all samples so far.")?;
     let percentiles =
         Vec::from_iter(options.file_percentiles().iter().map(|&p| (p, p.to_string())));
-    for (mut labels, (_, (measure, _, samples))) in measured {
+    for (mut labels, (_, (measure, _, samples))) in measured(None) {
         labels.push(("measure", measure.to_string()));
         for (percentile, text) in &percentiles {
             labels.push(("percentile", text.clone()));

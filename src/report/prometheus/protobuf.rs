@@ -2,6 +2,7 @@
 //!
 //! The messages have those fields of `io.prometheus.client` that we fill in.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 
 use prost::Message;
@@ -12,46 +13,66 @@ use crate::Distribution;
 use crate::analysis::restarts::Restarts;
 use crate::histogram::FINEST_SCALE;
 
-pub(super) struct Protobuf<'a> {
-    out: &'a mut dyn Write,
+/// A family begins with its length and can take many megabytes, so the page is filled twice: once to
+/// measure the families, and once to write them.
+pub(super) fn write(
+    out: &mut dyn Write,
+    bounds_ns: Vec<u64>,
+    restarts: &Restarts,
+    fill: impl Fn(&mut dyn Page) -> io::Result<()>,
+) -> io::Result<()> {
+    let pass = Pass::Measuring;
+    let mut page =
+        Protobuf { pass, lengths: VecDeque::new(), bounds_ns, restarts, kind: Kind::Gauge };
+    fill(&mut page)?;
+    fill(&mut Protobuf { pass: Pass::Writing(out), ..page })
+}
+
+struct Protobuf<'a> {
+    pass: Pass<'a>,
+    /// How many bytes the metrics take, for each family that has yet to be written.
+    lengths: VecDeque<usize>,
     bounds_ns: Vec<u64>,
     restarts: &'a Restarts,
-    family: Family,
     kind: Kind,
 }
 
-impl<'a> Protobuf<'a> {
-    pub(super) fn new(out: &'a mut dyn Write, bounds_ns: Vec<u64>, restarts: &'a Restarts) -> Self {
-        Self { out, bounds_ns, restarts, family: Family::default(), kind: Kind::Gauge }
-    }
+enum Pass<'a> {
+    Measuring,
+    Writing(&'a mut dyn Write),
+}
 
-    pub(super) fn end_family(&mut self) -> io::Result<()> {
-        let family = std::mem::take(&mut self.family);
-        match family.metrics.is_empty() {
-            true => Ok(()),
-            false => self.out.write_all(&family.encode_length_delimited_to_vec()),
-        }
-    }
-
-    fn add(&mut self, labels: &Labels<'_>, metric: Metric) {
+impl Protobuf<'_> {
+    fn add(&mut self, labels: &Labels<'_>, metric: Metric) -> io::Result<()> {
         let labels =
             labels.iter().map(|(name, value)| Label { name: (*name).into(), value: value.clone() });
-        self.family.metrics.push(Metric { labels: labels.collect(), ..metric }.encode_to_vec());
+        let member = Member { metric: Metric { labels: labels.collect(), ..metric } };
+        let Pass::Writing(out) = &mut self.pass else {
+            self.lengths.back_mut().into_iter().for_each(|length| *length += member.encoded_len());
+            return Ok(());
+        };
+        out.write_all(&member.encode_to_vec())
     }
 }
 
 impl Page for Protobuf<'_> {
     fn family(&mut self, name: &str, kind: Kind, help: &str) -> io::Result<()> {
-        self.end_family()?;
-        let number = match kind {
+        self.kind = kind;
+        let Pass::Writing(out) = &mut self.pass else {
+            self.lengths.push_back(0);
+            return Ok(());
+        };
+        let Some(metrics @ 1..) = self.lengths.pop_front() else { return Ok(()) };
+        let kind = match kind {
             Kind::Counter => 0,
             Kind::Gauge => 1,
             Kind::Histogram => 4,
         };
-        self.family =
-            Family { name: name.into(), help: help.into(), kind: number, metrics: Vec::new() };
-        self.kind = kind;
-        Ok(())
+        let (family, mut start) =
+            (Family { name: name.into(), help: help.into(), kind }, Vec::new());
+        prost::encode_length_delimiter(family.encoded_len() + metrics, &mut start)?;
+        family.encode(&mut start)?;
+        out.write_all(&start)
     }
 
     fn sample(&mut self, labels: &Labels<'_>, value: Number) -> io::Result<()> {
@@ -62,8 +83,7 @@ impl Page for Protobuf<'_> {
         let of = |kind| (self.kind == kind).then_some(Value { value });
         let metric =
             Metric { gauge: of(Kind::Gauge), counter: of(Kind::Counter), ..Metric::default() };
-        self.add(labels, metric);
-        Ok(())
+        self.add(labels, metric)
     }
 
     fn histogram(
@@ -73,8 +93,7 @@ impl Page for Protobuf<'_> {
     ) -> io::Result<()> {
         let restarted = self.restarts.since(series, measured).map(|(_, since)| since);
         let histogram = Some(histogram(restarted.as_ref().unwrap_or(measured.2), &self.bounds_ns));
-        self.add(labels, Metric { histogram, ..Metric::default() });
-        Ok(())
+        self.add(labels, Metric { histogram, ..Metric::default() })
     }
 }
 
@@ -108,6 +127,7 @@ fn histogram(samples: &Distribution, bounds_ns: &[u64]) -> Histogram {
     }
 }
 
+/// Without its metrics, which follow it one by one.
 #[derive(Message)]
 struct Family {
     #[prost(string, tag = "1")]
@@ -116,9 +136,13 @@ struct Family {
     help: String,
     #[prost(int32, required, tag = "3")]
     kind: i32,
-    /// Each is an encoded [`Metric`], which is far smaller.
-    #[prost(bytes = "vec", repeated, tag = "4")]
-    metrics: Vec<Vec<u8>>,
+}
+
+/// One entry of a family's repeated field of metrics.
+#[derive(Message)]
+struct Member {
+    #[prost(message, required, tag = "4")]
+    metric: Metric,
 }
 
 #[derive(Message)]

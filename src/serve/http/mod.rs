@@ -1,42 +1,30 @@
-//! Read-only HTTP, on a thread and a runtime of its own.
+//! Read-only HTTP, on a thread of its own. A connection gets one answer.
 
 mod pages;
+mod response;
 mod route;
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::io;
-use std::net::SocketAddr;
-use std::rc::Rc;
+use std::fmt;
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
-use tokio::task::{JoinHandle, LocalSet};
+use http::request::Parts;
+use http::{Method, StatusCode, Version};
+use socket2::SockRef;
 
 use self::pages::Pages;
-use self::route::Access;
+use self::response::Response;
+use self::route::{Access, Refusal, Route};
 use super::host::{Host, Spawn};
-use super::protocol::LONGEST_TRACE;
+use super::server::Server;
+use super::service::{Limits, Parsed, Service};
 use crate::config::Settings;
+use crate::snapshot::Capture;
 
-/// Past either of these the oldest is dropped, so that slow clients lock nobody out. An answer can
-/// take megabytes.
-const MOST_CONNECTIONS: usize = 32;
-const MOST_ANSWERS: usize = 4;
 const LONGEST_REQUEST: usize = 16 << 10;
-const TO_ASK: Duration = Duration::from_secs(5);
-const TO_READ: Duration = Duration::from_secs(30);
-/// The pause after each new connection, so that a flood of them costs next to nothing.
-const AFTER_ACCEPTING: Duration = Duration::from_millis(2);
-
-/// For each connection that is being answered, oldest first, what ends it.
-type Answers = RefCell<VecDeque<Rc<Notify>>>;
+const MOST_HEADERS: usize = 100;
 
 /// Gives the address that it got.
 pub(crate) fn start(
@@ -45,64 +33,110 @@ pub(crate) fn start(
     host: Arc<dyn Host>,
     spawn: Spawn,
 ) -> io::Result<SocketAddr> {
-    let listener = std::net::TcpListener::bind(address)?;
-    listener.set_nonblocking(true)?;
+    let listener = listen(address)?;
     let address = listener.local_addr()?;
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-    let listener = {
-        let _inside = runtime.enter();
-        TcpListener::from_std(listener)
-    };
-    // A runtime must not be dropped on a thread that is inside the program's own.
-    let runtime = std::mem::ManuallyDrop::new(runtime);
-    #[cfg(unix)]
-    let listener = listener.map(super::descriptors::Ours::new);
-    let (listener, access) = (listener?, Access::new(address, settings.serve));
-    let percentiles = settings.percentiles.clone();
-    let run = move || {
-        let pages = Rc::new(Pages::new(host, access, percentiles));
-        LocalSet::new().block_on(&runtime, accept(&listener, pages));
-    };
-    spawn("latency-http", Box::new(run)).map(|()| address)
+    let pages = Pages::new(host.clone(), settings.percentiles.clone());
+    let http = Http { address, access: Access::new(address, settings.serve), pages };
+    let server = Server::new(http, listener, host);
+    spawn("latency-http", Box::new(|| server.run())).map(|()| address)
 }
 
-async fn accept(listener: &TcpListener, pages: Rc<Pages>) {
-    let (mut connections, answers) = (VecDeque::<JoinHandle<()>>::new(), Rc::default());
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // The program may be out of descriptors.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(address)?;
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
+struct Http {
+    address: SocketAddr,
+    access: Access,
+    pages: Pages,
+}
+
+impl fmt::Display for Http {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "on http://{}", self.address)
+    }
+}
+
+impl Service for Http {
+    type Listener = TcpListener;
+    type Stream = TcpStream;
+    type Peer = ();
+    type Ask = (Route, Response);
+
+    const LIMITS: Limits = Limits::new(32, LONGEST_REQUEST, (Duration::from_millis(100), 4));
+
+    fn listen(&self) -> io::Result<TcpListener> {
+        listen(self.address)
+    }
+
+    fn accept(listener: &TcpListener) -> io::Result<(TcpStream, ())> {
+        let (stream, _) = listener.accept()?;
+        stream.set_nonblocking(true).map(|()| (stream, ()))
+    }
+
+    fn parse(&self, text: &[u8], (): ()) -> Parsed<Self::Ask> {
+        let request = match parse(text) {
+            Ok(Some(request)) => request,
+            Ok(None) => return Parsed::Partly,
+            Err(refusal) => return Parsed::Reply(Response::default().refusal(refusal)),
         };
-        connections.retain(|connection| !connection.is_finished());
-        let too_many = connections.len().saturating_sub(MOST_CONNECTIONS - 1);
-        connections.drain(..too_many).for_each(|oldest| oldest.abort());
-        let serving = serve(stream, pages.clone(), Rc::clone(&answers));
-        connections.push_back(tokio::task::spawn_local(serving));
-        tokio::time::sleep(AFTER_ACCEPTING).await;
+        let response = Response::to(&request);
+        match self.access.route(&request) {
+            Err(refusal) => Parsed::Reply(response.refusal(refusal)),
+            Ok(route) if request.method == Method::HEAD => {
+                Parsed::Reply(response.head(pages::content_type(route)))
+            }
+            Ok(route @ Route::Calls { length }) => Parsed::Trace((route, response), length),
+            Ok(route) => Parsed::Ask((route, response)),
+        }
+    }
+
+    fn refuse_trace(&self, (_, response): &Self::Ask, why: String) -> Vec<u8> {
+        response.refusal((StatusCode::CONFLICT, why))
+    }
+
+    fn answer(
+        &self,
+        (route, response): Self::Ask,
+        trace: Option<&Capture>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        out.write_all(&response.head(pages::content_type(route)))?;
+        response.body(out, |out| self.pages.write(route, trace, out))
+    }
+
+    /// A reset frees what the kernel holds for the client, and tells it that the page is not whole.
+    fn cut_off(stream: &TcpStream) {
+        let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
     }
 }
 
-/// Answers one request.
-async fn serve(stream: TcpStream, pages: Rc<Pages>, answers: Rc<Answers>) {
-    let end = Rc::new(Notify::new());
-    let answer = async |request: hyper::Request<hyper::body::Incoming>| {
-        let response = pages.answer(&request.into_parts().0).await;
-        let mut answers = answers.borrow_mut();
-        answers.retain(|end| Rc::strong_count(end) > 1);
-        let too_many = answers.len().saturating_sub(MOST_ANSWERS - 1);
-        answers.drain(..too_many).for_each(|oldest| oldest.notify_one());
-        answers.push_back(end.clone());
-        Ok::<_, Infallible>(response)
+/// `None` if more must come. A body is of no interest.
+fn parse(text: &[u8]) -> Result<Option<Parts>, Refusal> {
+    let too_long = || {
+        let why = format!(
+            "a request can have at most {LONGEST_REQUEST} bytes and {MOST_HEADERS} headers"
+        );
+        (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, why)
     };
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(TO_ASK).max_buf_size(LONGEST_REQUEST);
-    let connection =
-        http.keep_alive(false).serve_connection(TokioIo::new(stream), service_fn(&answer));
-    // What goes wrong with a connection is its client's to see.
-    tokio::select! {
-        _ = tokio::time::timeout(LONGEST_TRACE + TO_READ, connection) => {}
-        () = end.notified() => {}
+    let bad = |error: &dyn fmt::Display| {
+        (StatusCode::BAD_REQUEST, format!("that is no request: {error}"))
+    };
+    let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+    let mut parsed = httparse::Request::new(&mut headers);
+    match parsed.parse(text) {
+        _ if text.len() > LONGEST_REQUEST => return Err(too_long()),
+        Err(httparse::Error::TooManyHeaders) => return Err(too_long()),
+        Err(error) => return Err(bad(&error)),
+        Ok(httparse::Status::Partial) => return Ok(None),
+        Ok(httparse::Status::Complete(_)) => {}
     }
+    let request = http::Request::builder()
+        .method(parsed.method.unwrap_or_default())
+        .uri(parsed.path.unwrap_or_default())
+        .version(if parsed.version == Some(0) { Version::HTTP_10 } else { Version::HTTP_11 });
+    let request =
+        parsed.headers.iter().fold(request, |request, it| request.header(it.name, it.value));
+    request.body(()).map(|request| Some(request.into_parts().0)).map_err(|error| bad(&error))
 }

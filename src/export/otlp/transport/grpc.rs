@@ -10,7 +10,6 @@ use bytes::{BufMut, Bytes, BytesMut};
 use http::header::{CONTENT_TYPE, TE};
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Intercept;
 use prost::Message;
@@ -20,6 +19,7 @@ use tonic::client::GrpcService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 
 use super::answer::{Failure, Kind, Status};
+use super::grpc_socket::Connector;
 use super::link::{Link, MAX_RESPONSE_BYTES, USER_AGENT};
 use super::{Parcel, proxy};
 use crate::config::Receiver;
@@ -32,24 +32,45 @@ pub(super) struct Grpc {
     url: Uri,
     headers: HeaderMap,
     proxy: Option<Intercept>,
-    channel: Option<Channel>,
-    runtime: Runtime,
+    connector: Connector,
+    /// The runtime's tasks hold the connection, so the two go together.
+    channel: Option<(Channel, Runtime)>,
 }
 
 impl Grpc {
     pub(super) fn new(receiver: &Receiver) -> Result<Self, Failure> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        // It ends before the request's own, so that it is known when nothing was sent.
+        let patience = receiver.timeout / 2;
+        let proxy = proxy::for_url(&receiver.url).map(|(_, proxy)| proxy);
+        if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() == Some("https")) {
+            return Err(Failure::new(Kind::Unreachable, "gRPC cannot go through an https proxy"));
+        }
         let mut headers = receiver.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         headers.insert(TE, HeaderValue::from_static("trailers"));
         Ok(Self {
-            endpoint: endpoint(receiver).map_err(|error| Failure::unreachable(&error))?,
+            endpoint: endpoint(receiver)
+                .map_err(|error| Failure::unreachable(&error))?
+                .connect_timeout(patience),
             url: receiver.url.clone(),
             headers,
-            proxy: proxy::for_url(&receiver.url).map(|(_, proxy)| proxy),
+            proxy,
+            connector: Connector { patience },
             channel: None,
-            runtime: runtime.map_err(|error| Failure::unreachable(&error))?,
         })
+    }
+
+    /// It connects at its first request.
+    fn new_channel(&self) -> Result<(Channel, Runtime), Failure> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let runtime = runtime.map_err(|error| Failure::unreachable(&error))?;
+        let _inside = runtime.enter();
+        let Some(proxy) = &self.proxy else {
+            return Ok((self.endpoint.connect_with_connector_lazy(self.connector), runtime));
+        };
+        let tunnel = Tunnel::new(proxy.uri().clone(), self.connector);
+        let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+        Ok((self.endpoint.connect_with_connector_lazy(tunnel), runtime))
     }
 
     fn request(&self, parcel: &Parcel) -> Request<tonic::body::Body> {
@@ -71,31 +92,17 @@ impl Grpc {
 impl Link for Grpc {
     fn post(&mut self, parcel: &Parcel, timeout: Duration) -> Result<Bytes, Failure> {
         let request = self.request(parcel);
-        let answer = self.runtime.block_on(async {
-            let channel =
-                self.channel.get_or_insert_with(|| connect(&self.endpoint, self.proxy.as_ref()));
-            tokio::time::timeout(timeout, call(channel, request)).await
-        });
-        answer.unwrap_or_else(|_| {
-            // The connection may be dead without having closed.
-            self.channel = None;
-            Err(Failure::timed_out())
-        })
+        let (mut channel, runtime) = self.channel.take().map_or_else(|| self.new_channel(), Ok)?;
+        let answer = async { tokio::time::timeout(timeout, call(&mut channel, request)).await };
+        // After a timeout the channel goes, since its connection may be dead without having closed.
+        let answer = runtime.block_on(answer).map_err(|_| Failure::timed_out())?;
+        self.channel = Some((channel, runtime));
+        answer
     }
-}
-
-fn connect(endpoint: &Endpoint, proxy: Option<&Intercept>) -> Channel {
-    let Some(proxy) = proxy else { return endpoint.connect_lazy() };
-    let tunnel = Tunnel::new(proxy.uri().clone(), HttpConnector::new());
-    endpoint.connect_with_connector_lazy(
-        proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth),
-    )
 }
 
 fn endpoint(receiver: &Receiver) -> Result<Endpoint, tonic::transport::Error> {
     let endpoint = Endpoint::from_shared(receiver.origin())?.user_agent(USER_AGENT)?;
-    // It ends before the request's own, so that it is known when nothing was sent.
-    let endpoint = endpoint.connect_timeout(receiver.timeout / 2);
     if !receiver.is_secure() {
         return Ok(endpoint);
     }

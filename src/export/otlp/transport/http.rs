@@ -11,7 +11,7 @@ use ureq::{Agent, Proxy, Timeout};
 
 use super::answer::{Failure, Kind, Status};
 use super::link::{Link, MAX_RESPONSE_BYTES, USER_AGENT};
-use super::{Parcel, proxy};
+use super::{Parcel, http_socket, proxy};
 use crate::config::{Pem, Receiver, cryptography};
 
 pub(super) const FOR_GRPC: &str =
@@ -40,7 +40,7 @@ impl Http {
             .tls_config(tls(receiver)?);
         let mut headers = receiver.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
-        Ok(Self { agent: config.build().new_agent(), url: receiver.url.clone(), headers })
+        Ok(Self { agent: http_socket::agent(config.build()), url: receiver.url.clone(), headers })
     }
 }
 

@@ -3,11 +3,15 @@
 mod answer;
 #[cfg(feature = "grpc")]
 mod grpc;
+#[cfg(feature = "grpc")]
+mod grpc_socket;
 mod http;
+mod http_socket;
 mod link;
 mod parcel;
 mod proxy;
 mod retry;
+mod socket;
 
 pub(super) use parcel::Parcel;
 pub(super) use retry::{Outcome, Sender};
