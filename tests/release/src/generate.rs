@@ -109,7 +109,19 @@ pub fn generate(seed: u64, shape: Shape) -> Program {
         make(&mut generator);
     }
     generator.add(|_| Action::Snapshot);
+    generator.steps.retain(|step| !release_gets_wrong(step.action, settings));
     Program { settings, steps: generator.steps }
+}
+
+fn release_gets_wrong(action: Action, settings: Settings) -> bool {
+    let has_labels = !settings.group_by.is_empty() || !settings.inherit.is_empty();
+    match action {
+        // With a label, it leaves these in flight for good.
+        Action::Timer { .. } | Action::Record { .. } => settings.group_by == OWN_LABELS,
+        // It gives no room for label sets back.
+        Action::Reset => has_labels && settings.max_series < 10_000,
+        _ => false,
+    }
 }
 
 fn pick<T: Copy>(rng: &mut Rng, among: &[T]) -> T {
