@@ -75,12 +75,16 @@ fn compare(install: fn(SdkTracerProvider)) {
         let mut child = Command::new(std::env::current_exe().unwrap());
         child.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
         let output = child.env_clear().env("TRACING_LATENCY", switch).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         assert!(output.status.success(), "{stderr}");
         (stdout.split("test result").next().unwrap().to_owned(), stderr)
     });
     assert_eq!(on, off);
-    assert!(on_stderr.contains("timed: Some(1)") && !on_stderr.contains("tracing-latency:"), "{on_stderr}");
+    assert!(
+        on_stderr.contains("timed: Some(1)") && !on_stderr.contains("tracing-latency:"),
+        "{on_stderr}"
+    );
     for wanted in [
         r#"traceparent Some("00-00000000000000000000000000000007-0000000000000001-01")"#,
         r#"current_span::request            with tenant="acme""#,

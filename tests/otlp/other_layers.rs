@@ -97,3 +97,21 @@ fn ours_ships_where_there_is_no_other() {
         assert_eq!(mock.spans().len(), expected);
     }
 }
+
+#[test]
+fn a_shipped_span_that_only_we_ask_for_stays_current_and_warns() {
+    if role().is_some() {
+        let log = fmt::layer().with_writer(std::io::sink).with_filter(LevelFilter::WARN);
+        registry().with(log).with(layer()).init();
+        let _request = tracing::error_span!("request").entered();
+        return info_span!("load").in_scope(|| drop(info_span!("query")));
+    }
+    let mock = Mock::start(Protocol::Http);
+    let stderr = run(child("", mock.variables()).env("TRACING_LATENCY_SPANS", "all"));
+    let said = warnings(&stderr);
+    assert!(matches!(said[..], [only] if only.contains("because it is shipped")), "{stderr}");
+    let spans = mock.spans();
+    let [query, load] =
+        ["query", "load"].map(|name| spans.iter().find(|it| it.name == name).unwrap());
+    assert_eq!(query.parent_span_id, load.span_id);
+}

@@ -64,6 +64,8 @@ suite! {
         settings_are_read_as_typed,
         shared_files_warn_once,
         signals_stay_the_programs,
+        #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+        system_calls_are_listed,
         takes_little_from_the_host,
         temporary_levels_fall_again,
         values_are_for_the_owner,

@@ -52,6 +52,8 @@ pub fn run(steps: &str) -> ExitCode {
             "detail" => drop(tracing::debug_span!(target: "engine", "detail").entered()),
             "current_span" => stack::use_the_current_span(),
             "inside" => crate::current_span_stays_the_logs::step(word),
+            #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+            "sandbox" => crate::system_calls_are_listed::step(word),
             "host" => crate::takes_little_from_the_host::step(word),
             "failure" => {
                 tracing::warn_span!(target: "library", "failing").in_scope(|| tracing::error!("no"));
