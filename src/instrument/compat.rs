@@ -229,6 +229,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
     /// But a `Vec` with us first looks twice for each `with`: whether all its layers have a mark,
     /// and then for the first one. A null pointer is a mark to the former and none to a `with`, and
     /// no answer leaves the latter to the other layers in the `Vec`.
+    ///
+    /// `downcast_raw` should never give a null pointer, but no other answer serves both. The third look
+    /// is the same whether it comes from a `Vec` or from a `with`. A mark would cost a global filter its
+    /// level, and none would let a log in the `Vec` cap an unfiltered log above it. The pointer is never
+    /// read: it answers only for a private type, and `downcast_ref` checks for null. `.ci/subscribers`
+    /// tests that with the newest tracing-subscriber.
     fn show(&self, mark: *const ()) -> Option<*const ()> {
         if !self.registered {
             // Before `on_layer` this is `and_then` asking, which the stack may never see through.

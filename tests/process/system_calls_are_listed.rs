@@ -12,6 +12,12 @@ tests! {
     cpu_time_and_a_budget_need_their_row,
     files_need_their_row,
     a_signal_needs_its_row,
+    #[cfg(feature = "cli")]
+    the_local_socket_needs_its_row,
+    #[cfg(feature = "http")]
+    the_port_needs_that_row_too,
+    #[cfg(feature = "otlp")]
+    otlp_needs_its_row,
 }
 
 /// What the test's program needs when switched off.
@@ -118,4 +124,49 @@ fn files_need_their_row() {
 fn a_signal_needs_its_row() {
     let ended = needing("A signal", "raise:15 park", |it| it).start().end();
     assert_eq!((ended.signal(), last_count(&ended)), (Some(libc::SIGTERM), Some(2)), "{ended:#?}");
+}
+
+#[cfg(feature = "cli")]
+fn the_local_socket_needs_its_row() {
+    use crate::tool::{TOOL, snapshot, tool, try_tool};
+
+    let start = |rows| sandboxed(rows, "say:ready wait").set("ATTACH", "on").start();
+    let without = start(&[]);
+    _ = try_tool(std::process::Command::new(TOOL).args(["report", "--pid", &without.pid().to_string()]));
+    assert_eq!(without.end().signal(), Some(libc::SIGSYS));
+
+    let running = start(&["`ATTACH"]).expect("ready");
+    let pid = running.pid();
+    assert_eq!(completed(&snapshot(&format!("--pid {pid} --last 1m")), "work"), 2);
+    tool(&format!("set --pid {pid} --filter debug --fields route --for 1ms"));
+    tool(&format!("trace --pid {pid} --for 10ms"));
+    assert!(running.resume().end().status.success());
+}
+
+#[cfg(feature = "http")]
+fn the_port_needs_that_row_too() {
+    let server = crate::served_over_http::Server::start(sandboxed(&["`ATTACH"], "say:ready wait"));
+    assert!(server.get("/metrics").contains("work") && server.get("/").contains("work"));
+    assert!(server.0.resume().end().status.success());
+}
+
+#[cfg(feature = "otlp")]
+fn otlp_needs_its_row() {
+    use std::io::{BufRead, Read, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    let answer = |client: std::net::TcpStream| -> Option<()> {
+        let mut request = std::io::BufReader::new(&client);
+        let head = request.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let length = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last()?;
+        request.read_exact(&mut vec![0; length]).ok()?;
+        (&client).write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").ok()
+    };
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| _ = answer(client)));
+    let sending = |it: Program| {
+        let it = it.set("OUTPUT", "otlp").set("SPANS", "slow:1ms").set("GROUP_BY", "");
+        it.env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)
+    };
+    assert_eq!(needing("OTLP", "flush", sending).run().stdout, "ok\n");
 }
