@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use tracing::Span;
+use tracing_core::Dispatch;
+use tracing_core::dispatcher::get_default;
 
+use super::hidden::{KeptOpen, keep_innermost_open};
 use crate::track::{Handle, Tracker, current_calls};
 
 /// Has the spans and scopes in `task` hang under the current one, on whichever thread it runs.
@@ -48,6 +51,8 @@ struct Parent {
     calls: Vec<(Arc<Tracker>, Handle)>,
     /// Keeps a span open for as long as children may be opened under it.
     _span: Option<Span>,
+    /// The same for a span of ours that has left `Span::current()` to another layer's, with its subscriber.
+    hidden: Option<(KeptOpen, Dispatch)>,
 }
 
 impl Parent {
@@ -55,7 +60,10 @@ impl Parent {
         let calls = if crate::COMPILED_OUT { Vec::new() } else { current_calls() };
         // `Span::current()` is of one subscriber only, which need not be this recorder's.
         calls.iter().for_each(|(tracker, call)| _ = tracker.retain(*call));
-        Self { _span: (!calls.is_empty()).then(Span::current), calls }
+        let keep_hidden_open =
+            |stack: &Dispatch| Some((keep_innermost_open(stack.downcast_ref()?)?, stack.clone()));
+        let hidden = (!calls.is_empty()).then(|| get_default(keep_hidden_open)).flatten();
+        Self { _span: (!calls.is_empty()).then(Span::current), hidden, calls }
     }
 
     fn run<R>(&self, task: impl FnOnce() -> R) -> R {
@@ -75,5 +83,6 @@ impl Parent {
 impl Drop for Parent {
     fn drop(&mut self) {
         self.calls.iter().for_each(|(tracker, call)| _ = tracker.release(*call));
+        self.hidden.take().map(|(span, stack)| span.let_go(&stack));
     }
 }

@@ -21,8 +21,8 @@ use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
+use super::hidden::address;
 use super::neighbours::{has_filters, is_added_alone};
-use super::release::address;
 use crate::track::Rulebook;
 
 /// What we ask the stack for.
@@ -142,7 +142,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
 
     /// The registry at the bottom of the stack, if that treats us as a filter.
     pub(super) fn with_registry<R>(&self, work: impl FnOnce(&Registry) -> R) -> Option<R> {
-        let ours = *self.registry.get()?;
+        let ours = self.registry_address()?;
         // The stack is nearly always the thread's subscriber. If that is the global one, then getting
         // it this way changes no count that all threads share.
         let current = get_default(Dispatch::clone);
@@ -150,6 +150,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
             Some(registry) => Some(work(registry)),
             None => self.stack()?.downcast_ref().map(work),
         }
+    }
+
+    pub(super) fn registry_address(&self) -> Option<usize> {
+        self.registry.get().copied()
     }
 
     /// Whether `S` is all the rest of the stack.

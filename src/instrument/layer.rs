@@ -141,8 +141,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
     #[inline]
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         self.if_on(|timing| {
+            if let Some(shadowing) = self.shadowing.as_ref().filter(|it| it.has_hidden()) {
+                shadowing.on_exit(id, &self.parts(timing, &context));
+            }
             timing.on_exit(id, context);
-            self.shadowing.as_ref().inspect(|shadowing| shadowing.on_exit(id));
         });
     }
 

@@ -7,6 +7,7 @@ mod device;
 mod fields;
 mod future;
 mod guards;
+mod hidden;
 mod index;
 mod layer;
 #[cfg(tracing_latency_loom)]

@@ -5,11 +5,9 @@
 
 use std::cell::Cell;
 
-use tracing_core::Subscriber;
-use tracing_core::dispatcher::get_default;
-use tracing_core::span::Id;
-use tracing_subscriber::Registry;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
+
+use super::hidden::KeptOpen;
 
 thread_local! {
     static RELEASING: Cell<bool> = const { Cell::new(false) };
@@ -17,29 +15,26 @@ thread_local! {
 
 #[derive(Default)]
 struct Release {
-    /// A span that this one keeps open, and the address of their registry.
-    kept_open: Option<(Id, usize)>,
+    kept_open: Option<KeptOpen>,
     is_watched: bool,
+}
+
+impl Release {
+    fn of(kept_open: KeptOpen) -> Self {
+        Self { kept_open: Some(kept_open), is_watched: false }
+    }
 }
 
 impl Drop for Release {
     fn drop(&mut self) {
-        if let Some((span, registry)) = self.kept_open.take() {
-            // Like the registry, this finds the stack as the thread's subscriber. In another
-            // subscriber the id would mean another span.
-            let stack = get_default(Clone::clone);
-            if stack.downcast_ref().map(address) == Some(registry) {
-                stack.try_close(span);
-            }
-        }
+        // Like the registry, this takes the thread's subscriber for the span's.
+        self.kept_open
+            .take()
+            .map(|span| span.let_go(&tracing_core::dispatcher::get_default(Clone::clone)));
         if self.is_watched {
             RELEASING.set(false);
         }
     }
-}
-
-pub(super) fn address(registry: &Registry) -> usize {
-    std::ptr::from_ref(registry).addr()
 }
 
 fn change<S: for<'a> LookupSpan<'a>>(span: &SpanRef<'_, S>, change: impl FnOnce(&mut Release)) {
@@ -50,14 +45,11 @@ fn change<S: for<'a> LookupSpan<'a>>(span: &SpanRef<'_, S>, change: impl FnOnce(
 }
 
 /// Has `parent` stay open until `child` has closed, as it would if the registry had it for the parent.
-pub(super) fn keep_open<S: for<'a> LookupSpan<'a>>(
-    parent: &Id,
-    child: &SpanRef<'_, S>,
-    registry: &Registry,
-) {
-    change(child, |release| {
-        release.kept_open.get_or_insert_with(|| (registry.clone_span(parent), address(registry)));
-    });
+pub(super) fn give<S: for<'a> LookupSpan<'a>>(child: &SpanRef<'_, S>, parent: KeptOpen) {
+    let mut spare = None;
+    change(child, |release| spare = release.kept_open.replace(parent));
+    // The layer of a second recorder finds the same parent.
+    drop(spare.map(Release::of));
 }
 
 /// For a span that is closing. Until it has let go of its parent, [`is_releasing`] is true.

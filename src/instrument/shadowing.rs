@@ -5,21 +5,21 @@
 //! context. So as such a span is entered, we *hide* it: we take it off that stack again. Its real exit
 //! then finds nothing to take off, and still reaches us. Our own stack, and so our tree, keeps it.
 
-use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use tracing_core::Subscriber;
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id};
+use tracing_subscriber::Registry;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::compat::OwnFilter;
-use super::release::keep_open;
 use super::sites::Site;
 use super::timing::Timing;
 use super::wanted_by::{Wanted, WantedBy};
+use super::{hidden, release};
 
 pub(crate) struct Shadowing {
     wanted: Wanted<Needs>,
@@ -42,25 +42,6 @@ struct Needs {
 
 /// Marks a span of a call site that is wanted by [`WantedBy::OnlyUsLately`] as one of the later ones.
 struct MadeForUs;
-
-/// An entry of a span that is hidden.
-struct Hidden {
-    /// The address of the `Shadowing`, since two registries issue the same ids.
-    by: usize,
-    span: Id,
-    /// The span that stays current.
-    outer: Id,
-}
-
-thread_local! {
-    /// Innermost last.
-    static HIDDEN: RefCell<Vec<Hidden>> = const { RefCell::new(Vec::new()) };
-}
-
-/// `None` while the thread ends, or if an allocator that makes spans has come back here.
-fn with_hidden<R>(work: impl FnOnce(&mut Vec<Hidden>) -> Option<R>) -> Option<R> {
-    HIDDEN.try_with(|hidden| work(&mut *hidden.try_borrow_mut().ok()?)).ok()?
-}
 
 /// Fields from the 32nd on share a bit.
 fn bit(field: &Field) -> u32 {
@@ -107,25 +88,14 @@ impl Shadowing {
             lately.map(|span| span.extensions_mut().replace(MadeForUs));
         }
         if span.is_contextual() && self.has_hidden.load(Relaxed) {
-            self.keep_hidden_parent_open(id, parts);
+            // The registry has the outer span for the parent, so only that would be kept open. Our tree
+            // needs the hidden one too, for the labels that it passes on and to see a cancellation.
+            let parent = parts.filter.with_registry(hidden::keep_innermost_open).flatten();
+            if let Some((child, parent)) = parent.and_then(|it| Some((parts.context.span(id)?, it)))
+            {
+                release::give(&child, parent);
+            }
         }
-    }
-
-    /// The registry has the outer span for the parent, so only that would be kept open. Our tree needs
-    /// the hidden one too, for the labels that it passes on and to tell whether it was cancelled.
-    fn keep_hidden_parent_open<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        child: &Id,
-        Parts { context, filter, .. }: &Parts<'_, S>,
-    ) -> Option<()> {
-        let (parent, outer) = with_hidden(|hidden| {
-            let innermost = hidden.iter().rfind(|it| it.by == self.address())?;
-            Some((innermost.span.clone(), innermost.outer.clone()))
-        })?;
-        let child = context.span(child)?;
-        // A guard that has moved to another thread leaves its entry here.
-        (child.parent()?.id() == outer && context.exists(&parent)).then_some(())?;
-        filter.with_registry(|registry| keep_open(&parent, &child, registry))
     }
 
     #[inline(never)]
@@ -145,57 +115,48 @@ impl Shadowing {
         if reason.is_some() && (self.has_warned.load(Relaxed) || !timing.tracker.is_recording()) {
             return None;
         }
-        let is_others =
-            |(id, site): &(Id, Site)| self.needs_if_only_ours(id, site, context).is_none();
-        let (outer, outer_site) = filter.with_registry(|registry| {
+        // This looks at no extension, since the program may be recording on the outer span just now.
+        let is_others = |(_, site): &(Id, Site)| self.wanted.by(site).0 != WantedBy::OnlyUs;
+        let (_, outer) = filter.with_registry(|registry| {
             registry.exit(id);
             let outer = registry.current_span().into_inner().filter(is_others);
-            if outer.is_none() || reason.is_some() {
-                registry.enter(id);
+            match &outer {
+                Some((outer, _)) if reason.is_none() => self.remember(id, outer, registry, timing),
+                _ => registry.enter(id),
             }
             outer
         })??;
-        match reason {
-            None => self.remember(Hidden { by: self.address(), span: id.clone(), outer }, context),
-            Some(reason) => {
-                let is_first = !self.has_warned.swap(true, Relaxed);
-                is_first.then(|| (self.warn)(warning(inner, outer_site, reason)))
-            }
-        }
+        let reason = reason.filter(|_| !self.has_warned.swap(true, Relaxed))?;
+        (self.warn)(warning(inner, outer, reason));
+        None
     }
 
-    fn remember<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        entry: Hidden,
-        context: &Context<'_, S>,
-    ) -> Option<()> {
+    fn remember<S>(&self, id: &Id, outer: &Id, registry: &Registry, timing: &Timing<S>) {
         if !self.has_hidden.load(Relaxed) {
             self.has_hidden.store(true, Relaxed);
         }
-        with_hidden(|hidden| {
-            // The entries of guards that have moved to other threads go before the list grows.
-            if hidden.len() == hidden.capacity() {
-                hidden.retain(|it| it.by != entry.by || context.exists(&it.span));
-                hidden.reserve(hidden.len() + 8);
-            }
-            hidden.push(entry);
-            Some(())
-        })
-    }
-
-    #[inline(always)]
-    pub(super) fn on_exit(&self, id: &Id) {
-        if self.has_hidden.load(Relaxed) {
-            self.forget(id);
+        // One that has no call is no parent in our tree.
+        if timing.is_inside(id).is_some() {
+            hidden::push(id, outer, registry);
         }
     }
 
+    /// While this is false, `on_exit` need not be called.
+    #[inline(always)]
+    pub(super) fn has_hidden(&self) -> bool {
+        self.has_hidden.load(Relaxed)
+    }
+
+    /// For before the tracker hears of the exit.
     #[inline(never)]
-    fn forget(&self, id: &Id) -> Option<Hidden> {
-        with_hidden(|hidden| {
-            let at = hidden.iter().rposition(|it| it.span == *id && it.by == self.address())?;
-            Some(hidden.remove(at))
-        })
+    pub(super) fn on_exit<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &Id,
+        Parts { context, filter, timing }: &Parts<'_, S>,
+    ) -> Option<()> {
+        let has_moved = !hidden::remove(id, filter.registry_address()?) && !timing.is_inside(id)?;
+        let span = has_moved.then(|| context.span(id))??;
+        (self.wanted.by(span.metadata()).0 != WantedBy::Others).then(|| hidden::note_move(&span))
     }
 
     fn needs_if_only_ours<S: Subscriber + for<'a> LookupSpan<'a>>(
@@ -219,10 +180,6 @@ impl Shadowing {
             needs.read.store(read.iter().fold(0, |all, field| all | bit(field)), Relaxed);
             needs.is_shipped.store(parts.timing.ships(site), Relaxed);
         });
-    }
-
-    fn address(&self) -> usize {
-        std::ptr::from_ref(self).addr()
     }
 }
 

@@ -45,6 +45,11 @@ impl<S> Timing<S> {
     fn find(&self, id: &Id) -> Option<Handle> {
         self.index.get(id, &self.tracker)
     }
+
+    /// Whether this thread has entered a span. `None` if we keep no track of it.
+    pub(super) fn is_inside(&self, id: &Id) -> Option<bool> {
+        self.find(id).map(|span| self.tracker.is_inside(span))
+    }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Timing<S> {

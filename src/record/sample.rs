@@ -115,7 +115,7 @@ impl Sample {
             Self::Started => write(head(path, STARTED, 0, 0)),
             Self::Withdrawn => write(head(path, WITHDRAWN, 0, 0)),
             Self::Entry(Entry { ns, self_ns, again }) => {
-                [head(path, ENTRY, again.into(), 0), ns, self_ns].into_iter().for_each(write);
+                write_all([head(path, ENTRY, again.into(), 0), ns, self_ns], write);
             }
             Self::Call(Call { series, end, wall_ns, inside, outcome }) => {
                 let (kind, ns) = match inside {
@@ -123,22 +123,30 @@ impl Sample {
                     Inside::SelfNs(ns) => (SCOPE, ns),
                 };
                 let head = head(path, kind, outcome as u8, series ^ path);
-                [head, end, wall_ns, ns].into_iter().for_each(write);
+                write_all([head, end, wall_ns, ns], write);
             }
             Self::Work { wall_ns, work: Declared { amounts: [a, b, c], shape } } => {
-                [head(path, WORK, 0, shape.0), wall_ns, a, b, c].into_iter().for_each(write);
+                write_all([head(path, WORK, 0, shape.0), wall_ns, a, b, c], write);
             }
             Self::Scheduled { series, ns } => {
-                [head(path, SCHEDULED, 0, series ^ path), ns].into_iter().for_each(write);
+                write_all([head(path, SCHEDULED, 0, series ^ path), ns], write);
             }
             Self::Cpu { series, ns } => {
-                [head(path, CPU, 0, series ^ path), ns].into_iter().for_each(write);
+                write_all([head(path, CPU, 0, series ^ path), ns], write);
             }
             Self::LateClose { ns } => {
-                [head(path, LATE_CLOSE, 0, 0), ns].into_iter().for_each(write);
+                write_all([head(path, LATE_CLOSE, 0, 0), ns], write);
             }
             Self::Reused => write(head(path, REUSED, 0, 0)),
         }
+    }
+}
+
+/// A plain loop, which unlike `for_each` is sure to be inlined.
+#[inline(always)]
+fn write_all<const N: usize>(words: [u64; N], mut write: impl FnMut(u64)) {
+    for &word in &words {
+        write(word);
     }
 }
 

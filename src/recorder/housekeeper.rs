@@ -107,7 +107,11 @@ fn run(shared: &Mutex<Shared>) {
         all.retain_mut(|chores| {
             // One recorder's trouble, as in a destructor of the program's, must not stop the others.
             let next = catch_unwind(AssertUnwindSafe(|| chores.step(late))).ok().flatten();
-            next.inspect(|&next| due = due.min(next)).is_some()
+            match next {
+                Some(next) => due = due.min(next),
+                None => _ = catch_unwind(AssertUnwindSafe(|| chores.watcher.stop())),
+            }
+            next.is_some()
         });
         let now = Instant::now();
         std::thread::park_timeout(due.saturating_duration_since(now));

@@ -67,9 +67,3 @@ impl Watcher {
         std::mem::take(&mut self.tracker).upgrade().inspect(|tracker| tracker.runtimes.let_go());
     }
 }
-
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}

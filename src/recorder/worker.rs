@@ -1,6 +1,5 @@
 //! The thread that does all reporting, so that no thread of the program waits on I/O for long.
 
-use std::cell::LazyCell;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -172,9 +171,11 @@ impl Shared {
 
     fn run(&self) {
         // Made when it is needed, so that a thread which only waits for the exit uses no heap.
-        let mut exporter = LazyCell::new(|| Exporter::new(&self.settings, self.created));
+        let mut exporter = None;
         let mut due = self.settings.interval.and_then(|every| Instant::now().checked_add(every));
         while let Some((report, callers_logger, ticket)) = self.next_report(&mut due) {
+            let exporter =
+                exporter.get_or_insert_with(|| Exporter::new(&self.settings, self.created));
             #[cfg(feature = "cuda")]
             if report == Report::Final {
                 // The other half of the deadline is for the outputs.

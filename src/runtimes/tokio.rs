@@ -28,6 +28,8 @@ struct State {
     watched: Vec<Watched>,
     /// `None` unless some thread comes to look at them, and so to let them go.
     watcher: Option<Thread>,
+    /// Whether a runtime was turned away, so that the next look should let one go.
+    needs_room: bool,
 }
 
 #[derive(Debug)]
@@ -51,10 +53,9 @@ impl Runtimes {
         let id = RuntimeId::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(handle.id()))?;
         let found = before.filter(|it| it.id == id).unwrap_or(Found { id, since: now });
         let is_new = clock.ns(now.saturating_sub(found.since)) < NEW_NS;
-        // The last handle drops the program's callbacks, so this outlives the lock.
-        let _let_go = self.0.try_lock().ok().map(|mut state| {
-            state.watch(Watched { id, handle, progress: Progress::new(id, now), is_new })
-        });
+        if let Ok(mut state) = self.0.try_lock() {
+            state.watch(Watched { id, handle, progress: Progress::new(id, now), is_new });
+        }
         Some(found)
     }
 
@@ -68,7 +69,11 @@ impl Runtimes {
     pub(crate) fn look(&self, clock: &TickClock, mut found: impl FnMut(Stalled)) -> bool {
         let mut state = lock_std(&self.0);
         state.watcher.get_or_insert_with(std::thread::current);
+        let mut needs_room = std::mem::take(&mut state.needs_room);
         let let_go = Vec::from_iter(state.watched.extract_if(.., |it| {
+            if it.may_be_dropped() && std::mem::take(&mut needs_room) {
+                return true;
+            }
             let metrics = it.handle.metrics();
             let workers = (0..metrics.num_workers()).map(|worker| Counters {
                 parks_and_unparks: metrics.worker_park_unpark_count(worker),
@@ -78,7 +83,7 @@ impl Runtimes {
             !it.progress.is_worth_watching(metrics.num_alive_tasks() > 0, clock)
         }));
         let any_left = !state.watched.is_empty();
-        // As above, the lock goes first.
+        // The last handle drops the program's callbacks, so the lock goes first.
         drop((state, let_go));
         any_left
     }
@@ -90,25 +95,28 @@ impl Runtimes {
 }
 
 impl State {
-    /// Gives those that make room for it.
-    fn watch(&mut self, runtime: Watched) -> Vec<Watched> {
-        let Self { watched, watcher: Some(watcher) } = self else { return Vec::new() };
+    /// This lets none go, since that may run the program's destructors, and its thread may hold any lock.
+    /// A runtime that finds no room is offered again at the thread's next reading.
+    fn watch(&mut self, runtime: Watched) {
+        let Self { watched, watcher: Some(watcher), needs_room } = self else { return };
         if let Some(at) = watched.iter().position(|known| known.id == runtime.id) {
             watched[at].is_new &= runtime.is_new;
-            watched[at..].rotate_left(1);
-            return Vec::new();
+            return watched[at..].rotate_left(1);
         }
-        let may_be_dropped = |it: &Watched| it.is_new && it.handle.metrics().num_alive_tasks() == 0;
-        let doubtful = watched.iter().filter(|it| may_be_dropped(it)).count();
-        let too_many = (doubtful + 1).saturating_sub(MOST_NEW_WITHOUT_TASKS);
-        let let_go = Vec::from_iter(watched.extract_if(.., |it| may_be_dropped(it)).take(too_many));
-        if watched.is_empty() {
+        let doubtful = watched.iter().filter(|it| it.may_be_dropped()).count();
+        *needs_room |= doubtful >= MOST_NEW_WITHOUT_TASKS;
+        if *needs_room || watched.is_empty() {
             watcher.unpark();
         }
-        if watched.len() < MOST_RUNTIMES {
+        if !*needs_room && watched.len() < MOST_RUNTIMES {
             watched.push(runtime);
         }
-        let_go
+    }
+}
+
+impl Watched {
+    fn may_be_dropped(&self) -> bool {
+        self.is_new && self.handle.metrics().num_alive_tasks() == 0
     }
 }
 
@@ -168,19 +176,24 @@ mod tests {
         let new = || tokio::runtime::Builder::new_current_thread().build().unwrap();
         let find = |runtime: &tokio::runtime::Runtime, before| {
             let _context = runtime.enter();
+            runtimes.find_current(before, clock.now(), &clock);
+            runtimes.look(&clock, |_| ());
             runtimes.find_current(before, clock.now(), &clock)
         };
         let (lasting, with_a_task) = (new(), new());
         with_a_task.spawn(std::future::pending::<()>());
         let first = find(&lasting, None);
-        manual.advance(Duration::from_secs(1));
+        for _ in 0..2 {
+            manual.advance(Duration::from_millis(500));
+            find(&lasting, first);
+        }
         let mut kept = vec![find(&lasting, first), find(&with_a_task, None)];
         kept.extend(Vec::from_iter((0..50).map(|_| find(&new(), None))).drain(48..));
 
         let held = || Vec::from_iter(lock_std(&runtimes.0).watched.iter().map(|it| it.id));
         assert_eq!(held(), Vec::from_iter(kept.iter().map(|it| it.unwrap().id)));
         runtimes.let_go();
-        find(&lasting, first);
+        lasting.block_on(async { runtimes.find_current(first, clock.now(), &clock) });
         assert_eq!(held(), []);
     }
 }

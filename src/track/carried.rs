@@ -19,6 +19,11 @@ pub(crate) fn current_calls() -> Vec<(Arc<Tracker>, Handle)> {
 }
 
 impl Tracker {
+    /// Whether a call is on this thread's stack.
+    pub(crate) fn is_inside(&self, call: Handle) -> bool {
+        this_thread(self).is_some_and(|thread| thread.stack.has(call))
+    }
+
     /// Has the calls that this thread opens hang under `parent`. `None` if that has closed.
     pub(crate) fn start_under(&self, parent: Handle) -> Option<()> {
         self.push_frame(&mut *this_thread(self)?, parent, self.slots.get(parent)?, 0);

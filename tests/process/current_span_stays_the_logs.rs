@@ -18,6 +18,7 @@ tests! {
     no_stack_changes_its_log,
     random_programs_get_the_same_log_and_the_same_tree,
     a_child_that_outlives_our_span_still_inherits_from_it,
+    a_carried_task_that_starts_late_still_hangs_under_our_span,
     a_span_that_the_log_had_before_a_reload_stays_its_own,
     a_guard_that_changes_threads_leaves_nothing_open,
     outside_the_logs_spans_ours_is_current,
@@ -44,6 +45,11 @@ pub fn step(word: &str) {
                 .in_scope(|| info_span!("load", route = "/a").in_scope(|| info_span!("task")));
             child.in_scope(|| tracing::error!("late"));
         }
+        "carried" => {
+            let task = || tracing_latency::carry_once(|| drop(info_span!("task").entered()));
+            let task = error_span!("request").in_scope(|| info_span!("load").in_scope(task));
+            std::thread::spawn(task).join().unwrap();
+        }
         "reload" => across_a_reload(),
         "moving_guards" => {
             error_span!("request").in_scope(|| {
@@ -51,8 +57,12 @@ pub fn step(word: &str) {
                     let span = info_span!("moved");
                     let guard = span.enter();
                     std::thread::scope(|threads| drop(threads.spawn(|| drop(guard))));
+                    // It is no parent any more, so its close need not wait for this one.
+                    let next = warn_span!("next");
                     drop(span);
-                    warn_span!("next").in_scope(|| tracing::error!("after the move"));
+                    let snapshot = tracing_latency::Recorder::global().snapshot();
+                    assert!(snapshot.get("moved").is_none_or(|moved| moved.in_flight() == 0));
+                    next.in_scope(|| tracing::error!("after the move"));
                 }
             });
         }
@@ -190,6 +200,11 @@ fn a_child_that_outlives_our_span_still_inherits_from_it() {
     let ended = beside_a_quiet_log("inside:outliving_child").set("INHERIT", "route").run();
     let right = ["request 1", "request/load route=/a 1", "request/load/task route=/a 1"];
     assert_eq!(paths(&ended.snapshot("run.json")), right);
+}
+
+fn a_carried_task_that_starts_late_still_hangs_under_our_span() {
+    let ended = beside_a_quiet_log("inside:carried").run();
+    assert_eq!(paths(&ended.snapshot("run.json")), ["request 1", "request/load 1", "request/load/task 1"]);
 }
 
 fn a_span_that_the_log_had_before_a_reload_stays_its_own() {
