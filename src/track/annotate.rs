@@ -94,7 +94,7 @@ pub(super) fn apply_fields(
     // A new label set is admitted only at the close, so values that get replaced use up no series.
     if !fields.labels.is_empty() {
         match at_open.then(|| thread.known_label_set(slot.path.get(), &fields.labels)).flatten() {
-            Some(series) => slot.series.set(series),
+            Some(series) => slot.set_label_set(series),
             None => tracker.keep_labels(call, slot, |labels| labels.update(&fields.labels)),
         }
     }
@@ -123,7 +123,7 @@ pub(super) fn settle_extras(
 ) -> Option<()> {
     let path = slot.path.get();
     if slot.has(flag::LABELS | flag::MORE_LABELS) {
-        slot.series.set(tracker.store.admit(tracker.labelled(thread, call, slot)));
+        slot.set_label_set(tracker.store.admit(tracker.labelled(thread, call, slot)));
     }
     if slot.has(flag::CAPTURED) {
         tracker.catch.add(caught(call, slot, slot.last_exit.get()));

@@ -1,5 +1,7 @@
 //! The labels of a call that are not its own fields: inherited ones, and its site, thread and parent.
 
+use std::sync::atomic::Ordering::{Acquire, Release};
+
 use super::slot::{Handle, Slot, flag};
 use super::state::{Ancestor, ThreadState};
 use super::tracker::Tracker;
@@ -15,7 +17,7 @@ impl Tracker {
     pub(super) fn label_source(&self, ancestor: Ancestor<'_>) -> u64 {
         match ancestor.call.and_then(|call| Some((call, self.slots.get(call)?))) {
             Some((call, slot)) if slot.has(flag::PASSES_LABELS_ON) => call.bits(),
-            Some((_, slot)) => slot.label_source(),
+            Some((call, slot)) => slot.label_source(call),
             None => 0,
         }
     }
@@ -30,12 +32,12 @@ impl Tracker {
         let wanted = thread.rules.labels;
         self.label_set(thread, slot.path.get(), Under(slot.under.get()), |labels| {
             self.add_own_labels(call, slot, |_| true, labels);
-            let mut above = slot.label_source();
+            let mut above = slot.label_source(call);
             while let Some(source) = Handle::from_bits(above)
                 && let Some(slot) = self.slots.get(source)
             {
                 self.add_own_labels(source, slot, |at| wanted.is_inherited(at), labels);
-                above = slot.label_source();
+                above = slot.label_source(source);
             }
         })
     }
@@ -80,6 +82,7 @@ impl Tracker {
         placement
     }
 
+    /// Adds none if another thread has closed the call since its slot was found.
     fn add_own_labels(
         &self,
         call: Handle,
@@ -94,7 +97,13 @@ impl Tracker {
         };
         match slot.has(flag::LABELS) {
             true => self.slots.with_extra(call, |extra| add(&extra.labels)),
-            false => self.store.with_labels(slot.series.get(), add),
+            // Acquire: pairs with `set_label_set`. If these are the labels of the slot's next call,
+            // the second look at its handle shows that.
+            false => self.store.with_labels(slot.series.0.load(Acquire), |own| {
+                if slot.is_of(call) {
+                    add(own);
+                }
+            }),
         };
     }
 
@@ -126,8 +135,62 @@ impl Tracker {
 }
 
 impl Slot {
-    /// A call that opened under other rules may have left the field as it found it.
-    fn label_source(&self) -> u64 {
-        if self.has(flag::MORE_LABELS) { self.inherits_from.get() } else { 0 }
+    #[inline(always)]
+    pub(super) fn set_label_set(&self, series: SeriesId) {
+        // Release: whoever reads this for the slot's earlier call must see that that has closed.
+        self.series.0.store(series, Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn set_label_source(&self, source: u64) {
+        // Release: as above.
+        self.inherits_from.0.store(source, Release);
+    }
+
+    /// 0 if another thread has closed the call since its slot was found.
+    fn label_source(&self, call: Handle) -> u64 {
+        // Acquire: these pair with `open` and `set_label_source`. If they are of the slot's next
+        // call, the second look at its handle shows that.
+        let (flags, source) = (self.flags.0.load(Acquire), self.inherits_from.0.load(Acquire));
+        // A call that opened under other rules may have left the field as it found it.
+        if flags & flag::MORE_LABELS != 0 && self.is_of(call) { source } else { 0 }
+    }
+}
+
+#[cfg(all(test, not(tracing_latency_loom)))]
+mod tests {
+    use tracing_core::callsite::DefaultCallsite;
+    use tracing_core::{Kind, Level, Metadata};
+
+    use super::*;
+    use crate::config::Settings;
+    use crate::track::Parent;
+
+    static SITE: DefaultCallsite = DefaultCallsite::new(&SPAN);
+    static SPAN: Metadata<'static> = tracing_core::metadata! {
+        name: "request", target: "", level: Level::INFO, fields: &["tenant"], callsite: &SITE, kind: Kind::SPAN,
+    };
+
+    #[test]
+    fn a_slot_that_was_reused_since_it_was_found_gives_no_label_and_no_ancestor() {
+        let settings = Settings { inherit: vec!["tenant".into()], ..Settings::default() };
+        let tracker = Tracker::new(&settings);
+        let open = |parent| tracker.open_span(&SPAN, Parent::Given(parent), true, |_, _| ());
+        let (root, closed) = (open(None).unwrap(), open(None).unwrap());
+        let slot = tracker.slots.get(closed).unwrap();
+        tracker.release(closed);
+        let mut later = std::iter::from_fn(|| open(Some(root))).take(1000);
+        let next = later.find(|call| call.index() == closed.index()).unwrap();
+        let mut tenant = LabelKey::default();
+        tenant.push(tracker.store.label_names.positions(settings.labels())[0].1, "acme");
+        slot.set_label_set(tracker.store.label_set(slot.path.get(), &tenant).series);
+
+        let read = |call| {
+            let mut labels = LabelKey::default();
+            tracker.add_own_labels(call, slot, |_| true, &mut labels);
+            (labels, slot.label_source(call))
+        };
+        assert_eq!(read(next), (tenant, root.bits()));
+        assert_eq!(read(closed), (LabelKey::default(), 0));
     }
 }

@@ -247,7 +247,7 @@ impl Tracker {
         slot.thread.set(thread.number);
         slot.set_entries(Entries::default());
         if path.flags & flag::MORE_LABELS != 0 {
-            slot.inherits_from.set(self.label_source(ancestor));
+            slot.set_label_source(self.label_source(ancestor));
         }
         slot.children.set(ChildList::empty(call).0);
         if ref_counted {
