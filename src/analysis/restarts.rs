@@ -20,8 +20,8 @@ impl Restarts {
         if totals.losses().get(Loss::PrecisionLowered) == 0 {
             return;
         }
-        let earlier = previous.series();
-        for series in totals.series() {
+        let earlier = previous.cumulative_series();
+        for series in totals.cumulative_series() {
             for (measure, device, now) in series.measures() {
                 if let Some(sent) = same_measure(&earlier, &series, measure, device)
                     && now.geometry() < sent.geometry()

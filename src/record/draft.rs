@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use super::catalog::StoredName;
 use super::evidence::Kept;
 use super::mark::Mark;
+use super::moved::Moved;
 use super::series::StoredSeries;
 use super::stats::{Rare, SeriesStats};
 use super::{Outcome, SeriesId, Store};
@@ -53,6 +54,13 @@ pub(super) fn snapshot(
         name.unfinished += unfinished;
         if key.place == Place::Detached {
             name.open_timers += unfinished;
+        }
+        if is_total && let Some(Moved { came, went }) = series.show() {
+            let labelled = |cell: Cell| {
+                (!cell.is_empty()).then(|| Cell { labels: store.named_labels(id), ..cell })
+            };
+            name.name.moved_in.extend(labelled(came));
+            name.name.moved_out.extend(labelled(went));
         }
         if let Some(mut stats) = stats {
             tails.extend(stats.tail.drain().map(|(place, part)| (key.depth, place, part)));
@@ -139,17 +147,9 @@ impl Draft<'_> {
         let labels = |id| self.store.named_labels(id);
         let path = &mut self.paths[path];
         path.self_ns += stats.self_ns;
-        let (succeeded, busy) = (stats.succeeded.read(), stats.busy.read());
-        let mut cell = Cell { labels: labels(id), succeeded, busy, ..Cell::default() };
-        for (kind, histogram) in stats.rare.iter_mut().filter(|(_, each)| each.count() > 0) {
-            match *kind {
-                Rare::Failed => cell.failed = histogram.read(),
-                Rare::Cancelled => cell.cancelled = histogram.read(),
-                Rare::Cpu => cell.cpu = histogram.read(),
-                Rare::Scheduled => cell.scheduled = histogram.read(),
-                Rare::LateClose => self.names[path.name].name.late_closes.merge(&histogram.read()),
-                Rare::Gpu(device) => drop(cell.gpu.insert(device, histogram.read())),
-            }
+        let cell = Cell { labels: labels(id), ..stats.cell() };
+        for (_, late) in stats.rare.iter_mut().filter(|(kind, _)| *kind == Rare::LateClose) {
+            self.names[path.name].name.late_closes.merge(&late.read());
         }
         path.cells.extend(Some(cell).filter(|cell| !cell.is_empty()));
 
@@ -196,6 +196,7 @@ impl DraftName {
         let Self { mut name, entries, started, unfinished, open, open_timers } = self;
         let open = open + open_timers.max(0);
         name.entry = Distribution::merged(&entries);
+        name.sort_moved();
         name.recent.iter_mut().for_each(|(end, _)| *end = store.clock.unix_us(*end, now));
         name.slowest.sort_by_key(|call| (Reverse(call.wall_ns), call.end_unix_us));
         name.slowest.truncate(SLOWEST_CALLS);

@@ -27,6 +27,7 @@ mod losses;
 mod mark;
 #[cfg(tracing_latency_loom)]
 mod models;
+mod moved;
 mod read;
 mod retired;
 mod sample;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::series::{SeriesKey, StoredSeries};
+use super::moved::Moved;
+use super::series::{Samples, SeriesKey, StoredSeries};
 use super::{LabelMask, SeriesId, Store, Threads};
 
 /// A thread may be about to put the number of a label set in a slot, where we would see it, and a
@@ -34,9 +35,25 @@ impl Retired {
             return heirs;
         }
         settle();
+        // Metrics add up the paths of a name, so a label set may live on in them through another path.
+        let mut in_use = HashMap::new();
+        store
+            .catalog
+            .for_each(|id, it| _ = in_use.insert((it.key.name, it.key.labels.clone()), id));
         for (id, series) in &retired {
-            let kept = kept(&series.key).unwrap_or_default();
-            heirs.extend(hand_on(series, kept, store).map(|heir| (*id, heir)));
+            let (key, mut samples) = (&series.key, series.take_all(&store.budget));
+            let shown = samples.shown.take().map(|moved| (moved, samples.cell()));
+            let heir = hand_on(samples, key, kept(key).unwrap_or_default(), store);
+            heirs.extend(heir.map(|heir| (*id, heir)));
+            let Some((mut moved, all)) = shown else { continue };
+            if let Some(&twin) = in_use.get(&(key.name, key.labels.clone())) {
+                moved.went.merge(&all);
+                store.catalog.with(twin, |twin| twin.add_moved(&moved, &store.budget));
+            }
+            if let Some(heir) = heir {
+                let moved = Moved { came: all, ..Moved::default() };
+                store.catalog.with(heir, |heir| heir.add_moved(&moved, &store.budget));
+            }
         }
         let ids = HashSet::<_>::from_iter(retired.iter().map(|&(id, _)| id));
         for (path, series) in store.catalog.paths() {
@@ -63,17 +80,17 @@ impl Retired {
             for (id, series) in self.sets.extract_if(.., |(id, _)| !in_use.contains(id)) {
                 store.catalog.free(id, &series.key, &store.budget);
                 // A time from a GPU does not come in a drain, so a gather may have missed it.
-                hand_on(&series, 0, store);
+                hand_on(series.take_all(&store.budget), &series.key, 0, store);
             }
             self.sets.shrink_to_fit();
         }
     }
 }
 
-/// Moves its samples, if it has any, to the series of its path that has only the `kept` labels.
-fn hand_on(series: &StoredSeries, kept: LabelMask, store: &Store) -> Option<SeriesId> {
-    let (samples, path) = (series.take_all(&store.budget), series.key.path);
-    let heir = (series.key.labels.as_ref().filter(|_| !samples.is_empty()))
+/// Moves the samples of a label set, if any, to the series of its path that has only the `kept` labels.
+fn hand_on(samples: Samples, key: &SeriesKey, kept: LabelMask, store: &Store) -> Option<SeriesId> {
+    let path = key.path;
+    let heir = (key.labels.as_ref().filter(|_| !samples.is_empty()))
         .map(|labels| store.label_set(path, &labels.among(kept)).series);
     let absorb = |heir: &StoredSeries| heir.absorb(samples, &store.budget, &store.clock);
     store.catalog.with(heir.unwrap_or(path), absorb);

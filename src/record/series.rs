@@ -3,13 +3,14 @@
 use super::budget::{Budget, Use};
 use super::calls::Recent;
 use super::evidence::{Evidence, Room};
+use super::moved::Moved;
 use super::sampler::Sampler;
 use super::stats::SeriesStats;
 use super::stretch::Stretch;
 use super::{LabelKey, SeriesId};
 use crate::clock::TickClock;
 use crate::histogram::Geometry;
-use crate::snapshot::Place;
+use crate::snapshot::{Cell, Place};
 use crate::sync::{Mutex, lock, try_lock};
 
 /// Histograms of up to this size keep their precision, since their series has reserved as much.
@@ -59,6 +60,9 @@ struct Intervals {
     /// Calls that started less calls that completed, from before the last cut.
     unfinished: i64,
     coarsened: bool,
+    /// Whether a snapshot of the totals has had any of its samples, so that metrics may have too.
+    was_shown: bool,
+    moved: Option<Box<Moved>>,
     histogram_bytes: usize,
     detail_bytes: usize,
     evidence_bytes: usize,
@@ -70,9 +74,16 @@ pub(super) struct Samples {
     /// Oldest first, as in [`Intervals::all`].
     stats: [Option<SeriesStats>; 3],
     unfinished: i64,
+    /// `None` unless metrics may have shown any of them.
+    pub(super) shown: Option<Moved>,
 }
 
 impl Samples {
+    pub(super) fn cell(&mut self) -> Cell {
+        let cells = Vec::from_iter(self.stats.iter_mut().flatten().map(SeriesStats::cell));
+        Cell::merged(&Vec::from_iter(&cells))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.stats.iter().all(Option::is_none)
     }
@@ -88,6 +99,8 @@ impl StoredSeries {
             earlier,
             unfinished,
             coarsened,
+            was_shown: false,
+            moved: None,
             histogram_bytes,
             detail_bytes,
             evidence_bytes: 0,
@@ -182,6 +195,20 @@ impl StoredSeries {
         (all, unfinished)
     }
 
+    /// Notes that it is in a snapshot of the totals, and gives what metrics must allow for.
+    pub(super) fn show(&self) -> Option<Moved> {
+        let samples = &mut *lock(&self.samples);
+        samples.was_shown = true;
+        samples.moved.as_deref().cloned()
+    }
+
+    pub(super) fn add_moved(&self, more: &Moved, budget: &Budget) {
+        let samples = &mut *lock(&self.samples);
+        samples.was_shown = true;
+        samples.moved.get_or_insert_default().merge(more);
+        self.recharge(samples, budget);
+    }
+
     /// Its latest calls that ended after this tick.
     pub(super) fn recent_since(&self, tick: u64, clock: &TickClock) -> Recent {
         let (samples, mut recent) = (&mut *lock(&self.samples), Recent::default());
@@ -196,7 +223,7 @@ impl StoredSeries {
         samples.unfinished += samples.current.unfinished();
         samples.current = SeriesStats::new(geometry);
         (samples.interval, samples.earlier) = (None, None);
-        samples.coarsened = false;
+        (samples.coarsened, samples.was_shown, samples.moved) = (false, false, None);
         samples.recharge_evidence(budget);
         self.recharge(samples, budget);
         self.sampler.restart();
@@ -208,8 +235,10 @@ impl StoredSeries {
         let current = Box::new(std::mem::replace(&mut samples.current, empty));
         let stats = [samples.earlier.take(), samples.interval.take(), Some(current)];
         let stats = stats.map(|it| it.filter(|it| it.activity() > 0).map(|mut it| it.copy()));
+        let moved = samples.moved.take().map_or_else(Moved::default, |it| *it);
+        let shown = std::mem::take(&mut samples.was_shown).then_some(moved);
         self.recharge(samples, budget);
-        Samples { stats, unfinished: std::mem::take(&mut samples.unfinished) }
+        Samples { stats, unfinished: std::mem::take(&mut samples.unfinished), shown }
     }
 
     /// Adds each of another series' samples to the same stretch of time here.
@@ -269,6 +298,7 @@ impl StoredSeries {
             for stats in samples.all().filter(|_| gains) {
                 stats.for_each_histogram(|histogram| histogram.coarsen(geometry));
             }
+            samples.moved.iter_mut().filter(|_| gains).for_each(|it| it.coarsen(geometry));
             samples.coarsened |= gains;
             gains
         })
@@ -288,6 +318,7 @@ impl StoredSeries {
                 (histograms + stats.histogram_bytes(), detail + stats.detail_bytes());
             boxed += size_of::<SeriesStats>();
         }
+        histograms += samples.moved.as_deref().map_or(0, Moved::bytes);
         let copies = if self.exported { 2 + usize::from(samples.coarsened) } else { 1 };
         let histograms = boxed - size_of::<SeriesStats>() + histograms * copies;
         budget.recharge(Use::Series, &mut samples.histogram_bytes, histograms);

@@ -8,7 +8,7 @@ use super::{Call, Entry, Inside, Outcome, SeriesId};
 use crate::Distribution;
 use crate::clock::TickClock;
 use crate::histogram::{Geometry, Histogram};
-use crate::snapshot::Part;
+use crate::snapshot::{Cell, Part};
 
 /// A histogram that most series do not have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,6 +130,23 @@ impl SeriesStats {
             self.rare.iter_mut().filter(|it| matches!(it.0, Rare::Failed | Rare::Cancelled));
         let all = others.map(|(_, histogram)| histogram).chain([&mut self.succeeded]);
         Distribution::merged(&Vec::from_iter(all.map(Histogram::read)))
+    }
+
+    /// What a snapshot keeps by label set, without the labels.
+    pub(super) fn cell(&mut self) -> Cell {
+        let mut cell =
+            Cell { succeeded: self.succeeded.read(), busy: self.busy.read(), ..Cell::default() };
+        for (kind, histogram) in self.rare.iter_mut().filter(|(_, each)| each.count() > 0) {
+            match *kind {
+                Rare::Failed => cell.failed = histogram.read(),
+                Rare::Cancelled => cell.cancelled = histogram.read(),
+                Rare::Cpu => cell.cpu = histogram.read(),
+                Rare::Scheduled => cell.scheduled = histogram.read(),
+                Rare::Gpu(device) => drop(cell.gpu.insert(device, histogram.read())),
+                Rare::LateClose => {}
+            }
+        }
+        cell
     }
 
     /// About how many samples it has had. 0 only if it is empty.

@@ -114,12 +114,20 @@ impl Name {
         self.entry.merge(&other.entry);
         self.late_closes.merge(&other.late_closes);
         self.work.merge(&other.work);
+        self.moved_in.extend(other.moved_in.iter().cloned());
+        self.moved_out.extend(other.moved_out.iter().cloned());
+        self.sort_moved();
 
         self.add_recent(other.recent.iter().copied());
 
         self.slowest.extend(other.slowest.iter().cloned());
         self.slowest.sort_by_key(|call| Reverse(call.wall_ns));
         self.slowest.truncate(SLOWEST_CALLS);
+    }
+
+    pub(crate) fn sort_moved(&mut self) {
+        sort_cells(&mut self.moved_in);
+        sort_cells(&mut self.moved_out);
     }
 
     pub(super) fn merge_open_calls(&mut self, other: &Self) {
@@ -145,17 +153,21 @@ impl Path {
         }
     }
 
-    /// Sorts the cells by labels, and makes one of those that agree.
     pub(crate) fn sort_cells(&mut self) {
-        self.cells.sort_by(|a, b| a.labels.cmp(&b.labels));
-        self.cells.dedup_by(|next, kept| {
-            let same = next.labels == kept.labels;
-            if same {
-                kept.merge(next);
-            }
-            same
-        });
+        sort_cells(&mut self.cells);
     }
+}
+
+/// Sorts cells by labels, and makes one of those that agree.
+fn sort_cells(cells: &mut Vec<Cell>) {
+    cells.sort_by(|a, b| a.labels.cmp(&b.labels));
+    cells.dedup_by(|next, kept| {
+        let same = next.labels == kept.labels;
+        if same {
+            kept.merge(next);
+        }
+        same
+    });
 }
 
 impl Cell {

@@ -110,6 +110,13 @@ pub(crate) struct Name {
     pub(crate) slowest: Vec<Call>,
     #[serde(default, skip_serializing_if = "NameWork::is_empty")]
     pub(crate) work: NameWork,
+    /// By the labels that they have now, the samples that lost a temporary label after an earlier
+    /// snapshot had shown them with it. Only metrics use this, and only totals have it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) moved_in: Vec<Cell>,
+    /// Some of the same samples by the labels that they had, where another path still has those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) moved_out: Vec<Cell>,
 }
 
 /// One of the slowest calls of a name.

@@ -57,14 +57,39 @@ impl Snapshot {
     ///
     /// Entries are kept without labels, so they are in their name's series with no labels.
     pub fn series(&self) -> Vec<Series> {
+        self.series_with(|_| &[])
+    }
+
+    /// The series as cumulative metrics must have them. A store of metrics has counted the calls of
+    /// a temporary label under that label, and would count them again if a counter jumped or fell
+    /// when they move. So here no series changes by such a move, unless it ends.
+    pub(crate) fn cumulative_series(&self) -> Vec<Series> {
+        let mut all = self.series_with(|name| &name.moved_out);
+        for name in &self.names {
+            for moved in &name.moved_in {
+                let key = (&name.name, &name.target, &moved.labels);
+                let order = |it: &Series| (&it.name, &it.target, &it.cell.labels).cmp(&key);
+                let Ok(at) = all.binary_search_by(order) else { continue };
+                let mut cell = all[at].cell.clone();
+                // Only in a damaged file can more have moved than is there.
+                if cell.subtract(moved).is_some() {
+                    (all[at].wall, all[at].cell) = (cell.wall(), cell);
+                }
+            }
+        }
+        all
+    }
+
+    /// `more` gives cells to count beside those of a name's paths.
+    fn series_with(&self, more: fn(&Name) -> &[Cell]) -> Vec<Series> {
         let no_labels = Labels::default();
         let mut cells: BTreeMap<_, (&Name, Vec<&Cell>)> = BTreeMap::new();
         for name in self.names.iter().filter(|name| !name.entry.is_empty()) {
             cells.insert((&name.name, &name.target, &no_labels), (name, Vec::new()));
         }
-        for path in &self.paths {
-            let name = &self.names[path.name];
-            for cell in &path.cells {
+        let of_paths = self.paths.iter().map(|path| (&self.names[path.name], &path.cells[..]));
+        for (name, some) in of_paths.chain(self.names.iter().map(|name| (name, more(name)))) {
+            for cell in some {
                 let key = (&name.name, &name.target, &cell.labels);
                 cells.entry(key).or_insert((name, Vec::new())).1.push(cell);
             }

@@ -69,6 +69,8 @@ impl Snapshot {
         }
         let completed = self.completed_by_name();
         for (name, completed) in self.names.iter_mut().zip(completed) {
+            // A difference has each call once, wherever that has moved.
+            (name.moved_in, name.moved_out) = Default::default();
             let keep = usize::try_from(completed).unwrap_or(usize::MAX);
             name.recent.drain(..name.recent.len().saturating_sub(keep));
         }
@@ -172,7 +174,7 @@ impl Path {
 }
 
 impl Cell {
-    fn subtract(&mut self, before: &Self) -> Option<()> {
+    pub(super) fn subtract(&mut self, before: &Self) -> Option<()> {
         self.succeeded = self.succeeded.since(&before.succeeded)?;
         self.failed = self.failed.since(&before.failed)?;
         self.cancelled = self.cancelled.since(&before.cancelled)?;

@@ -2,6 +2,8 @@
 //! ignored here and run by `.ci/servers`.
 
 mod decode;
+#[path = "../recording/increase.rs"]
+mod increase;
 #[path = "../reports/polled.rs"]
 mod polled;
 mod program;
@@ -25,6 +27,7 @@ mod servers;
 mod shipped_spans;
 mod slow_traces;
 mod temporality;
+mod temporary_labels;
 mod tls;
 mod traces_agree;
 mod variables;

@@ -4,6 +4,7 @@
 
 #![cfg(not(tracing_latency_off))]
 
+mod increase;
 mod interval_log;
 mod polling;
 mod rig;
@@ -24,6 +25,7 @@ mod kept_spans;
 mod labels;
 mod looking_back;
 mod measures;
+mod metrics_count_calls_once;
 mod numbers;
 mod open_calls;
 mod random_futures;

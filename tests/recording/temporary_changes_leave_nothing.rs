@@ -66,10 +66,11 @@ fn a_label_gives_its_room_back_and_leaves_the_totals_the_history_and_the_metrics
         ];
         assert_eq!(rig.totals("request"), (12_002, ms(12_002), ms(12_002)));
         assert_eq!(rig.losses(), [(Loss::LabelOverflow, 2001)]);
-        for snapshot in [rig.recorder.snapshot(), hour(rig)] {
+        // Cumulative metrics may have had all the calls of `{route=/a}` under their users.
+        for (snapshot, exported) in [(rig.recorder.snapshot(), 3), (hour(rig), 4)] {
             assert_eq!(series(&snapshot), right);
             let metrics = text(&snapshot, Format::Prometheus);
-            assert_eq!(metrics.matches("wall_seconds_count{").count(), right.len());
+            assert_eq!(metrics.matches("wall_seconds_count{").count(), exported);
             assert!(!metrics.contains("user="));
             let request = snapshot.get("request").unwrap();
             assert_eq!((request.started(), request.in_flight()), (12_002, 0));

@@ -43,7 +43,7 @@ pub(crate) fn write_protobuf(
 }
 
 fn fill(page: &mut dyn Page, snapshot: &Snapshot, options: &Options) -> io::Result<()> {
-    let series = snapshot.series();
+    let series = snapshot.cumulative_series();
     let fields = labels::label_names(&series, options.by_pid);
     let series = Vec::from_iter(series.iter().map(|it| (it, labels::of_series(it, &fields))));
     let measured = |only: Option<Measure>| {

@@ -41,7 +41,8 @@ impl Points<'_> {
     pub(super) fn mergeable(&self, snapshot: &Snapshot, exemplars: &Exemplars, out: &mut Requests) {
         let empty = Distribution::default();
         let bounds_ns = snapshot.setup.bounds_ns();
-        for series in snapshot.series() {
+        let all = if self.shape.delta { snapshot.series() } else { snapshot.cumulative_series() };
+        for series in all {
             let measures = series.measures().filter(|it| snapshot.setup.exports(it.0));
             for (measure, device, samples) in measures.filter(|_| self.shape.histograms) {
                 let samples = if self.zeroed { &empty } else { samples };
@@ -89,7 +90,7 @@ impl Points<'_> {
         let Some(percentiles) = &self.shape.summaries else { return };
         let empty = Distribution::default();
         let interval = interval.map(Snapshot::series);
-        for series in totals.series() {
+        for series in totals.cumulative_series() {
             for (measure, device, total) in
                 series.measures().filter(|it| totals.setup.exports(it.0))
             {
