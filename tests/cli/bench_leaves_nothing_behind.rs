@@ -83,3 +83,19 @@ fn a_server_that_a_run_leaves_behind_is_ended_and_counted() {
     assert!(outcome.status == Some(0) && outcome.out.contains("serve"), "{outcome:#?}");
     assert_nothing_is_left(&stage);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_script_sees_its_own_daemon_go() {
+    for start in ["", "setsid"] {
+        let stage = Stage::new();
+        stage.save("report.json", &run_of(&[("serve", 50, 100)]));
+        let script = format!(
+            r#"pid=$({start} sleep 1000 >/dev/null & echo $!); echo $pid >>pids; kill $pid
+            while kill -0 $pid; do sleep 0.01; done; cp report.json "${{TRACING_LATENCY_OUTPUT%/*}}""#
+        );
+        let outcome = Outcome::of(&mut bench(&stage, &[], &script));
+        assert!(outcome.status == Some(0) && outcome.out.contains("serve"), "{outcome:#?}");
+        assert_nothing_is_left(&stage);
+    }
+}

@@ -31,20 +31,40 @@ impl Job {
 
     /// How the command's own process ended. `None` if `give_up` held before it did.
     pub fn wait(&mut self, give_up: impl Fn() -> bool) -> io::Result<Option<ExitStatus>> {
-        wait_until(|| !matches!(self.0.try_wait(), Ok(None)) || give_up());
+        wait_until(|| self.has_ended() || give_up());
         self.0.try_wait()
     }
 
-    /// Reaps those that have ended.
+    /// Whether the command's own process has. It also reaps the orphans that have ended.
+    fn has_ended(&mut self) -> bool {
+        let has_ended = !matches!(self.0.try_wait(), Ok(None));
+        #[cfg(target_os = "linux")]
+        reap_all_but((!has_ended).then(|| self.0.id() as libc::pid_t));
+        has_ended
+    }
+
     #[cfg(unix)]
     fn is_gone(&mut self) -> bool {
-        let group = -(self.0.id() as libc::pid_t);
-        // SAFETY: `waitpid` takes a null status, and signal 0 is sent to nobody.
-        !matches!(self.0.try_wait(), Ok(None))
-            && unsafe {
-                while libc::waitpid(group, std::ptr::null_mut(), libc::WNOHANG) > 0 {}
-                libc::kill(group, 0) != 0
-            }
+        // SAFETY: it takes no pointers, and signal 0 is sent to nobody.
+        self.has_ended() && unsafe { libc::kill(-(self.0.id() as libc::pid_t), 0) != 0 }
+    }
+}
+
+/// Until an orphan is reaped it seems alive, and the command may be waiting for it to go.
+#[cfg(target_os = "linux")]
+fn reap_all_but(spared: Option<libc::pid_t>) {
+    loop {
+        // SAFETY: zeros are a valid `siginfo_t`, and its pid stays 0 unless a child has ended.
+        let ended = unsafe {
+            let mut info = std::mem::zeroed::<libc::siginfo_t>();
+            libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+            info.si_pid()
+        };
+        if ended == 0 || Some(ended) == spared {
+            return;
+        }
+        // SAFETY: it takes a null status.
+        unsafe { libc::waitpid(ended, std::ptr::null_mut(), libc::WNOHANG) };
     }
 }
 
