@@ -175,6 +175,11 @@ impl Catalog {
         }
     }
 
+    /// The series of a label set, to be kept even after its number has gone to another.
+    pub(super) fn shared(&self, id: SeriesId) -> Option<Arc<StoredSeries>> {
+        self.label_set_place(id)?.series.load_full()
+    }
+
     /// One more than the highest number of a series.
     pub(super) fn count(&self) -> usize {
         self.series.count()
@@ -265,7 +270,7 @@ impl Catalog {
         // search, since a thread that meets new labels would have to wait.
         let mut ids = Vec::from_iter(unpoisoned(self.index.write()).label_sets.values().copied());
         ids.sort_unstable();
-        let stored = |id| Some((id, self.label_set_place(id)?.series.load_full()?));
+        let stored = |id| Some((id, self.shared(id)?));
         let mut chosen = Vec::from_iter(ids.into_iter().filter_map(stored));
         chosen.retain(|(_, it)| it.key.labels.is_some() && choose(&it.key).is_some());
         self.has_retired.fetch_or(!chosen.is_empty(), Relaxed);

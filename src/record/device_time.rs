@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::devices::{Launch, Placed};
+use super::series::StoredSeries;
 use super::{PendingWork, SeriesId, Store};
 use crate::Loss;
 use crate::snapshot::DeviceWork;
@@ -11,6 +12,9 @@ use crate::snapshot::DeviceWork;
 #[derive(Debug)]
 pub(crate) struct PendingSample {
     series: SeriesId,
+    /// If that is a label set, whose number may go to another before the result comes. With
+    /// [`LabelNames::version`](super::labels::LabelNames::version), since so may a label's position.
+    label_set: Option<(Arc<StoredSeries>, u64)>,
     pub(crate) work: Option<PendingWork>,
     pub(crate) launch: Launch,
     _counted: Arc<()>,
@@ -23,11 +27,26 @@ impl Store {
         work: Option<PendingWork>,
         launch: Launch,
     ) -> PendingSample {
-        PendingSample { series, work, launch, _counted: self.devices.count_pending() }
+        let label_set = self.catalog.shared(series).map(|it| (it, self.label_names.version()));
+        PendingSample { series, label_set, work, launch, _counted: self.devices.count_pending() }
+    }
+
+    /// Its own series, or if that has been retired, the one with those of its labels that are left.
+    fn series_of(&self, sample: &PendingSample) -> SeriesId {
+        let (path, series) = (sample.launch.path, sample.series);
+        let Some((own, version)) = &sample.label_set else { return path };
+        let is_same = self.catalog.with(series, |now| std::ptr::eq(now, &**own)) == Some(true);
+        match &own.key.labels {
+            Some(labels) if !is_same || self.catalog.is_stale(path, series) => {
+                let labels = labels.among(self.label_names.unchanged_since(*version));
+                self.admit(self.label_set(path, &labels))
+            }
+            _ => series,
+        }
     }
 
     pub(crate) fn add_device_time(&self, sample: PendingSample, device: u32, ns: u64) {
-        self.add_gpu_time(self.series_in_use(sample.launch.path, sample.series), device, ns);
+        self.add_gpu_time(self.series_of(&sample), device, ns);
         if let Some(work) = sample.work {
             work.timed(self, device, ns);
         }

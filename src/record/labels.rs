@@ -1,8 +1,8 @@
 //! The names of labels, and a call's values of them.
 
 use std::sync::RwLock;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::config::values::MAX_LABELS;
 use crate::snapshot::Labels;
@@ -21,6 +21,10 @@ pub(crate) struct LabelNames {
     in_use: AtomicU32,
     /// Those of them that a series has had. Relaxed: it orders nothing else.
     seen: AtomicU32,
+    /// How many names have been given a position, and what that was once each position had its own.
+    /// Relaxed: at worst, a device time that comes during a change misses that change.
+    version: AtomicU64,
+    named_at: [AtomicU64; MAX_LABELS],
 }
 
 impl LabelNames {
@@ -34,11 +38,16 @@ impl LabelNames {
             let taken = self.in_use() | self.mask(wanted) | held();
             let in_turn = (next..next + MAX_LABELS).map(|at| at % MAX_LABELS);
             let mut free = in_turn.filter(|at| taken >> at & 1 == 0);
+            let mut named = Vec::new();
             for name in new {
                 let Some(at) = free.next() else { return false };
                 (names[at], next) = (name.clone(), at + 1);
+                named.push(at);
             }
             *unpoisoned(self.names.write()) = (names, next);
+            for at in named {
+                self.named_at[at].store(self.version.fetch_add(1, Relaxed) + 1, Relaxed);
+            }
         }
         let before = self.in_use.swap(self.mask(wanted), Relaxed);
         self.seen.fetch_and(before & self.in_use(), Relaxed);
@@ -56,6 +65,16 @@ impl LabelNames {
         let names = &unpoisoned(self.names.read()).0;
         let position = |name: &str| names.iter().position(|it| it == name && !name.is_empty());
         wanted.into_iter().filter_map(|it| position(it.as_ref())).fold(0, |all, at| all | 1 << at)
+    }
+
+    pub(super) fn version(&self) -> u64 {
+        self.version.load(Relaxed)
+    }
+
+    /// The positions that have the names that they had at this version.
+    pub(super) fn unchanged_since(&self, version: u64) -> LabelMask {
+        let unchanged = (0..MAX_LABELS).filter(|&at| self.named_at[at].load(Relaxed) <= version);
+        unchanged.fold(0, |all, at| all | 1 << at)
     }
 
     pub(super) fn in_use(&self) -> LabelMask {

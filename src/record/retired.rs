@@ -8,9 +8,9 @@ use super::moved::Moved;
 use super::series::{Samples, SeriesKey, StoredSeries};
 use super::{LabelMask, SeriesId, Store, Threads};
 
-/// A thread may be about to put the number of a label set in a slot, where we would see it, and a
-/// sample from a GPU may be on its way. Later than this, such a call is still counted under its
-/// name and path, but may get the wrong labels.
+/// A thread may be about to put the number of a label set in a slot, where we would see it, or to add
+/// a time from a GPU to it. Later than this, such a call is still counted under its name and path,
+/// but may get the wrong labels.
 const GRACE_NS: u64 = 1_000_000_000;
 
 /// The label sets that are retired and not yet free.

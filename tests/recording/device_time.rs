@@ -1,7 +1,7 @@
 //! Times on a device that the program hands in later.
 
 use tracing::info_span;
-use tracing_latency::{DeviceTime, FindingKind, Format, Loss, Snapshot};
+use tracing_latency::{Change, DeviceTime, FindingKind, Format, Loss, Snapshot};
 
 use crate::rig::{Rig, builder, each_way, each_way_with, ms};
 
@@ -49,6 +49,59 @@ fn it_lands_under_its_parent_with_its_labels_and_work_after_the_span_has_closed(
         assert!(text.contains("on gpu 2") && text.contains("4.00 GB/s"), "{text}");
         assert!(!DeviceTime::current().is_wanted());
     });
+}
+
+/// The labels of each series that has a device time.
+fn timed_on_device(rig: &Rig) -> Vec<String> {
+    let all = rig.recorder.snapshot().series().into_iter().filter(|it| it.gpu().next().is_some());
+    all.map(|it| Vec::from_iter(it.labels().map(|(k, v)| format!("{k}={v}"))).join(",")).collect()
+}
+
+/// Long enough for a change to be undone, or for retired label sets to be freed.
+fn wait(rig: &Rig) {
+    rig.pass(5000);
+    rig.recorder.last(ms(0));
+}
+
+fn kernel(size: &str, user: u64) -> DeviceTime {
+    info_span!("kernel", size, user, shape = "flat").in_scope(DeviceTime::current)
+}
+
+#[test]
+fn it_keeps_its_labels_over_a_reset() {
+    for later_sizes in [&[][..], &["small"]] {
+        each_way_with(builder().group_by(["size"]), |rig| {
+            let promise = kernel("big", 0);
+            rig.recorder.reset();
+            wait(rig);
+            later_sizes.iter().for_each(|size| drop(kernel(size, 0)));
+            promise.record(0, ms(1));
+            assert_eq!(timed_on_device(rig), ["size=big"]);
+        });
+    }
+}
+
+#[test]
+fn it_keeps_the_labels_that_are_left_after_a_temporary_change() {
+    // After 30 other names, the next takes the position that `user` had.
+    for other_names in [0, 30] {
+        each_way_with(builder().group_by(["size"]), |rig| {
+            let for_a_second = |label: &str| {
+                rig.recorder.set(Change::new().group_by(["size", label]).lasting(ms(1000))).unwrap()
+            };
+            for_a_second("user");
+            let promise = kernel("big", 7);
+            (0..2).for_each(|_| wait(rig));
+            for n in 0..other_names {
+                for_a_second(&format!("label_{n}"));
+                wait(rig);
+            }
+            for_a_second("shape");
+            drop(kernel("small", 8));
+            promise.record(0, ms(1));
+            assert_eq!(timed_on_device(rig), ["size=big"]);
+        });
+    }
 }
 
 #[test]
