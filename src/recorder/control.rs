@@ -44,6 +44,8 @@ pub(super) struct InForce {
     temporary: Vec<Temporary>,
     /// The labels that lasting changes have dropped. Their series stay until a reset.
     former_labels: BTreeSet<String>,
+    /// The same for `INHERIT`: these also stay on the series below their spans.
+    former_inherited: BTreeSet<String>,
     pub(super) changes: Vec<Changed>,
     pub(super) stopped: Vec<Stop>,
     capturing: bool,
@@ -89,6 +91,7 @@ impl Control {
             has_set_fields: false,
             temporary: Vec::new(),
             former_labels: BTreeSet::new(),
+            former_inherited: BTreeSet::new(),
             changes: Vec::new(),
             stopped: Vec::new(),
             capturing: false,
@@ -220,6 +223,7 @@ impl Control {
             let state = &mut *lock_std(&self.state);
             state.stopped.retain(|stop| stop.report.until_unix_us.is_none());
             state.former_labels.clear();
+            state.former_inherited.clear();
             state.kept_labels()
         };
         inside_recorder(|| tracker.keep_only_labels(&labels));
@@ -267,9 +271,6 @@ impl InForce {
     fn add_temporary(&mut self, change: &Change, origin: Origin, now: Moment) -> Result<(), Error> {
         let mut alone = Settings::default();
         change.apply(&mut alone)?;
-        for label in alone.labels() {
-            self.former_labels.remove(&label);
-        }
         let new = Temporary { change: change.clone(), alone: alone.into(), made: now, origin };
         // It would outlast those, and hide them for as long as they last.
         self.overrule(change, |old| old.left_ns(now) <= new.left_ns(now));
@@ -283,6 +284,7 @@ impl InForce {
 
     fn add_lasting(&mut self, change: &Change) -> Result<(), Error> {
         self.former_labels.extend(self.lasting.labels());
+        self.former_inherited.extend(self.lasting.inherit.iter().cloned());
         change.apply(&mut self.lasting)?;
         self.has_set_fields |= change.sets(variable::FIELDS);
         self.overrule(change, |_| true);
@@ -320,7 +322,7 @@ impl InForce {
         let (mut labels, kept) = (old.kept_labels(), self.kept_labels());
         labels.retain(|it| !kept.contains(it));
         let mut inherited = Vec::from_iter(&old.inherited() - &self.inherited());
-        inherited.retain(|it| !old.lasting.inherit.contains(it));
+        inherited.retain(|it| !self.former_inherited.contains(it));
         let filters = self.setting(variable::FILTER).chain([&self.lasting]).map(|it| &it.filter);
         let filters = Vec::from_iter(filters);
         let has_ended = old.setting(variable::FILTER).any(|it| !filters.contains(&&it.filter));

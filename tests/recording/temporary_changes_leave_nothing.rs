@@ -210,6 +210,32 @@ fn a_label_that_a_lasting_change_drops_stays_until_a_reset() {
 }
 
 #[test]
+fn a_dropped_label_that_comes_back_for_a_while_stays_on_the_earlier_calls() {
+    each_way_with(builder().group_by(["route"]), |rig| {
+        serve(rig, "/a", 200, 0);
+        rig.recorder.set(Change::new().group_by(["status"])).unwrap();
+        during(rig, Change::new().group_by(["route"]), || serve(rig, "/b", 200, 0));
+        serve(rig, "/a", 200, 0);
+        let right = ["request{route=/a} 1", "request{route=/b} 1", "request{status=200} 1"];
+        assert_eq!([rig.recorder.snapshot(), hour(rig)].map(|it| series(&it)), [right; 2]);
+
+        rig.recorder.reset();
+        during(rig, Change::new().group_by(["route"]), || serve(rig, "/b", 200, 0));
+        assert_eq!(rig.series(), ["request{} 1"]);
+    });
+}
+
+#[test]
+fn a_dropped_inherited_label_that_comes_back_for_a_while_stays_on_the_earlier_calls_below() {
+    each_way_with(builder().inherit(["user"]), |rig| {
+        request("/", 200, 7).in_scope(|| drop(info_span!("query")));
+        rig.recorder.set(Change::new().inherit(["route"])).unwrap();
+        during(rig, Change::new().inherit(["user"]), || ());
+        assert_eq!(rig.series(), ["query{user=7} 1", "request{user=7} 1"]);
+    });
+}
+
+#[test]
 fn a_label_stays_while_a_hidden_change_will_bring_it_back() {
     each_way(|rig| {
         rig.recorder.set(Change::new().group_by(["user"]).lasting(ms(100_000))).unwrap();
