@@ -20,7 +20,7 @@ pub(crate) use self::identity::close_all_in_child;
 /// A socket or a file that is used and closed only while its number still leads to it.
 #[derive(Debug)]
 pub(crate) struct Ours<T> {
-    /// `None` only while it is dropped.
+    /// `None` once it is abandoned.
     inner: Option<T>,
     #[cfg(unix)]
     identity: Identity,
@@ -56,6 +56,18 @@ impl<T> Ours<T> {
         let is_still_ours = self.is_still_ours();
         self.inner.as_mut().filter(|_| is_still_ours).ok_or_else(closed)
     }
+
+    /// Leaves its number alone from now on, whatever that comes to lead to.
+    pub(crate) fn abandon(&mut self) {
+        std::mem::forget(self.take());
+    }
+
+    fn take(&mut self) -> Option<T> {
+        let inner = self.inner.take()?;
+        #[cfg(unix)]
+        self.identity.unregister();
+        Some(inner)
+    }
 }
 
 fn closed() -> io::Error {
@@ -81,10 +93,6 @@ impl<T: Write> Write for Ours<T> {
 
 impl<T> Drop for Ours<T> {
     fn drop(&mut self) {
-        #[cfg(unix)]
-        self.identity.unregister();
-        if !self.is_still_ours() {
-            std::mem::forget(self.inner.take());
-        }
+        if self.is_still_ours() { drop(self.take()) } else { self.abandon() }
     }
 }

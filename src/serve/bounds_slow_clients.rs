@@ -79,7 +79,7 @@ impl<const SHORT: u8> Service for Counter<SHORT> {
     }
 }
 
-struct NoRecorder;
+pub(super) struct NoRecorder;
 
 impl Host for NoRecorder {
     fn snapshot(&self, _: Option<Duration>, _: bool) -> Snapshot {

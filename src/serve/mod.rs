@@ -9,6 +9,8 @@ mod connection;
 mod host;
 #[cfg(feature = "http")]
 pub(crate) mod http;
+#[cfg(all(test, target_os = "linux"))]
+mod listens_again;
 #[cfg(target_os = "linux")]
 pub(crate) mod local;
 #[cfg(target_os = "linux")]

@@ -74,6 +74,8 @@ impl<S: Service> Server<S> {
     }
 
     fn listen_again(&mut self) -> io::Result<()> {
+        // Where sockets have no inode, the new one may get the old one's number and pass for it.
+        self.clients.listener.abandon();
         self.clients.all.drain(..).for_each(|mut client| client.cut_off());
         let try_once = || {
             std::thread::sleep(TO_LISTEN_AGAIN.0);
