@@ -111,7 +111,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
             if let Some(shadowing) = self.shadowing_if_needed() {
                 shadowing.on_new_span(span, id, &self.parts(timing, &context));
             }
+            let if_it_panics = Unfinished { id, filter: &self.filter };
             timing.on_new_span(span, id, context);
+            std::mem::forget(if_it_panics);
         });
     }
 
@@ -161,6 +163,23 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         }
         // SAFETY: `timing` lives as long as we do, and keeps this method's contract itself.
         self.filter.downcast(id, || unsafe { self.timing.as_ref()?.downcast_raw(id) })
+    }
+}
+
+/// Closes a span whose field has panicked while we formatted it. The program never gets that span, so
+/// it would stay open for good, and keep all those above it open.
+struct Unfinished<'a, S: Subscriber + for<'b> LookupSpan<'b>> {
+    id: &'a Id,
+    filter: &'a OwnFilter<S>,
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Drop for Unfinished<'_, S> {
+    #[cold]
+    fn drop(&mut self) {
+        // A layer after ours has not heard of it, and might panic at its close, which would abort.
+        if let Some(stack) = self.filter.stack().filter(|_| self.filter.is_last()) {
+            stack.try_close(self.id.clone());
+        }
     }
 }
 

@@ -86,7 +86,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let span = info_span!(
-            target: "tracing_latency::tower",
+            target: super::shadowing::REQUEST_TARGET,
             "request",
             method = known_method(request.method()),
             route = (self.layer.route)(request.uri(), request.extensions()),

@@ -21,6 +21,8 @@ use super::timing::Timing;
 use super::wanted_by::{Wanted, WantedBy};
 use super::{hidden, release};
 
+pub(super) const REQUEST_TARGET: &str = "tracing_latency::tower";
+
 pub(crate) struct Shadowing {
     wanted: Wanted<Needs>,
     /// Relaxed, as are the `Needs`: `wanted` orders what has to be.
@@ -177,7 +179,9 @@ impl Shadowing {
     fn update<S: Subscriber + for<'a> LookupSpan<'a>>(&self, parts: &Parts<'_, S>) {
         self.wanted.update(parts.filter, |site, needs| {
             let read = parts.timing.tracker.rules().fields_read(site);
-            needs.read.store(read.iter().fold(0, |all, field| all | bit(field)), Relaxed);
+            // The request layer fills in its own span's fields, and not through the current span.
+            let read = read.iter().filter(|_| site.target() != REQUEST_TARGET);
+            needs.read.store(read.fold(0, |all, field| all | bit(field)), Relaxed);
             needs.is_shipped.store(parts.timing.ships(site), Relaxed);
         });
     }
@@ -227,6 +231,7 @@ fn warning(inner: Site, outer: Site, reason: Reason) -> String {
         }
     };
     let directive = format!("{}={}", inner.target(), inner.level().as_str().to_lowercase());
+    let untimed = format!("{}[{}]=off", inner.target(), inner.name());
     let [inner, outer] = [inner, outer].map(|site| match site.name() {
         name if inner.name() != outer.name() => format!("{name:?}"),
         name if inner.target() != outer.target() => format!("{name:?} of {}", site.target()),
@@ -235,8 +240,9 @@ fn warning(inner: Site, outer: Site, reason: Reason) -> String {
     format!(
         "only we asked for the span {inner}, which is entered inside {outer}. It has to be \
          Span::current() there because {reason}, so other layers can lose a field recorded on the \
-         outer one, or the context of a spawned task. Let your log take the inner span, as with \
-         {directive:?} in its filter; or, to leave the log as it was and that span untimed, set \
+         outer one, or the context of a spawned task. To keep that context, let your log take the \
+         inner span, as with {directive:?} in its filter. To keep the field too, put \
+         {untimed:?} in TRACING_LATENCY_FILTER; or, to time only the spans that your log takes, set \
          TRACING_LATENCY_PASSIVE=on"
     )
 }

@@ -19,6 +19,9 @@ tests! {
     random_programs_get_the_same_log_and_the_same_tree,
     a_child_that_outlives_our_span_still_inherits_from_it,
     a_carried_task_that_starts_late_still_hangs_under_our_span,
+    #[cfg(feature = "tower")]
+    the_request_layer_leaves_the_current_span_and_still_gets_its_status,
+    a_field_that_panics_leaves_no_span_open,
     a_span_that_the_log_had_before_a_reload_stays_its_own,
     a_guard_that_changes_threads_leaves_nothing_open,
     outside_the_logs_spans_ours_is_current,
@@ -49,6 +52,31 @@ pub fn step(word: &str) {
             let task = || tracing_latency::carry_once(|| drop(info_span!("task").entered()));
             let task = error_span!("request").in_scope(|| info_span!("load").in_scope(task));
             std::thread::spawn(task).join().unwrap();
+        }
+        #[cfg(feature = "tower")]
+        "request_layer" => error_span!("outer", tenant = Empty).in_scope(|| {
+            use tower_layer::Layer;
+            use tower_service::Service;
+
+            let handler = async || {
+                Span::current().record("tenant", "acme");
+                tracing::warn!("handled");
+            };
+            let app = axum::Router::new().route("/", axum::routing::get(handler));
+            let mut app = tracing_latency::tower::RequestLayer::with_path().layer(app);
+            let answer = pin!(app.call(http::Request::new(String::new())));
+            assert!(answer.poll(&mut Context::from_waker(Waker::noop())).is_ready());
+        }),
+        "panicking_field" => {
+            struct Broken;
+            impl std::fmt::Debug for Broken {
+                fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                    panic!("as planned")
+                }
+            }
+
+            let load = || info_span!("load").in_scope(|| info_span!("user", cart = ?Broken));
+            assert!(std::panic::catch_unwind(|| error_span!("request").in_scope(load)).is_err());
         }
         "reload" => across_a_reload(),
         "moving_guards" => {
@@ -207,6 +235,20 @@ fn a_carried_task_that_starts_late_still_hangs_under_our_span() {
     assert_eq!(paths(&ended.snapshot("run.json")), ["request 1", "request/load 1", "request/load/task 1"]);
 }
 
+#[cfg(feature = "tower")]
+fn the_request_layer_leaves_the_current_span_and_still_gets_its_status() {
+    let start = || beside_a_quiet_log("inside:request_layer").set("GROUP_BY", "status");
+    let ended = with_the_same_log(start);
+    assert!(ended.stdout.contains(r#"outer{tenant="acme"}"#), "{ended:#?}");
+    assert_eq!(paths(&ended.snapshot("run.json")), ["outer 1", "outer/request status=200 1"]);
+}
+
+fn a_field_that_panics_leaves_no_span_open() {
+    let ended = beside_a_quiet_log("inside:panicking_field").set("FIELDS", "cart").run();
+    let failed = |name| ended.snapshot("run.json").get(name).unwrap().failed().count();
+    assert_eq!(["request", "load"].map(failed), [1, 1]);
+}
+
 fn a_span_that_the_log_had_before_a_reload_stays_its_own() {
     let ended = with_the_same_log(|| program("inside:reload"));
     let [before, after] = [0, 1].map(|at| ended.stdout.lines().nth(at).unwrap());
@@ -249,6 +291,10 @@ fn spans_of_one_name_are_told_apart_by_their_targets() {
     assert!(warning.contains(r#""request" of inner, which is entered inside "request" of outer."#));
     assert!(warning.contains(r#"take the inner span, as with "inner=info""#), "{warning}");
     assert_eq!(start("warn,inner=info").warnings(), [""; 0]);
+    assert!(warning.contains(r#"put "inner[request]=off" in TRACING_LATENCY_FILTER"#), "{warning}");
+    let untimed = beside_a_quiet_log("inside:twins").set("FILTER", "inner[request]=off").run();
+    assert_eq!(paths(&untimed.snapshot("run.json")), ["request 1"]);
+    assert_eq!(untimed.warnings(), [""; 0]);
 }
 
 fn the_warning_comes_while_the_program_runs() {

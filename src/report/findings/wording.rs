@@ -134,13 +134,12 @@ pub(in crate::report) fn untried_fields(of: &Explanation, pid: Option<u32>) -> O
     let named = of.untried_fields.chunks(MOST_NAMED).next()?.join(",");
     let all = if of.untried_fields.len() > MOST_NAMED { ", or * for all" } else { "" };
     let how = match pid {
-        Some(pid) => format!(
-            "run tracing-latency set --pid {pid} --for 10m --fields {}",
-            crate::report::text::shell_word(&named)
-        ),
-        None => format!("set TRACING_LATENCY_FIELDS={named}"),
+        // A field that is named gets formatted, which would run untried code in a live process.
+        Some(pid) => format!("run tracing-latency set --pid {pid} --for 10m --fields '*'"),
+        None => format!("set TRACING_LATENCY_FIELDS={named}{all}"),
     };
-    Some(format!("to see whether a value marks the slow calls, {how}{all} (leave out secrets)"))
+    let caution = if pid.is_some() { "it shows any secrets too" } else { "leave out secrets" };
+    Some(format!("to see whether a value marks the slow calls, {how} ({caution})"))
 }
 
 struct Words<'a> {
