@@ -65,14 +65,6 @@ pub(super) fn inert(mut cell: String) -> String {
     cell
 }
 
-/// `text` as one argument of a shell command.
-pub(super) fn shell_word(text: &str) -> String {
-    match text.chars().all(|c| c.is_alphanumeric() || "_.,-".contains(c)) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
