@@ -28,13 +28,14 @@ macro_rules! numbers {
 }
 
 const NUMBERS: &[(&str, libc::c_long)] = numbers! {
-    SYS_accept4 SYS_bind SYS_brk SYS_clock_gettime SYS_clock_nanosleep SYS_clone3 SYS_close SYS_connect
-    SYS_epoll_create1 SYS_epoll_ctl SYS_epoll_wait SYS_eventfd2 SYS_exit SYS_exit_group SYS_fchmod
-    SYS_fcntl SYS_ftruncate SYS_futex SYS_geteuid SYS_getpeername SYS_getpid SYS_getrandom SYS_getrusage
-    SYS_getsockname SYS_getsockopt SYS_gettid SYS_ioctl SYS_listen SYS_lseek SYS_madvise SYS_mmap SYS_mprotect SYS_mremap
-    SYS_munmap SYS_newfstatat SYS_fstat SYS_openat SYS_poll SYS_prctl SYS_read SYS_readlink SYS_recvfrom SYS_rename SYS_renameat
-    SYS_rt_sigaction SYS_rt_sigprocmask SYS_rt_sigreturn SYS_sched_getaffinity SYS_sched_yield SYS_sendto SYS_setsockopt
-    SYS_shutdown SYS_sigaltstack SYS_socket SYS_statx SYS_tgkill SYS_unlink SYS_utimensat SYS_write SYS_writev
+    SYS_accept4 SYS_bind SYS_brk SYS_clock_gettime SYS_clock_nanosleep SYS_close SYS_connect
+    SYS_exit SYS_exit_group SYS_fchmod SYS_fcntl SYS_fstat SYS_ftruncate SYS_futex SYS_geteuid
+    SYS_getpeername SYS_getpid SYS_getrandom SYS_getrusage SYS_getsockname SYS_getsockopt SYS_gettid
+    SYS_ioctl SYS_listen SYS_lseek SYS_madvise SYS_mmap SYS_mprotect SYS_mremap SYS_munmap
+    SYS_newfstatat SYS_openat SYS_poll SYS_prctl SYS_read SYS_readlink SYS_recvfrom SYS_renameat
+    SYS_rt_sigaction SYS_rt_sigprocmask SYS_rt_sigreturn SYS_sched_getaffinity SYS_sched_yield
+    SYS_sendto SYS_setsockopt SYS_shutdown SYS_sigaltstack SYS_socket SYS_statx SYS_tgkill
+    SYS_unlink SYS_utimensat SYS_write
 };
 
 /// Has every thread die on any system call but these, then works for long enough that each of our
