@@ -316,7 +316,6 @@ impl Distribution {
         Packed::new(self.counts_in(geometry)).iter().collect()
     }
 
-    #[cfg(any(feature = "otlp", feature = "http"))]
     pub(crate) fn coarsened(&self, to: Geometry) -> Self {
         Self::new(to, self.counts_in(to), self.sum, (self.min, self.max))
     }
