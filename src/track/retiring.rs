@@ -39,6 +39,7 @@ impl Tracker {
         let names = &self.store.label_names;
         let (labels, inherited) = (names.mask(&ended.labels), names.mask(&ended.inherited));
         let (mut own_fields, mut untimed) = (HashMap::<Site, LabelMask>::new(), HashSet::new());
+        let mut timed_for_good = HashSet::new();
         for (_, site) in &self.sites {
             let Some(place) = site.metadata.file().zip(site.metadata.line()) else { continue };
             let fields = site.metadata.fields().iter().map(|field| field.name());
@@ -46,8 +47,12 @@ impl Tracker {
             let is_left_out = |left: &Vec<&Filter>| !left.iter().any(|it| it.takes(site.metadata));
             if site.is_temporary && ended.filters_left.as_ref().is_some_and(is_left_out) {
                 untimed.insert(place);
+            } else if !site.is_temporary && site.flags != 0 {
+                timed_for_good.insert(place);
             }
         }
+        // These have labels from before a lasting change left them out.
+        untimed.retain(|place| !timed_for_good.contains(place));
         let ended = |sites: &[Site], sites_of_path: &[Site]| {
             let own = sites.iter().filter_map(|site| own_fields.get(site)).fold(0, |a, b| a | b);
             match sites_of_path.iter().any(|site| untimed.contains(site)) {

@@ -236,6 +236,17 @@ fn a_dropped_inherited_label_that_comes_back_for_a_while_stays_on_the_earlier_ca
 }
 
 #[test]
+fn a_dropped_span_that_comes_back_for_a_while_keeps_its_earlier_labels() {
+    each_way_with(builder().filter("debug").group_by(["route"]), |rig| {
+        let step = || drop(debug_span!("step", route = "/a"));
+        step();
+        rig.recorder.set(Change::new().filter("info")).unwrap();
+        during(rig, Change::new().filter("debug"), step);
+        assert_eq!(rig.series(), ["step{route=/a} 2"]);
+    });
+}
+
+#[test]
 fn a_label_stays_while_a_hidden_change_will_bring_it_back() {
     each_way(|rig| {
         rig.recorder.set(Change::new().group_by(["user"]).lasting(ms(100_000))).unwrap();
