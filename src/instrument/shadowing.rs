@@ -178,10 +178,10 @@ impl Shadowing {
 
     fn update<S: Subscriber + for<'a> LookupSpan<'a>>(&self, parts: &Parts<'_, S>) {
         self.wanted.update(parts.filter, |site, needs| {
-            let read = parts.timing.tracker.rules().fields_read(site);
+            let rules = parts.timing.tracker.rules();
             // The request layer fills in its own span's fields, and not through the current span.
-            let read = read.iter().filter(|_| site.target() != REQUEST_TARGET);
-            needs.read.store(read.fold(0, |all, field| all | bit(field)), Relaxed);
+            let read = rules.fields_read(site).filter(|_| site.target() != REQUEST_TARGET);
+            needs.read.store(read.fold(0, |all, field| all | bit(&field)), Relaxed);
             needs.is_shipped.store(parts.timing.ships(site), Relaxed);
         });
     }

@@ -3,7 +3,7 @@
 //! They are asked once for each call site, and again after a change. A span keeps the answer that it
 //! opened with until it closes.
 
-use tracing_core::{Level, LevelFilter, Metadata};
+use tracing_core::{Field, Level, LevelFilter, Metadata};
 
 use super::slot::flag;
 use crate::config::{Filter, Settings, values};
@@ -209,7 +209,7 @@ impl Rules {
     pub(super) fn site(&self, metadata: &'static Metadata<'static>) -> SpanSite {
         use Meaning::{Amount, Backend, Transfer};
         let mut positions = 0..values::MAX_LABELS as u8;
-        let role = |field: tracing_core::Field| self.role(field.name(), &mut positions);
+        let role = |field: Field| self.role(field.name(), &mut positions);
         let roles: Box<_> = metadata.fields().iter().map(role).collect();
         let is_work =
             |role: &FieldRole| matches!(role.meaning, Some(Amount(_) | Backend | Transfer));
@@ -232,11 +232,11 @@ impl Rules {
     }
 
     /// The fields whose values we read in the spans of a call site.
-    pub(crate) fn fields_read(&self, site: &'static Metadata<'static>) -> Vec<tracing_core::Field> {
-        let SpanSite { flags, roles, .. } = self.site(site);
-        let fields = site.fields().iter().zip(roles);
-        let read = fields.filter(|(_, role)| flags != 0 && *role != FieldRole::default());
-        read.map(|(field, _)| field).collect()
+    pub(crate) fn fields_read(&self, site: &Metadata<'_>) -> impl Iterator<Item = Field> {
+        let (is_timed, mut positions) = (self.times(site), 0..values::MAX_LABELS as u8);
+        site.fields().iter().filter(move |field| {
+            is_timed && self.role(field.name(), &mut positions) != FieldRole::default()
+        })
     }
 
     fn role(&self, field: &str, value_positions: &mut impl Iterator<Item = u8>) -> FieldRole {
