@@ -140,6 +140,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
         self.active().and(self.stack.get())?.0.upgrade()
     }
 
+    /// Whether a stack treats us as a filter, and we do not know which.
+    pub(super) fn lacks_stack(&self) -> bool {
+        self.active().is_some() && self.stack.get().is_none()
+    }
+
     /// The registry at the bottom of the stack, if that treats us as a filter.
     pub(super) fn with_registry<R>(&self, work: impl FnOnce(&Registry) -> R) -> Option<R> {
         let ours = self.registry_address()?;
@@ -179,10 +184,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
     /// `L` is our layer's type.
     pub(super) fn on_register_dispatch<L: 'static>(&self, dispatch: &Dispatch) {
         let is_alone = || !self.in_pair.load(Relaxed) && is_added_alone::<L, S>(dispatch);
-        self.stack.get_or_init(|| (dispatch.downgrade(), is_alone()));
         if let Some(registry) = self.active().and_then(|_| dispatch.downcast_ref()) {
             self.registry.get_or_init(|| address(registry));
         }
+        self.stack.get_or_init(|| (dispatch.downgrade(), is_alone()));
     }
 
     pub(super) fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {

@@ -2,6 +2,7 @@ use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
+use tracing_core::dispatcher::get_default;
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
@@ -51,13 +52,29 @@ impl<S> LatencyLayer<S> {
         }
     }
 
-    #[inline(always)]
-    fn shadowing_if_needed(&self) -> Option<&Shadowing> {
-        self.shadowing.as_ref().filter(|shadowing| shadowing.is_needed())
-    }
-
     fn parts<'a>(&'a self, timing: &'a Timing<S>, context: &'a Context<'a, S>) -> Parts<'a, S> {
         Parts { context, filter: &self.filter, timing }
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> LatencyLayer<S> {
+    #[inline(always)]
+    fn shadowing_if_needed(&self) -> Option<&Shadowing> {
+        self.shadowing.as_ref().filter(|shadowing| shadowing.is_needed() && self.find_stack())
+    }
+
+    /// Before tracing-subscriber 0.3.24, an `Option` or a `Vec` does not tell its layers which stack they
+    /// are in. Ours then looks for itself in the thread's subscriber. False until that has worked.
+    #[inline(never)]
+    fn find_stack(&self) -> bool {
+        if self.filter.lacks_stack() {
+            get_default(|stack| {
+                if stack.downcast_ref::<Self>().is_some_and(|found| std::ptr::eq(found, self)) {
+                    self.filter.on_register_dispatch::<Self>(stack);
+                }
+            });
+        }
+        !self.filter.lacks_stack()
     }
 }
 
