@@ -22,7 +22,7 @@ use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use super::hidden::address;
-use super::neighbours::{has_filters, is_added_alone};
+use super::neighbours::{has_filters, is_added_alone, take_filters_answer};
 use crate::track::Rulebook;
 
 /// What we ask the stack for.
@@ -265,10 +265,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> OwnFilter<S> {
     /// Whether the layer above has a filter, at which later looks ended, and all filters so far have
     /// refused this call site. It takes their answers, which the caller must make up for.
     fn is_refused_right_above(&self, site: &'static Metadata<'static>) -> bool {
-        let stack = self.stack();
-        let registry = stack.as_ref().and_then(Dispatch::downcast_ref::<Registry>);
-        self.looks.load(Relaxed) == LOOKS_THROUGH_VEC
-            && registry.is_some_and(|registry| registry.register_callsite(site).is_never())
+        self.looks.load(Relaxed) == LOOKS_THROUGH_VEC && take_filters_answer(site).is_never()
     }
 
     /// A pair right on the registry passes on its second layer's level hint alone.

@@ -1,6 +1,7 @@
 //! Questions to the stack that our layer is in: about its shape, and what it does with a span.
 
 use std::cell::Cell;
+use std::sync::LazyLock;
 
 use tracing_core::callsite::DefaultCallsite;
 use tracing_core::field::FieldSet;
@@ -8,6 +9,7 @@ use tracing_core::subscriber::NoSubscriber;
 use tracing_core::{Dispatch, Interest, Kind, Level, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{Identity, Layer, Layered, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 
 use super::sites::Site;
 
@@ -97,6 +99,17 @@ pub(super) fn has_filters(stack: &dyn Subscriber) -> bool {
     let heeded = registry.is_some_and(|registry| registry.register_callsite(&MADE_UP).is_never());
     veto().register_callsite(&MADE_UP);
     heeded
+}
+
+/// What the per-layer filters that tracing has asked so far have said of a call site. They leave that on
+/// the thread, so any registry that has a filter can take it.
+pub(super) fn take_filters_answer(site: Site) -> Interest {
+    static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+        let mut registry = Registry::default();
+        registry.register_filter();
+        registry
+    });
+    REGISTRY.register_callsite(site)
 }
 
 /// What per-layer filters have answered stays on the thread until a veto, in any stack, clears it.
