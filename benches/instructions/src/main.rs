@@ -21,9 +21,10 @@ const COUNTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/counts.txt");
 const MOST_RISE: f64 = 1.03;
 /// As many come first, and are not counted.
 const ROUNDS: u32 = 30;
-/// Each way in, and the same program without us. So `layer` includes its registry, and `log+layer` does not.
-const WAYS_IN: [(&str, &str); 3] =
-    [("init", "nothing"), ("layer", "nothing"), ("log+layer", "log")];
+/// Each way in, and the same program without us. So `layer` includes its registry, and `log+layer` does
+/// not. `warn` is a log that takes none of the spans.
+const WAYS_IN: [(&str, &str); 4] =
+    [("init", "nothing"), ("layer", "nothing"), ("log+layer", "log"), ("warn+layer", "warn")];
 
 fn main() -> ExitCode {
     let arguments = Vec::from_iter(std::env::args().skip(1));
@@ -46,14 +47,17 @@ fn run(shape: &Shape, way_in: &str) {
     let clock = ManualClock::new();
     let builder = Recorder::builder().clock(clock.clone()).filter("trace");
     let recorder = builder.group_by(["route"]).build().unwrap();
-    let log = || fmt::layer().with_writer(std::io::sink).with_filter(LevelFilter::INFO);
+    let level = if way_in.starts_with("warn") { LevelFilter::WARN } else { LevelFilter::INFO };
+    let log = || fmt::layer().with_writer(std::io::sink).with_filter(level);
     match way_in {
         "init" => recorder.dispatch().init(),
         "layer" => registry().with(recorder.layer()).init(),
-        "log" => registry().with(log()).init(),
-        "log+layer" => registry().with(log()).with(recorder.layer()).init(),
+        "log" | "warn" => registry().with(log()).init(),
+        "log+layer" | "warn+layer" => registry().with(log()).with(recorder.layer()).init(),
         _ => assert_eq!(way_in, "nothing"),
     }
+    // Inside a span of the log's, those that only we ask for must leave `Span::current()` to it.
+    let _logs_own = (level == LevelFilter::WARN).then(|| tracing::error_span!("outer").entered());
     let mut calls = (shape.start)();
     let [before, after] = [false, true].map(|is_warm| {
         shapes::IS_WARM.store(is_warm, Relaxed);
