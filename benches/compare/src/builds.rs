@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The commit whose cost the limits are multiples of.
-pub const RELEASE: &str = "db01dfa";
+/// The last release. Nothing should cost more than it did there.
+pub const RELEASE: &str = "e693eac";
 const RELEASE_PACKAGE: &str = "compare-release";
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -23,8 +23,6 @@ pub enum Measure {
 pub struct Figure {
     /// For each pass, the value in each turn that has one.
     turns: Vec<Vec<Option<f64>>>,
-    /// The value from each case's fastest round, which other load on the machine disturbs least.
-    pub fastest: f64,
 }
 
 impl Figure {
@@ -36,10 +34,8 @@ impl Figure {
         };
         let read = |name: &str, build| {
             let passes = measured.get(&(name, build))?.iter();
-            let turns: Vec<Vec<_>> =
-                passes.map(|pass| pass.iter().map(|round| round.map(pick)).collect()).collect();
-            let fastest = turns.iter().flatten().flatten().copied().reduce(f64::min)?;
-            Some(Self { turns, fastest })
+            let turns = passes.map(|pass| pass.iter().map(|round| round.map(pick)).collect());
+            Some(Self { turns: turns.collect() })
         };
         let whole = read(&case.name, build)?;
         if measure == Measure::Whole {
@@ -58,8 +54,7 @@ impl Figure {
         let pass = |(ours, theirs): (&Vec<Option<f64>>, &Vec<Option<f64>>)| {
             ours.iter().zip(theirs).map(|(&a, &b)| Some(with(a?, b?))).collect()
         };
-        let turns = self.turns.iter().zip(&other.turns).map(pass).collect();
-        Self { turns, fastest: with(self.fastest, other.fastest) }
+        Self { turns: self.turns.iter().zip(&other.turns).map(pass).collect() }
     }
 
     pub fn median(&self) -> f64 {

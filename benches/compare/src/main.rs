@@ -6,7 +6,6 @@ mod builds;
 mod cases;
 mod figures;
 mod groups;
-mod limits;
 mod os;
 mod process;
 #[cfg(feature = "otlp")]
@@ -28,13 +27,14 @@ use studies::STUDIES;
 const USAGE: &str = "\
 compare [OPTIONS] [NAME...]    runs those groups, cases and studies; with no name, all of them
 compare --loop CASE [SECONDS]  runs one case in this process without a break, for a profiler
+compare --build-release        only builds this program against the release
 
   --passes N    measures with N fresh processes of each case (12). Best a multiple of 4
   --no-release  leaves the release out
   --usual-size  runs the studies of bounds only at their usual size
 
-A case brings its baseline and the release's same case with it. Those about export need
-`--features otlp`.";
+A case is a tool and a shape, as `layer-request`. On the empty span it is the tool alone, as `layer`.
+It brings its baseline and the release's same case with it. Those about export need `--features otlp`.";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -53,6 +53,7 @@ fn dispatch(arguments: &[&str]) -> Result<(), String> {
     let case = |name| cases.iter().find(|case| case.name == name).ok_or_else(|| unknown(name));
     match *arguments {
         ["--help" | "-h"] => print_help(&cases),
+        ["--build-release"] => builds::build_release()?,
         ["--loop", name] => process::run_in_a_loop(case(name)?, Duration::from_secs(5)),
         ["--loop", name, seconds] => {
             process::run_in_a_loop(case(name)?, Duration::from_secs(number(seconds)? as u64));
@@ -120,10 +121,7 @@ fn run(cases: &[Case], options: &Options) -> Result<(), String> {
     }
 
     let (start, others_before) = (Instant::now(), os::cpu_seconds_of_others());
-    let measured = rounds::measure(&processes, options.passes);
-    tables::print_costs(cases, &measured);
-    tables::print_ratios("other ratios", &limits::others(), cases, &measured);
-    tables::print_ratios("limits", &limits::limits(), cases, &measured);
+    tables::print(cases, &rounds::measure(&processes, options.passes));
     for bound in bounds {
         bounds::print(bound, options.with_release, options.usual_size);
     }

@@ -9,7 +9,7 @@ use crate::os::{self, Core};
 /// program would not pay. So its rounds are this many times as long, and as rare.
 pub const QUEUED_STRIDE: usize = 4;
 /// Long enough for a tool's tables to have grown to their size.
-const WARM_UP: Duration = Duration::from_millis(200);
+const WARM_UP: Duration = Duration::from_millis(100);
 
 /// Nanoseconds per span.
 #[derive(Clone, Copy)]
@@ -43,9 +43,10 @@ pub fn run_in_a_loop(case: &Case, length: Duration) {
     while times.is_empty() || start.elapsed() < length {
         times.push(running.round().caller);
     }
-    running.check_count();
     let (name, nanos) = (&case.name, crate::figures::median(times));
-    println!("{name}: {nanos:.1} ns per span, with the shape's own work");
+    let spans = running.calls * case.shape.spans_per_call;
+    running.check_count();
+    println!("{name}: {spans} spans, of {nanos:.1} ns each with the shape's own work");
 }
 
 struct Running<'a> {

@@ -2,7 +2,8 @@
 //! that a slow spell of the machine falls on all of them.
 //!
 //! A process is also lucky or unlucky for life, in where its data falls in the caches. So there
-//! are many short *passes*, each with new processes.
+//! are many short *passes*, each with new processes. A pass has the cases of one shape, so that few
+//! idle processes wake up beside the one that is timed.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -21,7 +22,8 @@ pub type Measured<'a> = HashMap<(&'a str, Build), Vec<Pass>>;
 
 pub fn measure<'a>(cases: &[(&'a Case, Build)], passes: usize) -> Measured<'a> {
     let mut measured = Measured::new();
-    for pass in 0..passes {
+    let shapes = cases.chunk_by(|a, b| a.0.shape.name == b.0.shape.name);
+    for (cases, pass) in shapes.flat_map(|cases| (0..passes).map(move |pass| (cases, pass))) {
         // One core may be slower than the other, and going first may help or harm. Four passes
         // give every case the same share of each.
         let core = if pass % 2 == 0 { "first" } else { "second" };

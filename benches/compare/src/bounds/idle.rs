@@ -14,7 +14,7 @@ pub const STUDY: Study = Study {
     name: "idle",
     about: "an idle program with `INTERVAL=1s` and a JSON file. The limit is 1% of a core.",
     size_means: "routes × calls",
-    sizes: &[Size::both(1000, 10_000), Size::ours_only(10_000, 10_000)],
+    sizes: &[Size::new(1000, 10_000), Size::new(10_000, 10_000)],
     measure,
     rows,
 };

@@ -1,10 +1,11 @@
-//! Studies of memory, waits and idle work under heavy use. Each runs against both builds, at its
+//! Studies of reading, memory, waits and idle work under heavy use. Each runs against both builds, at its
 //! usual size and at larger ones, with a fresh process for each measurement.
 
 mod crowd;
 mod guard;
 mod idle;
 mod open_tasks;
+mod reading;
 mod routes;
 mod scene;
 mod study;
@@ -15,8 +16,16 @@ use study::{Size, Study};
 
 use crate::builds::Build;
 
-pub const BOUNDS: [Study; 6] =
-    [routes::WIDE, routes::ARRIVING, threads::STUDY, open_tasks::STUDY, waits::STUDY, idle::STUDY];
+pub const BOUNDS: [Study; 8] = [
+    reading::ROUTES,
+    reading::PATHS,
+    routes::WIDE,
+    routes::ARRIVING,
+    threads::STUDY,
+    open_tasks::STUDY,
+    waits::STUDY,
+    idle::STUDY,
+];
 
 /// The side of the process that measures.
 pub fn serve(name: &str, variant: &str, things: u64, calls: u64) {
@@ -32,10 +41,9 @@ pub fn print(study: &Study, with_release: bool, usual_size: bool) {
     println!("\n{}: {}\n", study.name, study.about);
     let (mut titles, mut columns, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for size in study.sizes.iter().take(if usual_size { 1 } else { usize::MAX }) {
-        let &Size { things, calls, release_too } = size;
+        let &Size { things, calls } = size;
         let builds = [(Build::Ours, "ours"), (Build::Release, "release")];
-        for (build, who) in builds.into_iter().take(if with_release && release_too { 2 } else { 1 })
-        {
+        for (build, who) in builds.into_iter().take(if with_release { 2 } else { 1 }) {
             let title = format!("{things} × {calls}, {who}");
             let (things, calls) = (things.to_string(), calls.to_string());
             let measure = |variant: &str| {

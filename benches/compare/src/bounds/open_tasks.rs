@@ -14,7 +14,7 @@ pub const STUDY: Study = Study {
     about: "tasks that are all open at once, and then end. Memory is given less that of the same \
             run switched off. Most of it should be given back.",
     size_means: "tasks × finished children",
-    sizes: &[Size::both(1_100_000, 4), Size::ours_only(11_000_000, 4)],
+    sizes: &[Size::new(1_100_000, 4), Size::new(11_000_000, 4)],
     measure,
     rows,
 };

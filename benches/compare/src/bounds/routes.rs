@@ -13,11 +13,7 @@ pub const WIDE: Study = Study {
     about: "every route is called once, then every route again, and so on. At the usual size the \
             limits are 100 MiB while recording and 1 s for the final table.",
     size_means: "routes × calls",
-    sizes: &[
-        Size::both(10_000, 1000),
-        Size::ours_only(10_000, 10_000),
-        Size::ours_only(100_000, 1000),
-    ],
+    sizes: &[Size::new(10_000, 1000), Size::new(10_000, 10_000), Size::new(100_000, 1000)],
     measure,
     rows: |measure, _| {
         let (plain, with_interval) = (measure("in-turn")?, measure("in-turn-with-interval")?);
@@ -31,7 +27,7 @@ pub const ARRIVING: Study = Study {
     name: "arriving-routes",
     about: "each route has all of its calls before the next arrives. All should get a series.",
     size_means: "routes × calls",
-    sizes: &[Size::both(10_000, 100), Size::both(100_000, 100)],
+    sizes: &[Size::new(10_000, 100), Size::new(100_000, 100)],
     measure,
     rows: |measure: Measure, _| Ok(rows(&measure("arriving")?)),
 };

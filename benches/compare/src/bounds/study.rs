@@ -16,21 +16,15 @@ pub struct Study {
 }
 
 pub struct Size {
-    /// Routes, threads or tasks.
+    /// Routes, series, threads or tasks.
     pub things: u64,
     /// How often each is used.
     pub calls: u64,
-    /// False where the release would take many gigabytes or minutes.
-    pub release_too: bool,
 }
 
 impl Size {
-    pub const fn both(things: u64, calls: u64) -> Self {
-        Self { things, calls, release_too: true }
-    }
-
-    pub const fn ours_only(things: u64, calls: u64) -> Self {
-        Self { things, calls, release_too: false }
+    pub const fn new(things: u64, calls: u64) -> Self {
+        Self { things, calls }
     }
 }
 

@@ -14,7 +14,7 @@ pub const STUDY: Study = Study {
             Ten times the threads cannot be started: each takes four memory mappings, and Linux \
             allows 65,530 by default.",
     size_means: "threads × spans",
-    sizes: &[Size::both(10_000, 10), Size::ours_only(15_000, 10), Size::ours_only(10_000, 100)],
+    sizes: &[Size::new(10_000, 10), Size::new(15_000, 10), Size::new(10_000, 100)],
     measure,
     rows,
 };

@@ -22,7 +22,7 @@ pub const STUDY: Study = Study {
             The limit is 1 ms. A call also looks long when its thread loses the core, so the same \
             is given with no snapshot. Sleeps beyond those are waits for a lock.",
     size_means: "threads × samples",
-    sizes: &[Size::both(256, 20_000), Size::both(2560, 20_000)],
+    sizes: &[Size::new(256, 20_000), Size::new(2560, 20_000)],
     measure,
     rows,
 };

@@ -5,21 +5,23 @@ use std::hint::black_box;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata};
 use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use super::{Case, Subject, case, tool_on};
 use crate::shapes::functions::{empty, span};
 use crate::shapes::{Shape, calls, on_two_threads};
 
+pub fn untimed(shape: Shape) -> Case {
+    tool_on(shape, "none", "No subscriber", move || Subject::new((shape.start)()))
+}
+
 pub fn on(shape: Shape) -> Vec<Case> {
     vec![
-        tool_on(shape, "none", "no subscriber", move || Subject::new((shape.start)())),
-        tool_on(shape, "floor", "only reads the counter at open, enter and exit", move || {
+        tool_on(shape, "floor", "Reading the counter at open, enter and exit", move || {
             tracing::subscriber::set_global_default(ThreeReads).unwrap();
             Subject::new((shape.start)())
         }),
-        tool_on(shape, "registry", "a registry with a layer that does nothing", move || {
+        tool_on(shape, "registry", "A registry with a layer that does nothing", move || {
             with_bare_registry();
             Subject::new((shape.start)())
         }),
@@ -28,16 +30,11 @@ pub fn on(shape: Shape) -> Vec<Case> {
 
 pub fn others() -> Vec<Case> {
     vec![
-        case("registry-reads", "a registry with a layer that only reads the counter", || {
-            tracing_subscriber::registry().with(ThreeReads).init();
-            Subject::calling(calls!(span))
-        }),
-        case("registry-x2", "on two threads", || {
+        case("registry-x2", "A bare registry, on two threads", || {
             with_bare_registry();
             Subject::new(on_two_threads(calls!(span)))
         }),
-        case("counter", "two reads of the CPU counter", || Subject::calling(calls!(two_reads))),
-        case("empty", "an empty function with no span", || Subject::calling(calls!(empty))),
+        case("empty", "No span", || Subject::calling(calls!(empty))),
     ]
 }
 
@@ -47,22 +44,8 @@ pub fn with_bare_registry() {
     tracing_subscriber::registry().with(filter_fn(|site| site.is_span())).init();
 }
 
-/// The least that any subscriber or layer could do to know when a span began and was entered.
+/// The least that any subscriber could do to know when a span began and was entered.
 struct ThreeReads;
-
-impl<S: tracing::Subscriber> Layer<S> for ThreeReads {
-    fn on_new_span(&self, _: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
-        black_box(counter());
-    }
-
-    fn on_enter(&self, _: &Id, _: Context<'_, S>) {
-        black_box(counter());
-    }
-
-    fn on_exit(&self, _: &Id, _: Context<'_, S>) {
-        black_box(counter());
-    }
-}
 
 impl tracing::Subscriber for ThreeReads {
     fn enabled(&self, site: &Metadata<'_>) -> bool {
@@ -87,12 +70,6 @@ impl tracing::Subscriber for ThreeReads {
     fn record_follows_from(&self, _: &Id, _: &Id) {}
 
     fn event(&self, _: &Event<'_>) {}
-}
-
-#[inline(never)]
-fn two_reads() {
-    let start = counter();
-    black_box(counter().wrapping_sub(start));
 }
 
 #[cfg(target_arch = "x86_64")]

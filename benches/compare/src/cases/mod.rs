@@ -6,7 +6,6 @@ mod otlp;
 mod ours;
 mod peers;
 mod queued;
-mod work;
 
 pub use floors::with_bare_registry;
 pub use ours::{install, with_layer};
@@ -19,6 +18,8 @@ pub struct Case {
     pub shape: Shape,
     /// The case that makes the same calls untimed, if the cost of timing is wanted apart.
     pub baseline: Option<String>,
+    /// Whether the tool is this crate, so that the release is timed beside it.
+    pub is_ours: bool,
     /// Whether the tool queues its samples for another thread, which each round must wait for.
     pub queued: bool,
     pub start: Box<dyn Fn() -> Subject>,
@@ -34,12 +35,14 @@ pub struct Subject {
     pub counted: Option<Box<dyn FnOnce() -> u64>>,
 }
 
-/// The cases of a shape are neighbours, so that their rounds are close in time.
+/// The cases of a shape are neighbours, since they take turns with each other.
 pub fn all() -> Vec<Case> {
     let mut all = Vec::new();
     for shape in crate::shapes::MAIN {
+        all.push(floors::untimed(shape));
         all.extend(floors::on(shape));
         all.extend(ours::on(shape));
+        all.push(ours::with_the_os_clock(shape));
         all.extend(queued::on(shape));
         if shape.name == "h2" {
             all.extend(ours::within_a_budget(shape));
@@ -49,12 +52,11 @@ pub fn all() -> Vec<Case> {
             all.extend(ours::others());
             #[cfg(feature = "otlp")]
             all.extend(otlp::cases());
-            all.extend(work::cases());
             all.extend(peers::cases());
         }
     }
-    for shape in crate::shapes::SMALL {
-        all.extend(floors::on(shape));
+    for shape in crate::shapes::FEATURES {
+        all.push(floors::untimed(shape));
         all.extend(ours::on(shape));
     }
     all
@@ -74,7 +76,7 @@ fn tool_on(
 ) -> Case {
     let baseline = (tool != "none").then(|| name("none", shape.name));
     let (name, start) = (name(tool, shape.name), Box::new(start));
-    Case { name, about, shape, baseline, queued: false, start }
+    Case { name, about, shape, baseline, is_ours: false, queued: false, start }
 }
 
 /// A variation on the empty function, which stands for itself.
@@ -83,8 +85,8 @@ fn case(name: &str, about: &'static str, start: fn() -> Subject) -> Case {
 }
 
 impl Case {
-    fn less(self, baseline: &str) -> Self {
-        Self { baseline: Some(baseline.to_owned()), ..self }
+    fn ours(self) -> Self {
+        Self { is_ours: true, ..self }
     }
 }
 

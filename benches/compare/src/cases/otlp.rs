@@ -7,13 +7,14 @@ use crate::shapes::calls;
 use crate::shapes::functions::span;
 
 pub fn cases() -> Vec<Case> {
-    vec![
-        case("init-otlp", "with OTLP metrics every 100 ms", || {
-            metrics(tracing_latency::init, true)
+    let cases = [
+        case("init-otlp", "`init()`, sending metrics", || metrics(tracing_latency::init, true)),
+        case("layer-otlp", "`layer()`, sending metrics", || metrics(with_layer, true)),
+        case("layer-otlp-hung", "The same, to a receiver that hangs", || {
+            metrics(with_layer, false)
         }),
-        case("layer-otlp", "with OTLP metrics every 100 ms", || metrics(with_layer, true)),
-        case("layer-otlp-hung", "with a receiver that hangs", || metrics(with_layer, false)),
-    ]
+    ];
+    cases.map(Case::ours).into()
 }
 
 fn metrics(attach: fn(), answers: bool) -> Subject {

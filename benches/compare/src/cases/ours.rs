@@ -2,71 +2,65 @@
 
 use std::hint::black_box;
 
-use tracing_latency::{Builder, Clock, Recorder, init, scope, timer};
+use tracing_latency::{Builder, Clock, Recorder, init, timer};
 use tracing_subscriber::prelude::*;
 
 use super::{Case, Subject, case, tool_on};
-use crate::shapes::functions::{labelled, span, three_fields};
-use crate::shapes::{Run, Shape, calls, on_one_thread, on_two_threads};
+use crate::shapes::functions::{scope, span};
+use crate::shapes::{Run, Shape, calls, on_one_thread, on_two_threads, work};
 
-pub fn on(shape: Shape) -> Vec<Case> {
-    let start = |clock: Clock, attach: fn()| {
-        let builder = Recorder::builder().filter(shape.filter).clock(clock);
-        move || recorded(builder.clone(), attach, shape.start)
-    };
-    vec![
-        tool_on(shape, "init", "`init()`", start(Clock::Auto, init)),
-        tool_on(shape, "os", "`init()` with the OS clock", start(Clock::Os, init)),
-        tool_on(shape, "layer", "`layer()`", start(Clock::Auto, with_layer)),
+pub fn on(shape: Shape) -> [Case; 2] {
+    let start = |attach| move || recorded(builder_for(shape), attach, shape.start);
+    [
+        tool_on(shape, "init", "`init()`", start(init as fn())).ours(),
+        tool_on(shape, "layer", "`layer()`, with its registry", start(with_layer)).ours(),
     ]
 }
 
-pub fn within_a_budget(shape: Shape) -> Vec<Case> {
+pub fn with_the_os_clock(shape: Shape) -> Case {
+    let start = move || recorded(builder_for(shape).clock(Clock::Os), init, shape.start);
+    tool_on(shape, "os", "`init()` with `CLOCK=os`", start).ours()
+}
+
+pub fn within_a_budget(shape: Shape) -> [Case; 2] {
     let start = |attach: fn()| {
         move || {
-            install(from_env("TRACING_LATENCY_BUDGET", "1%").enabled(true).filter(shape.filter));
+            install(builder_for(shape).budget("1%"));
             attach();
             Subject::new((shape.start)())
         }
     };
-    vec![
-        tool_on(shape, "init-budget", "`BUDGET=1%`", start(init)),
-        tool_on(shape, "layer-budget", "`BUDGET=1%`", start(with_layer)),
+    [
+        tool_on(shape, "init-budget", "`init()` with `BUDGET=1%`", start(init)).ours(),
+        tool_on(shape, "layer-budget", "`layer()` with `BUDGET=1%`", start(with_layer)).ours(),
     ]
 }
 
 pub fn others() -> Vec<Case> {
-    vec![
-        case("scope", "`scope!`", || alone(|| (), calls!(scoped))).less("empty"),
-        case("timer", "`timer!`", || alone(|| (), calls!(timed))).less("empty"),
-        case("scope-x2", "on two threads", || paired(|| (), calls!(scoped))),
-        case("timer-x2", "on two threads", || paired(|| (), calls!(timed))),
-        case("init-x2", "on two threads", || paired(init, calls!(span))),
-        case("layer-x2", "on two threads", || paired(with_layer, calls!(span))),
-        case("init-label", "one string label", || by_route(init)),
-        case("layer-label", "one string label", || by_route(with_layer)),
-        case("init-fields", "three values for `FIELDS=*`", || all_fields(init)).less("init"),
-        case("layer-fields", "three values for `FIELDS=*`", || all_fields(with_layer))
-            .less("layer"),
-        case("init-cpu", "`CPU_TIME=on`", || {
-            let builder = from_env("TRACING_LATENCY_CPU_TIME", "on").enabled(true);
-            recorded(builder, init, || on_one_thread(calls!(span)))
-        })
-        .less("init"),
-        case("init-off", "switched off", || {
-            init();
-            Subject::calling(calls!(span))
+    let cases = [
+        case("timer", "`timer!`", || alone(calls!(timer))),
+        case("timer-work", "`timer!` with work", || alone(calls!(work::in_a_timer))),
+        case("scope-work", "`scope!` with work", || alone(calls!(work::in_a_scope))),
+        case("init-x2", "`init()`, on two threads", || paired(init)),
+        case("layer-x2", "`layer()`, on two threads", || paired(with_layer)),
+        case("init-cpu", "`init()` with `CPU_TIME=on`", || {
+            recorded(Recorder::builder().cpu_time(true), init, || on_one_thread(calls!(span)))
         }),
-        case("layer-off", "switched off", || {
-            with_layer();
-            Subject::calling(calls!(span))
+        case("init-off", "`init()`, switched off", || switched_off(init, calls!(span))),
+        case("layer-off", "`layer()`, switched off", || switched_off(with_layer, calls!(span))),
+        case("scope-off", "`scope!`, switched off", || switched_off(|| (), calls!(scope))),
+        case("timer-off", "`timer!`, switched off", || switched_off(|| (), calls!(timer))),
+        case("init-standby", "`init()`, on standby", || on_standby(init, calls!(span))),
+        case("layer-standby", "`layer()`, on standby", || on_standby(with_layer, calls!(span))),
+        case("scope-standby", "`scope!`, on standby", || on_standby(|| (), calls!(scope))),
+        case("use-gpu", "`GpuThreshold::use_gpu`", || {
+            let threshold = install(Recorder::builder()).gpu_threshold("saxpy", 10_000);
+            Subject::new(on_one_thread(move |calls| {
+                (0..calls).for_each(|_| _ = black_box(threshold.use_gpu(work::size())));
+            }))
         }),
-        case("init-standby", "on standby", || on_standby(init, calls!(span))),
-        case("layer-standby", "on standby", || on_standby(with_layer, calls!(span))),
-        case("scope-standby", "on standby", || on_standby(|| (), calls!(scoped))),
-        case("scope-off", "switched off", || Subject::calling(calls!(scoped))),
-        case("timer-off", "switched off", || Subject::calling(calls!(timed))),
-    ]
+    ];
+    cases.map(Case::ours).into()
 }
 
 /// Makes the global recorder, with nothing to print at exit.
@@ -78,34 +72,27 @@ pub fn with_layer() {
     tracing_subscriber::registry().with(tracing_latency::layer()).init();
 }
 
-fn alone(attach: fn(), make_calls: fn(u64)) -> Subject {
-    recorded(Recorder::builder(), attach, || on_one_thread(make_calls))
+fn builder_for(shape: Shape) -> Builder {
+    (shape.settings)(Recorder::builder())
 }
 
-fn paired(attach: fn(), make_calls: fn(u64)) -> Subject {
-    recorded(Recorder::builder(), attach, || on_two_threads(make_calls))
+fn alone(make_calls: fn(u64)) -> Subject {
+    recorded(Recorder::builder(), || (), || on_one_thread(make_calls))
 }
 
-fn by_route(attach: fn()) -> Subject {
-    recorded(Recorder::builder().group_by(["route"]), attach, || on_one_thread(calls!(labelled)))
+fn paired(attach: fn()) -> Subject {
+    recorded(Recorder::builder(), attach, || on_two_threads(calls!(span)))
 }
 
-fn all_fields(attach: fn()) -> Subject {
-    let builder = from_env("TRACING_LATENCY_FIELDS", "*").enabled(true);
-    recorded(builder, attach, || on_one_thread(calls!(three_fields)))
-}
-
-fn on_standby(attach: fn(), make_calls: fn(u64)) -> Subject {
-    install(from_env("TRACING_LATENCY", "standby"));
+fn switched_off(attach: fn(), make_calls: fn(u64)) -> Subject {
     attach();
     Subject::calling(make_calls)
 }
 
-/// This is also built against a release that lacks the newer setters.
-fn from_env(variable: &str, value: &str) -> Builder {
-    // SAFETY: the process has no other thread yet.
-    unsafe { std::env::set_var(variable, value) };
-    Builder::from_env()
+fn on_standby(attach: fn(), make_calls: fn(u64)) -> Subject {
+    install(Recorder::builder().standby(true));
+    attach();
+    Subject::calling(make_calls)
 }
 
 fn recorded(builder: Builder, attach: fn(), start: impl FnOnce() -> Run) -> Subject {
@@ -119,13 +106,7 @@ fn recorded(builder: Builder, attach: fn(), start: impl FnOnce() -> Run) -> Subj
 }
 
 #[inline(never)]
-fn scoped() {
-    scope!("scope");
-    black_box(());
-}
-
-#[inline(never)]
-fn timed() {
+fn timer() {
     let _timer = timer!("timer");
     black_box(());
 }

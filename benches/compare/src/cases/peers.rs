@@ -16,12 +16,12 @@ use crate::shapes::functions::span;
 
 pub fn cases() -> Vec<Case> {
     vec![
-        case("classic", "two `Instant::now()`, a thread-local hdrhistogram", || {
+        case("classic", "Two `Instant::now()` and an hdrhistogram", || {
             Subject::calling(calls!(classic)).counted(|| DENSE.with_borrow(Histogram::len))
         }),
-        case("metrics", "metrics 0.25 histogram, Prometheus recorder", metrics),
-        case("tracing-timing", "tracing-timing 0.7, on span close", tracing_timing),
-        case("tracing-opentelemetry", "0.34, batched to a null exporter", tracing_opentelemetry),
+        case("metrics", "metrics 0.25 with Prometheus", metrics),
+        case("tracing-timing", "tracing-timing 0.7", tracing_timing),
+        case("tracing-opentelemetry", "tracing-opentelemetry 0.34", tracing_opentelemetry),
     ]
 }
 

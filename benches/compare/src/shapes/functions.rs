@@ -1,8 +1,6 @@
 //! Small instrumented functions that several tools are timed on.
 
 use std::hint::black_box;
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
 
 use tracing::instrument;
 
@@ -25,12 +23,6 @@ pub fn compute(steps: u32) {
 }
 
 #[inline(never)]
-#[instrument(skip_all)]
-pub fn long() {
-    compute(1000);
-}
-
-#[inline(never)]
 #[instrument(skip_all, fields(route = route))]
 fn with_route(route: &str) {
     black_box(());
@@ -50,29 +42,42 @@ pub fn three_fields() {
     with_arguments(black_box(81_234_567), black_box(88), black_box("/api/orders"));
 }
 
-/// Three spans, one inside the other.
 #[inline(never)]
-#[instrument(skip_all)]
-pub fn tree() {
-    #[inline(never)]
-    #[instrument(skip_all)]
-    fn middle() {
-        span();
-    }
-    middle();
+#[instrument]
+fn with_more(user: u64, admin: bool, ratio: f64, query: &str, ids: [u32; 4], page: Option<u8>) {
+    with_arguments(user, 88, "/api/orders");
+}
+
+/// Six fields, with a long text and two that need `Debug`, and a child with three more.
+pub fn nine_fields() {
+    let query = "select id, total, placed from orders where tenant = $1 order by placed limit 50";
+    with_more(black_box(81_234_567), true, 0.25, black_box(query), [3, 14, 159, 2653], Some(2));
 }
 
 #[inline(never)]
-pub fn ten_polls() {
-    #[instrument(skip_all)]
-    async fn future() {
-        let mut polls = 0;
-        std::future::poll_fn(|_| {
-            polls += 1;
-            if polls < 10 { Poll::Pending } else { Poll::Ready(()) }
-        })
-        .await;
+pub fn scope() {
+    tracing_latency::scope!("scope");
+    black_box(());
+}
+
+#[inline(never)]
+#[instrument(skip_all)]
+pub fn eight_scopes() {
+    macro_rules! scopes {
+        ($($name:literal)*) => { $({ tracing_latency::scope!($name); black_box(()); })* };
     }
-    let mut future = pin!(future());
-    while future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {}
+    scopes!("parse" "route" "authorize" "validate" "load" "render" "compress" "send");
+}
+
+#[inline(never)]
+#[instrument(skip_all)]
+pub fn carries_one() {
+    tracing_latency::carry_once(span)();
+}
+
+/// The closure runs on this thread, so that no thread pool's work is in the figure.
+#[inline(never)]
+#[instrument(skip_all)]
+pub fn carries_many() {
+    (0..99).for_each(tracing_latency::carry(|_| span()));
 }

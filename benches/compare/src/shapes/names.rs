@@ -51,10 +51,18 @@ fn flat<T>(sites: &Thousand<T>) -> &[T] {
     black_box(sites).as_flattened().as_flattened()
 }
 
-/// Enters a span of each of the first `N` names in turn.
-pub fn in_turn<const N: usize>(calls: u64) {
-    let sites = flat(&TRACING)[..N].iter().cycle().take(calls as usize);
+pub fn with_tracing(calls: u64) {
+    let sites = flat(&TRACING).iter().cycle().take(calls as usize);
     sites.for_each(|site| site().in_scope(|| black_box(())));
+}
+
+/// Ten call paths: a span with this one of the names, and its children with the next nine.
+pub fn root_with_children(root: usize, mut in_child: impl FnMut(u64)) {
+    let sites = flat(&TRACING);
+    let _root = sites[root]().entered();
+    for child in 1..10 {
+        sites[(root + child) % sites.len()]().in_scope(|| in_child(child as u64));
+    }
 }
 
 pub fn with_hotpath(calls: u64) {

@@ -15,7 +15,7 @@ pub type Run = Box<dyn FnMut(u64, Core) -> Spent>;
 pub struct Spent {
     /// The time inside the calls, added up over the threads.
     pub calling: Duration,
-    /// The CPU time that one thread spent waiting for the other, which is no tool's doing.
+    /// CPU time that is no tool's doing: waiting for the other thread, or emptying the caches.
     pub waiting: Duration,
 }
 
