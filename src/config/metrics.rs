@@ -10,7 +10,6 @@ use crate::snapshot::Measure;
 
 const MAX_BUCKETS: usize = 64;
 const BUCKET_FORMS: &str = "up to 64 durations above 0, each with its unit, such as 50ms,300ms,1s";
-const MEASURE_FORMS: &str = "a comma list of wall, cancelled, busy, cpu, scheduled, entry and gpu";
 
 /// In nanoseconds and in rising order, with each once.
 pub(crate) fn buckets(bounds: Vec<Duration>) -> Result<Vec<u64>, Error> {
@@ -29,9 +28,11 @@ pub(super) fn parse_buckets(text: &str) -> Result<Vec<u64>, Error> {
 /// In lower case and in the order of reports, with each once.
 pub(crate) fn measures(names: impl Iterator<Item = impl AsRef<str>>) -> Result<Vec<String>, Error> {
     let names = Vec::from_iter(names.map(|name| name.as_ref().trim().to_ascii_lowercase()));
-    let known = Measure::ALL.map(|measure| measure.to_string());
+    let known = Vec::from_iter(Measure::exported().map(|(measure, _)| measure.to_string()));
     if names.is_empty() || names.iter().any(|name| !known.contains(name)) {
-        return Err(refuse(variable::MEASURES, names.join(","), MEASURE_FORMS));
+        let (most, last) = known.split_at(known.len() - 1);
+        let forms = format!("a comma list of {} and {}", most.join(", "), last[0]);
+        return Err(refuse(variable::MEASURES, names.join(","), &forms));
     }
     Ok(known.into_iter().filter(|name| names.contains(name)).collect())
 }

@@ -1,6 +1,7 @@
 //! Puts a snapshot together from the samples of each series.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
@@ -9,11 +10,11 @@ use super::evidence::Kept;
 use super::mark::Mark;
 use super::moved::Moved;
 use super::series::StoredSeries;
-use super::stats::{Rare, SeriesStats};
+use super::stats::SeriesStats;
 use super::{Outcome, SeriesId, Store};
 use crate::clock::Moment;
 use crate::snapshot::{
-    Call, Cell, Example, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of,
+    Call, Cell, Example, Measure, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of,
 };
 use crate::sync::lock_std;
 use crate::{Distribution, Losses, Snapshot};
@@ -127,7 +128,8 @@ struct Draft<'a> {
 struct DraftName {
     /// Its recent calls end in ticks for now, since those put the calls of one microsecond in order.
     name: Name,
-    entries: Vec<Distribution>,
+    /// The histograms of its series for each measure that is kept by name, to be merged all at once.
+    histograms: BTreeMap<Measure, Vec<Distribution>>,
     started: i64,
     /// Calls that ever started, less those that completed.
     unfinished: i64,
@@ -148,14 +150,13 @@ impl Draft<'_> {
         let path = &mut self.paths[path];
         path.self_ns += stats.self_ns;
         let cell = Cell { labels: labels(id), ..stats.cell() };
-        for (_, late) in stats.rare.iter_mut().filter(|(kind, _)| *kind == Rare::LateClose) {
-            self.names[path.name].name.late_closes.merge(&late.read());
-        }
         path.cells.extend(Some(cell).filter(|cell| !cell.is_empty()));
 
         let draft = &mut self.names[path.name];
         draft.started += stats.started;
-        draft.entries.extend((stats.entry.count() > 0).then(|| stats.entry.read()));
+        for ((measure, _), histogram) in stats.measured().filter(|it| it.0.0.is_kept_by_name()) {
+            draft.histograms.entry(measure).or_default().push(histogram.read());
+        }
         draft.name.reentries += stats.reentries;
         draft.name.reuses += stats.reuses;
         draft.name.add_recent(stats.recent.as_of(self.store.clock.now()));
@@ -193,9 +194,13 @@ impl Draft<'_> {
 
 impl DraftName {
     fn finish(self, store: &Store, is_total: bool, now: Moment) -> Name {
-        let Self { mut name, entries, started, unfinished, open, open_timers } = self;
+        let Self { mut name, histograms, started, unfinished, open, open_timers } = self;
         let open = open + open_timers.max(0);
-        name.entry = Distribution::merged(&entries);
+        for (measure, parts) in histograms {
+            if let Some(place) = name.place_of(measure) {
+                *place = Distribution::merged(&parts);
+            }
+        }
         name.sort_moved();
         name.recent.iter_mut().for_each(|(end, _)| *end = store.clock.unix_us(*end, now));
         name.slowest.sort_by_key(|call| (Reverse(call.wall_ns), call.end_unix_us));

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::budget::Use;
 use super::calls::Drain;
 use super::sample::Words;
-use super::stats::{Rare, SeriesStats};
+use super::stats::SeriesStats;
 use super::work::WorkClass;
 use super::{Declared, Inside, Sample, SeriesId, Store};
 use crate::clock::TickClock;
@@ -84,18 +84,10 @@ impl HotSeries {
                 });
             }
             Sample::Work { wall_ns, work } => self.add_work(path, wall_ns, work, store),
-            Sample::Scheduled { series, ns } => {
+            Sample::Measured { measure, series, ns } => {
                 self.update(store.series_in_use(path, series), store, |stats| {
-                    stats.rare(Rare::Scheduled).add(ns)
+                    stats.histogram((measure, 0)).add(ns)
                 });
-            }
-            Sample::Cpu { series, ns } => {
-                self.update(store.series_in_use(path, series), store, |stats| {
-                    stats.rare(Rare::Cpu).add(ns)
-                });
-            }
-            Sample::LateClose { ns } => {
-                self.update(path, store, |stats| stats.rare(Rare::LateClose).add(ns));
             }
             Sample::Reused => self.update(path, store, |stats| {
                 stats.reuses += 1;

@@ -21,13 +21,8 @@ impl Moved {
     }
 
     pub(super) fn coarsen(&mut self, geometry: Geometry) {
-        for Cell { succeeded, failed, cancelled, scheduled, busy, cpu, gpu, labels: _ } in
-            [&mut self.came, &mut self.went]
-        {
-            let on_host = [succeeded, failed, cancelled, scheduled, busy, cpu];
-            let all = on_host.into_iter().chain(gpu.values_mut());
-            all.filter(|it| geometry < it.geometry()).for_each(|it| *it = it.coarsened(geometry));
-        }
+        self.came.coarsen(geometry);
+        self.went.coarsen(geometry);
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use super::work::{Declared, Shape};
 use crate::clock::TickClock;
+use crate::snapshot::Measure;
 use crate::sync::RelaxedU64;
 
 /// A series' place in the catalog. Each call path has a series, and one more for each label set.
@@ -19,18 +20,11 @@ pub(crate) enum Sample {
         wall_ns: u64,
         work: Declared,
     },
-    /// How long a wrapped future waited for its polls after being woken, in all.
-    Scheduled {
+    /// A duration that few calls have, such as CPU time. For a measure that is kept by name,
+    /// `series` is the path.
+    Measured {
+        measure: Measure,
         series: SeriesId,
-        ns: u64,
-    },
-    /// The CPU time of a call's entries, in all.
-    Cpu {
-        series: SeriesId,
-        ns: u64,
-    },
-    /// A future's span closed this long after its last exit, for no reason that we saw.
-    LateClose {
         ns: u64,
     },
     /// A span was entered once more, for a caller that it does not belong to.
@@ -92,10 +86,8 @@ const ENTRY: u64 = 2;
 const SPAN: u64 = 3;
 const SCOPE: u64 = 4;
 const WORK: u64 = 5;
-const SCHEDULED: u64 = 6;
-const LATE_CLOSE: u64 = 7;
-const REUSED: u64 = 8;
-const CPU: u64 = 9;
+const MEASURED: u64 = 6;
+const REUSED: u64 = 7;
 
 const DETAIL_SHIFT: u32 = 36;
 
@@ -128,14 +120,8 @@ impl Sample {
             Self::Work { wall_ns, work: Declared { amounts: [a, b, c], shape } } => {
                 write_all([head(path, WORK, 0, shape.0), wall_ns, a, b, c], write);
             }
-            Self::Scheduled { series, ns } => {
-                write_all([head(path, SCHEDULED, 0, series ^ path), ns], write);
-            }
-            Self::Cpu { series, ns } => {
-                write_all([head(path, CPU, 0, series ^ path), ns], write);
-            }
-            Self::LateClose { ns } => {
-                write_all([head(path, LATE_CLOSE, 0, 0), ns], write);
+            Self::Measured { measure, series, ns } => {
+                write_all([head(path, MEASURED, 0, series ^ path), measure as u64, ns], write);
             }
             Self::Reused => write(head(path, REUSED, 0, 0)),
         }
@@ -178,11 +164,10 @@ impl Words<'_> {
             SPAN => call(Inside::BusyNs),
             SCOPE => call(Inside::SelfNs),
             ENTRY => self.entry(path, detail != 0).map(Sample::Entry),
-            SCHEDULED => {
-                self.take(head).map(|[_, ns]| Sample::Scheduled { series: path ^ other, ns })
-            }
-            CPU => self.take(head).map(|[_, ns]| Sample::Cpu { series: path ^ other, ns }),
-            LATE_CLOSE => self.take(head).map(|[_, ns]| Sample::LateClose { ns }),
+            MEASURED => self.take(head).and_then(|[_, measure, ns]| {
+                let measure = *Measure::ALL.get(measure as usize)?;
+                Some(Sample::Measured { measure, series: path ^ other, ns })
+            }),
             REUSED => self.take::<1>(head).map(|_| Sample::Reused),
             _ => self.take::<5>(head).map(|[_, wall_ns, amounts @ ..]| Sample::Work {
                 wall_ns,

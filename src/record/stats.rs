@@ -8,19 +8,14 @@ use super::{Call, Entry, Inside, Outcome, SeriesId};
 use crate::Distribution;
 use crate::clock::TickClock;
 use crate::histogram::{Geometry, Histogram};
-use crate::snapshot::{Cell, Part};
+use crate::snapshot::{Cell, Measure, Part};
 
-/// A histogram that most series do not have.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Rare {
-    Failed,
-    Cancelled,
-    Scheduled,
-    LateClose,
-    Cpu,
-    /// Time on the device with this ordinal.
-    Gpu(u32),
-}
+/// Names a histogram of a series: its measure, and the device, which is 0 for a time on the host.
+pub(super) type HistogramKey = (Measure, u32);
+
+/// The measures that nearly every call has. Each has a field of its own, so adding to it is quick.
+const COMMON: [HistogramKey; 3] =
+    [(Measure::Succeeded, 0), (Measure::Busy, 0), (Measure::Entry, 0)];
 
 /// Only the series of a path itself has more than `succeeded`, `busy` and `rare`.
 #[derive(Debug, Clone)]
@@ -28,7 +23,8 @@ pub(super) struct SeriesStats {
     pub(super) succeeded: Histogram,
     pub(super) busy: Histogram,
     pub(super) entry: Histogram,
-    pub(super) rare: Vec<(Rare, Histogram)>,
+    /// The histograms of all other measures, which most series do not have.
+    rare: Vec<(HistogramKey, Histogram)>,
     /// Less those that were withdrawn, which may have started in an earlier interval.
     pub(super) started: i64,
     pub(super) self_ns: u128,
@@ -79,8 +75,8 @@ impl SeriesStats {
     pub(super) fn add_times(&mut self, call: Call) -> bool {
         let wall = match call.outcome {
             Outcome::Succeeded => &mut self.succeeded,
-            Outcome::Failed => self.rare(Rare::Failed),
-            Outcome::Cancelled => self.rare(Rare::Cancelled),
+            Outcome::Failed => self.histogram((Measure::Failed, 0)),
+            Outcome::Cancelled => self.histogram((Measure::Cancelled, 0)),
         };
         wall.add(call.wall_ns) | matches!(call.inside, Inside::BusyNs(ns) if self.busy.add(ns))
     }
@@ -98,15 +94,37 @@ impl SeriesStats {
         }
     }
 
+    /// Makes the histogram if the series does not have it yet.
     #[cold]
     #[inline(never)]
-    pub(super) fn rare(&mut self, kind: Rare) -> &mut Histogram {
-        let at = self.rare.iter().position(|&(other, _)| other == kind).unwrap_or_else(|| {
-            self.rare.reserve_exact(1);
-            self.rare.push((kind, Histogram::new(self.geometry())));
-            self.rare.len() - 1
-        });
-        &mut self.rare[at].1
+    pub(super) fn histogram(&mut self, key: HistogramKey) -> &mut Histogram {
+        debug_assert_ne!(key.0, Measure::Wall, "wall time is recorded by outcome");
+        match key.0 {
+            Measure::Succeeded => &mut self.succeeded,
+            Measure::Busy => &mut self.busy,
+            Measure::Entry => &mut self.entry,
+            _ => {
+                let at =
+                    self.rare.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
+                        self.rare.reserve_exact(1);
+                        self.rare.push((key, Histogram::new(self.geometry())));
+                        self.rare.len() - 1
+                    });
+                &mut self.rare[at].1
+            }
+        }
+    }
+
+    fn histograms(&self) -> impl Iterator<Item = (HistogramKey, &Histogram)> {
+        let common = COMMON.into_iter().zip([&self.succeeded, &self.busy, &self.entry]);
+        common.chain(self.rare.iter().map(|(key, histogram)| (*key, histogram)))
+    }
+
+    /// The histograms that have samples.
+    pub(super) fn measured(&mut self) -> impl Iterator<Item = (HistogramKey, &mut Histogram)> {
+        let common = COMMON.into_iter().zip([&mut self.succeeded, &mut self.busy, &mut self.entry]);
+        let rare = self.rare.iter_mut().map(|(key, histogram)| (*key, histogram));
+        common.chain(rare).filter(|(_, histogram)| histogram.count() > 0)
     }
 
     #[inline]
@@ -119,31 +137,22 @@ impl SeriesStats {
 
     /// Calls that started here, less calls that completed here.
     pub(super) fn unfinished(&self) -> i64 {
-        let others =
-            self.rare.iter().filter(|(kind, _)| matches!(kind, Rare::Failed | Rare::Cancelled));
-        self.started - others.fold(self.succeeded.count(), |sum, (_, all)| sum + all.count()) as i64
+        let outcomes = self.histograms().filter(|(key, _)| Measure::OUTCOMES.contains(&key.0));
+        self.started - outcomes.map(|(_, calls)| calls.count()).sum::<u64>() as i64
     }
 
     /// The wall time of its calls, however they ended.
     pub(super) fn wall(&mut self) -> Distribution {
-        let others =
-            self.rare.iter_mut().filter(|it| matches!(it.0, Rare::Failed | Rare::Cancelled));
-        let all = others.map(|(_, histogram)| histogram).chain([&mut self.succeeded]);
-        Distribution::merged(&Vec::from_iter(all.map(Histogram::read)))
+        let outcomes = self.measured().filter(|(key, _)| Measure::OUTCOMES.contains(&key.0));
+        Distribution::merged(&Vec::from_iter(outcomes.map(|(_, calls)| calls.read())))
     }
 
     /// What a snapshot keeps by label set, without the labels.
     pub(super) fn cell(&mut self) -> Cell {
-        let mut cell =
-            Cell { succeeded: self.succeeded.read(), busy: self.busy.read(), ..Cell::default() };
-        for (kind, histogram) in self.rare.iter_mut().filter(|(_, each)| each.count() > 0) {
-            match *kind {
-                Rare::Failed => cell.failed = histogram.read(),
-                Rare::Cancelled => cell.cancelled = histogram.read(),
-                Rare::Cpu => cell.cpu = histogram.read(),
-                Rare::Scheduled => cell.scheduled = histogram.read(),
-                Rare::Gpu(device) => drop(cell.gpu.insert(device, histogram.read())),
-                Rare::LateClose => {}
+        let mut cell = Cell::default();
+        for ((measure, device), histogram) in self.measured() {
+            if let Some(place) = cell.place_of(measure, device) {
+                *place = histogram.read();
             }
         }
         cell
@@ -151,10 +160,11 @@ impl SeriesStats {
 
     /// About how many samples it has had. 0 only if it is empty.
     pub(super) fn activity(&self) -> u64 {
-        let rare: u64 = self.rare.iter().map(|(_, histogram)| histogram.count()).sum();
+        // A span's busy time comes in the same sample as its wall time.
+        let samples = self.histograms().filter(|(key, _)| key.0 != Measure::Busy);
+        let samples: u64 = samples.map(|(_, histogram)| histogram.count()).sum();
         let others = self.slowest.iter().count() + self.tail.len() + self.evidence_bytes().min(1);
-        let calls = self.succeeded.count() + rare + self.started.unsigned_abs();
-        calls + self.entry.count() + self.reuses + others as u64
+        samples + self.started.unsigned_abs() + self.reuses + others as u64
     }
 
     /// A copy to read or to merge, which shares the memory of its histograms with this one.
@@ -163,7 +173,7 @@ impl SeriesStats {
             succeeded: self.succeeded.copy(),
             busy: self.busy.copy(),
             entry: self.entry.copy(),
-            rare: self.rare.iter_mut().map(|(kind, each)| (*kind, each.copy())).collect(),
+            rare: self.rare.iter_mut().map(|(key, each)| (*key, each.copy())).collect(),
             recent: self.recent.clone(),
             slowest: self.slowest.clone(),
             tail: self.tail.clone(),
@@ -186,10 +196,7 @@ impl SeriesStats {
     }
 
     pub(super) fn merge_within(&mut self, room: Room, copy: &Self, clock: &TickClock) {
-        self.succeeded.merge(&copy.succeeded);
-        self.busy.merge(&copy.busy);
-        self.entry.merge(&copy.entry);
-        copy.rare.iter().for_each(|(kind, histogram)| self.rare(*kind).merge(histogram));
+        copy.histograms().for_each(|(key, histogram)| self.histogram(key).merge(histogram));
         self.started += copy.started;
         self.self_ns += copy.self_ns;
         self.reentries += copy.reentries;

@@ -42,8 +42,6 @@ pub(crate) use options::{FILE_PERCENTILES, Options};
 #[cfg(feature = "otlp")]
 pub(crate) use prometheus::labels::{own_label, poses_as_own_label};
 pub(crate) use rows::rows;
-#[cfg(feature = "cli")]
-pub(crate) use sections::latency::SCHEDULED;
 pub(crate) use sections::losses::{loss_line, status_if_notable};
 
 #[cfg(test)]

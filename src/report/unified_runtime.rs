@@ -22,13 +22,12 @@ pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> 
     let mut lines = Vec::new();
     for row in rows(snapshot, &Options::default()) {
         let key = (row.target.as_str(), row.name.as_str());
+        let has_row = row.measure.definition().export.is_some_and(|it| it.in_unified_runtime)
+            || row.measure == Measure::Entry && never_closed.contains(&key);
         let measure = match row.measure {
-            Measure::Wall => "",
-            Measure::Cancelled => " (cancelled)",
-            Measure::Scheduled => " (scheduled)",
-            Measure::Gpu => " (gpu)",
-            Measure::Entry if never_closed.contains(&key) => " (entry)",
-            Measure::Entry | Measure::Busy | Measure::Cpu => continue,
+            _ if !has_row => continue,
+            Measure::Wall => String::new(),
+            other => format!(" ({other})"),
         };
         let labels =
             if row.labels.is_empty() { String::new() } else { format!("{{{}}}", row.labels) };

@@ -111,8 +111,7 @@ impl Name {
         self.started = self.started.saturating_add(other.started);
         self.reentries = self.reentries.saturating_add(other.reentries);
         self.reuses = self.reuses.saturating_add(other.reuses);
-        self.entry.merge(&other.entry);
-        self.late_closes.merge(&other.late_closes);
+        Self::histogram_fields().for_each(|field| (field.get_mut)(self).merge((field.get)(other)));
         self.work.merge(&other.work);
         self.moved_in.extend(other.moved_in.iter().cloned());
         self.moved_out.extend(other.moved_out.iter().cloned());
@@ -173,32 +172,22 @@ fn sort_cells(cells: &mut Vec<Cell>) {
 impl Cell {
     /// The samples of all `parts`, with no labels.
     pub(crate) fn merged(parts: &[&Self]) -> Self {
-        let all =
-            |of: fn(&Self) -> &Distribution| Distribution::merged(parts.iter().map(|p| of(p)));
         let mut by_device = BTreeMap::<_, Vec<_>>::new();
         for (&device, time) in parts.iter().flat_map(|part| &part.gpu) {
             by_device.entry(device).or_default().push(time);
         }
-        Self {
-            succeeded: all(|part| &part.succeeded),
-            failed: all(|part| &part.failed),
-            cancelled: all(|part| &part.cancelled),
-            scheduled: all(|part| &part.scheduled),
-            busy: all(|part| &part.busy),
-            cpu: all(|part| &part.cpu),
-            gpu: by_device.into_iter().map(|(at, all)| (at, Distribution::merged(all))).collect(),
-            ..Self::default()
+        let gpu = by_device.into_iter().map(|(device, all)| (device, Distribution::merged(all)));
+        let mut merged = Self { gpu: gpu.collect(), ..Self::default() };
+        for field in Self::fields() {
+            let all = parts.iter().map(|part| (field.get)(part));
+            *(field.get_mut)(&mut merged) = Distribution::merged(all);
         }
+        merged
     }
 
     /// Adds the samples of `other`, whatever its labels.
     pub(crate) fn merge(&mut self, other: &Self) {
-        self.succeeded.merge(&other.succeeded);
-        self.failed.merge(&other.failed);
-        self.cancelled.merge(&other.cancelled);
-        self.cpu.merge(&other.cpu);
-        self.scheduled.merge(&other.scheduled);
-        self.busy.merge(&other.busy);
+        Self::fields().for_each(|field| (field.get_mut)(self).merge((field.get)(other)));
         for (&device, time) in &other.gpu {
             self.gpu.entry(device).or_default().merge(time);
         }

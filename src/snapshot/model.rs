@@ -8,7 +8,7 @@ use super::past::PastOf;
 use super::version::{Marker, Version};
 use super::{Example, Gpus, Labels, Losses, NameWork, Part, Peak, Setup, Timeline, Values};
 use crate::Distribution;
-use crate::histogram::duration;
+use crate::histogram::{Geometry, duration};
 
 /// How many of a name's latest durations are kept.
 pub(crate) const RECENT_CALLS: usize = 100;
@@ -355,10 +355,18 @@ impl Cell {
     }
 
     pub(crate) fn histograms(&self) -> impl Iterator<Item = &Distribution> {
-        self.outcomes()
-            .into_iter()
-            .chain([&self.busy, &self.cpu, &self.scheduled])
-            .chain(self.gpu.values())
+        Self::fields().map(|field| (field.get)(self)).chain(self.gpu.values())
+    }
+
+    /// Lowers the precision of each histogram to that of `geometry`, unless it is as low already.
+    pub(crate) fn coarsen(&mut self, geometry: Geometry) {
+        let coarsen = |samples: &mut Distribution| {
+            if geometry < samples.geometry() {
+                *samples = samples.coarsened(geometry);
+            }
+        };
+        Self::fields().for_each(|field| coarsen((field.get_mut)(self)));
+        self.gpu.values_mut().for_each(coarsen);
     }
 
     pub(crate) fn completed(&self) -> u64 {

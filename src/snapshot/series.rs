@@ -1,46 +1,7 @@
 use std::collections::BTreeMap;
-use std::fmt;
 
-use super::{Cell, Labels, Name, OVERFLOW_LABEL, Snapshot};
+use super::{Cell, Labels, Measure, Name, OVERFLOW_LABEL, Snapshot};
 use crate::Distribution;
-
-/// What a sample is the duration of. The methods of [`Series`] define each.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Measure {
-    Wall,
-    Cancelled,
-    Busy,
-    Cpu,
-    Scheduled,
-    Entry,
-    Gpu,
-}
-
-impl Measure {
-    pub(crate) const ALL: [Self; 7] = [
-        Self::Wall,
-        Self::Cancelled,
-        Self::Busy,
-        Self::Cpu,
-        Self::Scheduled,
-        Self::Entry,
-        Self::Gpu,
-    ];
-}
-
-impl fmt::Display for Measure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Wall => "wall",
-            Self::Cancelled => "cancelled",
-            Self::Busy => "busy",
-            Self::Cpu => "cpu",
-            Self::Scheduled => "scheduled",
-            Self::Entry => "entry",
-            Self::Gpu => "gpu",
-        })
-    }
-}
 
 /// The samples of one target, name and label set, over all its call paths.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -187,19 +148,34 @@ impl Series {
         self.cell.gpu.iter().map(|(&device, time)| (device, time))
     }
 
-    /// The measures that have samples, each GPU one with its device.
+    /// The samples of a measure, unless those are kept by device or only by name.
+    fn on_host(&self, measure: Measure) -> Option<&Distribution> {
+        match measure {
+            Measure::Wall => Some(self.wall()),
+            Measure::Succeeded => Some(self.succeeded()),
+            Measure::Failed => Some(self.failed()),
+            Measure::Cancelled => Some(self.cancelled()),
+            Measure::Busy => Some(self.busy()),
+            Measure::Cpu => Some(self.cpu()),
+            Measure::Scheduled => Some(self.scheduled()),
+            Measure::Entry => Some(self.entry()),
+            Measure::LateClose | Measure::Gpu => None,
+        }
+    }
+
+    /// The exported measures that have samples, each GPU one with its device.
     pub(crate) fn measures(&self) -> impl Iterator<Item = (Measure, Option<u32>, &Distribution)> {
-        let on_host = [
-            (Measure::Wall, self.wall()),
-            (Measure::Cancelled, self.cancelled()),
-            (Measure::Busy, self.busy()),
-            (Measure::Cpu, self.cpu()),
-            (Measure::Scheduled, self.scheduled()),
-            (Measure::Entry, self.entry()),
-        ];
-        (on_host.into_iter())
-            .map(|(measure, samples)| (measure, None, samples))
+        (Measure::exported())
+            .filter_map(|(measure, _)| Some((measure, None, self.on_host(measure)?)))
             .chain(self.gpu().map(|(device, time)| (Measure::Gpu, Some(device), time)))
             .filter(|(.., samples)| !samples.is_empty())
+    }
+
+    /// The measures that have samples and a row of their own below a span, each with its title.
+    pub(crate) fn own_rows(&self) -> impl Iterator<Item = (Measure, &'static str, &Distribution)> {
+        let rows = Measure::ALL.iter().filter_map(|&measure| {
+            Some((measure, measure.definition().row_title?, self.on_host(measure)?))
+        });
+        rows.filter(|(.., samples)| !samples.is_empty())
     }
 }

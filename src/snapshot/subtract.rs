@@ -2,6 +2,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::labels::OVERFLOW_LABEL;
 use super::maps::subtract_each;
+use super::measures::Field;
 use super::{Call, Cell, Example, Losses, Name, Part, Past, Path, Snapshot};
 use crate::Error;
 
@@ -101,8 +102,7 @@ impl Name {
         self.started = self.started.saturating_sub(before.started);
         self.reentries = self.reentries.checked_sub(before.reentries)?;
         self.reuses = self.reuses.checked_sub(before.reuses)?;
-        self.late_closes = self.late_closes.since(&before.late_closes)?;
-        self.entry = self.entry.since(&before.entry)?;
+        Self::histogram_fields().try_for_each(|field| field.subtract(self, before))?;
         self.work.subtract(&before.work)?;
         // Not by their time of day: a span is recorded at its close, which may be long after its end.
         let identity = |call: &Call| (call.wall_ns, call.end_unix_us, call.thread.clone());
@@ -175,12 +175,14 @@ impl Path {
 
 impl Cell {
     pub(super) fn subtract(&mut self, before: &Self) -> Option<()> {
-        self.succeeded = self.succeeded.since(&before.succeeded)?;
-        self.failed = self.failed.since(&before.failed)?;
-        self.cancelled = self.cancelled.since(&before.cancelled)?;
-        self.scheduled = self.scheduled.since(&before.scheduled)?;
-        self.cpu = self.cpu.since(&before.cpu)?;
-        self.busy = self.busy.since(&before.busy)?;
+        Self::fields().try_for_each(|field| field.subtract(self, before))?;
         subtract_each(&mut self.gpu, &before.gpu, |now, then| now.since(then))
+    }
+}
+
+impl<Owner> Field<Owner> {
+    fn subtract(&self, now: &mut Owner, before: &Owner) -> Option<()> {
+        *(self.get_mut)(now) = (self.get)(now).since((self.get)(before))?;
+        Some(())
     }
 }

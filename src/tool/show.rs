@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-pub(super) use crate::report::SCHEDULED;
 pub(super) use crate::report::fit::shorten as shortened;
 use crate::report::number;
 pub(super) use crate::report::number::{counted, rate};
 pub(super) use crate::report::text::plain;
+pub(super) use crate::snapshot::SCHEDULED_TITLE;
 
 pub(super) fn count(count: u64) -> String {
     number::grouped(count, ',')

@@ -10,6 +10,7 @@ use super::slot::{Handle, Slot, flag};
 use super::state::{Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::record::{Declared, Outcome, Sample, Under};
+use crate::snapshot::Measure;
 
 impl Tracker {
     /// Marks as failed the nearest timed call at or around `place`.
@@ -132,13 +133,14 @@ pub(super) fn settle_extras(
         && let Some(Some(ticks)) = tracker.slots.with_extra(call, |extra| extra.scheduled)
     {
         let (series, ns) = (slot.series.get(), tracker.store.clock.ns(ticks));
-        thread.record(tracker, path, Sample::Scheduled { series, ns });
+        thread.record(tracker, path, Sample::Measured { measure: Measure::Scheduled, series, ns });
     }
     // A call that was never entered has none, and neither has one whose guard left its thread.
     if slot.has(flag::CPU)
         && let Some(Some((ns, 0))) = tracker.slots.with_extra(call, |extra| extra.cpu)
     {
-        thread.record(tracker, path, Sample::Cpu { series: slot.series.get(), ns });
+        let series = slot.series.get();
+        thread.record(tracker, path, Sample::Measured { measure: Measure::Cpu, series, ns });
     }
     slot.has(flag::WORK).then_some(())?;
     let work = tracker.slots.with_extra(call, |extra| {

@@ -21,6 +21,7 @@ use super::slot::{Handle, Slot, flag};
 use super::state::ThreadState;
 use super::tracker::Tracker;
 use crate::record::Sample;
+use crate::snapshot::Measure;
 
 const LEAST_WAIT_NS: u64 = 25_000_000;
 const LEAST_WAIT_IF_AWAITED_NS: u64 = 1_000_000;
@@ -190,7 +191,12 @@ impl Tracker {
         let at = |index| self.slots.at(index).filter(|_| index != 0);
         let line = std::iter::successors(at(children.first()), |it| at(it.first_child.get()));
         if line.take(children.len() as usize).all(|below| below.last_exit.get() <= end) {
-            thread.record(self, slot.path.get(), Sample::LateClose { ns: clock.ns(gap) });
+            let (measure, path) = (Measure::LateClose, slot.path.get());
+            thread.record(
+                self,
+                path,
+                Sample::Measured { measure, series: path, ns: clock.ns(gap) },
+            );
         }
     }
 }

@@ -68,16 +68,10 @@ fn parse_metric(text: &str) -> Result<Metric, String> {
         "cpu" => return Ok(Metric::Time(Measure::Cpu, Statistic::Mean)),
         _ => {}
     }
-    let prefixed = [
-        Measure::Wall,
-        Measure::Busy,
-        Measure::Cpu,
-        Measure::Scheduled,
-        Measure::Entry,
-        Measure::Gpu,
-    ]
-    .into_iter()
-    .find_map(|measure| Some((measure, text.strip_prefix(&format!("{measure}."))?)));
+    let gated = Measure::ALL.iter().filter(|measure| measure.definition().is_gated);
+    let prefixes = Vec::from_iter(gated.map(|&measure| (measure, format!("{measure}."))));
+    let prefixed =
+        prefixes.iter().find_map(|(measure, prefix)| Some((*measure, text.strip_prefix(prefix)?)));
     let (measure, word) = prefixed.unwrap_or((Measure::Wall, text));
     let percentile = word.strip_prefix('p').and_then(|number| number.parse().ok());
     let statistic = match (word, percentile) {
@@ -87,10 +81,13 @@ fn parse_metric(text: &str) -> Result<Metric, String> {
         ("max", _) | (_, Some(100.0)) => Statistic::Max,
         (_, Some(p)) if p > 0.0 && p < 100.0 => Statistic::Percentile(p),
         _ => {
+            let others = prefixes.into_iter().filter(|(measure, _)| *measure != Measure::Wall);
+            let mut others = Vec::from_iter(others.map(|(_, prefix)| prefix));
+            let (last, most) = (others.pop().unwrap_or_default(), others.join(", "));
             return Err(format!(
                 "{text:?} is not a metric; use a percentile such as p99.9, mean, min, max or \
-                 total, with busy., cpu., scheduled., entry. or gpu. in front for those measures, or \
-                 count, self or throughput"
+                 total, with {most} or {last} in front for those measures, or count, self or \
+                 throughput"
             ));
         }
     };

@@ -2,12 +2,9 @@
 
 use crate::histogram::{Geometry, Histogram};
 use crate::record::SeriesId;
-use crate::record::stats::{Rare, SeriesStats};
-use crate::snapshot::{Part, Split};
+use crate::record::stats::SeriesStats;
+use crate::snapshot::{Measure, Part, Split};
 use crate::varint::{pull, pull_wide, push, push_wide};
-
-const KINDS: [Rare; 5] =
-    [Rare::Failed, Rare::Cancelled, Rare::Scheduled, Rare::LateClose, Rare::Cpu];
 
 /// All but its single calls.
 pub(super) fn pack(stats: &mut SeriesStats, bytes: &mut Vec<u8>) {
@@ -15,17 +12,9 @@ pub(super) fn pack(stats: &mut SeriesStats, bytes: &mut Vec<u8>) {
         push(bytes, count);
     }
     push_wide(bytes, stats.self_ns);
-    for histogram in [&mut stats.succeeded, &mut stats.busy, &mut stats.entry] {
-        histogram.write_bytes(bytes);
-    }
-    stats.rare.retain(|(_, histogram)| histogram.count() > 0);
-    push(bytes, stats.rare.len() as u64);
-    for (kind, histogram) in &mut stats.rare {
-        let number = match *kind {
-            Rare::Gpu(device) => KINDS.len() + device as usize,
-            _ => KINDS.iter().take_while(|other| *other != kind).count(),
-        };
-        push(bytes, number as u64);
+    push(bytes, stats.measured().count() as u64);
+    for ((measure, device), histogram) in stats.measured() {
+        push(bytes, u64::from(device) * Measure::ALL.len() as u64 + measure as u64);
         histogram.write_bytes(bytes);
     }
     for (&(band, path), part) in &stats.tail {
@@ -58,21 +47,35 @@ pub(super) fn unpack(mut bytes: &[u8]) -> Option<SeriesStats> {
 
 /// Leaves the tail in `bytes`.
 pub(super) fn histograms_and_counts(bytes: &mut &[u8]) -> Option<SeriesStats> {
-    let mut stats = SeriesStats {
-        started: pull(bytes)? as i64,
-        reentries: pull(bytes)?,
-        reuses: pull(bytes)?,
-        self_ns: pull_wide(bytes)?,
-        succeeded: Histogram::from_bytes(bytes)?,
-        busy: Histogram::from_bytes(bytes)?,
-        entry: Histogram::from_bytes(bytes)?,
-        ..SeriesStats::new(Geometry::default())
-    };
+    let mut stats = SeriesStats::new(Geometry::default());
+    (stats.started, stats.reentries, stats.reuses) =
+        (pull(bytes)? as i64, pull(bytes)?, pull(bytes)?);
+    stats.self_ns = pull_wide(bytes)?;
     for _ in 0..pull(bytes)? {
-        let number = pull(bytes)? as usize;
-        let on_device = || Rare::Gpu((number - KINDS.len()) as u32);
-        let kind = KINDS.get(number).copied().unwrap_or_else(on_device);
-        stats.rare.push((kind, Histogram::from_bytes(bytes)?));
+        let (number, measures) = (pull(bytes)?, Measure::ALL.len() as u64);
+        let key = (Measure::ALL[(number % measures) as usize], (number / measures) as u32);
+        *stats.histogram(key) = Histogram::from_bytes(bytes)?;
     }
     Some(stats)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Distribution;
+
+    #[test]
+    fn every_measure_comes_back_as_itself() {
+        let recorded = Measure::ALL.iter().filter(|&&measure| measure != Measure::Wall);
+        let keys = recorded.map(|&measure| (measure, 0)).chain([(Measure::Gpu, u32::MAX)]);
+        let (mut stats, mut bytes) = (SeriesStats::new(Geometry::default()), Vec::new());
+        for (key, ns) in keys.clone().zip(1..) {
+            _ = stats.histogram(key).add(ns);
+        }
+        pack(&mut stats, &mut bytes);
+        let mut back = unpack(&bytes).unwrap();
+        for (key, ns) in keys.zip(1..) {
+            assert_eq!(back.histogram(key).read(), Distribution::of([ns]), "{key:?}");
+        }
+    }
 }

@@ -11,6 +11,7 @@ use crate::report::sections::latency::{self, Line};
 use crate::report::text::plain;
 use crate::report::titles::Titles;
 use crate::report::{Options, number};
+use crate::snapshot::Measure;
 use crate::{Distribution, Snapshot};
 
 #[derive(Serialize)]
@@ -110,11 +111,13 @@ fn measures<'a>(line: &Line<'a>) -> Vec<(&'a Distribution, String, u64)> {
     }
     let mut all =
         vec![(line.samples, "wall".into(), limit_ns), (series.busy(), "busy".into(), limit_ns)];
-    all.push((series.cpu(), "CPU time".into(), limit_ns));
     all.extend(series.gpu().map(|(device, time)| (time, format!("on gpu {device}"), 0)));
     all.push((series.failed(), "wall, failed calls".into(), limit_ns));
     all.push((series.cancelled(), "wall, cancelled calls".into(), limit_ns));
-    all.push((series.scheduled(), latency::SCHEDULED.into(), 0));
+    for (measure, title, samples) in series.own_rows() {
+        // Timing adds nothing to a wait for a worker, so even the shortest can be trusted.
+        all.push((samples, title.into(), if measure == Measure::Scheduled { 0 } else { limit_ns }));
+    }
     all
 }
 

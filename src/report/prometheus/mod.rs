@@ -15,16 +15,6 @@ use super::Options;
 use crate::snapshot::{Measure, Name};
 use crate::{Distribution, Series, Snapshot};
 
-const HISTOGRAMS: [(Measure, &str); 7] = [
-    (Measure::Wall, "Time from the creation of a span to its last exit, or of a scope or timer."),
-    (Measure::Cancelled, "Wall time of the calls that were dropped before they finished."),
-    (Measure::Busy, "Time that a span was entered, added up over threads."),
-    (Measure::Cpu, "CPU time of the threads inside a span or scope."),
-    (Measure::Scheduled, "Time that a future was ready to run and waited for a worker."),
-    (Measure::Entry, "Time from one outermost enter to its exit: for a future, one poll."),
-    (Measure::Gpu, "Time on a GPU."),
-];
-
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let page = &mut text::Text::new(out, snapshot.setup.bounds_ns());
     match snapshot.processes.first().filter(|_| options.by_pid) {
@@ -56,8 +46,8 @@ fn fill(page: &mut dyn Page, snapshot: &Snapshot, options: &Options) -> io::Resu
         })
     };
 
-    for (measure, help) in HISTOGRAMS {
-        family(page, &format!("{measure}_seconds"), Kind::Histogram, help)?;
+    for (measure, export) in Measure::exported() {
+        family(page, &format!("{measure}_seconds"), Kind::Histogram, export.prometheus_help)?;
         for (labels, of) in measured(Some(measure)) {
             page.histogram(&labels, of)?;
         }

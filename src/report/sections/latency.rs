@@ -7,14 +7,12 @@ use super::source::{Source, left_out};
 use crate::analysis::own_cost::OwnCost;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::{number, text};
-use crate::snapshot::time_of_day;
+use crate::snapshot::{SCHEDULED_TITLE, time_of_day};
 use crate::{CallTree, Distribution, Node, Series, Snapshot};
 
 const TABLE_PERCENTILES: &[f64] = &[50.0, 99.0];
 /// With this many entries to a call, a span is long-lived and its entries say more than its calls.
 const MANY_ENTRIES: u64 = 20;
-/// What people are shown in place of `scheduled`.
-pub(crate) const SCHEDULED: &str = "waiting for a worker";
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let snapshot = source.snapshot;
@@ -41,7 +39,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     }
     if source.detail == Detail::Full && snapshot.cells().any(|cell| !cell.scheduled.is_empty()) {
         blocks.push(Block::Note(format!(
-            "A row \"{SCHEDULED}\" is the time in each call above it for which its task was ready \
+            "A row \"{SCHEDULED_TITLE}\" is the time in each call above it for which its task was ready \
              to run and had not been polled yet."
         )));
     }
@@ -248,10 +246,8 @@ impl<'a> Lines<'a> {
     }
 
     fn other_measures(&mut self, series: &'a Series, parent: usize) {
-        for (title, samples) in [("CPU time", series.cpu()), (SCHEDULED, series.scheduled())] {
-            if !samples.is_empty() {
-                self.push(title.into(), samples, None, OwnCost::default(), Some(parent));
-            }
+        for (_, title, samples) in series.own_rows() {
+            self.push(title.into(), samples, None, OwnCost::default(), Some(parent));
         }
     }
 

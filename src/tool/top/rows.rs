@@ -144,7 +144,7 @@ impl Builder {
         }
         if !node.scheduled().is_empty() {
             let key = format!("{} scheduled", branch.key);
-            branch.children.push(self.leaf(key, show::SCHEDULED.into(), node.scheduled()));
+            branch.children.push(self.leaf(key, show::SCHEDULED_TITLE.into(), node.scheduled()));
         }
         for set in node.label_sets() {
             let labels: Vec<_> = set.labels().collect();

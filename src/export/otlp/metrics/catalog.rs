@@ -66,20 +66,9 @@ fn if_called(series: &Series, value: u64) -> Values {
 
 impl Descriptor {
     pub(super) fn of(measure: Measure) -> Self {
-        let (name, description) = match measure {
-            Measure::Wall => ("wall", "Time from the start of a call to its end"),
-            Measure::Cancelled => {
-                ("cancelled", "Time from the start of a call to its cancellation")
-            }
-            Measure::Busy => ("busy", "Time that a span was entered"),
-            Measure::Cpu => ("cpu", "CPU time of the threads inside a call"),
-            Measure::Scheduled => {
-                ("scheduled", "Time that a future was ready and waited for a worker")
-            }
-            Measure::Entry => ("entry", "Time from one enter of a span to its exit"),
-            Measure::Gpu => ("gpu", "Time on a GPU"),
-        };
-        Self { name, unit: "s", description }
+        let definition = measure.definition();
+        let description = definition.export.map_or("", |export| export.otlp_description);
+        Self { name: definition.name, unit: "s", description }
     }
 
     pub(super) fn metric(&self, data: Data) -> Metric {
