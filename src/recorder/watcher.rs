@@ -8,8 +8,6 @@ use crate::config::Settings;
 use crate::record::{EVERY_THREAD, Event};
 use crate::track::{Tracker, inside_recorder};
 
-/// How often a busy runtime is looked at.
-const LOOK_EVERY: Duration = Duration::from_millis(4);
 /// How often calls are compared with what went on around them.
 const DESCRIBE_EVERY: Duration = Duration::from_millis(250);
 /// If that takes long, as with a million open calls, it gets one part in this many of the time.
@@ -40,16 +38,16 @@ impl Watcher {
                 let during = now.saturating_sub(store.clock.ticks(late.as_nanos() as u64))..now;
                 store.tell(EVERY_THREAD, Event::Starved { thread: EVERY_THREAD, during });
             }
-            let watching = (tracker.runtimes)
+            let pause = (tracker.runtimes)
                 .look(&store.clock, |stall| store.tell(EVERY_THREAD, Event::Stalled(stall)));
             let began = Instant::now();
             if began >= self.next_round {
                 self.look_for_throttling(&tracker, now);
                 store.describe_older_calls(&|| tracker.open_calls());
-                let pause = (began.elapsed() * DESCRIBE_SHARE).min(4 * DESCRIBE_EVERY);
-                self.next_round = began + DESCRIBE_EVERY.max(pause);
+                let rest = (began.elapsed() * DESCRIBE_SHARE).min(4 * DESCRIBE_EVERY);
+                self.next_round = began + DESCRIBE_EVERY.max(rest);
             }
-            Some(if watching { Instant::now() + LOOK_EVERY } else { self.next_round })
+            Some(pause.map_or(self.next_round, |pause| self.next_round.min(began + pause)))
         })
     }
 

@@ -22,16 +22,17 @@ impl Runtimes {
         _: Option<Found>,
         _: u64,
         _: &crate::clock::TickClock,
+        _: impl FnOnce(Stalled),
     ) -> Option<Found> {
         None
     }
 
-    pub(crate) fn is_worker(&self) -> bool {
-        false
-    }
-
-    pub(crate) fn look(&self, _: &crate::clock::TickClock, _: impl FnMut(Stalled)) -> bool {
-        false
+    pub(crate) fn look(
+        &self,
+        _: &crate::clock::TickClock,
+        _: impl FnMut(Stalled),
+    ) -> Option<std::time::Duration> {
+        None
     }
 
     pub(crate) fn let_go(&self) {}

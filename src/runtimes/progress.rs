@@ -1,4 +1,4 @@
-//! Tells from its workers' counters whether a runtime has stalled.
+//! Tells from its workers' counters whether a runtime has stalled, and when to look at them again.
 
 use std::time::Duration;
 
@@ -6,11 +6,15 @@ use super::stalled::{RuntimeId, Stalled};
 use crate::clock::TickClock;
 
 const SHORTEST_STALL_NS: u64 = 8_000_000;
-/// If two looks are further apart than this, we got no CPU, and the workers may have got none either.
-const LATE_NS: u64 = 25_000_000;
-/// A runtime is let go after so long without a change: if all its workers sleep, if it has no task
-/// and so may have been dropped, and in any case.
-const FORGET_AFTER_NS: [u64; 3] = [100_000_000, 1_000_000_000, 60_000_000_000];
+/// The time between two looks at a runtime that is in use, and at one in which nothing happens.
+const SHORTEST_PAUSE_NS: u64 = 4_000_000;
+const LONGEST_PAUSE_NS: u64 = 250_000_000;
+/// If a look is later than this, we got no CPU, and the workers may have got none either.
+const LATE_NS: u64 = 21_000_000;
+/// A runtime that may have been dropped is let go at the first look after so long without a change,
+/// which is within a second. One that is stalled with tasks to run is held for longer.
+const FORGET_UNUSED_NS: u64 = 1_000_000_000 - LONGEST_PAUSE_NS;
+const FORGET_STALLED_NS: u64 = 60_000_000_000;
 
 /// Both figures change whenever the worker looks at timers and I/O, and not while it runs a task.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -20,18 +24,38 @@ pub(super) struct Counters {
     pub(super) busy: Duration,
 }
 
+impl Counters {
+    fn is_awake(self) -> bool {
+        self.parks_and_unparks.is_multiple_of(2)
+    }
+}
+
+/// Times are in ticks.
 #[derive(Debug)]
 pub(super) struct Progress {
     runtime: RuntimeId,
     /// With the last tick at which each was seen to be otherwise.
     workers: Vec<(Counters, u64)>,
     last_look: u64,
+    next_look: u64,
     unchanged_since: u64,
+    /// When a counter last changed or a worker last ran a span, or 0 if neither has been seen.
+    active_at: u64,
+    /// Whether the last thing that looked like a stall was only a time in which nobody drove the runtime.
+    was_undriven: bool,
 }
 
 impl Progress {
     pub(super) fn new(runtime: RuntimeId, now: u64) -> Self {
-        Self { runtime, workers: Vec::new(), last_look: now, unchanged_since: now }
+        Self {
+            runtime,
+            workers: Vec::new(),
+            last_look: now,
+            next_look: u64::MAX,
+            unchanged_since: now,
+            active_at: 0,
+            was_undriven: false,
+        }
     }
 
     pub(super) fn look(
@@ -39,18 +63,23 @@ impl Progress {
         workers: impl Iterator<Item = Counters>,
         clock: &TickClock,
     ) -> Option<Stalled> {
-        let now = clock.now();
+        let (now, unchanged_ns) = (clock.now(), self.unchanged_ns(clock));
         let before = std::mem::replace(&mut self.last_look, now);
-        let mut changed = clock.ns(now.saturating_sub(before)) > LATE_NS;
+        if clock.ns(now.saturating_sub(self.next_look)) > LATE_NS {
+            self.unchanged_since = now;
+        }
         for (at, counters) in workers.enumerate() {
             match self.workers.get_mut(at) {
                 Some((known, _)) if *known == counters => continue,
-                Some(known) => *known = (counters, before),
+                Some((known, since)) => {
+                    if known.is_awake() && unchanged_ns >= SHORTEST_STALL_NS {
+                        let worked = counters.busy.saturating_sub(known.busy);
+                        self.was_undriven = worked < Duration::from_nanos(unchanged_ns / 2);
+                    }
+                    (*known, *since, self.active_at) = (counters, before, now);
+                }
                 None => self.workers.push((counters, before)),
             }
-            changed = true;
-        }
-        if changed {
             self.unchanged_since = now;
         }
         let stalled = Stalled {
@@ -63,15 +92,46 @@ impl Progress {
         (self.unchanged_ns(clock) >= SHORTEST_STALL_NS).then_some(stalled)
     }
 
-    /// A handle keeps some of a dropped runtime's resources, so none is kept for long without need.
-    pub(super) fn is_worth_watching(&self, has_tasks: bool, clock: &TickClock) -> bool {
-        let state = if self.busy().next().is_none() { 0 } else { 1 + usize::from(has_tasks) };
-        self.unchanged_ns(clock) < FORGET_AFTER_NS[state]
+    pub(super) fn note_worker_in_a_span(&mut self, now: u64) {
+        self.active_at = now;
     }
 
+    /// Plans the next look, and gives the time until then. That grows with the time in which nothing
+    /// has happened, since each look wakes a thread. A stall may end up to one pause later than we say.
+    ///
+    /// A runtime that nobody drives looks just like one whose worker is stuck. So unless it
+    /// `is_surely_driven`, a stall's length is given less exactly, for fewer looks.
+    pub(super) fn plan(&mut self, is_surely_driven: bool, clock: &TickClock) -> Duration {
+        let quiet_ns = clock.ns(self.last_look.saturating_sub(self.active_at));
+        let pause_ns = match self.busy().next() {
+            Some(_) if is_surely_driven => quiet_ns / 32,
+            Some(_) if !self.was_undriven => quiet_ns / 4,
+            _ => quiet_ns.saturating_mul(2),
+        };
+        let pause_ns = pause_ns.clamp(SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS);
+        self.next_look = self.last_look.saturating_add(clock.ticks(pause_ns));
+        Duration::from_nanos(pause_ns)
+    }
+
+    /// Whether the next look is further off than it is for a runtime in use.
+    pub(super) fn is_next_look_far(&self, now: u64, clock: &TickClock) -> bool {
+        clock.ns(self.next_look.saturating_sub(now)) > SHORTEST_PAUSE_NS
+    }
+
+    /// Whether the last look found the runtime in use.
+    pub(super) fn is_active(&self) -> bool {
+        self.active_at >= self.last_look
+    }
+
+    /// A handle keeps some of a dropped runtime's resources, so none is kept for long without need.
+    pub(super) fn is_worth_watching(&self, has_tasks: bool, clock: &TickClock) -> bool {
+        let is_stalled = has_tasks && self.busy().next().is_some();
+        self.unchanged_ns(clock) < if is_stalled { FORGET_STALLED_NS } else { FORGET_UNUSED_NS }
+    }
+
+    /// For each worker that is awake, the earliest tick at which it can have begun its present work.
     fn busy(&self) -> impl Iterator<Item = u64> {
-        let awake = self.workers.iter().filter(|(it, _)| it.parks_and_unparks.is_multiple_of(2));
-        awake.map(|&(_, since)| since)
+        self.workers.iter().filter(|(it, _)| it.is_awake()).map(|&(_, since)| since)
     }
 
     fn unchanged_ns(&self, clock: &TickClock) -> u64 {
@@ -84,24 +144,56 @@ mod tests {
     use super::*;
     use crate::ManualClock;
 
-    /// Each look is so many milliseconds after the last, and sees these counts. Gives the length and
-    /// the busy workers of the stall that each finds, and whether the runtime is still watched.
-    fn looks(all: &[(u64, [u64; 2])], has_tasks: bool) -> (Vec<Option<(u64, u32)>>, bool) {
-        let manual = ManualClock::new();
-        let clock = TickClock::start(&manual.clone().into());
-        let mut progress = Progress::new(RuntimeId::MIN, clock.now());
-        let found = Vec::from_iter(all.iter().map(|&(ms, counts)| {
-            manual.advance(Duration::from_millis(ms));
+    /// A runtime of two workers, one of which has just run a span.
+    struct Watch(ManualClock, TickClock, Progress);
+
+    impl Watch {
+        fn new() -> Self {
+            let manual = ManualClock::new();
+            let clock = TickClock::start(&manual.clone().into());
+            let mut progress = Progress::new(RuntimeId::MIN, clock.now());
+            progress.note_worker_in_a_span(clock.now());
+            assert!(progress.is_active() && progress.is_next_look_far(clock.now(), &clock));
+            Self(manual, clock, progress)
+        }
+
+        /// Gives the milliseconds and the busy workers of the stall that it finds.
+        fn look_after(&mut self, pause: Duration, counts: [u64; 2]) -> Option<(u64, u32)> {
+            self.0.advance(pause);
             let worker = |parks_and_unparks| Counters { parks_and_unparks, busy: Duration::ZERO };
-            let stall = progress.look(counts.into_iter().map(worker), &clock)?;
+            let stall = self.2.look(counts.into_iter().map(worker), &self.1)?;
             Some(((stall.during.end - stall.during.start) / 1_000_000, stall.held))
-        }));
-        (found, progress.is_worth_watching(has_tasks, &clock))
+        }
+
+        /// Looks as planned for so many milliseconds. Gives what each look finds.
+        fn follow(
+            &mut self,
+            ms: u64,
+            counts: [u64; 2],
+            is_driven: bool,
+        ) -> Vec<Option<(u64, u32)>> {
+            let mut left = Duration::from_millis(ms);
+            let looks = std::iter::from_fn(|| {
+                let pause = self.2.plan(is_driven, &self.1);
+                left = left.checked_sub(pause)?;
+                Some(self.look_after(pause, counts))
+            });
+            looks.collect()
+        }
+    }
+
+    /// Each look is so many milliseconds after the last, and sees these counts.
+    fn stalls(looks: [(u64, [u64; 2]); 4]) -> [Option<(u64, u32)>; 4] {
+        let mut watch = Watch::new();
+        looks.map(|(ms, counts)| {
+            watch.2.plan(true, &watch.1);
+            watch.look_after(Duration::from_millis(ms), counts)
+        })
     }
 
     #[test]
     fn a_stall_needs_a_busy_worker_and_no_progress_by_any() {
-        let stalls = |counts: [[u64; 2]; 4]| looks(&counts.map(|each| (4, each)), true).0;
+        let stalls = |counts: [[u64; 2]; 4]| stalls(counts.map(|each| (4, each)));
         assert_eq!(stalls([[2, 4]; 4]), [None, None, Some((8, 2)), Some((12, 2))]);
         assert_eq!(stalls([[2, 5]; 4]), [None, None, Some((8, 1)), Some((12, 1))]);
         assert_eq!(stalls([[3, 5]; 4]), [None; 4]);
@@ -110,15 +202,44 @@ mod tests {
 
     #[test]
     fn time_in_which_we_did_not_run_is_no_stall() {
-        let all = [4, 300, 4, 4].map(|ms| (ms, [2, 2]));
-        assert_eq!(looks(&all, true).0, [None, None, None, Some((8, 2))]);
+        assert_eq!(stalls([4, 300, 4, 4].map(|ms| (ms, [2, 2]))), [None, None, None, Some((8, 2))]);
+    }
+
+    #[test]
+    fn a_runtime_that_sleeps_or_that_nobody_drives_gets_few_looks() {
+        assert!(Watch::new().follow(100, [1, 1], true).len() <= 3);
+        let mut undriven = Watch::new();
+        assert!(undriven.follow(1000, [2, 2], false).len() <= 23);
+        assert!(undriven.follow(10_000, [2, 2], false).len() <= 41);
+    }
+
+    #[test]
+    fn a_runtime_that_is_driven_now_and_then_gets_few_looks_in_between() {
+        let mut watch = Watch::new();
+        let looks = [2, 4, 6].map(|count| watch.follow(100, [count, 1], false).len());
+        assert!(looks[0] > 8 && looks[2] <= 4, "{looks:?}");
+    }
+
+    #[test]
+    fn a_long_stall_is_found_nearly_whole() {
+        for (is_driven, least_percent) in [(true, 90), (false, 70)] {
+            for ms in [100, 300, 1000, 20_000] {
+                let (found, _) =
+                    Watch::new().follow(ms, [2, 2], is_driven).pop().flatten().unwrap();
+                assert!((ms * least_percent / 100..=ms).contains(&found), "{found} of {ms}");
+            }
+        }
     }
 
     #[test]
     fn an_idle_or_dropped_runtime_is_let_go_and_a_stalled_one_is_not() {
-        let watched = |count, counts, has_tasks| looks(&vec![(20, counts); count], has_tasks).1;
-        assert!(watched(5, [1, 1], true) && !watched(6, [1, 1], true));
-        assert!(watched(50, [2, 2], false) && !watched(51, [2, 2], false));
-        assert!(watched(2000, [2, 2], true) && !watched(3001, [2, 2], true));
+        let watched = |ms, counts, has_tasks| {
+            let mut watch = Watch::new();
+            watch.follow(ms, counts, false);
+            watch.2.is_worth_watching(has_tasks, &watch.1)
+        };
+        assert!(watched(700, [1, 1], true) && !watched(1000, [1, 1], true));
+        assert!(watched(700, [2, 2], false) && !watched(1000, [2, 2], false));
+        assert!(watched(59_000, [2, 2], true) && !watched(61_000, [2, 2], true));
     }
 }

@@ -9,6 +9,8 @@ pub(crate) type RuntimeId = std::num::NonZeroU64;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Found {
     pub(crate) id: RuntimeId,
+    /// The threads of `spawn_blocking` belong to a runtime too, but cannot stall it.
+    pub(crate) is_worker: bool,
     /// The tick at which the thread first found it.
     #[cfg_attr(not(feature = "tokio"), expect(dead_code))]
     pub(super) since: u64,

@@ -4,8 +4,9 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Mutex;
 use std::thread::Thread;
+use std::time::Duration;
 
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::progress::{Counters, Progress};
 use super::stalled::{Found, RuntimeId, Stalled};
@@ -41,32 +42,45 @@ struct Watched {
 }
 
 impl Runtimes {
-    /// The runtime that this thread belongs to, which is then watched while it is busy. `before` is what
-    /// this gave the thread the last time.
+    /// The runtime that this thread belongs to, which is then watched while it is in use. `before` is
+    /// what this gave the thread the last time. It may tell of a stall, as [`Self::look`] does.
     pub(crate) fn find_current(
         &self,
         before: Option<Found>,
         now: u64,
         clock: &TickClock,
+        tell: impl FnOnce(Stalled),
     ) -> Option<Found> {
         let handle = Handle::try_current().ok()?;
         let id = RuntimeId::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(handle.id()))?;
-        let found = before.filter(|it| it.id == id).unwrap_or(Found { id, since: now });
-        let is_new = clock.ns(now.saturating_sub(found.since)) < NEW_NS;
-        if let Ok(mut state) = self.0.try_lock() {
-            state.watch(Watched { id, handle, progress: Progress::new(id, now), is_new });
+        let since = before.filter(|it| it.id == id).map_or(now, |it| it.since);
+        let found = Found { id, since, is_worker: tokio::runtime::worker_index().is_some() };
+        let is_new = clock.ns(now.saturating_sub(since)) < NEW_NS;
+        if let Ok(mut state) = self.0.try_lock()
+            && let Some((runtime, watcher)) =
+                state.watch(Watched { id, handle, progress: Progress::new(id, now), is_new })
+        {
+            // While the watcher looks seldom, this thread looks for it, and wakes it only if needed.
+            let is_far = runtime.progress.is_next_look_far(now, clock);
+            is_far.then(|| runtime.look(clock)).flatten().map(tell);
+            if found.is_worker {
+                runtime.progress.note_worker_in_a_span(clock.now());
+            }
+            if is_far && runtime.progress.is_active() {
+                runtime.plan(clock);
+                watcher.unpark();
+            }
         }
         Some(found)
     }
 
-    /// The threads of `spawn_blocking` belong to a runtime too, but cannot stall it.
-    pub(crate) fn is_worker(&self) -> bool {
-        tokio::runtime::worker_index().is_some()
-    }
-
-    /// Tells of each stall that is going on. Gives whether any runtime is still watched. If none is,
-    /// the calling thread is unparked when one is found.
-    pub(crate) fn look(&self, clock: &TickClock, mut found: impl FnMut(Stalled)) -> bool {
+    /// Tells of each stall that is going on. Gives how soon to look again, if any runtime is still
+    /// watched. The calling thread is unparked if it should look sooner than that.
+    pub(crate) fn look(
+        &self,
+        clock: &TickClock,
+        mut tell: impl FnMut(Stalled),
+    ) -> Option<Duration> {
         let mut state = lock_std(&self.0);
         state.watcher.get_or_insert_with(std::thread::current);
         let mut needs_room = std::mem::take(&mut state.needs_room);
@@ -74,18 +88,13 @@ impl Runtimes {
             if it.may_be_dropped() && std::mem::take(&mut needs_room) {
                 return true;
             }
-            let metrics = it.handle.metrics();
-            let workers = (0..metrics.num_workers()).map(|worker| Counters {
-                parks_and_unparks: metrics.worker_park_unpark_count(worker),
-                busy: metrics.worker_total_busy_duration(worker),
-            });
-            it.progress.look(workers, clock).map(&mut found);
-            !it.progress.is_worth_watching(metrics.num_alive_tasks() > 0, clock)
+            it.look(clock).map(&mut tell);
+            !it.progress.is_worth_watching(it.has_tasks(), clock)
         }));
-        let any_left = !state.watched.is_empty();
+        let pause = state.watched.iter_mut().map(|it| it.plan(clock)).min();
         // The last handle drops the program's callbacks, so the lock goes first.
         drop((state, let_go));
-        any_left
+        pause
     }
 
     /// Holds no runtime from now until the next look.
@@ -95,35 +104,55 @@ impl Runtimes {
 }
 
 impl State {
+    /// Gives the runtime's entry and the thread that watches it. A runtime that finds no room is
+    /// offered again at the thread's next reading.
+    ///
     /// This lets none go, since that may run the program's destructors, and its thread may hold any lock.
-    /// A runtime that finds no room is offered again at the thread's next reading.
-    fn watch(&mut self, runtime: Watched) {
-        let Self { watched, watcher: Some(watcher), needs_room } = self else { return };
+    fn watch(&mut self, runtime: Watched) -> Option<(&mut Watched, &Thread)> {
+        let Self { watched, watcher: Some(watcher), needs_room } = self else { return None };
         if let Some(at) = watched.iter().position(|known| known.id == runtime.id) {
             watched[at].is_new &= runtime.is_new;
-            return watched[at..].rotate_left(1);
+            watched[at..].rotate_left(1);
+        } else {
+            let doubtful = watched.iter().filter(|it| it.may_be_dropped()).count();
+            *needs_room |= doubtful >= MOST_NEW_WITHOUT_TASKS;
+            if *needs_room {
+                watcher.unpark();
+            }
+            (!*needs_room && watched.len() < MOST_RUNTIMES).then(|| watched.push(runtime))?;
         }
-        let doubtful = watched.iter().filter(|it| it.may_be_dropped()).count();
-        *needs_room |= doubtful >= MOST_NEW_WITHOUT_TASKS;
-        if *needs_room || watched.is_empty() {
-            watcher.unpark();
-        }
-        if !*needs_room && watched.len() < MOST_RUNTIMES {
-            watched.push(runtime);
-        }
+        Some((watched.last_mut()?, watcher))
     }
 }
 
 impl Watched {
+    fn has_tasks(&self) -> bool {
+        self.handle.metrics().num_alive_tasks() > 0
+    }
+
     fn may_be_dropped(&self) -> bool {
-        self.is_new && self.handle.metrics().num_alive_tasks() == 0
+        self.is_new && !self.has_tasks()
+    }
+
+    fn look(&mut self, clock: &TickClock) -> Option<Stalled> {
+        let metrics = self.handle.metrics();
+        let workers = (0..metrics.num_workers()).map(|worker| Counters {
+            parks_and_unparks: metrics.worker_park_unpark_count(worker),
+            busy: metrics.worker_total_busy_duration(worker),
+        });
+        self.progress.look(workers, clock)
+    }
+
+    fn plan(&mut self, clock: &TickClock) -> Duration {
+        // Any other kind runs only while some thread is in its `block_on`.
+        let has_own_threads = self.handle.runtime_flavor() == RuntimeFlavor::MultiThread;
+        self.progress.plan(has_own_threads && self.has_tasks(), clock)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::sync::{Arc, Barrier};
-    use std::time::Duration;
 
     use super::*;
     use crate::ManualClock;
@@ -138,7 +167,7 @@ mod tests {
         let busy_workers = || {
             let mut held = None;
             runtimes.look(&clock, |_| ());
-            runtimes.find_current(None, clock.now(), &clock);
+            runtimes.find_current(None, clock.now(), &clock, |_| ());
             for _ in 0..4 {
                 manual.advance(Duration::from_millis(4));
                 runtimes.look(&clock, |stall| held = Some(stall.held));
@@ -169,6 +198,38 @@ mod tests {
     }
 
     #[test]
+    fn spans_beside_a_runtime_that_nobody_drives_bring_no_look_forward_and_one_on_it_does() {
+        let manual = ManualClock::new();
+        let (clock, runtimes) = (TickClock::start(&manual.clone().into()), Runtimes::default());
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let pause_after_a_span = || {
+            manual.advance(Duration::from_millis(100));
+            runtimes.find_current(None, clock.now(), &clock, |_| ());
+            runtimes.look(&clock, |_| ()).map(|pause| pause.as_millis())
+        };
+        let context = runtime.enter();
+        assert!((0..30).all(|_| pause_after_a_span().is_none_or(|ms| ms == 250)));
+        drop(context);
+        assert_eq!(runtime.block_on(async { pause_after_a_span() }), Some(4));
+    }
+
+    #[test]
+    fn a_worker_that_comes_out_of_a_long_stall_tells_its_whole_length() {
+        let manual = ManualClock::new();
+        let (clock, runtimes) = (TickClock::start(&manual.clone().into()), Runtimes::default());
+        runtimes.look(&clock, |_| ());
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            let (began, mut during) = (clock.now(), None);
+            runtimes.find_current(None, began, &clock, |_| ());
+            while clock.now() - began < 300_000_000 {
+                manual.advance(runtimes.look(&clock, |_| ()).unwrap() / 2);
+            }
+            runtimes.find_current(None, clock.now(), &clock, |stall| during = Some(stall.during));
+            assert_eq!(during, Some(began..clock.now()));
+        });
+    }
+
+    #[test]
     fn runtimes_that_come_and_go_make_room_for_each_other_and_not_for_one_that_lasts() {
         let manual = ManualClock::new();
         let (clock, runtimes) = (TickClock::start(&manual.clone().into()), Runtimes::default());
@@ -176,9 +237,9 @@ mod tests {
         let new = || tokio::runtime::Builder::new_current_thread().build().unwrap();
         let find = |runtime: &tokio::runtime::Runtime, before| {
             let _context = runtime.enter();
-            runtimes.find_current(before, clock.now(), &clock);
+            runtimes.find_current(before, clock.now(), &clock, |_| ());
             runtimes.look(&clock, |_| ());
-            runtimes.find_current(before, clock.now(), &clock)
+            runtimes.find_current(before, clock.now(), &clock, |_| ())
         };
         let (lasting, with_a_task) = (new(), new());
         with_a_task.spawn(std::future::pending::<()>());
@@ -193,7 +254,7 @@ mod tests {
         let held = || Vec::from_iter(lock_std(&runtimes.0).watched.iter().map(|it| it.id));
         assert_eq!(held(), Vec::from_iter(kept.iter().map(|it| it.unwrap().id)));
         runtimes.let_go();
-        lasting.block_on(async { runtimes.find_current(first, clock.now(), &clock) });
+        lasting.block_on(async { runtimes.find_current(first, clock.now(), &clock, |_| ()) });
         assert_eq!(held(), []);
     }
 }

@@ -3,7 +3,7 @@
 use super::slot::flag;
 use super::state::ThreadState;
 use super::tracker::Tracker;
-use crate::record::{Event, Held, LONG_NS};
+use crate::record::{EVERY_THREAD, Event, Held, LONG_NS};
 
 /// Where no runtime is watched, a call that keeps its thread for this long may have held others up.
 const NOTABLE_NS: u64 = 10 * LONG_NS;
@@ -28,8 +28,8 @@ impl Tracker {
         let split = split.flatten().unwrap_or_default();
         // A scope may be in an allocator, which tokio may call while its context is borrowed.
         if is_span {
-            gauge.runtime = self.runtimes.find_current(gauge.runtime, now, clock);
-            gauge.is_worker = self.runtimes.is_worker();
+            let tell = |stall| store.tell(EVERY_THREAD, Event::Stalled(stall));
+            gauge.runtime = self.runtimes.find_current(gauge.runtime, now, clock, tell);
         }
 
         let stretch_ns = clock.ns(now.saturating_sub(start));
@@ -47,7 +47,7 @@ impl Tracker {
         }
         // If it took many short steps, it was held by the innermost call that has them all.
         let since = if stretch_ns >= LONG_NS / 2 { start } else { last };
-        if (gauge.is_worker || gauge.runtime.is_none() && stretch_ns >= NOTABLE_NS)
+        if gauge.runtime.map_or(stretch_ns >= NOTABLE_NS, |it| it.is_worker)
             && let Some((call, busy_since)) = stack.inside_since(since)
             && let Some(slot) = self.slots.get(call)
         {

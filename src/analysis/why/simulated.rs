@@ -74,8 +74,10 @@ impl Machine {
         let tracker = self.recorder.tracker().unwrap();
         let now = tracker.store.clock.now();
         if let Some(began) = self.polling_since.get().filter(|began| now - began >= 8 * MS)
-            && let Some(runtime) =
-                tracker.runtimes.find_current(None, began, &tracker.store.clock).map(|it| it.id)
+            && let Some(runtime) = tracker
+                .runtimes
+                .find_current(None, began, &tracker.store.clock, |_| ())
+                .map(|it| it.id)
         {
             let stall =
                 Stalled { runtime, during: began..now, busy_since: began, workers: 1, held: 1 };
