@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
-use super::evidence::Room;
+use super::reservoir::Room;
 
 /// Timelines wait in the slot table, which has 256 MiB. The rest of that is for open calls.
 const MOST_FOR_TIMELINES: usize = 32 << 20;

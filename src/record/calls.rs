@@ -1,12 +1,7 @@
-//! The single calls that a path remembers: its latest and its slowest.
+//! The latest calls of a path.
 
-use std::cell::OnceCell;
-use std::cmp::Reverse;
-use std::sync::Arc;
-
-use super::{Outcome, SeriesId};
-use crate::clock::{Moment, TickClock};
-use crate::snapshot::{RECENT_CALLS, SLOWEST_CALLS};
+use crate::clock::TickClock;
+use crate::snapshot::RECENT_CALLS;
 
 /// The last tick and the wall nanoseconds of the latest calls.
 #[derive(Debug, Clone, Default)]
@@ -79,85 +74,5 @@ impl Recent {
 
     pub(super) fn heap_bytes(&self) -> usize {
         self.calls.capacity() * size_of::<(u64, u64)>()
-    }
-}
-
-/// What the samples of one drain have in common.
-pub(super) struct Drain<'a> {
-    pub(super) thread: &'a Arc<str>,
-    /// When it is, if a slow call has asked.
-    pub(super) moment: OnceCell<Moment>,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct SlowCall {
-    pub(super) wall_ns: u64,
-    pub(super) end_unix_us: u64,
-    pub(super) thread: Arc<str>,
-    /// For its labels.
-    pub(super) series: SeriesId,
-    pub(super) outcome: Outcome,
-}
-
-#[derive(Debug, Clone, Default)]
-pub(super) struct Slowest {
-    /// What the next call must take to be among them.
-    least_ns: u64,
-    /// Slowest first.
-    calls: Vec<SlowCall>,
-}
-
-impl Slowest {
-    #[inline(always)]
-    pub(super) fn wants(&self, wall_ns: u64) -> bool {
-        wall_ns >= self.least_ns
-    }
-
-    #[cold]
-    #[inline(never)]
-    pub(super) fn add_new(
-        &mut self,
-        (series, end, wall_ns, outcome): (SeriesId, u64, u64, Outcome),
-        drain: &Drain<'_>,
-        clock: &TickClock,
-    ) {
-        let end_unix_us = clock.unix_us(end, *drain.moment.get_or_init(|| clock.moment()));
-        self.add(SlowCall { wall_ns, end_unix_us, thread: drain.thread.clone(), series, outcome });
-    }
-
-    /// Empty, with as much room as this has.
-    pub(super) fn emptied(&self) -> Self {
-        Self { calls: Vec::with_capacity(self.calls.len()), least_ns: 0 }
-    }
-
-    pub(super) fn add(&mut self, call: SlowCall) {
-        let order = |call: &SlowCall| (Reverse(call.wall_ns), call.end_unix_us);
-        let rank = self.calls.partition_point(|kept| order(kept) <= order(&call));
-        if rank < SLOWEST_CALLS {
-            self.calls.truncate(SLOWEST_CALLS - 1);
-            self.calls.reserve_exact(1);
-            self.calls.insert(rank, call);
-        }
-        self.least_ns =
-            self.calls.get(SLOWEST_CALLS - 1).map_or(0, |c| c.wall_ns.saturating_add(1));
-    }
-
-    pub(super) fn merge(&mut self, other: &Self) {
-        other.iter().for_each(|call| self.add(call.clone()));
-    }
-
-    /// `heir` gives the series that has taken the place of a label set, if any has.
-    pub(super) fn relabel(&mut self, heir: impl Fn(SeriesId) -> Option<SeriesId>) {
-        self.calls
-            .iter_mut()
-            .for_each(|call| call.series = heir(call.series).unwrap_or(call.series));
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &SlowCall> {
-        self.calls.iter()
-    }
-
-    pub(super) fn heap_bytes(&self) -> usize {
-        self.calls.capacity() * size_of::<SlowCall>()
     }
 }

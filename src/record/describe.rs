@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::closed::{Outline, WholeCall, values_in};
 use super::devices::Placed;
-use super::evidence::Kept;
+use super::evidence::{ClosedCall, Content, Evidence, SlotValues, values_in};
 use super::surroundings::{Filed, Journal, KnownStall, common, length};
 use super::timeline::TimePart;
 use super::{LONG_NS, OpenCalls, Outcome, SeriesId, Store, Timeline, TimelineCall, Use};
@@ -69,27 +68,26 @@ impl Store {
     /// Gives whether it has calls that are still too recent.
     fn describe_path(&self, path: SeriesId, ended_by: u64, journal: &Journal) -> bool {
         let Some(series) = self.catalog.get(path) else { return false };
-        let (mut entries, mut has_more) = (Vec::new(), false);
-        series.for_each_evidence(|evidence| entries.extend(evidence.undescribed().cloned()));
+        let (mut waiting, mut has_more) = (Vec::new(), false);
+        series.for_each_evidence(|reservoir| {
+            waiting.extend(reservoir.undescribed().map(|(key, evidence)| (key, evidence.clone())));
+        });
         // A clock that has gone back would never catch up with a call.
         let too_recent = ended_by..=self.clock.now();
-        for entry in &entries {
-            let Some(call) = entry.kept.outline().filter(|it| !too_recent.contains(&it.window.end))
+        for (key, old) in waiting {
+            let Some(call) = old.undescribed().filter(|it| !too_recent.contains(&it.window.end))
             else {
                 has_more = true;
                 continue;
             };
             let scene = Scene { call, journal, store: self };
-            let mut described = match &entry.kept {
-                Kept::NewExample { lot, .. } => Kept::Example(Arc::new(scene.example(*lot))),
-                Kept::NewSlowest(whole) => Kept::Slowest {
-                    end_unix_us: scene.unix_us(call.window.end),
-                    timeline: Arc::new(scene.timeline(whole)),
-                },
-                Kept::Example(_) | Kept::Slowest { .. } => continue,
+            let mut content = match &call.timeline {
+                Some((calls, values)) => Content::Timeline(scene.timeline(calls, values)),
+                None => Content::Example(scene.example(key.rank as u32)),
             };
-            described.keep_only_values(&lock_std(&self.fields));
-            series.for_each_evidence(|evidence| evidence.update(entry, &described));
+            content.keep_only_values(&lock_std(&self.fields));
+            let new = Arc::new(Evidence { bytes: old.bytes, content });
+            series.for_each_evidence(|reservoir| reservoir.replace_evidence(key, &old, &new));
         }
         has_more
     }
@@ -97,7 +95,7 @@ impl Store {
 
 /// A call in its surroundings.
 struct Scene<'a> {
-    call: &'a Outline,
+    call: &'a ClosedCall,
     journal: &'a Journal,
     store: &'a Store,
 }
@@ -235,10 +233,10 @@ impl Scene<'_> {
         found
     }
 
-    fn timeline(&self, whole: &WholeCall) -> snapshot::Timeline {
+    fn timeline(&self, calls: &[TimelineCall], values: &SlotValues) -> snapshot::Timeline {
         let (clock, window) = (&self.store.clock, &self.call.window);
         let since_start = |tick: u64| clock.ns(tick.saturating_sub(window.start));
-        let mut timeline = Timeline::of(whole.calls.clone());
+        let mut timeline = Timeline::of(calls.to_vec());
         if timeline.calls.len() > MOST_STEPS {
             timeline.coalesce(MOST_STEPS);
         }
@@ -258,7 +256,7 @@ impl Scene<'_> {
             failed: call.outcome == Outcome::Failed,
             cancelled: call.outcome == Outcome::Cancelled,
             incomplete: call.incomplete,
-            fields: values_in(&whole.values, call).clone(),
+            fields: values_in(values, call).clone(),
         };
         let pause = |during: &Range<u64>, stall| {
             let during = common(during, window);

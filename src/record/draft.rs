@@ -6,16 +6,13 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 
 use super::catalog::StoredName;
-use super::evidence::Kept;
 use super::mark::Mark;
 use super::moved::Moved;
 use super::series::StoredSeries;
 use super::stats::SeriesStats;
-use super::{Outcome, SeriesId, Store};
+use super::{SeriesId, Store};
 use crate::clock::Moment;
-use crate::snapshot::{
-    Call, Cell, Example, Measure, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out, values_of,
-};
+use crate::snapshot::{Cell, Measure, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out};
 use crate::sync::lock_std;
 use crate::{Distribution, Losses, Snapshot};
 
@@ -146,10 +143,9 @@ fn read_name(stored: &StoredName, work: NameWork) -> DraftName {
 
 impl Draft<'_> {
     fn add(&mut self, id: SeriesId, path: usize, mut stats: SeriesStats) {
-        let labels = |id| self.store.named_labels(id);
         let path = &mut self.paths[path];
         path.self_ns += stats.self_ns;
-        let cell = Cell { labels: labels(id), ..stats.cell() };
+        let cell = Cell { labels: self.store.named_labels(id), ..stats.cell() };
         path.cells.extend(Some(cell).filter(|cell| !cell.is_empty()));
 
         let draft = &mut self.names[path.name];
@@ -160,35 +156,10 @@ impl Draft<'_> {
         draft.name.reentries += stats.reentries;
         draft.name.reuses += stats.reuses;
         draft.name.add_recent(stats.recent.as_of(self.store.clock.now()));
-        let mut timelines = Vec::new();
-        for kept in stats.evidence.iter().flat_map(|evidence| evidence.kept()) {
-            match kept {
-                Kept::Example(example) => path.examples.push(Example::clone(example)),
-                Kept::Slowest { end_unix_us, timeline } => {
-                    timelines.push((*end_unix_us, &**timeline))
-                }
-                Kept::NewExample { .. } | Kept::NewSlowest(_) => {}
-            }
+        for exemplar in stats.exemplars.iter() {
+            path.examples.extend(exemplar.as_example().cloned());
+            draft.name.slowest.extend(exemplar.to_slow_call(|id| self.store.named_labels(id)));
         }
-        draft.name.slowest.extend(stats.slowest.iter().map(|call| {
-            // Each was given its time of day at another moment, so those are only close.
-            let as_long = timelines.iter().filter(|(_, it)| it.steps[0].wall_ns == call.wall_ns);
-            let nearest = as_long.min_by_key(|(end, _)| end.abs_diff(call.end_unix_us));
-            let timeline = nearest.map(|&(_, timeline)| timeline.clone());
-            let steps = timeline.iter().flat_map(|timeline| &timeline.steps);
-            Call {
-                wall_ns: call.wall_ns,
-                end_unix_us: call.end_unix_us,
-                thread: call.thread.to_string(),
-                labels: labels(call.series),
-                failed: call.outcome == Outcome::Failed,
-                cancelled: call.outcome == Outcome::Cancelled,
-                fields: values_of(
-                    steps.map(|it| (&it.span, (it.start_ns, it.wall_ns), &it.fields)),
-                ),
-                timeline,
-            }
-        }));
     }
 }
 

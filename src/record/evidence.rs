@@ -1,180 +1,167 @@
-//! The calls of one path that are kept whole or as examples.
+//! What a kept call shows of why it took its time.
+//!
+//! The thread that closes a call copies what it needs into a [`ClosedCall`]. A little later, one of
+//! our threads describes that by what went on around it. A new kind of evidence is a field of
+//! `ClosedCall`, which `describe.rs` turns into a field of the example or the timeline.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use super::closed::{Outline, WholeCall};
-use crate::snapshot::{EXAMPLES_PER_CLASS, Example, SLOWEST_CALLS, Timeline};
+use super::{LONG_NS, Outcome, SeriesId, Timeline, TimelineCall};
+use crate::clock::TickClock;
+use crate::config::values::ALL_FIELDS;
+use crate::runtimes::RuntimeId;
+use crate::snapshot::{self, Example, MAIN_DEPTH, Values, values_of};
 
-/// The class of the slowest calls, whose timelines are kept. The others are those of examples.
-pub(super) const SLOWEST: u16 = u16::MAX;
-
-/// A call is new until it has been described.
-#[derive(Debug, Clone)]
-pub(super) enum Kept {
-    NewExample { lot: u32, outline: Outline },
-    NewSlowest(Arc<WholeCall>),
-    Example(Arc<Example>),
-    Slowest { end_unix_us: u64, timeline: Arc<Timeline> },
-}
-
-impl Kept {
-    /// `None` once it has been described.
-    pub(super) fn outline(&self) -> Option<&Outline> {
-        match self {
-            Self::NewExample { outline, .. } => Some(outline),
-            Self::NewSlowest(whole) => Some(&whole.outline),
-            Self::Example(_) | Self::Slowest { .. } => None,
-        }
-    }
-}
-
-/// How much room the budget has.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Room {
-    Plenty,
-    /// Each class keeps a quarter as many.
-    Little,
-    /// A call can only take another's place.
-    None,
-}
+/// How many of a call's threads have their waits for a CPU counted.
+const MAX_THREADS: usize = 8;
 
 #[derive(Debug, Clone)]
-pub(super) struct Entry {
-    pub(super) class: u16,
-    /// A class keeps its lowest.
-    pub(super) rank: u64,
-    /// About what it takes when it is described.
-    pub(super) bytes: usize,
-    pub(super) kept: Kept,
-}
-
-#[derive(Debug, Clone, Default)]
 pub(super) struct Evidence {
-    /// By class, then rank.
-    entries: Vec<Entry>,
+    /// About how much memory it takes once it is described.
     pub(super) bytes: usize,
+    pub(super) content: Content,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Content {
+    /// Not yet described, and so in no report.
+    Closed(ClosedCall),
+    Example(Example),
+    /// Of one of the slowest calls.
+    Timeline(snapshot::Timeline),
+}
+
+/// Without `FIELDS` and a timeline, making one allocates nothing.
+#[derive(Debug, Clone)]
+pub(super) struct ClosedCall {
+    pub(super) path: SeriesId,
+    /// From its first tick to its last.
+    pub(super) window: Range<u64>,
+    /// The threads that it and its descendants ran on. The first is repeated to fill the array.
+    pub(super) threads: [u32; MAX_THREADS],
+    pub(super) runtime: Option<RuntimeId>,
+    /// The ticks of its critical path in which a call was entered.
+    pub(super) own: u64,
+    /// The ticks of its critical path in which a call waited.
+    pub(super) waiting: u64,
+    /// Its longest child, the longest child of that, and so on.
+    pub(super) main: [Option<SeriesId>; MAIN_DEPTH],
+    /// If it was cancelled, the innermost call that was still going on then.
+    pub(super) cancelled_in: Option<SeriesId>,
+    /// The values of `FIELDS`: its own, and its descendants'.
+    pub(super) fields: Values,
+    /// Only the slowest calls have it: the call and its descendants, with the values of each.
+    pub(super) timeline: Option<(Vec<TimelineCall>, SlotValues)>,
+}
+
+/// The values of `FIELDS`, by the slots of the calls that have any.
+pub(crate) type SlotValues = Vec<(u32, Values)>;
+
+pub(super) fn values_in<'a>(all: &'a SlotValues, call: &TimelineCall) -> &'a Values {
+    static NONE: Values = Values::new();
+    let own = all.iter().find(|(slot, _)| *slot == call.slot && call.merged == 0);
+    own.map_or(&NONE, |(_, values)| values)
+}
+
+/// About how much heap they take.
+pub(super) fn value_bytes(values: &Values) -> usize {
+    const MAP_NODE: usize = 544;
+    let text = values.iter().map(|(field, value)| field.len() + value.len() + 32);
+    values.len().div_ceil(11) * MAP_NODE + text.sum::<usize>()
 }
 
 impl Evidence {
-    fn class(&self, class: u16) -> std::ops::Range<usize> {
-        let start = self.entries.partition_point(|entry| entry.class < class);
-        start..self.entries.partition_point(|entry| entry.class <= class)
+    pub(super) fn undescribed(&self) -> Option<&ClosedCall> {
+        if let Content::Closed(call) = &self.content { Some(call) } else { None }
     }
+}
 
-    /// The rank that a call must be below to get into its class, if that is full.
-    pub(super) fn rank_to_beat(&self, class: u16, room: Room) -> Option<u64> {
-        let all = &self.entries[self.class(class)];
-        let most = if class == SLOWEST { SLOWEST_CALLS } else { EXAMPLES_PER_CLASS };
-        let most = match room {
-            Room::Plenty => most,
-            Room::Little => most / 4,
-            Room::None => 1,
-        };
-        all.last().filter(|_| all.len() >= most).map(|last| last.rank)
-    }
-
-    /// False if it has no room, not even in the place of a call that is missed less.
-    pub(super) fn add(&mut self, entry: Entry, room: Room) -> bool {
-        let replaced = match self.rank_to_beat(entry.class, room) {
-            Some(rank) if entry.rank >= rank => return true,
-            Some(_) => Some(self.class(entry.class).end - 1),
-            None if room != Room::None => None,
-            None => {
-                let Some(spare) = self.spare() else { return false };
-                Some(spare)
-            }
-        };
-        self.bytes -= replaced.map_or(0, |at| self.entries.remove(at).bytes);
-        self.bytes += entry.bytes;
-        let at =
-            self.entries.partition_point(|it| (it.class, it.rank) <= (entry.class, entry.rank));
-        self.entries.insert(at, entry);
-        true
-    }
-
-    /// The last call of the fullest class, unless it is alone there.
-    fn spare(&self) -> Option<usize> {
-        let classes = self.entries.chunk_by(|a, b| a.class == b.class);
-        let fullest = classes.filter(|all| all.len() > 1).max_by_key(|all| all.len())?;
-        Some(self.class(fullest[0].class).end - 1)
-    }
-
-    /// Drops the call that is missed least, if they take over `fair_bytes`.
-    pub(super) fn thin(&mut self, fair_bytes: usize) -> bool {
-        let too_large = self.bytes > fair_bytes;
-        if too_large {
-            self.bytes -= self.entries.remove(self.spare().unwrap_or(0)).bytes;
+impl Content {
+    /// Whether a report of it would show the value of a field that is not among these.
+    pub(super) fn has_other_values(&self, fields: &[String]) -> bool {
+        let has_others = |values: &Values| values.keys().any(|field| !is_among(field, fields));
+        match self {
+            Self::Closed(_) => false,
+            Self::Example(example) => has_others(&example.fields),
+            Self::Timeline(timeline) => timeline.steps.iter().any(|it| has_others(&it.fields)),
         }
-        too_large
     }
 
-    pub(super) fn merge(&mut self, other: &Self, room: Room) {
-        other.entries.iter().for_each(|entry| _ = self.add(entry.clone(), room));
-    }
-
-    /// Takes out the calls that have yet to be described, if there are any.
-    pub(super) fn take_undescribed(&mut self) -> Option<Box<Self>> {
-        let new = self.entries.extract_if(.., |entry| entry.kept.outline().is_some());
-        let entries = Vec::from_iter(new);
-        let bytes = entries.iter().map(|entry| entry.bytes).sum();
-        self.bytes -= bytes;
-        (!entries.is_empty()).then(|| Box::new(Self { entries, bytes }))
-    }
-
-    pub(super) fn keep_only_values(&mut self, fields: &[String]) {
-        self.bytes -= self.entries.iter_mut().map(|it| it.keep_only_values(fields)).sum::<usize>();
-    }
-
-    pub(super) fn entries(&self) -> &[Entry] {
-        &self.entries
-    }
-
-    pub(super) fn kept(&self) -> impl Iterator<Item = &Kept> {
-        self.entries.iter().map(|entry| &entry.kept)
-    }
-
-    pub(super) fn undescribed(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.kept.outline().is_some())
-    }
-
-    /// Puts `described` in the place of the `new` entry, if it still has that.
-    pub(super) fn update(&mut self, new: &Entry, described: &Kept) {
-        let class = self.class(new.class);
-        let key = |it: &Entry| (it.rank, it.kept.outline().map(|call| call.window.end));
-        if let Some(entry) = self.entries[class].iter_mut().find(|it| key(it) == key(new)) {
-            entry.kept = described.clone();
+    /// Forgets the values of all other fields, and gives how many bytes that frees. A call that is
+    /// not yet described comes here again when it is.
+    pub(super) fn keep_only_values(&mut self, fields: &[String]) -> usize {
+        let keep_only = |values: &mut Values| {
+            let before = value_bytes(values);
+            // Unlike `retain`, this frees the node of a map that ends up empty.
+            let all = std::mem::take(values).into_iter();
+            *values = all.filter(|(field, _)| is_among(field, fields)).collect();
+            before - value_bytes(values)
+        };
+        match self {
+            Self::Closed(_) => 0,
+            Self::Example(example) => keep_only(&mut example.fields),
+            Self::Timeline(it) => it.steps.iter_mut().map(|it| keep_only(&mut it.fields)).sum(),
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn is_among(field: &str, fields: &[String]) -> bool {
+    fields.iter().any(|wanted| wanted == field || wanted == ALL_FIELDS)
+}
 
-    fn add(evidence: &mut Evidence, class: u16, rank: u64, room: Room) -> bool {
-        evidence.add(Entry { class, rank, bytes: 1, kept: Kept::Example(Arc::default()) }, room)
+impl ClosedCall {
+    pub(super) fn new(
+        timeline: &mut Timeline,
+        values: &SlotValues,
+        runtime: Option<RuntimeId>,
+        clock: &TickClock,
+    ) -> Self {
+        let parts = timeline.split_time(|_| true).iter();
+        let (own, waiting) = parts.fold((0, 0), |sum, it| (sum.0 + it.own, sum.1 + it.waiting));
+        let (calls, first) = (&timeline.calls, timeline.calls[0]);
+        let (mut threads, mut count) = ([first.thread; MAX_THREADS], 1);
+        for call in calls {
+            if count < MAX_THREADS && !threads.contains(&call.thread) {
+                (threads[count], count) = (call.thread, count + 1);
+            }
+        }
+        let mut longest = longest_children(calls, |_| true);
+        let main = std::array::from_fn(|_| longest.next());
+        let with_values = calls.iter().filter(|_| !values.is_empty());
+        Self {
+            path: first.path,
+            window: first.start..first.start + first.wall,
+            threads,
+            runtime,
+            own,
+            waiting,
+            main,
+            cancelled_in: (first.outcome == Outcome::Cancelled).then(|| last_place(calls, clock)),
+            fields: values_of(
+                with_values.map(|it| (it.path, (it.start, it.wall), values_in(values, it))),
+            ),
+            timeline: None,
+        }
     }
+}
 
-    #[test]
-    fn a_class_keeps_its_lowest_ranks() {
-        let mut evidence = Evidence::default();
-        (0..100).for_each(|n| _ = add(&mut evidence, SLOWEST, n * 37 % 100, Room::Plenty));
-        assert!(evidence.entries.iter().map(|entry| entry.rank).eq(0..5) && evidence.bytes == 5);
-    }
+fn last_place(calls: &[TimelineCall], clock: &TickClock) -> SeriesId {
+    let TimelineCall { start, wall, path, .. } = calls[0];
+    // Dropping the others takes a moment.
+    let late = start + wall - (wall / 16).min(clock.ticks(LONG_NS));
+    longest_children(calls, |it| it.nested && it.merged == 0 && it.end >= late)
+        .last()
+        .unwrap_or(path)
+}
 
-    #[test]
-    fn the_fullest_class_is_thinned_first_and_then_the_shortest_calls() {
-        let mut evidence = Evidence::default();
-        [1, 2, 2, 3].into_iter().for_each(|class| _ = add(&mut evidence, class, 0, Room::Plenty));
-        assert_eq!([(); 3].map(|()| evidence.thin(2)), [true, true, false]);
-        assert!(evidence.entries.iter().map(|entry| entry.class).eq([2, 3]));
-    }
-
-    #[test]
-    fn with_no_room_a_new_class_takes_a_place_from_the_fullest() {
-        let mut evidence = Evidence::default();
-        [1, 2, 2].into_iter().for_each(|class| _ = add(&mut evidence, class, 0, Room::Plenty));
-        assert_eq!([3, 4].map(|class| add(&mut evidence, class, 0, Room::None)), [true, false]);
-        assert!(evidence.entries.iter().map(|entry| entry.class).eq(1..=3));
-    }
+/// The first call's longest child that `counts`, the longest such child of that, and so on.
+fn longest_children(
+    calls: &[TimelineCall],
+    counts: impl Fn(&TimelineCall) -> bool,
+) -> impl Iterator<Item = SeriesId> {
+    let longest = move |&parent: &usize| {
+        let children = (parent + 1..calls.len()).filter(|&at| calls[at].parent as usize == parent);
+        children.filter(|&at| counts(&calls[at])).max_by_key(|&at| calls[at].wall)
+    };
+    std::iter::successors(Some(0), longest).skip(1).map(|at| calls[at].path)
 }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::budget::Use;
-use super::calls::Drain;
 use super::sample::Words;
-use super::stats::SeriesStats;
+use super::stats::{Drain, SeriesStats};
 use super::work::WorkClass;
 use super::{Declared, Inside, Sample, SeriesId, Store};
 use crate::clock::TickClock;
@@ -262,7 +261,8 @@ impl Hot {
         }
         let (mut stats, once) = (self.stats.take(), self.entered_once.copy());
         self.entered_once.clear();
-        (self.stats.recent, self.stats.slowest) = (stats.recent.emptied(), stats.slowest.emptied());
+        (self.stats.recent, self.stats.exemplars) =
+            (stats.recent.emptied(), stats.exemplars.emptied());
         stats.busy.merge(&once);
         stats.entry.merge(&once);
         let stats = stats.copy();

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::closed::{Outline, SlotValues, WholeCall, value_bytes};
-use super::evidence::{Entry, Evidence, Kept, Room, SLOWEST};
+use super::evidence::{ClosedCall, Content, Evidence, SlotValues, value_bytes};
+use super::exemplar::{Exemplar, Key, SLOWEST};
+use super::reservoir::{Room, Verdict};
 use super::series::StoredSeries;
 use super::{Event, LONG_NS, Outcome, SeriesId, Store, Timeline, TimelineCall};
 use crate::Loss;
 use crate::runtimes::RuntimeId;
-use crate::snapshot::{Example, FEW_CALLS, MOST_STEPS, Step, class_of};
+use crate::snapshot::{FEW_CALLS, MOST_STEPS, Step};
 
 /// About what the names in a step or an example take.
 const NAMES_BYTES: usize = 96;
@@ -51,51 +52,67 @@ impl Store {
         let lot = lot.filter(|_| {
             (says_something || series.sampler.has_examples()) && self.is_top(call.path)
         });
-        let example = lot.map(|lot| (class_of(wall_ns, cancelled), u64::from(lot)));
-        let slowest = is_slow.then_some((SLOWEST, !wall_ns));
+        let example = lot.map(|lot| Key::example(wall_ns, cancelled, lot, call.end));
+        let slowest = is_slow.then(|| Key::slowest(wall_ns, call.end));
         example.or(slowest)?;
 
         let room = self.budget.room_for_evidence();
-        let [example, slowest] = series.with_evidence(&self.budget, room, |evidence| {
-            let gets_in = |&(class, rank): &(u16, u64)| {
-                evidence.rank_to_beat(class, room).is_none_or(|highest| rank < highest)
-            };
-            [example, slowest].map(|wanted| wanted.filter(gets_in))
+        let [example, slowest] = series.with_evidence(&self.budget, room, |reservoir| {
+            [example, slowest].map(|key| key.filter(|&key| !reservoir.outranks(key, room)))
         });
+        if is_slow && slowest.is_none() {
+            series.sampler.keep_slower_than(wall_ns);
+        }
         example.or(slowest)?;
 
         let values = values(&timeline.calls);
-        let outline = Outline::new(timeline, &values, runtime, &self.clock);
-        let add = |(class, rank), bytes: usize, kept| {
-            let bytes = size_of::<Entry>() + bytes;
-            self.add_evidence(series, Entry { class, rank, bytes, kept }, room);
-        };
-        if let Some(place) = slowest {
+        let closed = ClosedCall::new(timeline, &values, runtime, &self.clock);
+        if let Some(key) = slowest {
             let steps = timeline.calls.len().min(MOST_STEPS) * (size_of::<Step>() + NAMES_BYTES);
             let of_values: usize = values.iter().map(|(_, it)| value_bytes(it)).sum();
             let whole =
-                WholeCall { outline: outline.clone(), calls: timeline.calls.clone(), values };
-            add(place, 512 + steps + of_values, Kept::NewSlowest(Arc::new(whole)));
+                ClosedCall { timeline: Some((timeline.calls.clone(), values)), ..closed.clone() };
+            self.add_evidence(series, key, (whole, 512 + steps + of_values), room);
         }
-        if let Some((lot, place)) = lot.zip(example) {
-            let bytes = size_of::<Example>() + 3 * NAMES_BYTES + value_bytes(&outline.fields);
-            add(place, bytes, Kept::NewExample { lot, outline });
+        if let Some(key) = example {
+            let bytes = 3 * NAMES_BYTES + value_bytes(&closed.fields);
+            self.add_evidence(series, key, (closed, bytes), room);
         }
         self.tell(thread, Event::Kept(call.path));
         Some(())
     }
 
-    fn add_evidence(&self, series: &StoredSeries, entry: Entry, room: Room) {
-        let Entry { class, rank, .. } = entry;
-        let added = series.with_evidence(&self.budget, room, |evidence: &mut Evidence| {
-            let added = evidence.add(entry, room);
-            match (class, evidence.rank_to_beat(class, room)) {
-                (SLOWEST, None) if added => {}
-                (SLOWEST, to_beat) => series.sampler.keep_slower_than(!to_beat.unwrap_or(rank)),
-                _ => series.sampler.note_example(),
+    /// `heap_bytes` is about what the call will have allocated once it is described.
+    fn add_evidence(
+        &self,
+        series: &StoredSeries,
+        key: Key,
+        (call, heap_bytes): (ClosedCall, usize),
+        room: Room,
+    ) {
+        let bytes = size_of::<Exemplar>() + size_of::<Evidence>() + heap_bytes;
+        let evidence = Evidence { bytes, content: Content::Closed(call) };
+        // Examples go on displacing each other for ever, and a warm path must not allocate.
+        let allocate = |displaced: Option<Arc<Evidence>>| {
+            if let Some(mut reused) = displaced
+                && let Some(unshared) = Arc::get_mut(&mut reused)
+            {
+                *unshared = evidence;
+                return reused;
             }
-            added
+            Arc::new(evidence)
+        };
+        let verdict = series.with_evidence(&self.budget, room, |reservoir| {
+            let verdict = reservoir.add_evidence(key, room, allocate);
+            if key.class != SLOWEST {
+                series.sampler.note_example();
+            } else if verdict != Verdict::Kept {
+                series.sampler.keep_slower_than(key.wall_ns());
+            } else if let Some(to_beat) = reservoir.key_to_beat(SLOWEST, room) {
+                series.sampler.keep_slower_than(to_beat.wall_ns());
+            }
+            verdict
         });
-        self.lose_many(Loss::DetailDropped, (!added).into());
+        self.lose_many(Loss::DetailDropped, (verdict == Verdict::NoRoom).into());
     }
 }

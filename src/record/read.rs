@@ -2,9 +2,9 @@
 
 use super::catalog::StoredName;
 use super::draft::{self, Covered, FindOpen};
-use super::evidence::Room;
 use super::history::{History, Slice};
 use super::mark::Mark;
+use super::reservoir::Room;
 use super::retired::Retired;
 use super::series::{SeriesKey, StoredSeries};
 use super::stretch::Stretch;

@@ -2,8 +2,8 @@
 
 use super::budget::{Budget, Use};
 use super::calls::Recent;
-use super::evidence::{Evidence, Room};
 use super::moved::Moved;
+use super::reservoir::{Reservoir, Room};
 use super::sampler::Sampler;
 use super::stats::SeriesStats;
 use super::stretch::Stretch;
@@ -123,27 +123,26 @@ impl StoredSeries {
         &self,
         budget: &Budget,
         room: Room,
-        work: impl FnOnce(&mut Evidence) -> R,
+        work: impl FnOnce(&mut Reservoir) -> R,
     ) -> R {
         let samples = &mut *lock(&self.samples);
         let interval = samples.interval.as_deref_mut().filter(|_| room == Room::None);
-        let result =
-            work(interval.unwrap_or(&mut samples.current).evidence.get_or_insert_default());
+        let result = work(&mut interval.unwrap_or(&mut samples.current).exemplars);
         samples.recharge_evidence(budget);
         result
     }
 
     /// `work` must leave their sizes as they are.
-    pub(super) fn for_each_evidence(&self, work: impl FnMut(&mut Evidence)) {
+    pub(super) fn for_each_evidence(&self, work: impl FnMut(&mut Reservoir)) {
         let samples = &mut *lock(&self.samples);
-        samples.all().filter_map(|stats| stats.evidence.as_deref_mut()).for_each(work);
+        samples.all().map(|stats| &mut stats.exemplars).for_each(work);
     }
 
     /// Gives the samples since the last cut, if there are any. They stay in the interval.
     pub(super) fn cut(&self, budget: &Budget, clock: &TickClock) -> Option<SeriesStats> {
         let samples = &mut *lock(&self.samples);
         let mut new = (samples.current.activity() > 0).then(|| samples.current.take())?;
-        samples.current.evidence = new.evidence.as_mut().and_then(|it| it.take_undescribed());
+        samples.current.exemplars = new.exemplars.take_undescribed();
         samples.unfinished += new.unfinished();
         let empty = || Box::new(SeriesStats::new(new.geometry()));
         // With no room, what has been kept is charged already and only moves.
@@ -255,12 +254,12 @@ impl StoredSeries {
     }
 
     pub(super) fn relabel_slowest(&self, heir: impl Fn(SeriesId) -> Option<SeriesId>) {
-        lock(&self.samples).all().for_each(|stats| stats.slowest.relabel(&heir));
+        lock(&self.samples).all().for_each(|stats| stats.exemplars.relabel(&heir));
     }
 
     pub(super) fn keep_only_values(&self, fields: &[String], budget: &Budget) {
         let samples = &mut *lock(&self.samples);
-        let all = samples.all().filter_map(|stats| stats.evidence.as_deref_mut());
+        let all = samples.all().map(|stats| &mut stats.exemplars);
         all.for_each(|evidence| evidence.keep_only_values(fields));
         samples.recharge_evidence(budget);
     }
@@ -283,8 +282,9 @@ impl StoredSeries {
     /// Drops one of its kept calls, if they take over `fair_bytes`.
     pub(super) fn thin_evidence(&self, fair_bytes: usize, budget: &Budget) -> bool {
         self.shrink(budget, |samples| {
-            let all = samples.all().filter_map(|stats| stats.evidence.as_deref_mut());
-            let thinned = all.max_by_key(|it| it.bytes).is_some_and(|it| it.thin(fair_bytes));
+            let all = samples.all().map(|stats| &mut stats.exemplars);
+            let thinned =
+                all.max_by_key(|it| it.evidence_bytes()).is_some_and(|it| it.thin(fair_bytes));
             samples.recharge_evidence(budget);
             thinned
         })
@@ -328,7 +328,7 @@ impl StoredSeries {
 
 impl Intervals {
     fn recharge_evidence(&mut self, budget: &Budget) {
-        let bytes = self.all().map(|stats| stats.evidence_bytes()).sum();
+        let bytes = self.all().map(|stats| stats.exemplars.evidence_bytes()).sum();
         budget.recharge(Use::Evidence, &mut self.evidence_bytes, bytes);
     }
 

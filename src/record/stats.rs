@@ -1,12 +1,16 @@
 //! What the samples of one series add up to. A thread's hot series and the store use the same type.
 
+use std::cell::OnceCell;
+use std::sync::Arc;
+
 use hashbrown::HashMap;
 
-use super::calls::{Drain, Recent, Slowest};
-use super::evidence::{Evidence, Room};
+use super::calls::Recent;
+use super::exemplar::{Completion, Key};
+use super::reservoir::{Reservoir, Room};
 use super::{Call, Entry, Inside, Outcome, SeriesId};
 use crate::Distribution;
-use crate::clock::TickClock;
+use crate::clock::{Moment, TickClock};
 use crate::histogram::{Geometry, Histogram};
 use crate::snapshot::{Cell, Measure, Part};
 
@@ -16,6 +20,13 @@ pub(super) type HistogramKey = (Measure, u32);
 /// The measures that nearly every call has. Each has a field of its own, so adding to it is quick.
 const COMMON: [HistogramKey; 3] =
     [(Measure::Succeeded, 0), (Measure::Busy, 0), (Measure::Entry, 0)];
+
+/// What the samples of one drain have in common.
+pub(super) struct Drain<'a> {
+    pub(super) thread: &'a Arc<str>,
+    /// The time of the drain. It is read only when a slow call needs its time of day.
+    pub(super) moment: OnceCell<Moment>,
+}
 
 /// Only the series of a path itself has more than `succeeded`, `busy` and `rare`.
 #[derive(Debug, Clone)]
@@ -31,17 +42,17 @@ pub(super) struct SeriesStats {
     pub(super) reentries: u64,
     pub(super) reuses: u64,
     pub(super) recent: Recent,
-    pub(super) slowest: Slowest,
+    pub(super) exemplars: Reservoir,
     /// Where the time of this path's calls went: by the band of the call, and by the path of the
     /// call or the descendant that had it.
     pub(super) tail: HashMap<(u32, SeriesId), Part>,
-    pub(super) evidence: Option<Box<Evidence>>,
 }
 
 impl SeriesStats {
     pub(super) fn new(geometry: Geometry) -> Self {
         let [succeeded, busy, entry] = [(); 3].map(|()| Histogram::new(geometry));
-        let (rare, started, self_ns, reentries, reuses, recent, slowest, tail) = Default::default();
+        let (rare, started, self_ns, reentries, reuses, recent, exemplars, tail) =
+            Default::default();
         Self {
             succeeded,
             busy,
@@ -52,9 +63,8 @@ impl SeriesStats {
             reentries,
             reuses,
             recent,
-            slowest,
+            exemplars,
             tail,
-            evidence: None,
         }
     }
 
@@ -89,9 +99,22 @@ impl SeriesStats {
             self.self_ns += u128::from(ns);
         }
         self.recent.add(end, wall_ns, clock);
-        if self.slowest.wants(wall_ns) {
-            self.slowest.add_new((series, end, wall_ns, outcome), drain, clock);
+        if self.exemplars.wants(wall_ns) {
+            self.add_slow_call((series, end, wall_ns, outcome), drain, clock);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_slow_call(
+        &mut self,
+        (series, end, wall_ns, outcome): (SeriesId, u64, u64, Outcome),
+        drain: &Drain<'_>,
+        clock: &TickClock,
+    ) {
+        let end_unix_us = clock.unix_us(end, *drain.moment.get_or_init(|| clock.moment()));
+        let completion = Completion { end_unix_us, thread: drain.thread.clone(), series, outcome };
+        self.exemplars.add_completion(Key::slowest(wall_ns, end), &completion, Room::Plenty);
     }
 
     /// Makes the histogram if the series does not have it yet.
@@ -163,7 +186,7 @@ impl SeriesStats {
         // A span's busy time comes in the same sample as its wall time.
         let samples = self.histograms().filter(|(key, _)| key.0 != Measure::Busy);
         let samples: u64 = samples.map(|(_, histogram)| histogram.count()).sum();
-        let others = self.slowest.iter().count() + self.tail.len() + self.evidence_bytes().min(1);
+        let others = self.exemplars.iter().len() + self.tail.len();
         samples + self.started.unsigned_abs() + self.reuses + others as u64
     }
 
@@ -175,9 +198,8 @@ impl SeriesStats {
             entry: self.entry.copy(),
             rare: self.rare.iter_mut().map(|(key, each)| (*key, each.copy())).collect(),
             recent: self.recent.clone(),
-            slowest: self.slowest.clone(),
+            exemplars: self.exemplars.clone(),
             tail: self.tail.clone(),
-            evidence: self.evidence.clone(),
             ..*self
         }
     }
@@ -187,7 +209,7 @@ impl SeriesStats {
         let copy = self.copy();
         self.for_each_histogram(Histogram::clear);
         (self.started, self.self_ns, self.reentries, self.reuses) = Default::default();
-        (self.recent, self.slowest, self.tail, self.evidence) = Default::default();
+        (self.recent, self.exemplars, self.tail) = Default::default();
         copy
     }
 
@@ -202,22 +224,15 @@ impl SeriesStats {
         self.reentries += copy.reentries;
         self.reuses += copy.reuses;
         self.recent.merge(&copy.recent, clock);
-        self.slowest.merge(&copy.slowest);
+        self.exemplars.merge(&copy.exemplars, room);
         copy.tail.iter().for_each(|(key, part)| self.tail.entry(*key).or_default().merge(part));
-        if let Some(more) = copy.evidence.as_ref().filter(|it| it.bytes > 0) {
-            self.evidence.get_or_insert_default().merge(more, room);
-        }
-    }
-
-    pub(super) fn evidence_bytes(&self) -> usize {
-        self.evidence.as_ref().map_or(0, |evidence| evidence.bytes)
     }
 
     #[inline]
     pub(super) fn histogram_bytes(&self) -> usize {
         let rare = self.rare.iter().map(|each| size_of_val(each) + each.1.heap_bytes());
         let usual = self.succeeded.heap_bytes() + self.busy.heap_bytes() + self.entry.heap_bytes();
-        usual + rare.sum::<usize>() + self.slowest.heap_bytes()
+        usual + rare.sum::<usize>() + self.exemplars.completion_bytes()
     }
 
     /// The bytes of what can be dropped when memory is short.

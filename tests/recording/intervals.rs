@@ -94,6 +94,17 @@ fn the_slowest_calls_have_their_time_thread_labels_and_outcome() {
 }
 
 #[test]
+fn a_slow_call_never_shows_the_values_of_another_that_took_as_long() {
+    each_way_with(builder().fields(["user"]), |rig| {
+        let call = |user: Option<u32>| info_span!("call", user).in_scope(|| rig.pass(10));
+        [None, Some(1), None, Some(2)].into_iter().for_each(call);
+        let seen = rig.get("call");
+        let users = seen.slowest().iter().map(|call| call.fields().next().map(|(_, user)| user));
+        assert_eq!(Vec::from_iter(users), [None, Some("1"), None, Some("2")]);
+    });
+}
+
+#[test]
 fn the_slowest_calls_outlast_a_flush_but_not_a_reset() {
     each_way(|rig| {
         (100..110).for_each(|millis| call(rig, millis));

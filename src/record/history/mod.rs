@@ -4,8 +4,8 @@
 //! this order: single calls, a digit, its finer slices, another digit, tails, and its oldest part.
 
 mod courses;
+mod exemplars;
 mod packing;
-mod picks;
 mod slice;
 
 use hashbrown::HashMap;
@@ -89,7 +89,7 @@ impl History {
 
     pub(super) fn keep_only_values(&mut self, fields: &[String], store: &Store) {
         let picks = self.slices.iter_mut().flat_map(|slice| &mut slice.picks);
-        picks.for_each(|pick| pick.keep_only_values(fields));
+        picks.for_each(|(_, exemplar)| exemplar.keep_only_values(fields));
         self.recharge(store);
     }
 
@@ -130,7 +130,10 @@ impl History {
     }
 
     fn prune(&mut self) {
-        picks::prune(self.slices.iter_mut().rev().map(|slice| &mut slice.picks), self.per_class);
+        exemplars::prune(
+            self.slices.iter_mut().rev().map(|slice| &mut slice.picks),
+            self.per_class,
+        );
     }
 
     fn bytes(&self) -> usize {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
+use super::exemplars::{self, PathExemplar};
 use super::packing::{pack, unpack};
-use super::picks::Pick;
 use crate::clock::TickClock;
 use crate::histogram::Geometry;
 use crate::record::SeriesId;
 use crate::record::mark::Mark;
+use crate::record::reservoir::Room;
 use crate::record::stats::SeriesStats;
 use crate::snapshot::NameWork;
 use crate::varint::{pull, pull_run, push, push_run};
@@ -23,7 +24,7 @@ pub(in crate::record) struct Slice {
     pub(in crate::record) end: Mark,
     /// For each series with samples, in rising order, its id and its [packed](pack) figures.
     figures: Vec<u8>,
-    pub(super) picks: Vec<Pick>,
+    pub(super) picks: Vec<PathExemplar>,
     /// By the index of the name.
     pub(in crate::record) work: BTreeMap<usize, NameWork>,
     /// No histogram has more digits than this.
@@ -42,7 +43,7 @@ impl Slice {
 
     /// Series must be added in rising order.
     pub(in crate::record) fn add(&mut self, series: SeriesId, stats: &mut SeriesStats) {
-        self.picks.extend(Pick::all_of(series, stats));
+        self.picks.extend(stats.exemplars.iter().map(|it| (series, it.clone())));
         let mut packed = Vec::new();
         pack(stats, &mut packed);
         self.add_packed(series, &packed);
@@ -62,8 +63,13 @@ impl Slice {
     pub(in crate::record) fn series(&self) -> BTreeMap<SeriesId, SeriesStats> {
         let figures = self.packed().filter_map(|(id, packed)| Some((id, unpack(packed)?)));
         let mut all = BTreeMap::from_iter(figures);
-        for pick in &self.picks {
-            all.entry(pick.series).and_modify(|it| pick.add_to(it, self.start.moment.unix_us()));
+        let start_unix_us = self.start.moment.unix_us();
+        for (path, exemplar) in &self.picks {
+            // An example is described a moment after its end, and so may be filed a slice late.
+            if exemplar.as_example().is_none_or(|it| it.end_unix_us >= start_unix_us) {
+                all.entry(*path)
+                    .and_modify(|stats| _ = stats.exemplars.add(exemplar, Room::Plenty));
+            }
         }
         all
     }
@@ -110,7 +116,7 @@ impl Slice {
     }
 
     pub(super) fn relabel(&mut self, heirs: &HashMap<SeriesId, SeriesId>, clock: &TickClock) {
-        self.picks.iter_mut().for_each(|pick| pick.relabel(heirs));
+        self.picks.iter_mut().for_each(|(_, it)| it.relabel(|id| heirs.get(&id).copied()));
         if self.packed().any(|(id, _)| heirs.contains_key(&id)) {
             let mut new = Self::new(self.start.clone(), self.end.clone());
             let moved = |(id, packed)| (heirs.get(&id).copied().unwrap_or(id), packed);
@@ -146,7 +152,7 @@ impl Slice {
     }
 
     pub(super) fn pick_bytes(&self) -> usize {
-        self.picks.iter().map(Pick::bytes).sum()
+        exemplars::bytes(&self.picks)
     }
 
     pub(super) fn bytes(&self) -> usize {
