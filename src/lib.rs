@@ -99,6 +99,7 @@ mod report;
 mod runtimes;
 mod serve;
 mod snapshot;
+mod sorting;
 mod sync;
 mod text;
 #[cfg(feature = "cli")]

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use crate::snapshot::{Cell, Name};
+use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
 
 const LEAST_REUSES: u64 = 10;
@@ -31,7 +32,7 @@ pub(crate) fn find(snapshot: &Snapshot) -> Vec<&Name> {
         (reused && u128::from(life_ns) * LIFETIMES >= elapsed_ns).then_some(name)
     });
     let mut kept: Vec<_> = kept.collect();
-    kept.sort_by_key(|name| Reverse(name.reuses));
+    kept.order_by_key(|name| Reverse(name.reuses));
     kept
 }
 

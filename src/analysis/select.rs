@@ -7,6 +7,7 @@ use std::str::FromStr;
 use wildmatch::WildMatch;
 
 use super::Hidden;
+use crate::sorting::Sorting;
 use crate::{Error, Series, Snapshot, Summary};
 
 /// A span's name or its `target::name`, in which `*` stands for any text and `?` for a character.
@@ -91,7 +92,7 @@ impl Order {
             *sum = sum.saturating_add(path.self_ns);
         }
         let mut all = snapshot.series();
-        all.sort_by_cached_key(|series| {
+        all.order_by_key(|series| {
             self.key(series, self_ns.get(&(series.target(), series.name())).map_or(0, |ns| *ns))
         });
         all
@@ -123,7 +124,7 @@ pub(crate) fn select(
         spans.retain(|span| patterns.iter().any(|names| names.matches(span.details.key())));
         spans.first()?;
     }
-    spans.sort_by_cached_key(|span: &Summary| order.key(span, span.self_ns));
+    spans.order_by_key(|span: &Summary| order.key(span, span.self_ns));
     spans.truncate(most);
     let hidden = Hidden {
         names: (all_names - spans.len()) as u64,

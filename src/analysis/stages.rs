@@ -4,12 +4,13 @@
 //! work to other threads, and how much of their own time they then only wait.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::tail::{Mean, Paths};
 use crate::Snapshot;
 use crate::snapshot::{Call, Labels, Place, SpanName, Step, Timeline, descendants};
+use crate::sorting::Sorting;
 
 /// A root that is shorter than this is no batch of work.
 const SHORTEST_NS: f64 = 1e6;
@@ -56,7 +57,7 @@ impl Snapshot {
                 && above.all(|at| self.paths[at].completed() == 0)
         };
         let mut roots = Vec::from_iter((0..self.paths.len()).filter(is_root));
-        roots.sort_by_cached_key(|&at| Reverse(self.paths[at].wall_sum_ns()));
+        roots.order_by_key(|&at| Reverse(self.paths[at].wall_sum_ns()));
         roots.into_iter().filter_map(|root| Spread::new(self, &paths, root)?.stages()).collect()
     }
 
@@ -104,7 +105,7 @@ struct Spread<'a> {
     critical: HashMap<usize, Mean>,
     /// These two are by path, for it and all below it.
     work_ns: HashMap<usize, f64>,
-    forks_within: BTreeSet<usize>,
+    forks_within: HashSet<usize>,
 }
 
 impl<'a> Spread<'a> {
@@ -118,7 +119,7 @@ impl<'a> Spread<'a> {
             <= snapshot.elapsed_ns.saturating_add(snapshot.elapsed_ns / 100);
         (is_whole && wall.sum_ns() as f64 >= SHORTEST_NS * calls).then_some(())?;
 
-        let (mut work_ns, mut forks_within) = (HashMap::new(), BTreeSet::new());
+        let (mut work_ns, mut forks_within) = (HashMap::new(), HashSet::new());
         for &(path, _) in all.iter().rev() {
             let waiting = match snapshot.timeline_of(path).filter(|_| forks(path)) {
                 Some(timeline) => waiting_part(timeline),
@@ -235,7 +236,7 @@ fn idle_part(snapshot: &Snapshot, paths: &Paths<'_>, path: usize) -> f64 {
 /// How long at least one of them was open.
 fn covered_ns<'a>(steps: impl Iterator<Item = &'a Step>) -> u64 {
     let mut stretches: Vec<Range<u64>> = steps.map(|step| step.start_ns..step.end_ns).collect();
-    stretches.sort_by_key(|stretch| stretch.start);
+    stretches.order_by_key(|stretch| stretch.start);
     let add = |(sum, until): (u64, u64), it: Range<u64>| {
         (sum + it.end.saturating_sub(it.start.max(until)), until.max(it.end))
     };

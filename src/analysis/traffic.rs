@@ -3,6 +3,7 @@
 use super::why::is_more_common;
 use crate::Snapshot;
 use crate::snapshot::{FEW_CALLS, Path, SpanName};
+use crate::sorting::Sorting;
 
 const LEAST_FACTOR: f64 = 1.5;
 
@@ -39,7 +40,7 @@ impl Snapshot {
                 all.push((calls[0].max(calls[1]), Traffic { span, calls_per_second, failed }));
             }
         }
-        all.sort_by_key(|&(calls, _)| std::cmp::Reverse(calls));
+        all.order_by_key(|&(calls, _)| std::cmp::Reverse(calls));
         all.into_iter().map(|(_, traffic)| traffic).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::own_cost::OwnCost;
 use crate::histogram::duration;
 use crate::snapshot::{Cell, Name, Path, Place};
+use crate::sorting::Sorting;
 use crate::{Distribution, Series, Snapshot};
 
 /// The calls of a snapshot, arranged by who called whom.
@@ -75,7 +76,7 @@ impl Snapshot {
             }
         }
         for nodes in [&mut tree.detached, &mut tree.overflow] {
-            nodes.sort_by(|a, b| (a.name(), a.target()).cmp(&(b.name(), b.target())));
+            nodes.order_by(|a, b| (a.name(), a.target()).cmp(&(b.name(), b.target())));
         }
         tree
     }
@@ -130,9 +131,9 @@ impl CallTree {
     /// Sorts every list of siblings. What is outside the tree is ranked among the roots.
     pub(crate) fn sorted(mut self, order: super::select::Order) -> Self {
         fn sort(nodes: &mut [Node], order: super::select::Order) {
-            nodes.sort_by_cached_key(|node| order.key(node, node.self_ns));
+            nodes.order_by_key(|node| order.key(node, node.self_ns));
             for node in nodes {
-                node.label_sets.sort_by_cached_key(|series| order.key(series, 0));
+                node.label_sets.order_by_key(|series| order.key(series, 0));
                 sort(&mut node.children, order);
             }
         }
@@ -162,7 +163,7 @@ impl Node {
         let mut label_sets = Vec::new();
         if path.cells.iter().any(|cell| !cell.labels.is_empty()) {
             label_sets.extend(path.cells.iter().map(label_set));
-            label_sets.sort_by_cached_key(|series| Reverse(series.wall.sum_ns()));
+            label_sets.order_by_key(|series| Reverse(series.wall.sum_ns()));
         }
         Self {
             series: Series::new(name, &path.cells),

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::snapshot::{FEW_CALLS, Path, SpanName};
+use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
 
 /// A call is stuck once it has been open for a second, and this many times the p99.
@@ -71,7 +72,7 @@ impl Snapshot {
                 add(TroubleKind::Failing { of_calls }, &|at| failures(&self.paths[at]));
             }
         }
-        all.sort_by_key(|it| Reverse(it.calls));
+        all.order_by_key(|it| Reverse(it.calls));
         all
     }
 

@@ -7,6 +7,7 @@ use tracing_core::{LevelFilter, Metadata};
 
 use super::text::{is_name, list, refuse};
 use crate::Error;
+use crate::sorting::Sorting;
 
 const FORMS: &str = "a comma list of a level, target=level and [span name]=level, such as \
                      info,h2=trace,[poll]=off; the levels are off, error, warn, info, debug and trace";
@@ -48,7 +49,7 @@ impl Filter {
     /// Of two entries about the same spans, the later counts.
     fn new(mut entries: Vec<FilterEntry>) -> Self {
         entries.reverse();
-        entries.sort_by_cached_key(|FilterEntry { target, name, .. }| {
+        entries.order_by_key(|FilterEntry { target, name, .. }| {
             Reverse((!name.is_empty(), target.len(), target.clone(), name.clone()))
         });
         entries.dedup_by(|a, b| a.target == b.target && a.name == b.name);

@@ -7,6 +7,7 @@ use super::values::parse_duration;
 use super::variable;
 use crate::Error;
 use crate::snapshot::Measure;
+use crate::sorting::distinct;
 
 const MAX_BUCKETS: usize = 64;
 const BUCKET_FORMS: &str = "up to 64 durations above 0, each with its unit, such as 50ms,300ms,1s";
@@ -14,9 +15,9 @@ const BUCKET_FORMS: &str = "up to 64 durations above 0, each with its unit, such
 /// In nanoseconds and in rising order, with each once.
 pub(crate) fn buckets(bounds: Vec<Duration>) -> Result<Vec<u64>, Error> {
     let in_ns = |bound: &Duration| u64::try_from(bound.as_nanos()).ok().filter(|&ns| ns > 0);
-    let all = bounds.iter().map(in_ns).collect::<Option<std::collections::BTreeSet<_>>>();
+    let all = bounds.iter().map(in_ns).collect::<Option<Vec<_>>>().map(distinct);
     let all = all.filter(|all| (1..=MAX_BUCKETS).contains(&all.len()));
-    all.map(Vec::from_iter).ok_or_else(|| refuse(variable::BUCKETS, bounds, BUCKET_FORMS))
+    all.ok_or_else(|| refuse(variable::BUCKETS, bounds, BUCKET_FORMS))
 }
 
 pub(super) fn parse_buckets(text: &str) -> Result<Vec<u64>, Error> {

@@ -137,7 +137,7 @@ fn read_file(path: &str) -> Result<Peak, Error> {
     if read.map_err(|error| refused(error.to_string()))? as u64 == MAX_FILE_BYTES {
         return Err(refused("it has 64 KiB or more".into()));
     }
-    let mut peak: Peak = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+    let mut peak: Peak = serde_json::from_slice(json.trim_start_matches('\u{feff}').as_bytes())
         .map_err(|error| refused(error.to_string()))?;
     let backends = std::mem::take(&mut peak.backends);
     let peak = backends.iter().fold(peak, |peak, (name, &roof)| peak.backend(name, roof));

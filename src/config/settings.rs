@@ -1,11 +1,11 @@
 //! Every setting, and its default.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::{Attach, Filter, Output, Serve, values};
 use crate::histogram::Geometry;
+use crate::sorting::distinct;
 use crate::{Clock, Peak};
 
 /// Everything that can be set, by a variable or through the builder.
@@ -96,7 +96,7 @@ impl Default for Settings {
 impl Settings {
     /// The names of all labels, sorted: those of `GROUP_BY` and of `INHERIT`.
     pub(crate) fn labels(&self) -> Vec<String> {
-        Vec::from_iter(BTreeSet::from_iter(self.group_by.iter().chain(&self.inherit).cloned()))
+        distinct(self.group_by.iter().chain(&self.inherit).cloned())
     }
 
     /// Whether metrics or spans have a receiver.

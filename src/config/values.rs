@@ -8,6 +8,7 @@ use super::text::{is_name, list, refuse};
 use super::{Filter, variable};
 use crate::histogram::Geometry;
 pub(crate) use crate::snapshot::{PARENT, SITE, THREAD};
+use crate::sorting::Sorting;
 use crate::{Clock, Error};
 
 /// The most fields in `GROUP_BY`, and in `INHERIT`.
@@ -110,7 +111,7 @@ pub(crate) fn parse_budget(text: &str) -> Result<Option<f64>, Error> {
 }
 
 pub(crate) fn percentiles(mut all: Vec<f64>) -> Result<Vec<f64>, Error> {
-    all.sort_by(f64::total_cmp);
+    all.order_by(f64::total_cmp);
     all.dedup();
     if (1..=MAX_PERCENTILES).contains(&all.len()) && all.iter().all(|&p| p > 0.0 && p <= 100.0) {
         Ok(all)
@@ -181,7 +182,7 @@ fn field_names(
         ours.unwrap_or(field).to_owned()
     };
     let mut fields: Vec<_> = fields.map(|field| spelt(field.as_ref().trim())).collect();
-    fields.sort();
+    fields.order();
     fields.dedup();
     if fields.len() <= MAX_FIELDS && fields.iter().all(|field| is_name(field) && is_allowed(field))
     {

@@ -25,6 +25,7 @@ pub(crate) use self::terminal::warn;
 use crate::config::{Destination, Output, Settings};
 use crate::report::{self, Options};
 use crate::snapshot::Capture;
+use crate::sorting::Sorting;
 use crate::{Format, Snapshot};
 
 /// What there is to report at the end of an interval.
@@ -84,7 +85,7 @@ impl Exporter {
         let mut sinks: Vec<_> = settings.outputs.iter().map(sink).collect();
         // What blocks for ever takes the rest with it. A stream can, and the log needs only a lock
         // that the exiting thread holds.
-        sinks.sort_by_key(|sink| match sink.output {
+        sinks.order_by_key(|sink| match sink.output {
             Output::Report(_, Destination::File(_)) => 0,
             Output::Report(..) => 1,
             _ => 2,

@@ -247,7 +247,12 @@ impl Distribution {
 
     /// The samples of all `parts`, at the coarsest of their precisions.
     pub(crate) fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        Self::merged_from(parts.into_iter().collect())
+    }
+
+    /// Apart from [`Self::merged`], so that it is not compiled again for each kind of iterator.
+    fn merged_from(mut parts: Vec<&Self>) -> Self {
+        parts.retain(|part| !part.is_empty());
         let geometry = parts.iter().map(|part| part.geometry).min().unwrap_or_default();
         let sum = parts.iter().fold(0, |sum, part| part.sum.saturating_add(sum));
         let min = parts.iter().map(|part| part.min).min().unwrap_or(0);

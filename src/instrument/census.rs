@@ -13,6 +13,7 @@ use super::neighbours::{Asking, interest, interest_if_heard, is_stopped, made_up
 use super::sites::{Site, Sites, makes_spans};
 use crate::config::{Filter, Settings};
 use crate::snapshot::GlobalFilter;
+use crate::sorting::Sorting;
 use crate::sync::lock_std;
 use crate::track::Rules;
 
@@ -99,7 +100,7 @@ impl Census {
     /// In the order of their targets and names.
     pub(crate) fn sites(&self) -> Vec<Site> {
         let mut sites = Vec::from_iter(self.sites.iter().map(|(site, _)| site));
-        sites.sort_by_key(|site| (site.target(), site.name(), site.line()));
+        sites.order_by_key(|site| (site.target(), site.name(), site.line()));
         sites
     }
 

@@ -7,6 +7,7 @@ use tracing_core::{Level, Metadata};
 
 use crate::record::{Load, Site, SiteLoad};
 use crate::snapshot::Attached;
+use crate::sorting::Sorting;
 
 /// Counts over a shorter time than this say too little.
 pub(super) const SHORTEST_LOAD_NS: u64 = 50_000_000;
@@ -68,7 +69,7 @@ impl Governor {
             let mean_ns = (it.wall_ns / u128::from(it.completed)).max(1) as f64;
             (cost(it) >= SMALL * allowed, (cost(it) / mean_ns).to_bits(), *site)
         };
-        candidates.sort_by_key(|candidate| std::cmp::Reverse(order(candidate)));
+        candidates.order_by_key(|candidate| std::cmp::Reverse(order(candidate)));
         let is_too_much = |(_, load): &(Site, &SiteLoad)| {
             spent -= cost(load);
             spent + cost(load) > left

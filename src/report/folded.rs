@@ -6,6 +6,7 @@ use super::text;
 use super::titles::Titles;
 use crate::Snapshot;
 use crate::snapshot::Place;
+use crate::sorting::Sorting;
 
 pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
     let titles = Titles::new(snapshot);
@@ -24,7 +25,7 @@ pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> 
         stack.reverse();
         lines.push(format!("{} {}\n", stack.join(";"), path.self_ns));
     }
-    lines.sort_unstable();
+    lines.order();
     out.write_all(lines.concat().as_bytes())
 }
 

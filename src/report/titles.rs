@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Snapshot;
+use crate::sorting::Sorting;
 
 /// What reports call each name: the name alone, or `target::name` where targets share it.
 pub(super) struct Titles<'a>(HashMap<(&'a str, &'a str), String>);
@@ -12,7 +13,7 @@ impl<'a> Titles<'a> {
             *uses.entry(name.name.as_str()).or_insert(0) += 1;
         }
         let mut keys: Vec<_> = snapshot.names.iter().map(|name| name.key()).collect();
-        keys.sort_unstable();
+        keys.order();
         let mut taken = Distinct::default();
         let titles = keys.into_iter().map(|(target, name)| {
             let title = match name {

@@ -14,6 +14,7 @@ use super::titles::Titles;
 use crate::snapshot::{
     Capture, CapturedCall, DeviceWork, MAX_DEPTH, Name, Pause, Process, Step, time_of_day,
 };
+use crate::sorting::{Sorting, groups};
 use crate::{Call, Snapshot};
 
 /// The name of the track that shows stalls and waits for a CPU.
@@ -97,7 +98,7 @@ fn slices(snapshot: &Snapshot) -> Vec<Slice> {
     );
     // Parents first, since a slow child is often in its parent's timeline already.
     let steps = |call: &Call| call.timeline.as_ref().map_or(0, |it| it.steps.len());
-    calls.sort_by_key(|(_, call)| Reverse((call.wall_ns, steps(call))));
+    calls.order_by_key(|(_, call)| Reverse((call.wall_ns, steps(call))));
     let (mut slices, mut drawn) = (Vec::<Slice>::new(), HashSet::new());
     for (name, call) in calls {
         // Each call has its own reckoning of the time of day.
@@ -206,22 +207,28 @@ fn pause_name(pause: &Pause, titles: &Titles<'_>) -> String {
 }
 
 /// For each thread, its tracks, each with its slices in order.
-fn tracks(slices: &[Slice]) -> BTreeMap<&Thread, Vec<Vec<&Slice>>> {
+fn tracks(slices: &[Slice]) -> Vec<(&Thread, Vec<Vec<&Slice>>)> {
     let mut order = Vec::from_iter(0..slices.len());
-    let ancestors = |at: usize| {
-        std::iter::successors(slices[at].parent, |&above| slices[above].parent).take(MAX_DEPTH)
-    };
-    order.sort_by_cached_key(|&at| {
-        (slices[at].during.start, Reverse(slices[at].during.end), ancestors(at).count())
+    order.order_by_key(|&at| {
+        (slices[at].during.start, Reverse(slices[at].during.end), ancestors(slices, at).count())
     });
+    let threads = groups(order.into_iter().map(|at| (&slices[at].thread, at))).into_iter();
+    threads.map(|(thread, order)| (thread, tracks_of_one_thread(slices, order))).collect()
+}
+
+fn ancestors(slices: &[Slice], at: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(slices[at].parent, |&above| slices[above].parent).take(MAX_DEPTH)
+}
+
+fn tracks_of_one_thread(slices: &[Slice], order: Vec<usize>) -> Vec<Vec<&Slice>> {
     // Each track also has the indexes of the slices that are open, the innermost last.
-    let mut threads = BTreeMap::<_, Vec<(Vec<&Slice>, Vec<usize>)>>::new();
+    let mut tracks = Vec::<(Vec<&Slice>, Vec<usize>)>::new();
     for at in order {
-        let (slice, tracks) = (&slices[at], threads.entry(&slices[at].thread).or_default());
+        let slice = &slices[at];
         for (_, open) in tracks.iter_mut() {
             open.retain(|&other| slices[other].during.end > slice.during.start);
         }
-        let inside = ancestors(at).find_map(|above| {
+        let inside = ancestors(slices, at).find_map(|above| {
             let holds_it = slices[above].during.end >= slice.during.end;
             tracks.iter().position(|(_, open)| holds_it && open.last() == Some(&above))
         });
@@ -231,6 +238,5 @@ fn tracks(slices: &[Slice]) -> BTreeMap<&Thread, Vec<Vec<&Slice>>> {
         tracks[track].0.push(slice);
         tracks[track].1.push(at);
     }
-    let only_slices = |tracks: Vec<_>| tracks.into_iter().map(|(slices, _)| slices).collect();
-    threads.into_iter().map(|(thread, tracks)| (thread, only_slices(tracks))).collect()
+    tracks.into_iter().map(|(slices, _)| slices).collect()
 }

@@ -8,6 +8,7 @@ use super::titles::{Distinct, Titles};
 use super::{Options, csv, text};
 use crate::Snapshot;
 use crate::snapshot::Measure;
+use crate::sorting::Sorting;
 
 const HEADING: &str = "Latency histogram:\n\
     name,mean,p50,p90,p99,p99.9,p99.99,p99.999,p99.9999,count,sum,min,max,stdev,unit\n";
@@ -35,7 +36,7 @@ pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> 
             taken.claim(|suffix| format!("{}{labels}{measure}{suffix}", titles.get(key)), " #");
         lines.push((name, row));
     }
-    lines.sort_by(|a, b| a.0.cmp(&b.0));
+    lines.order_by(|a, b| a.0.cmp(&b.0));
     out.write_all(HEADING.as_bytes())?;
     csv::write_records(lines.iter().map(|(name, row)| cells(name, row)), out)
 }

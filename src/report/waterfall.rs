@@ -1,6 +1,6 @@
 //! A slow call with all that ran below it, as a table of bars.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::document::{Block, Detail, Row, Table, Value};
@@ -9,6 +9,7 @@ use super::text;
 use super::titles::Titles;
 use crate::Call;
 use crate::snapshot::{Pause, Step, Timeline};
+use crate::sorting::{Sorting, distinct};
 
 /// If a call has more children of one name than this, the short ones share a row.
 const MOST_ALIKE: usize = 3;
@@ -80,7 +81,7 @@ impl Waterfall<'_> {
 
         let mut children =
             Vec::from_iter((1..all.len()).filter(|&at| group.contains(&all[at].parent)));
-        children.sort_by_key(|&at| (all[at].start_ns, all[at].end_ns));
+        children.order_by_key(|&at| (all[at].start_ns, all[at].end_ns));
         let stands_alone = |at: usize| {
             let alike = children.iter().filter(|&&other| all[other].span == all[at].span).count();
             let is_long = all[at].merged == 0 && all[at].wall_ns >= all[0].wall_ns / SHORT;
@@ -102,9 +103,9 @@ impl Waterfall<'_> {
     /// A row for each device, and under it one for each span that ran there.
     fn add_devices(&mut self) {
         let all = &self.timeline.device_work;
-        for device in BTreeSet::from_iter(all.iter().map(|it| it.device)) {
+        for device in distinct(all.iter().map(|it| it.device)) {
             let on_it = || all.iter().filter(|it| it.device == device);
-            let mut seen = BTreeSet::new();
+            let mut seen = HashSet::new();
             let spans = on_it().map(|it| &it.span).filter(|&span| seen.insert(span)).map(Some);
             for span in [None].into_iter().chain(spans) {
                 let work = || on_it().filter(|it| span.is_none_or(|span| it.span == *span));

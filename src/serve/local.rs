@@ -12,7 +12,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Serialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
 use super::host::{Host, Spawn};
 use super::peer::{Door, Peer};
@@ -111,7 +111,8 @@ impl Service for Local {
 /// The length comes first, so the answer is written twice rather than kept in memory.
 fn reply(answer: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     let mut length = Length(0);
-    if let Err(error) = serde_json::to_writer(&mut length, answer) {
+    // As `dyn Write`, so that the code which writes a snapshot is compiled once.
+    if let Err(error) = serde_json::to_writer(&mut length as &mut dyn Write, answer) {
         return out.write_all(&refusal(error.to_string()));
     }
     out.write_all(&first_line(None, length.0))?;
@@ -147,12 +148,12 @@ fn parse(text: &[u8], key: &str) -> Result<Ask, String> {
     if text.len() > LONGEST_REQUEST {
         return Err(format!("a request can have at most {LONGEST_REQUEST} bytes"));
     }
-    let request: Request<Value> =
+    let request: Request<IgnoredAny> =
         serde_json::from_slice(text).map_err(|error| format!("that is no request: {error}"))?;
     if request.key != key {
         return Err("only a process that can see it in /proc may reach it".into());
     }
-    serde_json::from_value(request.ask).map_err(|error| {
+    serde_json::from_slice(text).map(|request: Request<Ask>| request.ask).map_err(|error| {
         format!("it has tracing-latency {RELEASE}, which does not know this request: {error}")
     })
 }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::sorting::Sorting;
+
 /// What a snapshot knows of GPUs, apart from their samples. All of it is a level, not a total, so
 /// a difference of two snapshots keeps the later one's.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,7 +138,7 @@ impl Gpus {
                 (own, other) => own.as_ref().or(other.as_ref()).cloned(),
             };
         }
-        self.devices.sort_by_key(|device| device.ordinal);
+        self.devices.order_by_key(|device| device.ordinal);
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::part::{Split, is_zero};
+use crate::sorting::Sorting;
 
 /// How many examples are kept of each class.
 pub(crate) const EXAMPLES_PER_CLASS: usize = 24;
@@ -116,7 +117,7 @@ impl Example {
 
 /// Puts examples in order, and leaves each class its lowest lots.
 pub(crate) fn thin_out(examples: &mut Vec<Example>) {
-    examples.sort_by_key(|example| (example.class(), example.lot));
+    examples.order_by_key(|example| (example.class(), example.lot));
     let mut run = (u16::MAX, 0);
     examples.retain(|example| {
         run = (example.class(), if example.class() == run.0 { run.1 + 1 } else { 1 });

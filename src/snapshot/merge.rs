@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Cell, Losses, Name, Past, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot, thin_out};
 use crate::Distribution;
+use crate::sorting::Sorting;
 
 impl Snapshot {
     /// Adds another snapshot: of a later interval, another run, process or host.
@@ -120,7 +121,7 @@ impl Name {
         self.add_recent(other.recent.iter().copied());
 
         self.slowest.extend(other.slowest.iter().cloned());
-        self.slowest.sort_by_key(|call| Reverse(call.wall_ns));
+        self.slowest.order_by_key(|call| Reverse(call.wall_ns));
         self.slowest.truncate(SLOWEST_CALLS);
     }
 
@@ -159,7 +160,7 @@ impl Path {
 
 /// Sorts cells by labels, and makes one of those that agree.
 fn sort_cells(cells: &mut Vec<Cell>) {
-    cells.sort_by(|a, b| a.labels.cmp(&b.labels));
+    cells.order_by(|a, b| a.labels.cmp(&b.labels));
     cells.dedup_by(|next, kept| {
         let same = next.labels == kept.labels;
         if same {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::labels::Labels;
 use crate::Distribution;
 use crate::histogram::Geometry;
+use crate::sorting::Sorting;
 
 /// `S` is a snapshot.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -78,7 +79,7 @@ impl<S: Default> PastOf<S> {
                 Vec::from_iter(course.points.iter().enumerate().filter(|(_, it)| it.calls > 0));
             let median = |points: &[(usize, &Point)]| {
                 let mut all = Vec::from_iter(points.iter().map(|(_, it)| it.p50_ns));
-                all.sort_unstable();
+                all.order();
                 all.get(all.len() / 2).copied()
             };
             let level = median(&points[points.len().checked_sub(5)?..])? / 3 * 2;

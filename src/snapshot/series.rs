@@ -1,7 +1,6 @@
-use std::collections::BTreeMap;
-
 use super::{Cell, Labels, Measure, Name, OVERFLOW_LABEL, Snapshot};
 use crate::Distribution;
+use crate::sorting::groups;
 
 /// The samples of one target, name and label set, over all its call paths.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -44,18 +43,18 @@ impl Snapshot {
     /// `more` gives cells to count beside those of a name's paths.
     fn series_with(&self, more: fn(&Name) -> &[Cell]) -> Vec<Series> {
         let no_labels = Labels::default();
-        let mut cells: BTreeMap<_, (&Name, Vec<&Cell>)> = BTreeMap::new();
+        let mut cells = Vec::new();
         for name in self.names.iter().filter(|name| !name.entry.is_empty()) {
-            cells.insert((&name.name, &name.target, &no_labels), (name, Vec::new()));
+            cells.push(((&name.name, &name.target, &no_labels), (name, None)));
         }
         let of_paths = self.paths.iter().map(|path| (&self.names[path.name], &path.cells[..]));
         for (name, some) in of_paths.chain(self.names.iter().map(|name| (name, more(name)))) {
             for cell in some {
-                let key = (&name.name, &name.target, &cell.labels);
-                cells.entry(key).or_insert((name, Vec::new())).1.push(cell);
+                cells.push(((&name.name, &name.target, &cell.labels), (name, Some(cell))));
             }
         }
-        let series = cells.into_iter().map(|((.., labels), (name, cells))| {
+        let series = groups(cells).into_iter().map(|((.., labels), cells)| {
+            let (name, cells) = (cells[0].0, cells.into_iter().filter_map(|(_, cell)| cell));
             let mut series = Series::new(name, cells);
             series.cell.labels = labels.clone();
             if !labels.is_empty() {

@@ -1,11 +1,12 @@
 //! Which spans a snapshot covers, and the signs that more were wanted.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::example::SpanName;
 use super::part::is_zero;
+use crate::sorting::{Sorting, distinct};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Setup {
@@ -141,7 +142,7 @@ impl Setup {
         self.early &= other.early;
         self.standby &= other.standby;
         self.changes.extend(other.changes.iter().cloned());
-        self.changes.sort();
+        self.changes.order();
         self.changes.dedup();
         self.changes.drain(..self.changes.len().saturating_sub(MOST_CHANGES));
         let own: HashSet<_> = self.stopped.iter().map(|it| it.site.clone()).collect();
@@ -160,7 +161,7 @@ impl Setup {
         let usual = (1..=9).flat_map(|power| [10, 25, 50].map(|step| step * 10u64.pow(power)));
         match self.buckets_ns.is_empty() {
             true => usual.chain([100_000_000_000]).collect(),
-            false => Vec::from_iter(BTreeSet::from_iter(self.buckets_ns.iter().copied())),
+            false => distinct(self.buckets_ns.iter().copied()),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 use super::{Call, Name, Path, Series, Snapshot};
 use crate::Distribution;
 use crate::histogram::duration;
+use crate::sorting::Sorting;
 
 /// Everything about one name, over all its labels and call paths.
 ///
@@ -51,7 +52,7 @@ impl Snapshot {
         let mut summaries: Vec<_> = (self.names.iter().zip(paths))
             .filter_map(|(name, paths)| Summary::new(name.clone(), &paths))
             .collect();
-        summaries.sort_by(|a, b| (a.name(), a.target()).cmp(&(b.name(), b.target())));
+        summaries.order_by(|a, b| (a.name(), a.target()).cmp(&(b.name(), b.target())));
         summaries
     }
 }
@@ -103,7 +104,7 @@ impl Summary {
     /// The nearest-rank median of [`Self::recent`].
     pub fn recent_median(&self) -> Option<Duration> {
         let mut recent: Vec<_> = self.recent().collect();
-        recent.sort_unstable();
+        recent.order();
         recent.get(recent.len().checked_sub(1)? / 2).copied()
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::example::{SpanName, Stall, Values};
 use super::part::{Split, is_zero};
+use crate::sorting::Sorting;
 
 /// The most steps in a timeline. Past that, the shorter siblings of one name are taken together.
 pub(crate) const MOST_STEPS: usize = 64;
@@ -113,7 +114,7 @@ pub(crate) fn values_of<'a, S: PartialEq + Copy>(
 ) -> Values {
     const MOST_FIELDS: usize = 32;
     let mut steps = Vec::from_iter(steps);
-    steps.sort_by_key(|&(_, (start, _), _)| start);
+    steps.order_by_key(|&(_, (start, _), _)| start);
     let mut all = BTreeMap::new();
     for (span, (_, length), values) in steps {
         for (field, value) in values {

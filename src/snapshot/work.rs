@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::maps::subtract_each;
+use crate::sorting::Sorting;
 
 /// The backend of a call that names none, has no stream time and is no transfer.
 pub(crate) const CPU: &str = "cpu";
@@ -220,7 +221,7 @@ impl NameWork {
     /// Sorts the cells, drops the empty ones, and makes one of those of the same kind.
     pub(crate) fn sort_cells(&mut self) {
         self.cells.retain(|cell| !cell.paces.is_empty());
-        self.cells.sort_by(|a, b| a.kind.cmp(&b.kind));
+        self.cells.order_by(|a, b| a.kind.cmp(&b.kind));
         self.cells.dedup_by(|next, kept| {
             let same = next.kind == kept.kind;
             if same {

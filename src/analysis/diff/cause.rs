@@ -11,6 +11,7 @@ use super::pairing::{Key, among};
 use crate::analysis::tail::{Mean, Paths};
 use crate::histogram::rank;
 use crate::snapshot::{Cell, Labels, Measure, descendants};
+use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
 
 /// Calls for each call of the parent must differ by this part to count as changed.
@@ -110,7 +111,7 @@ impl<'a> Causes<'a> {
             };
         }
         let mut grown = Vec::from_iter(sums.into_iter().filter(|(_, sum)| sum.0 > 0.0));
-        grown.sort_by(|a, b| b.1.0.total_cmp(&a.1.0).then(a.0.cmp(&b.0)));
+        grown.order_by(|a, b| b.1.0.total_cmp(&a.1.0).then(a.0.cmp(&b.0)));
         let all: f64 = grown.iter().map(|(_, sum)| sum.0).sum();
         let mut parts = [0.0; 3];
         for &((name, is_slower), (ns, ..)) in &grown {

@@ -27,6 +27,7 @@ pub(crate) use self::paired::FEWEST_PAIRS;
 use self::pairing::{Key, Pair, pair_up};
 use crate::analysis::merger::Merger;
 use crate::snapshot::Labels;
+use crate::sorting::Sorting;
 use crate::{Error, Snapshot, Summary};
 
 /// So many spans that got worse are given a cause.
@@ -138,7 +139,7 @@ impl Limits {
         let spans = pairs.iter().zip(wanted).filter(|(_, wanted)| !wanted.is_empty());
         let mut spans =
             Vec::from_iter(spans.map(|(pair, wanted)| Comparison::new(pair, &wanted, how)));
-        spans.sort_by_cached_key(|span| span.worst().rank());
+        spans.order_by_key(|span| span.worst().rank());
         let causes = Causes::new([&before.all, &after.all], &self.by);
         let is_worse = |it: &&mut Comparison| {
             matches!(it.worst().outcome, Outcome::Regressed | Outcome::OverBudget | Outcome::Worse)

@@ -5,6 +5,7 @@
 use super::Metric;
 use super::metric::InRun;
 use super::noise::{squared_deviations, student};
+use crate::sorting::Sorting;
 
 pub(crate) const FEWEST_PAIRS: usize = 6;
 /// The chance that one look at the pairs fails equal programs. There are some twenty looks.
@@ -28,7 +29,7 @@ impl Paired {
             Vec::from_iter(before.iter().zip(after).filter_map(|(a, b)| Some([log(a)?, log(b)?])));
         let (count, aside) = (Some(pairs.len()).filter(|&it| it >= FEWEST_PAIRS)?, pairs.len() / 5);
         let change = |[before, after]: &[f64; 2]| after - before;
-        pairs.sort_by(|a, b| change(a).total_cmp(&change(b)));
+        pairs.order_by(|a, b| change(a).total_cmp(&change(b)));
         let kept = &pairs[aside..count - aside];
         let (least, most) = (change(kept.first()?), change(kept.last()?));
         let pulled_in = Vec::from_iter(pairs.iter().map(|pair| change(pair).max(least).min(most)));

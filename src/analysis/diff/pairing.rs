@@ -1,12 +1,13 @@
 //! Finds each span on both sides and in every run, and what to check of it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::discriminant;
 
 use super::check::Wanted;
 use super::limit::Limit;
 use super::metric::{InRun, Metric, Statistic};
 use crate::snapshot::{Cell, Labels, Measure, Name, Path, Place, Unit};
+use crate::sorting::{Sorting, groups};
 use crate::{Series, Snapshot, Summary};
 
 /// What is shown when there is no limit.
@@ -97,15 +98,12 @@ fn by_labels(
     by: &[String],
     names: &HashSet<&str>,
 ) -> impl Iterator<Item = (Labels, Summary)> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for path in
-        snapshot.paths.iter().filter(|path| names.contains(&*snapshot.names[path.name].name))
-    {
-        path.cells.iter().for_each(|cell| {
-            groups.entry((path.name, among(&cell.labels, by))).or_default().push(cell)
-        });
-    }
-    groups.into_iter().map(|((name, labels), cells)| {
+    let paths =
+        snapshot.paths.iter().filter(|path| names.contains(&*snapshot.names[path.name].name));
+    let cells = paths.flat_map(|path| {
+        path.cells.iter().map(|cell| ((path.name, among(&cell.labels, by)), cell))
+    });
+    groups(cells).into_iter().map(|((name, labels), cells)| {
         let Name { target, name, .. } = &snapshot.names[name];
         let details = Name { target: target.clone(), name: name.clone(), ..Name::default() };
         (labels, Summary { series: Series::new(&details, cells), details, self_ns: 0 })
@@ -123,8 +121,8 @@ fn outermost(snapshot: &Snapshot) -> Vec<Option<usize>> {
 }
 
 /// The roots that each name lies under, on either side. A timer has none, and counts against all.
-fn roots_by_name(sides: [&Snapshot; 2]) -> HashMap<&str, BTreeSet<&str>> {
-    let mut roots = HashMap::<_, BTreeSet<_>>::new();
+fn roots_by_name(sides: [&Snapshot; 2]) -> HashMap<&str, HashSet<&str>> {
+    let mut roots = HashMap::<_, HashSet<_>>::new();
     for side in sides {
         let name = |at: usize| &*side.names[side.paths[at].name].name;
         for (at, root) in outermost(side).into_iter().enumerate() {
@@ -162,7 +160,7 @@ impl Pair {
     pub(super) fn wanted(&self, limits: &[Limit]) -> Vec<Wanted> {
         let mut limits: Vec<_> =
             limits.iter().filter_map(|limit| Some((limit, self.subject_of(limit)?))).collect();
-        limits.sort_by_key(|(limit, _)| limit.names.is_some());
+        limits.order_by_key(|(limit, _)| limit.names.is_some());
         let mut wanted: Vec<Wanted> = Vec::new();
         for (limit, metric) in limits {
             let overridden = |earlier: &Wanted| {

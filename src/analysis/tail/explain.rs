@@ -3,12 +3,13 @@
 //! Recording keeps, for each band of a path's wall time, the critical path of those calls. The
 //! slowest and the typical calls are two ranges of ranks, and so two weighted sets of bands.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Cause, Compared, Culprit, FEWEST_CALLS, Mean, Tail, Verdict};
 use crate::histogram::rank;
 use crate::snapshot::{BRIEF_NS, descendants};
+use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
 
 /// Slow calls that take less than this fraction longer than typical ones are no tail.
@@ -126,7 +127,7 @@ impl<'a> Paths<'a> {
             // Less than this is rounding in the means, not time.
             .filter(|&(_, typical, slow)| slow - typical > slow_ns * 1e-9)
             .collect();
-        grown.sort_by(|a, b| (b.2 - b.1).total_cmp(&(a.2 - a.1)));
+        grown.order_by(|a, b| (b.2 - b.1).total_cmp(&(a.2 - a.1)));
         grown
     }
 
@@ -145,13 +146,13 @@ impl<'a> Paths<'a> {
             let timelines = paths[index].part(0, band).calls;
             (timelines > 0).then_some((band, (count as f64, timelines as f64)))
         };
-        let known: BTreeMap<_, _> = bands.iter().filter_map(known).collect();
-        let known_calls: f64 = known.values().map(|(count, _)| count).sum();
+        let known: Vec<_> = bands.iter().filter_map(known).collect();
+        let known_calls: f64 = known.iter().map(|(_, (count, _))| count).sum();
 
         let mut means = Means::new();
         for (path, level) in descendants(&self.children, index).into_iter().rev() {
             let mut mean = Mean::default();
-            for (&band, (count, timelines)) in &known {
+            for &(band, (count, timelines)) in &known {
                 let (part, weight) =
                     (paths[path].part(level, band), count / timelines / known_calls);
                 mean.calls += part.calls as f64 * weight;

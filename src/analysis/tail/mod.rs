@@ -15,6 +15,7 @@ pub(crate) use self::model::{
 };
 use crate::Snapshot;
 use crate::snapshot::Place;
+use crate::sorting::Sorting;
 
 impl Snapshot {
     /// The tail of each outermost span or scope that completed, most total time first.
@@ -37,7 +38,7 @@ impl Snapshot {
                 pending.extend(paths.children[index].iter().map(|&child| (child, outermost)));
             }
         }
-        tails.sort_by_key(|&(time, index, _)| (std::cmp::Reverse(time), index));
+        tails.order_by_key(|&(time, index, _)| (std::cmp::Reverse(time), index));
         tails.into_iter().map(|(.., tail)| tail).collect()
     }
 }

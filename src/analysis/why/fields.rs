@@ -6,6 +6,7 @@ use super::chance;
 use super::model::{self, Field};
 use super::sample::{Sample, Weighted};
 use crate::snapshot::{Example, Path};
+use crate::sorting::{Sorting, distinct};
 
 /// The calls with a value must have this much of the extra time.
 const LEAST_SHARE: f64 = 0.3;
@@ -19,7 +20,7 @@ const BY_CHANCE: f64 = 0.002;
 /// `own` are the fields of the root itself.
 pub(super) fn find(sample: &Sample<'_>, own: &BTreeSet<String>) -> Option<Field> {
     let slow = sample.separate_slow_calls();
-    let names = BTreeSet::from_iter(slow.iter().flat_map(|call| call.fields.keys()));
+    let names = distinct(slow.iter().flat_map(|call| call.fields.keys()));
     let found = names.iter().filter_map(|name| best_value(sample, &slow, name, names.len()));
     // Of fields that go together, such as a tenant and its region, the rarer says more. Of
     // equals, such as a route and the table that only it reads, the root's own does.
@@ -68,7 +69,7 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], name: &str, fields: usize)
         return None;
     }
     let number = |call: &Example| call.fields.get(name).and_then(|text| model::number(text));
-    let values = BTreeSet::from_iter(slow.iter().filter_map(|call| call.fields.get(name)));
+    let values = distinct(slow.iter().filter_map(|call| call.fields.get(name)));
     let judge = |value: &String, or_more: bool, evidence: &[&Example]| {
         let least = model::number(value).filter(|_| or_more);
         let has_it = |call: &Example| match least {
@@ -120,7 +121,7 @@ fn least_chance(slowest_first: &[&Example], has_it: impl Fn(&Example) -> bool, r
 fn follows_the_clock(calls: &Weighted<'_>, number: impl Fn(&Example) -> Option<f64>) -> bool {
     let mut all =
         Vec::from_iter(calls.examples().filter_map(|it| Some((it.end_unix_us, number(it)?))));
-    all.sort_by_key(|&(end, _)| end);
+    all.order_by_key(|&(end, _)| end);
     let count = |holds: fn(&f64, &f64) -> bool| {
         all.windows(2).filter(|it| holds(&it[0].1, &it[1].1)).count()
     };

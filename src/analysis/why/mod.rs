@@ -24,7 +24,7 @@ mod trend;
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 pub(super) use self::chance::is_more_common;
 pub(crate) use self::model::*;
@@ -35,6 +35,7 @@ use self::trend::Earlier;
 use super::tail::{Handler, Paths, Tail};
 use crate::Snapshot;
 use crate::snapshot::SpanName;
+use crate::sorting::Sorting;
 
 /// A handler gets an explanation of its own, and fields are offered, from this ratio.
 const STRIKING_RATIO: f64 = 3.0;
@@ -86,7 +87,7 @@ impl Snapshot {
             all.push(root);
         }
         self.look_back(&paths, &mut all);
-        all.sort_by_key(|it| Reverse(it.time_lost()));
+        all.order_by_key(|it| Reverse(it.time_lost()));
         all
     }
 
@@ -99,7 +100,7 @@ impl Snapshot {
         let (paths, mut all) = (Paths::new(self), self.explanations());
         let is_wanted = |index: usize| wanted(self.names[self.paths[index].name].key());
         all.retain(|it| is_wanted(it.tail.index) || wanted((&it.root.0, &it.root.1)));
-        let told = BTreeSet::from_iter(all.iter().map(|it| it.tail.index));
+        let told: HashSet<_> = all.iter().map(|it| it.tail.index).collect();
         let others = (0..self.paths.len()).filter(|at| is_wanted(*at) && !told.contains(at));
         let others = others.map(|at| self.explain_inner(&paths, at));
         let mut others = Vec::from_iter(others.filter(|it| it.tail.has_enough_calls()));
@@ -143,7 +144,7 @@ impl Snapshot {
         let is_unexplained = fair.is_slower_by(STRIKING_RATIO) && reasons.iter().all(is_place);
         let paths = tail.by_path.iter().filter(|_| is_unexplained && self.setup.fields.is_empty());
         let fields = paths.flat_map(|it| &self.names[self.paths[it.path].name].fields);
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         let uses_a_gpu = self.has_gpus() || self.gpus.problem.is_some();
         let is_a_setting = |name: &str| name.starts_with("otel.") || uses_a_gpu && name == "gpu";
         // A label with one value marks no call. Of any other, FIELDS can tell more than its cells do.

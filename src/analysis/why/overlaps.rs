@@ -1,12 +1,11 @@
 //! Whether slow calls ran beside a span of another tree, as others rarely do.
 
-use std::collections::BTreeSet;
-
 use super::chance;
 use super::model::Overlap;
 use super::sample::{Sample, separate};
 use crate::Snapshot;
 use crate::snapshot::{self, Example, SpanName};
+use crate::sorting::{Sorting, distinct};
 
 /// The calls that it overlaps must have this much of the extra time.
 const LEAST_SHARE: f64 = 0.5;
@@ -24,9 +23,8 @@ pub(super) fn find(
     is_victim: impl Fn(&SpanName) -> bool,
 ) -> Option<Overlap> {
     let slow = separate(sample.about_as_slow());
-    let spans = BTreeSet::from_iter(
-        slow.iter().flat_map(|it| &it.overlaps).map(|it| (&it.span, it.held_a_thread)),
-    );
+    let spans =
+        distinct(slow.iter().flat_map(|it| &it.overlaps).map(|it| (&it.span, it.held_a_thread)));
     let judge = |&(span, held_a_thread): &(&SpanName, bool)| {
         let is_it = |it: &&snapshot::Overlap| it.span == *span && it.held_a_thread == held_a_thread;
         let is_hit = |call: &Example| call.overlaps.iter().any(|it| is_it(&it));
@@ -66,7 +64,7 @@ pub(super) fn find(
     let merit = |it: &Overlap| it.share - it.other_times;
     let best = found.iter().map(|(.., it)| merit(it)).fold(0.0, f64::max);
     found.retain(|(.., it)| merit(it) >= best - 0.15);
-    found.sort_by(|a, b| {
+    found.order_by(|a, b| {
         (a.1, a.2.held_a_thread)
             .cmp(&(b.1, b.2.held_a_thread))
             .then(merit(&b.2).total_cmp(&merit(&a.2)))

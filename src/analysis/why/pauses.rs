@@ -3,6 +3,7 @@
 use super::model::{Doing, Stalls, Starved, Victims};
 use super::sample::{Sample, Weighted, heaviest, separate};
 use crate::snapshot::{Example, SpanName, Split, Stall};
+use crate::sorting::Sorting;
 
 /// The least part of the extra time that is reported.
 const LEAST_SHARE: f64 = 0.3;
@@ -85,7 +86,7 @@ fn describe(
 ) -> Option<Stalls> {
     let met = calls.0.iter().filter_map(|&(it, weight)| Some((it.stall.as_ref()?, weight)));
     let mut stalls = Vec::from_iter(met.clone().map(|(stall, _)| stall));
-    stalls.sort_by_key(|stall| stall.start_unix_us);
+    stalls.order_by_key(|stall| stall.start_unix_us);
     // Each example has its own reckoning of the time of day.
     stalls.dedup_by(|next, stall| next.start_unix_us - stall.start_unix_us < stall.ns / 2000);
     let longest = stalls.iter().max_by_key(|stall| stall.ns)?;
@@ -138,6 +139,6 @@ pub(super) fn holders<'a>(sample: &Sample<'a>) -> Vec<&'a SpanName> {
             }
         }
     }
-    all.sort_by(|a, b| b.1.total_cmp(&a.1));
+    all.order_by(|a, b| b.1.total_cmp(&a.1));
     all.into_iter().map(|(span, _)| span).collect()
 }

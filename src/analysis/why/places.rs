@@ -2,13 +2,14 @@
 //!
 //! The paths of one name are taken together, since a query that is slow under ten handlers is one cause.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::model::{Place, Reason};
 use super::sample::heaviest;
 use crate::Snapshot;
 use crate::analysis::tail::{Compared, Mean, Tail};
 use crate::snapshot::{Cell, SpanName};
+use crate::sorting::{Sorting, groups};
 
 /// A span with less of the extra time than this is not named.
 pub(super) const LEAST_SHARE: f64 = 0.2;
@@ -18,8 +19,8 @@ const CLAIM_SHARE: f64 = 1.0 / 3.0;
 pub(super) struct Places<'a> {
     snapshot: &'a Snapshot,
     tail: &'a Tail,
-    /// By the index of the name.
-    names: BTreeMap<usize, Vec<&'a Compared>>,
+    /// The paths of each name, sorted by the index of the name.
+    names: Vec<(usize, Vec<&'a Compared>)>,
     /// What all the names that grew have grown by.
     growth: f64,
     /// The same, of those that [stand out](stands_out).
@@ -46,12 +47,10 @@ fn grown(paths: &[&Compared], of: impl Fn(&Mean) -> f64) -> f64 {
 
 impl<'a> Places<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, tail: &'a Tail) -> Self {
-        let mut names = BTreeMap::<_, Vec<_>>::new();
-        for compared in &tail.by_path {
-            names.entry(snapshot.paths[compared.path].name).or_default().push(compared);
-        }
-        let growth = names.values().map(|paths| grown(paths, Mean::outside_children)).sum();
-        let clear = names.values().filter(|paths| stands_out(paths));
+        let names = groups(tail.by_path.iter().map(|it| (snapshot.paths[it.path].name, it)));
+        let each = || names.iter().map(|(_, paths)| paths);
+        let growth = each().map(|paths| grown(paths, Mean::outside_children)).sum();
+        let clear = each().filter(|paths| stands_out(paths));
         let clear_growth = clear.map(|paths| grown(paths, Mean::outside_children)).sum();
         Self { snapshot, tail, names, growth, clear_growth, has_typical_calls: true }
     }
@@ -66,7 +65,7 @@ impl<'a> Places<'a> {
         // Parents first, so that 150 queries are not told as 150 of each step of a query too.
         for compared in self.tail.by_path.iter().skip(1).filter(|_| may_claim) {
             let path = &self.snapshot.paths[compared.path];
-            let paths = &self.names[&path.name];
+            let (_, paths) = &self.names[self.names.partition_point(|it| it.0 < path.name)];
             if path.place.parent().is_some_and(|parent| counted.contains(&parent)) {
                 counted.insert(compared.path);
             } else if paths[0].path == compared.path
@@ -76,7 +75,7 @@ impl<'a> Places<'a> {
                 reasons.push(reason);
             }
         }
-        for paths in self.names.values() {
+        for (_, paths) in &self.names {
             let rest =
                 Vec::from_iter(paths.iter().copied().filter(|it| !counted.contains(&it.path)));
             reasons.extend(self.outside_children(&rest, may_claim));
@@ -84,7 +83,7 @@ impl<'a> Places<'a> {
         if reasons.is_empty() {
             reasons.extend(self.deepest_with_most());
         }
-        reasons.sort_by(|a, b| b.share().unwrap_or(0.0).total_cmp(&a.share().unwrap_or(0.0)));
+        reasons.order_by(|a, b| b.share().unwrap_or(0.0).total_cmp(&a.share().unwrap_or(0.0)));
         reasons
     }
 
@@ -105,7 +104,7 @@ impl<'a> Places<'a> {
 
     fn paths_of(&self, span: &SpanName) -> Option<&[&'a Compared]> {
         let is_it = |name: usize| self.snapshot.names[name].key() == (&*span.0, &*span.1);
-        self.names.iter().find(|&(&name, _)| is_it(name)).map(|(_, paths)| &**paths)
+        self.names.iter().find(|&&(name, _)| is_it(name)).map(|(_, paths)| &**paths)
     }
 
     /// The part of the extra time in which their threads were entered and waited for a CPU.

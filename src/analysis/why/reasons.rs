@@ -7,6 +7,7 @@ use super::{device, fields, overlaps, pauses};
 use crate::Snapshot;
 use crate::analysis::tail::Tail;
 use crate::snapshot::SpanName;
+use crate::sorting::Sorting;
 
 /// Slow calls that take less than this many times as long as usual ones need no reason.
 pub(super) const LEAST_RATIO: f64 = 1.5;
@@ -102,7 +103,7 @@ pub(super) fn in_order(reasons: Vec<Reason>) -> Vec<Reason> {
     };
     let ranks = Vec::from_iter(reasons.iter().map(|it| if is_told(it) { 7 } else { it.rank() }));
     let mut ranked = Vec::from_iter(ranks.into_iter().zip(reasons));
-    ranked.sort_by_key(|&(rank, _)| rank);
+    ranked.order_by_key(|&(rank, _)| rank);
     ranked.into_iter().map(|(_, reason)| reason).collect()
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::Distribution;
 use crate::analysis::tail::{Handler, Tail};
 use crate::snapshot::{Example, Path, class_of};
+use crate::sorting::{Sorting, groups};
 
 /// Calls up to this percentile are usual.
 const USUAL: f64 = 75.0;
@@ -126,7 +127,7 @@ impl<'a> Sample<'a> {
 /// The slowest of the calls, and each next one that was not open together with one so far.
 pub(super) fn separate<'a>(calls: impl Iterator<Item = &'a Example>) -> Vec<&'a Example> {
     let (mut calls, mut apart) = (Vec::from_iter(calls), Vec::<&Example>::new());
-    calls.sort_by_key(|call| std::cmp::Reverse(call.wall_ns));
+    calls.order_by_key(|call| std::cmp::Reverse(call.wall_ns));
     for call in calls {
         let is_apart = |other: &&Example| {
             other.end_unix_us <= call.start_unix_us() || call.end_unix_us <= other.start_unix_us()
@@ -165,7 +166,6 @@ impl<'a> Weighted<'a> {
 
 /// The key whose weights add up to most, and their sum.
 pub(super) fn heaviest<K: Ord>(all: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
-    let mut sums = BTreeMap::<K, f64>::new();
-    all.for_each(|(key, weight)| *sums.entry(key).or_default() += weight);
-    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+    let sums = groups(all).into_iter().map(|(key, weights)| (key, weights.iter().sum::<f64>()));
+    sums.max_by(|a, b| a.1.total_cmp(&b.1))
 }

@@ -1,11 +1,10 @@
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::advice::{Evidence, advise};
 use super::fit::{Fit, points};
 use super::{Finding, Rates, Severity, SizeClass, group, ratio};
 use crate::Snapshot;
+use crate::sorting::Sorting;
 
 /// How far work is from the limits of its machine.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -51,7 +50,7 @@ impl Snapshot {
         let pinned = group(all, |kind| {
             Some((kind.transfer?, SizeClass::of(kind)?)).filter(|_| kind.pinned == Some(true))
         });
-        let pinned: BTreeMap<_, _> =
+        let pinned: Vec<_> =
             pinned.into_iter().map(|(key, cells)| (key, Rates::of(&cells))).collect();
 
         let mut findings = Vec::new();
@@ -67,12 +66,15 @@ impl Snapshot {
                 let line = Fit::new(points).map(|fit| fit.line);
                 for (size, cells) in group(cells, SizeClass::of) {
                     let mut finding = Finding::new(self, name, size, &cells);
-                    let like_it = finding.transfer.and_then(|way| pinned.get(&(way, size)));
+                    let like_it = finding
+                        .transfer
+                        .and_then(|way| pinned.iter().find(|it| it.0 == (way, size)));
                     let evidence = Evidence {
                         line,
                         points,
                         comparisons: &comparisons[first..last],
-                        pinned_bytes_per_second: like_it.and_then(|rates| rates.bytes_per_second),
+                        pinned_bytes_per_second: like_it
+                            .and_then(|(_, rates)| rates.bytes_per_second),
                         copies_inside: cells.iter().any(|cell| cell.kind.copies_inside),
                     };
                     finding.advice = advise(&finding, &evidence);
@@ -81,7 +83,7 @@ impl Snapshot {
             }
         }
         // The bits of positive floats are in the order of their values.
-        findings.sort_by_cached_key(|finding| {
+        findings.order_by_key(|finding| {
             let efficiency = finding.efficiency.map_or(u64::MAX, f64::to_bits);
             let key = (finding.name.clone(), finding.target.clone());
             (efficiency, finding.advice.is_empty(), key)

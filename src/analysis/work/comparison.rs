@@ -1,11 +1,10 @@
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::fit::{Fit, points};
 use super::{Crossover, Line, Point, Rates, Unit, group, is_cpu, ratio};
 use crate::Snapshot;
 use crate::snapshot::{CPU, GPU, WorkCell};
+use crate::sorting::groups;
 
 /// One name on one backend against the same name, of any target, on another.
 ///
@@ -55,10 +54,9 @@ impl Snapshot {
     /// A name that ran on more than two backends has one for each pair, those of a CPU backend and
     /// another first.
     pub fn comparisons(&self) -> Vec<Comparison> {
-        let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for name in &self.names {
-            names.entry(&name.name).or_default().extend(&name.work.cells);
-        }
+        let cells =
+            self.names.iter().flat_map(|it| it.work.cells.iter().map(|cell| (&it.name, cell)));
+        let names = groups(cells);
         names.into_iter().flat_map(|(name, cells)| compare(name, cells)).collect()
     }
 }
@@ -71,7 +69,7 @@ pub(crate) fn compare<'a>(
     if backends.is_empty() {
         return Vec::new();
     }
-    let each = backends.iter().map(|(&backend, cells)| (backend, &cells[..]));
+    let each = backends.iter().map(|(backend, cells)| (*backend, &cells[..]));
     let (cpus, others): (Vec<_>, Vec<_>) = each.partition(|(backend, _)| is_cpu(backend));
     let across = cpus.iter().flat_map(|&cpu| others.iter().map(move |&other| (cpu, other)));
     let alone = match (&cpus[..], &others[..]) {

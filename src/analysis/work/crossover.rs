@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Point;
 use super::fit::Fit;
+use crate::sorting::Sorting;
 
 /// A lead of this many standard errors is not chance: 95% of a normal distribution lies within it.
 const SURE: f64 = 1.96;
@@ -115,7 +116,7 @@ impl Crossover {
             Some((size, log_time(cpu, size)? - log_time(gpu, size)?))
         };
         let mut leads: Vec<_> = cpu.iter().chain(gpu).filter_map(lead).collect();
-        leads.sort_by(|a, b| a.0.total_cmp(&b.0));
+        leads.order_by(|a, b| a.0.total_cmp(&b.0));
         leads.dedup_by_key(|&mut (size, _)| size);
         if leads.len() < 2 {
             return by_lines;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::typical::Typical;
 use super::{SizeClass, Unit, group};
 use crate::snapshot::{Paces, WorkCell};
+use crate::sorting::Sorting;
 
 const LEAST_CALLS: u64 = 5;
 /// Sizes closer together than this cannot tell the two costs apart.
@@ -79,14 +80,14 @@ pub(super) fn points(cells: &[&WorkCell], unit: Unit, time: fn(&WorkCell) -> &Pa
         let size = SizeClass::of(kind).filter(|size| size.unit == unit && !kind.failed)?;
         Some((size, &kind.units))
     });
-    let point = |cells: &Vec<_>| {
+    let point = |(_, cells): &(_, Vec<_>)| {
         let Typical { totals, spread, .. } = Typical::of(cells, time)?;
         let mean = |total: u128| total as f64 / totals.calls as f64;
         let (size, time_ns) = (mean(totals.amounts[unit as usize]), mean(totals.ns));
         Some(Point { size, time_ns, calls: totals.calls, spread })
     };
-    let mut points: Vec<_> = classes.values().filter_map(point).collect();
-    points.sort_by(|a, b| a.size.total_cmp(&b.size));
+    let mut points: Vec<_> = classes.iter().filter_map(point).collect();
+    points.order_by(|a, b| a.size.total_cmp(&b.size));
     points
 }
 

@@ -44,20 +44,15 @@ pub use throughput::{SizeThroughput, Throughput, Transfer, Transfers};
 pub use crate::snapshot::Unit;
 pub(crate) use crate::snapshot::is_cpu;
 
-use std::collections::BTreeMap;
-
 use crate::snapshot::{WorkCell, WorkKind};
+use crate::sorting::groups;
 
-/// The cells, gathered by a key. Those that have none are left out.
+/// The cells, gathered and sorted by a key. Those that have none are left out.
 fn group<'a, K: Ord>(
     cells: impl IntoIterator<Item = &'a WorkCell>,
     key: impl Fn(&'a WorkKind) -> Option<K>,
-) -> BTreeMap<K, Vec<&'a WorkCell>> {
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for cell in cells {
-        key(&cell.kind).into_iter().for_each(|key| groups.entry(key).or_default().push(cell));
-    }
-    groups
+) -> Vec<(K, Vec<&'a WorkCell>)> {
+    groups(cells.into_iter().filter_map(|cell| Some((key(&cell.kind)?, cell))))
 }
 
 /// The quotient, unless it is not a finite number.

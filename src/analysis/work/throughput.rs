@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::typical::Typical;
 use super::{Rates, SizeClass, group, ratio};
 use crate::snapshot::{WorkCell, WorkKind};
+use crate::sorting::Sorting;
 use crate::{Direction, Snapshot};
 
 /// The work of one name on one backend. Failed calls count like any other.
@@ -69,7 +70,7 @@ impl Snapshot {
     /// Time is stream time for calls that have one, and wall time for the others.
     pub fn throughput(&self) -> Vec<Throughput> {
         let mut names: Vec<_> = self.names.iter().collect();
-        names.sort_by_key(|name| (&name.name, &name.target));
+        names.order_by_key(|name| (&name.name, &name.target));
         let each = names.into_iter().flat_map(|name| {
             let places =
                 group(&name.work.cells, |kind| Some((kind.transfer, &kind.backend, kind.device)));
@@ -90,12 +91,12 @@ impl Snapshot {
     pub fn transfers(&self) -> Transfers {
         let cells = self.names.iter().flat_map(|name| &name.work.cells);
         let directions = group(cells, |kind: &WorkKind| kind.transfer);
-        let all: Vec<_> = directions.values().flatten().copied().collect();
+        let all: Vec<_> = directions.iter().flat_map(|(_, each)| each).copied().collect();
         Transfers {
             overall: Transfer::new(None, &all),
             directions: directions
                 .iter()
-                .map(|(&way, each)| Transfer::new(Some(way), each))
+                .map(|(way, each)| Transfer::new(Some(*way), each))
                 .collect(),
         }
     }
@@ -112,8 +113,10 @@ impl SizeThroughput {
 impl Transfer {
     fn new(direction: Option<Direction>, cells: &[&WorkCell]) -> Self {
         let by_memory = group(cells.iter().copied(), |kind| kind.pinned);
-        let [pinned, pageable] = [true, false]
-            .map(|pinned| by_memory.get(&pinned).map(|each| Rates::of(each)).unwrap_or_default());
+        let [pinned, pageable] = [true, false].map(|pinned| {
+            let found = by_memory.iter().find(|it| it.0 == pinned);
+            found.map(|(_, each)| Rates::of(each)).unwrap_or_default()
+        });
         let total = Rates::of(cells);
         let mean_bytes = ratio(total.bytes as f64, total.calls as f64);
         Self { direction, total, mean_bytes, pinned, pageable }

@@ -10,6 +10,7 @@ use crate::report::number::{self, counted, grouped};
 use crate::report::sections::work::figures;
 use crate::report::{loss_line, text};
 use crate::snapshot::{Measure, Path};
+use crate::sorting::Sorting;
 
 /// The most checks in a table: few enough for a terminal, and for a comment on a pull request.
 const MOST_ROWS: usize = 200;
@@ -118,7 +119,7 @@ pub(in crate::report) fn noise_key(diff: &Diff) -> Block {
 pub(in crate::report) fn findings(diff: &Diff, detail: Detail) -> Vec<Block> {
     let mut failures =
         Vec::from_iter(checks(diff).filter(|(_, check)| diff.overlap && check.fails));
-    failures.sort_by_key(|(_, check)| check.rank());
+    failures.order_by_key(|(_, check)| check.rank());
     let mut blocks: Vec<_> =
         failures.into_iter().take(MOST_SENTENCES).map(failure).map(Block::Warning).collect();
     blocks.extend(too_few(diff));
@@ -256,7 +257,7 @@ fn cancelled(diff: &Diff) -> Option<Block> {
         .iter()
         .filter_map(|span| Some((span, share(&span.before)?, share(&span.after)?)));
     let mut shares: Vec<_> = shares.filter(|&(_, before, after)| before + after > 0.0).collect();
-    shares.sort_by(|a, b| (b.2 - b.1).abs().total_cmp(&(a.2 - a.1).abs()));
+    shares.order_by(|a, b| (b.2 - b.1).abs().total_cmp(&(a.2 - a.1).abs()));
     let described = shares.into_iter().map(|(span, before, after)| {
         let [before, after] = [before, after].map(|share| number::percent(share, 2));
         format!("{} ({before} before, {after} after)", title(span))

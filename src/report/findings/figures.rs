@@ -8,6 +8,7 @@ use crate::analysis::why::{Explanation, Reason};
 use crate::report::document::{Block, Row, Table, Value};
 use crate::report::titles::Titles;
 use crate::snapshot::{Example, SpanName, time_of_day};
+use crate::sorting::Sorting;
 
 pub(super) fn behind(
     snapshot: &Snapshot,
@@ -40,7 +41,7 @@ fn spans(
 ) -> Table {
     let growth = |it: &Compared| it.slow.outside_children() - it.typical.outside_children();
     let mut paths = Vec::from_iter(&of.by_path);
-    paths.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
+    paths.order_by(|a, b| growth(b).total_cmp(&growth(a)));
     let both = |it: &Compared, of: fn(&Mean) -> f64| {
         [&it.typical, &it.slow].map(|mean| Value::time(Some(of(mean).round() as u64)))
     };
@@ -63,9 +64,9 @@ fn examples(
     titles: &Titles<'_>,
 ) -> Table {
     let mut slowest = Vec::from_iter(&snapshot.paths[of.tail.index].examples);
-    slowest.sort_by_key(|it| Reverse(it.wall_ns));
+    slowest.order_by_key(|it| Reverse(it.wall_ns));
     let mut usual = slowest.split_off(slowest.len().min(8));
-    usual.sort_by_key(|it| it.wall_ns.abs_diff(of.fair.typical_ns));
+    usual.order_by_key(|it| it.wall_ns.abs_diff(of.fair.typical_ns));
 
     let title = |(target, name): &SpanName| titles.get((target, name));
     let names = |spans: Vec<&SpanName>| match spans.is_empty() {

@@ -14,6 +14,7 @@ use crate::report::diff::wording;
 use crate::report::document::{Block, Detail};
 use crate::report::text::plain;
 use crate::snapshot::Measure;
+use crate::sorting::Sorting;
 use crate::{Distribution, Summary};
 
 /// What `assets/diff.js` reads.
@@ -119,7 +120,7 @@ fn curves() -> Markup {
 fn percentiles(diff: &Diff) -> Vec<f64> {
     let mut all = CURVE_PERCENTILES.to_vec();
     all.extend(wording::checks(diff).filter_map(|(_, check)| subject(check.metric).1));
-    all.sort_by(f64::total_cmp);
+    all.order_by(f64::total_cmp);
     all.dedup();
     all
 }
@@ -138,7 +139,7 @@ fn pairs_of(
         by_measure.entry(measure).or_default().push(mark);
     }
     by_measure.into_iter().filter_map(move |(measure, mut checks)| {
-        checks.sort_by_key(|check| check.failure.is_none());
+        checks.order_by_key(|check| check.failure.is_none());
         let curve = |name, side: &Option<Summary>| {
             let parts = side.as_ref()?.measures().filter(|&(each, ..)| each == measure);
             Curve::at(percentiles, name, &Distribution::merged(parts.map(|(.., samples)| samples)))

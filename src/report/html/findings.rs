@@ -12,6 +12,7 @@ use crate::report::number::{counted, percent};
 use crate::report::sections::latency;
 use crate::report::titles::Titles;
 use crate::report::{Options, sections};
+use crate::sorting::Sorting;
 use crate::{Snapshot, Summary};
 
 /// `in_full` are the sections that the page has, and so can be linked to.
@@ -34,7 +35,7 @@ pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) 
         let link = in_full.iter().any(|section| section.title == title).then_some(title);
         found.extend(blocks.into_iter().map(|block| (block, link)));
     }
-    found.sort_by_key(|(block, _)| !matches!(block, Block::Finding(_)));
+    found.order_by_key(|(block, _)| !matches!(block, Block::Finding(_)));
     html! {
         ul.findings {
             @for (block, link) in &found {

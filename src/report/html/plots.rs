@@ -10,6 +10,7 @@ use crate::report::number::{counted, time};
 use crate::report::sections::work::figures::{percent, place, rate, size_class, whole};
 use crate::report::text::plain;
 use crate::report::titles::Titles;
+use crate::sorting::Sorting;
 use crate::work::{Comparison, Crossover, Finding, Side, Unit};
 use crate::{Roof, Snapshot};
 
@@ -172,7 +173,7 @@ fn roofline(place: &str, all: &[Dot<'_>], titles: &Titles<'_>) -> Plot {
         by_name.entry(titles.get((&finding.target, &finding.name))).or_default().push(dot);
     }
     let mut by_name: Vec<_> = by_name.into_iter().collect();
-    by_name.sort_by_cached_key(|(_, dots)| {
+    by_name.order_by_key(|(_, dots)| {
         Reverse(dots.iter().fold(0, |sum, (finding, _)| finding.rates.time_ns.saturating_add(sum)))
     });
     let trace = |name: &str, colour, named: &[(String, Vec<&Dot<'_>>)]| {

@@ -9,6 +9,7 @@ use crate::Snapshot;
 use crate::report::document::Detail;
 use crate::report::number::counted;
 use crate::report::waterfall;
+use crate::sorting::Sorting;
 
 /// Past this many steps in all, the page would be slow to open.
 const MOST_STEPS: usize = 5000;
@@ -25,14 +26,14 @@ pub(super) fn chapter(snapshot: &Snapshot) -> Option<Markup> {
     });
     // Each name gets its slowest call in before any gets a second.
     let mut calls = Vec::from_iter(calls);
-    calls.sort_by_key(|&(rank, _, _, call)| (rank, Reverse(call.wall_ns)));
+    calls.order_by_key(|&(rank, _, _, call)| (rank, Reverse(call.wall_ns)));
     let mut so_far = 0;
     let fit = calls.iter().take_while(|&&(_, steps, ..)| {
         so_far += steps;
         so_far <= MOST_STEPS
     });
     let left_out = calls.drain(fit.count()..).count() as u64;
-    calls.sort_by_key(|&(_, _, name, call)| {
+    calls.order_by_key(|&(_, _, name, call)| {
         (Reverse(name.slowest[0].wall_ns), name.key(), Reverse(call.wall_ns))
     });
 

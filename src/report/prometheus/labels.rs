@@ -1,11 +1,12 @@
 //! The names and values of labels, as Prometheus allows them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 
 use crate::Series;
 use crate::report::text;
 use crate::report::titles::Distinct;
 use crate::snapshot::{PARENT, SITE, THREAD};
+use crate::sorting::distinct;
 
 /// Names and their values, in the order in which they are written.
 pub(super) type Labels<'a> = Vec<(&'a str, String)>;
@@ -35,8 +36,8 @@ fn valid(field: &str) -> String {
 }
 
 /// For each field in use, a label name that is valid, not reserved and no other field's.
-pub(super) fn label_names(series: &[Series], by_pid: bool) -> BTreeMap<&str, String> {
-    let fields: BTreeSet<_> = series.iter().flat_map(Series::labels).map(|label| label.0).collect();
+pub(super) fn label_names(series: &[Series], by_pid: bool) -> HashMap<&str, String> {
+    let fields = distinct(series.iter().flat_map(Series::labels).map(|label| label.0));
     let mut taken = Distinct::default();
     let names = fields.into_iter().map(|field| {
         let name = valid(own_label(field).unwrap_or(field));
@@ -54,7 +55,7 @@ pub(super) fn of_name((target, name): (&str, &str)) -> Labels<'static> {
     vec![("name", visible(name)), ("target", visible(target))]
 }
 
-pub(super) fn of_series<'a>(series: &Series, names: &'a BTreeMap<&str, String>) -> Labels<'a> {
+pub(super) fn of_series<'a>(series: &Series, names: &'a HashMap<&str, String>) -> Labels<'a> {
     let mut labels: Labels<'a> = of_name((series.target(), series.name()));
     for (field, value) in series.labels() {
         // Prometheus takes an empty value for no label, which is another series.

@@ -6,13 +6,13 @@ mod page;
 mod protobuf;
 mod text;
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use self::page::Number::{Count, Nanos};
 use self::page::{Kind, Number, Page, WithPid};
 use super::Options;
 use crate::snapshot::{Measure, Name};
+use crate::sorting::{Sorting, distinct};
 use crate::{Distribution, Series, Snapshot};
 
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
@@ -89,7 +89,7 @@ fn fill(page: &mut dyn Page, snapshot: &Snapshot, options: &Options) -> io::Resu
 /// The metrics that are kept by name, whatever the labels.
 fn fill_names(page: &mut dyn Page, snapshot: &Snapshot) -> io::Result<()> {
     let mut names: Vec<&Name> = snapshot.names.iter().collect();
-    names.sort_by_key(|name| (&name.name, &name.target));
+    names.order_by_key(|name| (&name.name, &name.target));
     let mut each = |metric, kind, help, value: &dyn Fn(&Name) -> Option<Number>| {
         family(page, metric, kind, help)?;
         let mut values = names.iter().filter_map(|name| Some((name, value(name)?)));
@@ -101,9 +101,9 @@ fn fill_names(page: &mut dyn Page, snapshot: &Snapshot) -> io::Result<()> {
         name.oldest_open_ns.map(|ns| Nanos(ns.into()))
     })?;
     let stopped = snapshot.setup.stopped.iter().filter(|it| it.until_unix_us.is_none());
-    let stopped = BTreeSet::from_iter(stopped.map(|it| (&*it.span.0, &*it.span.1)));
+    let stopped = distinct(stopped.map(|it| (&*it.span.0, &*it.span.1)));
     each("stopped", Kind::Gauge, "1 while BUDGET keeps a span from being timed.", &|name| {
-        stopped.contains(&name.key()).then_some(Count(1))
+        stopped.binary_search(&name.key()).is_ok().then_some(Count(1))
     })
 }
 

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::source::Source;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{counted, grouped, listed, time};
+use crate::sorting::Sorting;
 
 /// Late closes are worth a line once they are one in this many of a name's calls.
 const ONE_IN: u64 = 100;
@@ -19,7 +20,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
         })
         .map(|(name, late, completed)| (source.titles.get(name.key()), late, completed))
         .collect();
-    found.sort_by_key(|(_, late, _)| Reverse((late.count(), late.sum_ns())));
+    found.order_by_key(|(_, late, _)| Reverse((late.count(), late.sum_ns())));
     let Some(((title, late, completed), others)) = found.split_first() else { return Vec::new() };
 
     let others: Vec<_> = others.iter().map(|(title, ..)| title.clone()).collect();

@@ -8,6 +8,7 @@ use crate::analysis::own_cost::OwnCost;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::{number, text};
 use crate::snapshot::{SCHEDULED_TITLE, time_of_day};
+use crate::sorting::Sorting;
 use crate::{CallTree, Distribution, Node, Series, Snapshot};
 
 const TABLE_PERCENTILES: &[f64] = &[50.0, 99.0];
@@ -218,7 +219,7 @@ impl<'a> Lines<'a> {
             self.hidden_label_sets += sets.len().saturating_sub(most);
             let mut sets = Vec::from_iter(sets.iter().take(most));
             if self.source.options.is_interval {
-                sets.sort_by_key(|set| &set.cell.labels);
+                sets.order_by_key(|set| &set.cell.labels);
             }
             for set in sets {
                 let at = self.series(label_title(set), set, node.own_cost, Some(at));
@@ -285,9 +286,9 @@ impl<'a> Lines<'a> {
         }
         let hidden = self.hidden_label_sets + self.all.len().saturating_sub(most);
         let mut lines: Vec<_> = self.all.into_iter().enumerate().collect();
-        lines.sort_by_key(|(_, line)| Reverse(line.weight));
+        lines.order_by_key(|(_, line)| Reverse(line.weight));
         lines.truncate(most);
-        lines.sort_by_key(|&(index, _)| index);
+        lines.order_by_key(|&(index, _)| index);
         (lines.into_iter().map(|(_, line)| line.row).collect(), hidden)
     }
 }

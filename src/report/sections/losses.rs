@@ -10,6 +10,7 @@ use crate::report::number::{age, counted, grouped};
 use crate::report::text::plain;
 use crate::report::titles::Titles;
 use crate::snapshot::Name;
+use crate::sorting::Sorting;
 use crate::{Losses, Snapshot};
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
@@ -110,6 +111,6 @@ fn unfinished(snapshot: &Snapshot, titles: &Titles<'_>) -> Option<String> {
 /// The names with open calls, oldest first.
 fn open(snapshot: &Snapshot) -> Vec<&Name> {
     let mut open: Vec<_> = snapshot.names.iter().filter(|name| name.in_flight > 0).collect();
-    open.sort_by_key(|name| Reverse(name.oldest_open_ns));
+    open.order_by_key(|name| Reverse(name.oldest_open_ns));
     open
 }

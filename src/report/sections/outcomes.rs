@@ -9,6 +9,7 @@ use crate::analysis::why::Reason;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::{self, counted, listed};
 use crate::snapshot::SpanName;
+use crate::sorting::Sorting;
 use crate::{Distribution, Series, Snapshot, Summary};
 
 const MOST_OTHERS: usize = 2;
@@ -42,7 +43,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     if summaries.is_empty() {
         return Vec::new();
     }
-    summaries.sort_by_key(|each| {
+    summaries.order_by_key(|each| {
         Reverse((each.failed().count(), each.cancelled().count(), each.completed()))
     });
     let outcomes: &[_] = if any_cancelled { &[FAILED, CANCELLED] } else { &[FAILED] };
@@ -74,7 +75,7 @@ fn cancellations(source: &Source<'_>) -> Option<Block> {
     let mut summaries = source.snapshot.summaries();
     summaries.retain(|each| !each.cancelled().is_empty());
     // A call takes its children down with it, and has run for longer than they have.
-    summaries.sort_by_key(|each| {
+    summaries.order_by_key(|each| {
         let weight = Reverse((each.cancelled().count(), each.cancelled().sum_ns()));
         (depths.get(&each.details.key()).copied(), weight)
     });
@@ -128,7 +129,7 @@ fn apart(source: &Source<'_>, summaries: &[Summary], outcome: &Outcome) -> Vec<B
     if summaries.is_empty() {
         return Vec::new();
     }
-    summaries.sort_by_key(|each| Reverse(calls(each).count()));
+    summaries.order_by_key(|each| Reverse(calls(each).count()));
     let headings = (["name", word].map(String::from).into_iter())
         .chain(["p50", "p99", "max"].map(|figure| format!("{word} {figure}")))
         .chain(["succeeded p50", "succeeded p99"].map(String::from));

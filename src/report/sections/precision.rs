@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use crate::report::number::{grouped, listed};
 use crate::report::text;
 use crate::report::titles::Titles;
+use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
 
 const MOST_NAMES: usize = 3;
@@ -44,7 +45,7 @@ fn with_digits(snapshot: &Snapshot, titles: &Titles<'_>, digits: u8) -> Vec<Stri
             !lowered.is_empty() || digits_of(&name.entry) == Some(digits)
         })
         .collect();
-    all.sort_by_key(|(_, (_, lowered))| Reverse(lowered.len()));
+    all.order_by_key(|(_, (_, lowered))| Reverse(lowered.len()));
     let described = all.into_iter().map(|(name, (series, lowered))| {
         let title = titles.get(name.key());
         match lowered[..] {

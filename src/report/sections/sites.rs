@@ -3,6 +3,7 @@
 use super::source::{Source, left_out};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::snapshot::Name;
+use crate::sorting::Sorting;
 
 const MOST_LINES: usize = 5;
 
@@ -22,7 +23,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
 
 fn list(name: &Name, most: usize) -> String {
     let mut sites: Vec<_> = name.sites.iter().map(String::as_str).collect();
-    sites.sort_by_key(|site| site.rsplit_once(':').map(|(file, line)| (file, line.len(), line)));
+    sites.order_by_key(|site| site.rsplit_once(':').map(|(file, line)| (file, line.len(), line)));
     if sites.len() > most {
         sites.truncate(most);
         sites.push("…");

@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use super::source::Source;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::text;
+use crate::sorting::Sorting;
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     if source.detail == Detail::Brief {
         return Vec::new();
     }
     let mut names: Vec<_> = source.snapshot.names.iter().collect();
-    names.sort_by_key(|name| Reverse(name.slowest.first().map(|call| call.wall_ns)));
+    names.order_by_key(|name| Reverse(name.slowest.first().map(|call| call.wall_ns)));
     let calls =
         names.into_iter().flat_map(|name| name.slowest.iter().map(move |call| (name, call)));
     let has_fields = calls.clone().any(|(_, call)| !call.fields.is_empty());

@@ -6,10 +6,11 @@ use super::source::Source;
 use crate::report::document::{Block, Row, Value};
 use crate::report::number::clock;
 use crate::snapshot::Stopped;
+use crate::sorting::Sorting;
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let mut stopped = Vec::from_iter(&source.snapshot.setup.stopped);
-    stopped.sort_by_key(|it| Reverse(it.calls_per_second));
+    stopped.order_by_key(|it| Reverse(it.calls_per_second));
     let row = |it: &Stopped| {
         let until = it.until_unix_us.map(clock).map_or(Value::Blank, Value::Figure);
         let values = vec![

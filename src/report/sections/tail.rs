@@ -6,6 +6,7 @@ use crate::analysis::why::{Explanation, Reason};
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::findings::{self, Wording, slow_call, untried_fields};
 use crate::report::number::{counted, grouped, time};
+use crate::sorting::Sorting;
 
 pub(super) const MOST_IN_BRIEF: usize = 5;
 
@@ -13,7 +14,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.explanations().iter())
         .partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.reasons.is_empty());
     let too_few = Vec::from_iter(too_few.into_iter().map(|it| &it.tail));
-    tails.sort_by_key(|it| it.reasons.is_empty() && it.tail.verdict != Verdict::Explained);
+    tails.order_by_key(|it| it.reasons.is_empty() && it.tail.verdict != Verdict::Explained);
     let most = if source.detail == Detail::Brief { MOST_IN_BRIEF } else { 50 };
 
     let mut blocks = Vec::new();
@@ -169,7 +170,7 @@ fn percents(causes: &[Cause]) -> Vec<usize> {
     let exact = |index: usize| causes[index].share * 100.0;
     let mut percents: Vec<_> = (0..causes.len()).map(|index| exact(index) as usize).collect();
     let mut order: Vec<_> = (0..causes.len()).collect();
-    order.sort_by(|&a, &b| exact(b).fract().total_cmp(&exact(a).fract()));
+    order.order_by(|&a, &b| exact(b).fract().total_cmp(&exact(a).fract()));
     let missing = 100usize.saturating_sub(percents.iter().sum());
     order.into_iter().take(missing).for_each(|index| percents[index] += 1);
     percents

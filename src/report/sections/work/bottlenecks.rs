@@ -1,6 +1,6 @@
 //! How far each name and size class is from its roof, and what to do about it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 
 use super::MOST_LINES;
@@ -9,6 +9,7 @@ use super::figures::{digits, figure, percent, place, place_of, rate, size_class}
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::number::counted;
 use crate::report::sections::source::{Source, left_out};
+use crate::sorting::distinct;
 use crate::work::{Advice, BottleneckSummary, Bound, Finding, RoofSource, SizeClass, Unit, is_cpu};
 use crate::{Direction, Snapshot};
 
@@ -30,7 +31,7 @@ pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let mut blocks: Vec<_> = summary(&found.summary).map(Block::Note).into_iter().collect();
     let unknown = unknown_peaks(source.snapshot, &found.findings);
     if source.detail == Detail::Brief {
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         let faults = found.findings.iter().filter(|it| it.advice.iter().any(is_fault));
         let above = found.findings.iter().rev().filter(|it| it.advice.contains(&Advice::AbovePeak));
         let worst_of_each = faults.filter(|it| seen.insert((&it.target, &it.name, &it.backend)));
@@ -94,7 +95,7 @@ pub(in crate::report::sections) fn blocks(source: &Source<'_>) -> Vec<Block> {
 }
 
 /// A piece of advice, and the other size classes that have it too.
-type Shared<'a> = (&'a Advice, BTreeSet<SizeClass>);
+type Shared<'a> = (&'a Advice, Vec<SizeClass>);
 
 /// Gives each kind of advice for a name and place to the first finding that has it, the worst.
 fn each_advice_once(findings: &[Finding]) -> Vec<(&Finding, Vec<Shared<'_>>)> {
@@ -103,16 +104,16 @@ fn each_advice_once(findings: &[Finding]) -> Vec<(&Finding, Vec<Shared<'_>>)> {
         let beat_memory = *advice == Advice::AbovePeak && it.bound == Some(Bound::Memory);
         (it.target.clone(), it.name.clone(), place_of(it), discriminant(advice), beat_memory)
     };
-    let mut sizes: HashMap<_, BTreeSet<_>> = HashMap::new();
+    let mut sizes: HashMap<_, Vec<_>> = HashMap::new();
     for it in findings {
         for advice in &it.advice {
-            sizes.entry(topic(it, advice)).or_default().insert(it.size);
+            sizes.entry(topic(it, advice)).or_default().push(it.size);
         }
     }
     let each = findings.iter().map(|it| {
         let unsaid = it.advice.iter().filter_map(|advice| {
-            let mut others = sizes.remove(&topic(it, advice))?;
-            others.remove(&it.size);
+            let mut others = distinct(sizes.remove(&topic(it, advice))?);
+            others.retain(|&size| size != it.size);
             Some((advice, others))
         });
         (it, unsaid.collect::<Vec<_>>())
@@ -120,7 +121,7 @@ fn each_advice_once(findings: &[Finding]) -> Vec<(&Finding, Vec<Shared<'_>>)> {
     each.filter(|(_, advice)| !advice.is_empty()).collect()
 }
 
-fn likewise(sizes: &BTreeSet<SizeClass>) -> String {
+fn likewise(sizes: &[SizeClass]) -> String {
     let names: Vec<_> = sizes.iter().copied().map(size_class).collect();
     let which = match &names[..] {
         [] => return String::new(),
@@ -189,7 +190,7 @@ fn summary(all: &BottleneckSummary) -> Option<String> {
 
 /// Says which backends lack a peak that their work needs, and how to get one.
 fn unknown_peaks(snapshot: &Snapshot, findings: &[Finding]) -> Option<String> {
-    let mut lacking = BTreeSet::new();
+    let mut lacking = Vec::new();
     for it in findings.iter().filter(|finding| finding.transfer.is_none()) {
         let flops = it.rates.flops > 0 && it.roof.flops_per_second().is_none();
         let bytes = it.rates.bytes > 0 && it.roof.bytes_per_second().is_none();
@@ -200,6 +201,7 @@ fn unknown_peaks(snapshot: &Snapshot, findings: &[Finding]) -> Option<String> {
         };
         lacking.extend((flops || bytes).then_some((it.backend.as_str(), half)));
     }
+    let lacking = distinct(lacking);
     let &(example, _) = lacking.iter().find(|it| !is_cpu(it.0)).or(lacking.first())?;
     let names: Vec<_> = lacking.iter().map(|(backend, half)| format!("{backend}{half}")).collect();
     let merged =
@@ -237,7 +239,6 @@ fn roofs(snapshot: &Snapshot, findings: &[Finding]) -> Option<String> {
         let link = it.transfer.filter(|_| it.roof_source == Some(RoofSource::Backend));
         Some(format!("{}, {} ({source})", place(&it.backend, it.device, link), peaks.join(" and ")))
     };
-    let each: Vec<_> =
-        findings.iter().filter_map(roof).collect::<BTreeSet<_>>().into_iter().collect();
+    let each = distinct(findings.iter().filter_map(roof));
     (!each.is_empty()).then(|| format!("Peaks: {}.", each.join("; ")))
 }
