@@ -200,6 +200,10 @@ impl Distribution {
 
     /// The top of the bucket that holds the `rank`th shortest sample, counting from 1.
     pub(crate) fn at_rank(&self, rank: u64) -> Option<u64> {
+        // Most of a report's percentiles are this one, for a series with few calls.
+        if rank == self.count {
+            return self.max_ns();
+        }
         let mut seen = 0u64;
         let bucket = self.buckets().find(|bucket| {
             seen = seen.saturating_add(bucket.count);

@@ -46,10 +46,24 @@ impl Packed {
         let mut bytes = self.bytes();
         let mut index = 0;
         std::iter::from_fn(move || {
-            let head = pull(&mut bytes)?;
+            let head = pull_short(&mut bytes)?;
             index += (head >> 1) as u32;
-            Some((index, if head & 1 == 0 { 1 } else { pull(&mut bytes)? }))
+            Some((index, if head & 1 == 0 { 1 } else { pull_short(&mut bytes)? }))
         })
+    }
+}
+
+/// As [`pull`], with no branch between numbers of one byte and of two. In a sparse histogram those
+/// come in no order, so the processor would often guess wrong.
+#[inline]
+fn pull_short(bytes: &mut &[u8]) -> Option<u64> {
+    match **bytes {
+        [first, second, ..] if first & second < 0x80 => {
+            let has_second = first >> 7;
+            *bytes = &bytes[1 + usize::from(has_second)..];
+            Some(u64::from(first & 0x7f) | u64::from(second * has_second) << 7)
+        }
+        _ => pull(bytes),
     }
 }
 

@@ -48,6 +48,7 @@ impl<'a> Paths<'a> {
         let mut tail = Tail {
             path,
             index,
+            wall: wall.clone(),
             calls,
             slow_calls,
             verdict,

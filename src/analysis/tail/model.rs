@@ -1,5 +1,7 @@
 //! What is found out about a tail.
 
+use crate::Distribution;
+
 /// The fewest calls among which one lies beyond p99.
 pub(crate) const FEWEST_CALLS: u64 = 100;
 
@@ -10,6 +12,8 @@ pub(crate) struct Tail {
     pub(crate) path: Vec<(String, String)>,
     /// Its index among the snapshot's paths.
     pub(crate) index: usize,
+    /// The wall time of all its calls. It is kept, since adding up thousands of label sets is slow.
+    pub(crate) wall: Distribution,
     pub(crate) calls: u64,
     /// Those beyond p99.
     pub(crate) slow_calls: u64,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::chance;
 use super::model::{self, Field};
 use super::sample::{Sample, Weighted};
+use crate::Distribution;
 use crate::snapshot::{Example, Path};
 use crate::sorting::{Sorting, distinct};
 
@@ -29,8 +30,7 @@ pub(super) fn find(sample: &Sample<'_>, own: &BTreeSet<String>) -> Option<Field>
 }
 
 /// A label is known of every call, and not only of examples.
-pub(super) fn among_labels(path: &Path) -> Option<Field> {
-    let wall = path.wall();
+pub(super) fn among_labels(path: &Path, wall: &Distribution) -> Option<Field> {
     let (usual_ns, slow_ns) = (wall.percentile_ns(50.0)?, wall.percentile_ns(99.0)?);
     let (mut all, mut by_value) = ([0, 0], BTreeMap::<_, [u64; 2]>::new());
     for cell in path.cells.iter().filter(|cell| !cell.labels.is_empty()) {

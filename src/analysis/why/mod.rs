@@ -51,7 +51,7 @@ impl Snapshot {
             let at = tails.iter().position(|tail| tail.path.last() == Some(root))?;
             Some(places[at].first()?.span()?.1.clone())
         };
-        let mut all = Vec::new();
+        let (mut all, uses_a_gpu) = (Vec::new(), self.uses_a_gpu());
         for tail in &tails {
             let (fair, handlers) = paths.like_for_like(tail);
             let path = &self.paths[tail.index];
@@ -71,13 +71,13 @@ impl Snapshot {
             }
             reasons.extend(slower_handler(tail, &fair, &handlers));
 
-            let root = self.explanation(tail.clone(), fair, reasons);
+            let root = self.explanation(tail.clone(), fair, reasons, uses_a_gpu);
             // What holds up the whole process holds up each handler.
             let is_shared = |it: &Reason| {
                 has_stalls(it) || matches!(it, Reason::Starved(_) | Reason::Overlap(_))
             };
             for handler in handlers.iter().filter(|_| !root.reasons.iter().any(is_shared)) {
-                let own = self.explain_inner(&paths, handler.index);
+                let own = self.explain_inner(&paths, handler.index, uses_a_gpu);
                 let is_new = |it: &Reason| root.reasons.iter().all(|told| told.span() != it.span());
                 if own.reasons.first().is_some_and(is_new) && own.fair.is_slower_by(STRIKING_RATIO)
                 {
@@ -102,7 +102,8 @@ impl Snapshot {
         all.retain(|it| is_wanted(it.tail.index) || wanted((&it.root.0, &it.root.1)));
         let told: HashSet<_> = all.iter().map(|it| it.tail.index).collect();
         let others = (0..self.paths.len()).filter(|at| is_wanted(*at) && !told.contains(at));
-        let others = others.map(|at| self.explain_inner(&paths, at));
+        let uses_a_gpu = self.uses_a_gpu();
+        let others = others.map(|at| self.explain_inner(&paths, at, uses_a_gpu));
         let mut others = Vec::from_iter(others.filter(|it| it.tail.has_enough_calls()));
         self.look_back(&paths, &mut others);
         all.append(&mut others);
@@ -131,21 +132,31 @@ impl Snapshot {
     }
 
     /// Only roots have examples, so this says where the time went and what the thread did there.
-    fn explain_inner(&self, paths: &Paths<'_>, index: usize) -> Explanation {
+    fn explain_inner(&self, paths: &Paths<'_>, index: usize, uses_a_gpu: bool) -> Explanation {
         let tail = paths.tail(index, &self.paths[index].wall());
         let (fair, _) = paths.like_for_like(&tail);
         let sample = Sample::new(&self.paths[index], &[], &fair, &[]);
         let reasons = reasons::of_the_slowest(self, &fair, &sample, |_| None);
-        self.explanation(tail, fair, reasons)
+        self.explanation(tail, fair, reasons, uses_a_gpu)
     }
 
-    fn explanation(&self, tail: Tail, fair: Tail, reasons: Vec<Reason>) -> Explanation {
+    /// This looks at every series, so it is asked once and not for each root.
+    fn uses_a_gpu(&self) -> bool {
+        self.has_gpus() || self.gpus.problem.is_some()
+    }
+
+    fn explanation(
+        &self,
+        tail: Tail,
+        fair: Tail,
+        reasons: Vec<Reason>,
+        uses_a_gpu: bool,
+    ) -> Explanation {
         let is_place = |it: &Reason| it.place().is_some() || matches!(it, Reason::Handler(..));
         let is_unexplained = fair.is_slower_by(STRIKING_RATIO) && reasons.iter().all(is_place);
         let paths = tail.by_path.iter().filter(|_| is_unexplained && self.setup.fields.is_empty());
         let fields = paths.flat_map(|it| &self.names[self.paths[it.path].name].fields);
         let mut seen = HashSet::new();
-        let uses_a_gpu = self.has_gpus() || self.gpus.problem.is_some();
         let is_a_setting = |name: &str| name.starts_with("otel.") || uses_a_gpu && name == "gpu";
         // A label with one value marks no call. Of any other, FIELDS can tell more than its cells do.
         let cells = &self.paths[tail.index].cells;

@@ -170,8 +170,12 @@ impl<'a> Places<'a> {
     fn usual_wall_ns(&self, paths: &[&Compared]) -> Option<u64> {
         let each = paths.iter().map(|it| {
             let is_leaf = it.slow.with_children <= it.slow.outside_children();
-            let median_ns = self.snapshot.paths[it.path].wall().percentile_ns(50.0)?;
-            (is_leaf && self.has_typical_calls).then_some(it.typical.calls * median_ns as f64)
+            (is_leaf && self.has_typical_calls).then_some(())?;
+            let median_ns = match it.path == self.tail.index {
+                true => self.tail.wall.percentile_ns(50.0),
+                false => self.snapshot.paths[it.path].wall().percentile_ns(50.0),
+            };
+            Some(it.typical.calls * median_ns? as f64)
         });
         each.sum::<Option<f64>>().map(|ns| ns as u64)
     }

@@ -63,8 +63,10 @@ pub(super) fn of_the_slowest(
     reasons.extend(overlap.map(Reason::Overlap));
     let own_fields = &snapshot.names[snapshot.paths[tail.index].name].fields;
     // A handler's span says as much as its route does.
-    let label =
-        || fields::among_labels(&snapshot.paths[tail.index]).filter(|_| !sample.has_handlers());
+    let label = || {
+        (!sample.has_handlers())
+            .then(|| fields::among_labels(&snapshot.paths[tail.index], &tail.wall))?
+    };
     reasons.extend(fields::find(sample, own_fields).or_else(label).map(Reason::Field));
     reasons
 }

@@ -32,8 +32,9 @@ impl<'a> Sample<'a> {
     ) -> Self {
         let cancelled = Distribution::merged(path.cells.iter().map(|cell| &cell.cancelled));
         let finished = path.cells.iter().flat_map(|cell| [&cell.succeeded, &cell.failed]);
-        let finished = Distribution::merged(finished);
-        let wall = Distribution::merged([&finished, &cancelled]);
+        let wall = &tail.wall;
+        let finished =
+            if cancelled.is_empty() { wall.clone() } else { Distribution::merged(finished) };
         let by_outcome = [(&finished, false), (&cancelled, true)];
         let among = |wanted: &dyn Fn(u64, bool) -> bool| {
             let mut classes = BTreeMap::<_, (f64, Vec<_>)>::new();

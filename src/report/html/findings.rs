@@ -7,22 +7,23 @@ use maud::{Markup, html};
 
 use super::page::anchor;
 use super::{blocks, prose};
+use crate::Summary;
 use crate::report::document::{Block, Detail, Section};
 use crate::report::number::{counted, percent};
-use crate::report::sections::latency;
+use crate::report::sections::{Analyses, latency};
 use crate::report::titles::Titles;
 use crate::report::{Options, sections};
 use crate::sorting::Sorting;
-use crate::{Snapshot, Summary};
 
 /// `in_full` are the sections that the page has, and so can be linked to.
-pub(super) fn list(snapshot: &Snapshot, options: &Options, in_full: &[Section]) -> Markup {
-    let (titles, summaries) = (prose::titles(snapshot), snapshot.summaries());
+pub(super) fn list(analyses: &Analyses<'_>, in_full: &[Section]) -> Markup {
+    let Analyses { snapshot, options, .. } = *analyses;
+    let (titles, summaries) = (prose::titles(snapshot), analyses.summaries());
     let mut found = Vec::new();
-    found.extend(failures(&summaries, &titles).map(|block| (block, Some("Outcomes"))));
+    found.extend(failures(summaries, &titles).map(|block| (block, Some("Outcomes"))));
     let mut busiest =
-        busiest(&summaries, &titles, options).map(|block| (block, Some("Flame graph")));
-    let brief = sections::with_titles(snapshot, options, Detail::Brief, titles);
+        busiest(summaries, &titles, options).map(|block| (block, Some("Flame graph")));
+    let brief = sections::with_titles(analyses, Detail::Brief, titles);
     let last = brief.len().saturating_sub(1);
     for (index, Section { title, mut blocks }) in brief.into_iter().enumerate() {
         // What was lost stays the last word.

@@ -20,7 +20,7 @@ use maud::{Markup, html};
 
 use self::page::{Chapter, Page};
 use super::document::{Block, Detail, Section};
-use super::sections::{self, latency::provenance};
+use super::sections::{self, Analyses, latency::provenance};
 use super::{Options, text};
 use crate::Snapshot;
 
@@ -37,15 +37,16 @@ const SCRIPTS: &[&str] = &[
 ];
 
 pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let analyses = Analyses::new(snapshot, options);
     let mut sections =
-        sections::with_titles(snapshot, options, Detail::Full, prose::titles(snapshot)).into_iter();
+        sections::with_titles(&analyses, Detail::Full, prose::titles(snapshot)).into_iter();
     let provenance = provenance(snapshot);
     let mut latency = sections.next().map(|section| section.blocks).unwrap_or_default();
     latency.retain(|block| !matches!(block, Block::Note(note) if *note == provenance));
     let sections: Vec<_> = sections.collect();
-    let tree = tree::Tree::new(snapshot, options);
+    let tree = tree::Tree::new(&analyses);
 
-    let mut chapters = vec![Chapter::new("Findings", findings::list(snapshot, options, &sections))];
+    let mut chapters = vec![Chapter::new("Findings", findings::list(&analyses, &sections))];
     chapters.extend(heat_map::chapter(snapshot).map(|body| Chapter::new("Over time", body)));
     if !tree.is_empty() {
         chapters.push(Chapter::new("Call tree", call_tree(latency, &tree)));

@@ -88,8 +88,8 @@ impl Bins {
         let width = |low: f64, high: f64| (high / low.max(1.0)).ln();
         let range = width(from as f64, to as f64);
         // Bins as narrow as the histogram's own buckets would show gaps that are not in the data.
-        let buckets = samples.buckets().map(|bucket| width(bucket.low as f64, bucket.high as f64));
-        let widest = buckets.fold(1.0 / to as f64, f64::max);
+        let ratios = samples.buckets().map(|bucket| bucket.high as f64 / bucket.low.max(1) as f64);
+        let widest = ratios.fold(0.0, f64::max).ln().max(1.0 / to as f64);
         let for_count = 8.0 + 2.0 * (samples.count() as f64).sqrt();
         let bins = (range / (2.0 * widest)).min(for_count).clamp(1.0, MOST_BINS) as usize;
 

@@ -7,10 +7,11 @@ use serde::Serialize;
 use super::blocks;
 use super::shape::{Bins, CURVE_PERCENTILES, Curve};
 use crate::report::document::Value;
+use crate::report::number;
+use crate::report::sections::Analyses;
 use crate::report::sections::latency::{self, Line};
 use crate::report::text::plain;
 use crate::report::titles::Titles;
-use crate::report::{Options, number};
 use crate::snapshot::Measure;
 use crate::{Distribution, Snapshot};
 
@@ -56,8 +57,9 @@ enum Cell {
 }
 
 impl Tree {
-    pub(super) fn new(snapshot: &Snapshot, options: &Options) -> Self {
-        latency::unabridged(snapshot, options, |mut headings, lines| {
+    pub(super) fn new(analyses: &Analyses<'_>) -> Self {
+        let Analyses { snapshot, options, .. } = *analyses;
+        latency::unabridged(analyses, |mut headings, lines| {
             let titles = Titles::new(snapshot);
             let mut rows: Vec<_> =
                 lines.iter().map(|line| Row::new(snapshot, &titles, line)).collect();

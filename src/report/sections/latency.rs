@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use super::empty;
-use super::source::{Source, left_out};
+use super::source::{Analyses, Source, left_out};
 use crate::analysis::own_cost::OwnCost;
 use crate::report::document::{Block, Detail, Row, Value};
 use crate::report::{number, text};
 use crate::snapshot::{SCHEDULED_TITLE, time_of_day};
 use crate::sorting::Sorting;
-use crate::{CallTree, Distribution, Node, Series, Snapshot};
+use crate::{Distribution, Node, Series, Snapshot};
 
 const TABLE_PERCENTILES: &[f64] = &[50.0, 99.0];
 /// With this many entries to a call, a span is long-lived and its entries say more than its calls.
@@ -17,8 +17,7 @@ const MANY_ENTRIES: u64 = 20;
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     let snapshot = source.snapshot;
-    let tree = source.options.tree(snapshot);
-    let lines = Lines::new(source, &tree, if source.detail == Detail::Brief { 10 } else { 100 });
+    let lines = Lines::new(source, if source.detail == Detail::Brief { 10 } else { 100 });
 
     let mut title = format!("latency over {}", number::age(snapshot.elapsed_ns));
     if is_interval(source) {
@@ -54,7 +53,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
 }
 
 /// Whether it is one stretch of a process's time, to be read beside others.
-fn is_interval(Source { snapshot, options, .. }: &Source<'_>) -> bool {
+fn is_interval(Analyses { snapshot, options, .. }: &Analyses<'_>) -> bool {
     options.is_interval || snapshot.past.asked_ns.is_some() || snapshot.past.before.is_some()
 }
 
@@ -82,14 +81,14 @@ pub(in crate::report) fn short_key<'a>(
 /// Gives `read` the table's headings and every row, however many.
 #[cfg(feature = "html")]
 pub(in crate::report) fn unabridged<T>(
-    snapshot: &Snapshot,
-    options: &super::Options,
+    analyses: &Analyses<'_>,
     read: impl FnOnce(Vec<String>, &[Line<'_>]) -> T,
 ) -> T {
-    let titles = super::Titles::new(snapshot);
-    let source = Source::new(snapshot, options, Detail::Full, titles);
-    let tree = source.options.tree(snapshot);
-    let lines = Lines::new(&source, &tree, usize::MAX);
+    let source = Source::new(analyses, Detail::Full, super::Titles::new(analyses.snapshot));
+    let mut lines = Lines::new(&source, usize::MAX);
+    for at in 0..lines.all.len() {
+        lines.all[at].row.values = lines.values(&lines.all[at]);
+    }
     read(lines.headings("name".into()), &lines.all)
 }
 
@@ -121,6 +120,7 @@ struct Lines<'a> {
 
 #[cfg_attr(not(feature = "html"), expect(dead_code, reason = "only charts need the samples"))]
 pub(in crate::report) struct Line<'a> {
+    /// It gets its values only once it is known to be shown.
     pub(in crate::report) row: Row,
     pub(in crate::report) parent: Option<usize>,
     /// What the row's percentiles are of.
@@ -136,12 +136,12 @@ pub(in crate::report) struct Line<'a> {
 }
 
 impl<'a> Lines<'a> {
-    fn new(source: &'a Source<'a>, tree: &'a CallTree, most_label_sets: usize) -> Self {
+    fn new(source: &'a Source<'a>, most_label_sets: usize) -> Self {
         let percentiles = match source.detail {
             Detail::Brief => source.options.percentiles.as_deref().unwrap_or(TABLE_PERCENTILES),
             Detail::Full => source.options.file_percentiles(),
         };
-        let snapshot = source.snapshot;
+        let (snapshot, tree) = (source.snapshot, source.tree());
         let mut lines = Self {
             source,
             percentiles,
@@ -200,12 +200,6 @@ impl<'a> Lines<'a> {
         let line = &mut self.all[at];
         line.node = Some(node);
         line.weight = line.weight.max(node.self_ns);
-        if let Some(share) = line.row.values.last_mut()
-            && self.all_self_ns > 0.0
-            && (node.self_ns > 0 || !node.busy().is_empty())
-        {
-            *share = Value::Share(node.self_ns as f64 / self.all_self_ns);
-        }
 
         let long_lived =
             !renamed && name.entry.count() / MANY_ENTRIES >= self.completed[node.name_index];
@@ -260,20 +254,29 @@ impl<'a> Lines<'a> {
         cost: OwnCost,
         parent: Option<usize>,
     ) -> usize {
+        let trusted_from_ns = cost.trusted_from_ns(samples);
+        let depth = parent.map_or(0, |parent| self.all[parent].row.depth + 1);
+        let (row, weight) = (Row { depth, name, values: Vec::new() }, samples.sum_ns());
+        self.all.push(Line { row, parent, samples, series, node: None, trusted_from_ns, weight });
+        self.all.len() - 1
+    }
+
+    fn values(
+        &self,
+        &Line { samples, series, node, trusted_from_ns, .. }: &Line<'_>,
+    ) -> Vec<Value> {
         let faults = |calls: fn(&Series) -> &Distribution| {
             series.map_or(Value::Blank, |series| Value::Faults(calls(series).count()))
         };
         let busy = series.map_or(Value::Blank, |series| Value::percentile(series.busy(), 99.0));
+        let share = node
+            .filter(|node| self.all_self_ns > 0.0 && (node.self_ns > 0 || !node.busy().is_empty()))
+            .map_or(Value::Blank, |node| Value::Share(node.self_ns as f64 / self.all_self_ns));
         let mut values = vec![Value::Count(samples.count()), faults(Series::failed)];
         values.extend(self.any_cancelled.then(|| faults(Series::cancelled)));
         values.extend(self.percentiles.iter().map(|&p| Value::percentile(samples, p)));
-        values.extend([Value::time(samples.max_ns()), busy, Value::Blank]);
-        let trusted_from_ns = cost.trusted_from_ns(samples);
-        let values = values.into_iter().map(|value| value.trusted_from(trusted_from_ns)).collect();
-        let depth = parent.map_or(0, |parent| self.all[parent].row.depth + 1);
-        let (row, weight) = (Row { depth, name, values }, samples.sum_ns());
-        self.all.push(Line { row, parent, samples, series, node: None, trusted_from_ns, weight });
-        self.all.len() - 1
+        values.extend([Value::time(samples.max_ns()), busy, share]);
+        values.into_iter().map(|value| value.trusted_from(trusted_from_ns)).collect()
     }
 
     /// The `most` rows with the most time, in order, and how many rows that leaves out.
@@ -285,11 +288,17 @@ impl<'a> Lines<'a> {
             }
         }
         let hidden = self.hidden_label_sets + self.all.len().saturating_sub(most);
-        let mut lines: Vec<_> = self.all.into_iter().enumerate().collect();
+        let mut lines: Vec<_> = std::mem::take(&mut self.all).into_iter().enumerate().collect();
         lines.order_by_key(|(_, line)| Reverse(line.weight));
         lines.truncate(most);
         lines.order_by_key(|&(index, _)| index);
-        (lines.into_iter().map(|(_, line)| line.row).collect(), hidden)
+        (
+            lines
+                .into_iter()
+                .map(|(_, line)| Row { values: self.values(&line), ..line.row })
+                .collect(),
+            hidden,
+        )
     }
 }
 

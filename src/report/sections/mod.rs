@@ -22,6 +22,7 @@ pub(super) mod work;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::coverage::slips;
+pub(super) use self::source::Analyses;
 use self::source::Source;
 #[cfg(feature = "cli")]
 pub(super) use self::why::explanations;
@@ -55,17 +56,16 @@ const ORDER: &[(&str, Build)] = &[
 
 /// The sections that have something to say, in order. The first is always the latency table's.
 pub(super) fn all(snapshot: &Snapshot, options: &Options, detail: Detail) -> Vec<Section> {
-    with_titles(snapshot, options, detail, Titles::new(snapshot))
+    with_titles(&Analyses::new(snapshot, options), detail, Titles::new(snapshot))
 }
 
 /// As [`all`], calling each name what `titles` does.
 pub(super) fn with_titles(
-    snapshot: &Snapshot,
-    options: &Options,
+    analyses: &Analyses<'_>,
     detail: Detail,
     titles: Titles<'_>,
 ) -> Vec<Section> {
-    let source = Source::new(snapshot, options, detail, titles);
+    let source = Source::new(analyses, detail, titles);
     let sections = ORDER.iter().map(|&(title, build)| Section { title, blocks: build(&source) });
     sections.filter(|section| !section.blocks.is_empty()).collect()
 }
@@ -78,5 +78,5 @@ pub(super) fn why(
     names: &[crate::analysis::select::Pattern],
 ) -> Vec<Section> {
     let titles = Titles::new(snapshot);
-    why::sections(&Source::new(snapshot, options, Detail::Brief, titles), names)
+    why::sections(&Source::new(&Analyses::new(snapshot, options), Detail::Brief, titles), names)
 }

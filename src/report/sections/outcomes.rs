@@ -39,7 +39,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
     if source.detail == Detail::Brief {
         return any_cancelled.then(|| cancellations(source)).flatten().into_iter().collect();
     }
-    let mut summaries = source.snapshot.summaries();
+    let mut summaries = Vec::from_iter(source.summaries());
     if summaries.is_empty() {
         return Vec::new();
     }
@@ -72,7 +72,7 @@ fn cancellations(source: &Source<'_>) -> Option<Block> {
         let least = depths.entry(names[path.name].key()).or_insert(depth);
         *least = depth.min(*least);
     }
-    let mut summaries = source.snapshot.summaries();
+    let mut summaries = Vec::from_iter(source.summaries());
     summaries.retain(|each| !each.cancelled().is_empty());
     // A call takes its children down with it, and has run for longer than they have.
     summaries.order_by_key(|each| {
@@ -123,7 +123,7 @@ fn counts(summary: &Summary, outcomes: &[Outcome]) -> Vec<Value> {
 }
 
 /// The times of the calls that ended this way, beside those of the calls that succeeded.
-fn apart(source: &Source<'_>, summaries: &[Summary], outcome: &Outcome) -> Vec<Block> {
+fn apart(source: &Source<'_>, summaries: &[&Summary], outcome: &Outcome) -> Vec<Block> {
     let Outcome { word, calls, why_apart } = *outcome;
     let mut summaries: Vec<_> = summaries.iter().filter(|each| !calls(each).is_empty()).collect();
     if summaries.is_empty() {

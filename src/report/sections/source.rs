@@ -1,35 +1,62 @@
 //! What every section is made from, and how many rows it may have.
 
 use std::cell::OnceCell;
+use std::ops::Deref;
 
-use crate::Snapshot;
 use crate::analysis::why::Explanation;
 use crate::report::Options;
 use crate::report::document::{Block, Detail, Row, Table};
 use crate::report::number::counted;
 use crate::report::titles::Titles;
+use crate::{CallTree, Snapshot, Summary};
 
-/// What every section is made from.
-pub(super) struct Source<'a> {
-    pub(super) snapshot: &'a Snapshot,
-    pub(super) options: &'a Options,
-    pub(super) detail: Detail,
-    pub(super) titles: Titles<'a>,
+/// A snapshot and what is worked out from it. Each part is worked out once, when it is first needed,
+/// however often a report goes through its sections.
+pub(in crate::report) struct Analyses<'a> {
+    pub(in crate::report) snapshot: &'a Snapshot,
+    pub(in crate::report) options: &'a Options,
+    tree: OnceCell<CallTree>,
+    summaries: OnceCell<Vec<Summary>>,
     explanations: OnceCell<Vec<Explanation>>,
 }
 
-impl<'a> Source<'a> {
-    pub(super) fn new(
-        snapshot: &'a Snapshot,
-        options: &'a Options,
-        detail: Detail,
-        titles: Titles<'a>,
-    ) -> Self {
-        Self { snapshot, options, detail, titles, explanations: OnceCell::new() }
+impl<'a> Analyses<'a> {
+    pub(in crate::report) fn new(snapshot: &'a Snapshot, options: &'a Options) -> Self {
+        let (tree, summaries, explanations) = Default::default();
+        Self { snapshot, options, tree, summaries, explanations }
+    }
+
+    pub(super) fn tree(&self) -> &CallTree {
+        self.tree.get_or_init(|| self.options.tree(self.snapshot))
+    }
+
+    pub(in crate::report) fn summaries(&self) -> &[Summary] {
+        self.summaries.get_or_init(|| self.snapshot.summaries())
     }
 
     pub(super) fn explanations(&self) -> &[Explanation] {
         self.explanations.get_or_init(|| self.snapshot.explanations())
+    }
+}
+
+/// What every section is made from.
+pub(super) struct Source<'a> {
+    analyses: &'a Analyses<'a>,
+    pub(super) detail: Detail,
+    pub(super) titles: Titles<'a>,
+}
+
+impl<'a> Deref for Source<'a> {
+    type Target = Analyses<'a>;
+
+    fn deref(&self) -> &Analyses<'a> {
+        self.analyses
+    }
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn new(analyses: &'a Analyses<'a>, detail: Detail, titles: Titles<'a>) -> Self {
+        Self { analyses, detail, titles }
     }
 
     /// The most rows in one table.

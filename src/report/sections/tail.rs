@@ -25,7 +25,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
             Detail::Full => {
                 blocks.extend(in_full(source, tail));
                 if let reason @ Some(_) = reasons.first() {
-                    let Source { snapshot, titles, detail, .. } = source;
+                    let (snapshot, Source { titles, detail, .. }) = (source.snapshot, source);
                     blocks.extend(slow_call(snapshot, (explanation, reason), titles, *detail));
                 }
             }

@@ -128,7 +128,7 @@ fn heading(source: &Source<'_>, Explanation { tail, before, .. }: &Explanation) 
     if tail.verdict == Verdict::TooFewCalls {
         return format!("{name}: {calls}{usual}");
     }
-    let p99 = time(source.snapshot.paths[tail.index].wall().percentile_ns(99.0).unwrap_or(0));
+    let p99 = time(tail.wall.percentile_ns(99.0).unwrap_or(0));
     format!(
         "{name}: p99 is {p99} over {calls}{}{usual}.",
         p99_shift.map(against).unwrap_or_default()
