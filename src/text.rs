@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 /// The most bytes in a label's value or a run-time name.
-const MAX_TEXT: usize = 128;
+pub(crate) const MAX_TEXT: usize = 128;
 
 /// The longest start of `text` that is short enough to keep.
 #[inline]

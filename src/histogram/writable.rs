@@ -92,8 +92,7 @@ impl Histogram {
         let often_missed =
             self.count - self.count_at_packing < TOLERATED_MISSES * self.waiting.len() as u64;
         if often_missed && afford(size_of::<u32>() * (len - self.counters.len())) {
-            self.pack();
-            (self.first, self.counters) = (first, vec![0; len].into());
+            self.widen_counters(first, len);
         } else {
             self.pack_waiting();
         }
@@ -110,6 +109,24 @@ impl Histogram {
             end = end.max(self.first + self.counters.len() as u32);
         }
         (first, (end - first) as usize)
+    }
+
+    /// Counts the waiting samples that the new counters cover. The few others go on waiting.
+    fn widen_counters(&mut self, first: u32, len: usize) {
+        let mut counters = vec![0; len];
+        if !self.counters.is_empty() {
+            let at = (self.first - first) as usize;
+            counters[at..][..self.counters.len()].copy_from_slice(&self.counters);
+        }
+        self.waiting.retain(|&index| {
+            let counter = counters.get_mut(u32::from(index).wrapping_sub(first) as usize);
+            counter.filter(|count| **count < u32::MAX).map(|count| *count += 1).is_none()
+        });
+        (self.first, self.counters, self.count_at_packing) = (first, counters.into(), self.count);
+        // Counters that are full must be emptied, or their samples would wait for ever.
+        if self.waiting.len() > BATCH / 2 {
+            self.pack();
+        }
     }
 
     fn pack_waiting(&mut self) {

@@ -6,7 +6,7 @@ use tracing_core::field::{Field, Visit};
 
 use crate::record::Store;
 use crate::snapshot::Unit;
-use crate::text::{ShortText, cut};
+use crate::text::{MAX_TEXT, ShortText, cut};
 use crate::track::{FieldRole, Fields, Meaning};
 use crate::{Direction, Loss};
 
@@ -14,7 +14,7 @@ use crate::{Direction, Loss};
 const QUOTED: usize = 40;
 
 /// `visit` shows a visitor the values. That may run the user's code, so no lock may be held.
-#[inline]
+#[inline(always)]
 pub(super) fn read(
     store: &Store,
     roles: &[FieldRole],
@@ -23,7 +23,9 @@ pub(super) fn read(
 ) {
     visit(&mut Visitor { store, roles, fields });
     fields.labels.sort();
-    fields.values.sort();
+    if fields.has_more_than_labels {
+        fields.values.sort();
+    }
 }
 
 struct Visitor<'a> {
@@ -48,6 +50,7 @@ impl Visitor<'_> {
         quoted: bool,
     ) {
         let Self { store, fields, .. } = self;
+        fields.has_more_than_labels = true;
         let kept_as_text =
             matches!(role.meaning, Some(Meaning::Name | Meaning::Status | Meaning::Backend));
         if was_cut && (kept_as_text || role.label.or(role.value).is_some()) {
@@ -90,8 +93,19 @@ impl Visitor<'_> {
     fn take_number(&mut self, field: &Field, amount: Option<u64>, value: impl fmt::Debug) {
         match (self.role(field).map(plain_amount), amount) {
             (None, _) => {}
-            (Some(Some(unit)), Some(amount)) => self.fields.work.set_amount(unit, amount),
+            (Some(Some(unit)), Some(amount)) => {
+                self.fields.has_more_than_labels = true;
+                self.fields.work.set_amount(unit, amount);
+            }
             _ => self.format(field, &value),
+        }
+    }
+
+    #[inline(never)]
+    fn take_str(&mut self, field: &Field, value: &str) {
+        if let Some(role) = self.role(field) {
+            let kept = cut(value);
+            self.take_text(field, role, kept, kept.len() < value.len(), false);
         }
     }
 
@@ -161,9 +175,13 @@ impl Visit for Visitor<'_> {
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        if let Some(role) = self.role(field) {
-            let kept = cut(value);
-            self.take_text(field, role, kept, kept.len() < value.len(), false);
+        match self.roles.get(field.index()) {
+            Some(&FieldRole { label: Some(position), value: None, meaning: None, .. })
+                if value.len() <= MAX_TEXT =>
+            {
+                self.fields.labels.push(position, value);
+            }
+            _ => self.take_str(field, value),
         }
     }
 

@@ -19,8 +19,18 @@ impl Chooser {
         Self { random: fastrand::Rng::with_seed(seed), brief_left: FIRST_BRIEF + STRIDE }
     }
 
+    /// Whether there is nothing to do with a plain call but to count it. A plain call has no children
+    /// and no values. If this is false, [`Self::weight`] must be asked.
+    #[inline(always)]
+    pub(crate) fn skips(&mut self, wall_ns: u64) -> bool {
+        wall_ns < BRIEF_NS && {
+            self.brief_left -= 1;
+            (1..STRIDE).contains(&self.brief_left)
+        }
+    }
+
     /// `None` unless there is more to do with a call than to count it. Then, how many calls its
-    /// timeline stands for in the tail, which may be 0. A `plain` call has no children and no values.
+    /// timeline stands for in the tail, which may be 0.
     #[inline(always)]
     pub(crate) fn weight(
         &mut self,
@@ -30,13 +40,8 @@ impl Chooser {
         plain: bool,
     ) -> Option<u64> {
         let mut stands_for = 1;
-        if plain && wall_ns < BRIEF_NS {
-            self.brief_left -= 1;
-            match self.brief_left {
-                1..STRIDE => return None,
-                0 => (self.brief_left, stands_for) = (STRIDE, STRIDE.into()),
-                _ => {}
-            }
+        if self.brief_left == 0 {
+            (self.brief_left, stands_for) = (STRIDE, STRIDE.into());
         }
         let sampler = &store.catalog.get(path)?.sampler;
         match sampler.draw(wall_ns, self.random.u32(..)) {

@@ -8,8 +8,7 @@ use super::budget::Use;
 use super::sample::Words;
 use super::stats::{Drain, SeriesStats};
 use super::work::WorkClass;
-use super::{Declared, Inside, Sample, SeriesId, Store};
-use crate::clock::TickClock;
+use super::{Declared, Sample, SeriesId, Store};
 use crate::histogram::Histogram;
 use crate::snapshot::Totals;
 
@@ -52,15 +51,47 @@ impl HotSeries {
     pub(super) fn add(&mut self, mut words: Words<'_>, thread: &Arc<str>, store: &Store) {
         let drain = &Drain { thread, moment: Default::default() };
         while let Some(path) = words.next_path() {
-            if let Some(Some(hot)) = self.by_id.get_mut(path as usize)
-                && let Some(untidy) = hot.add_usual(path, &mut words, drain, &store.clock)
-            {
-                if untidy {
-                    hot.tidy(store);
-                }
-            } else {
+            let left = words.0.len();
+            self.add_usual(path, &mut words, drain, store);
+            if words.0.len() == left {
                 words = self.add_any(words, drain, store);
             }
+        }
+    }
+
+    /// If a path is hot, takes the next samples while they are the usual ones of one of its calls, in
+    /// their usual order.
+    #[inline(always)]
+    fn add_usual(
+        &mut self,
+        path: SeriesId,
+        words: &mut Words<'_>,
+        drain: &Drain<'_>,
+        store: &Store,
+    ) {
+        let Some(Some(hot)) = self.by_id.get_mut(path as usize) else { return };
+        if words.started(path) {
+            hot.stats.started += 1;
+        }
+        if let Some(entry) = words.entry(path) {
+            if let Some(call) = (!entry.again).then(|| words.plain_span(path, entry.ns)).flatten() {
+                hot.stats.self_ns += u128::from(entry.self_ns);
+                hot.stats.add_to_path(call, drain, &store.clock);
+                let untidy = hot.stats.succeeded.add(call.wall_ns) | hot.entered_once.add(entry.ns);
+                return hot.tidy_if(untidy, store);
+            }
+            let untidy = hot.stats.add_entry(entry);
+            hot.tidy_if(untidy, store);
+        }
+        if let Some(mut call) = words.call(path) {
+            call.series = store.series_in_use(path, call.series);
+            hot.stats.add_to_path(call, drain, &store.clock);
+            self.update(
+                call.series,
+                store,
+                #[inline(always)]
+                move |stats| stats.add_times(call),
+            );
         }
     }
 
@@ -105,12 +136,21 @@ impl HotSeries {
         change: impl FnOnce(&mut SeriesStats) -> bool,
     ) {
         let Some(Some(hot)) = self.by_id.get_mut(id as usize) else {
-            self.nominate(id);
-            return store.update(id, |stats| _ = change(stats));
+            return self.update_in_store(id, store, change);
         };
-        if change(&mut hot.stats) {
-            hot.tidy(store);
-        }
+        let untidy = change(&mut hot.stats);
+        hot.tidy_if(untidy, store);
+    }
+
+    #[inline(never)]
+    fn update_in_store(
+        &mut self,
+        id: SeriesId,
+        store: &Store,
+        change: impl FnOnce(&mut SeriesStats) -> bool,
+    ) {
+        self.nominate(id);
+        store.update(id, |stats| _ = change(stats));
     }
 
     /// Picks a different one of the drain's first samples each time, so that the chance of a series
@@ -205,38 +245,10 @@ impl HotSeries {
 }
 
 impl Hot {
-    /// Takes the next samples while they are the usual ones of one call, in their usual order.
-    /// Gives whether a histogram needs tidying, or `None` if it took nothing.
     #[inline(always)]
-    fn add_usual(
-        &mut self,
-        path: SeriesId,
-        words: &mut Words<'_>,
-        drain: &Drain<'_>,
-        clock: &TickClock,
-    ) -> Option<bool> {
-        let (stats, started) = (&mut self.stats, words.started(path));
-        if started {
-            stats.started += 1;
-        }
-        if let Some(entry) = words.entry(path, false) {
-            let mut after = *words;
-            let Some(call) =
-                after.plain_span(path).filter(|c| c.inside == Inside::BusyNs(entry.ns))
-            else {
-                return Some(stats.add_entry(entry));
-            };
-            *words = after;
-            stats.self_ns += u128::from(entry.self_ns);
-            stats.add_to_path(call, drain, clock);
-            Some(stats.succeeded.add(call.wall_ns) | self.entered_once.add(entry.ns))
-        } else if let Some(entry) = words.entry(path, true) {
-            Some(stats.add_entry(entry))
-        } else if let Some(call) = words.plain_scope(path).or_else(|| words.plain_span(path)) {
-            stats.add_to_path(call, drain, clock);
-            Some(stats.add_times(call))
-        } else {
-            started.then_some(false)
+    fn tidy_if(&mut self, untidy: bool, store: &Store) {
+        if untidy {
+            self.tidy(store);
         }
     }
 

@@ -139,12 +139,16 @@ impl LabelKey {
     /// Leaves the last value of each field, in field order, so that equal label sets are equal keys.
     #[inline]
     pub(crate) fn sort(&mut self) {
-        if !self.values().map(|(field, _)| field).is_sorted_by(|a, b| a < b) {
+        let has_several = self.0.get(1).is_some_and(|&first| 2 + usize::from(first) < self.0.len());
+        if has_several {
             self.reorder();
         }
     }
 
     fn reorder(&mut self) {
+        if self.values().map(|(field, _)| field).is_sorted_by(|a, b| a < b) {
+            return;
+        }
         let mut places = [None; MAX_LABELS];
         let mut end = 0;
         for (field, value) in self.values() {

@@ -90,11 +90,15 @@ const MEASURED: u64 = 6;
 const REUSED: u64 = 7;
 
 const DETAIL_SHIFT: u32 = 36;
+const OTHER_SHIFT: u32 = 38;
 
 /// A sample's first word. `detail` has two bits. For a call, `other` is 0 unless it has labels.
 #[inline(always)]
 fn head(path: SeriesId, kind: u64, detail: u8, other: u32) -> u64 {
-    u64::from(path) | kind << 32 | u64::from(detail) << DETAIL_SHIFT | u64::from(other) << 38
+    u64::from(path)
+        | kind << 32
+        | u64::from(detail) << DETAIL_SHIFT
+        | u64::from(other) << OTHER_SHIFT
 }
 
 impl Sample {
@@ -150,26 +154,18 @@ impl Words<'_> {
     #[inline(always)]
     pub(super) fn any(&mut self) -> Option<(SeriesId, Sample)> {
         let head = self.0.first()?.get();
-        let (path, detail, other) = (head as u32, head >> DETAIL_SHIFT & 3, (head >> 38) as u32);
-        let mut call = |inside| {
-            Some(Sample::Call(Call {
-                series: path ^ other,
-                outcome: Outcome::of(detail == Outcome::Failed as u64, detail != 0),
-                ..self.call(head, inside)?
-            }))
-        };
+        let (path, other) = (head as u32, (head >> OTHER_SHIFT) as u32);
+        let series = path ^ other;
         let sample = match head >> 32 & 15 {
-            STARTED => self.take::<1>(head).map(|_| Sample::Started),
-            WITHDRAWN => self.take::<1>(head).map(|_| Sample::Withdrawn),
-            SPAN => call(Inside::BusyNs),
-            SCOPE => call(Inside::SelfNs),
-            ENTRY => self.entry(path, detail != 0).map(Sample::Entry),
-            MEASURED => self.take(head).and_then(|[_, measure, ns]| {
-                let measure = *Measure::ALL.get(measure as usize)?;
-                Some(Sample::Measured { measure, series: path ^ other, ns })
+            STARTED => self.take::<1>().map(|_| Sample::Started),
+            WITHDRAWN => self.take::<1>().map(|_| Sample::Withdrawn),
+            SPAN | SCOPE => self.take().map(|words| Sample::Call(Call::decode(words))),
+            ENTRY => self.entry(path).map(Sample::Entry),
+            MEASURED => self.take().and_then(|[_, measure, ns]| {
+                Some(Sample::Measured { measure: *Measure::ALL.get(measure as usize)?, series, ns })
             }),
-            REUSED => self.take::<1>(head).map(|_| Sample::Reused),
-            _ => self.take::<5>(head).map(|[_, wall_ns, amounts @ ..]| Sample::Work {
+            REUSED => self.take::<1>().map(|_| Sample::Reused),
+            _ => self.take::<5>().map(|[_, wall_ns, amounts @ ..]| Sample::Work {
                 wall_ns,
                 work: Declared { amounts, shape: Shape(other) },
             }),
@@ -189,46 +185,57 @@ impl Words<'_> {
         }
     }
 
-    // Each of these takes the next sample only if it is of that very kind, which is quick to tell.
+    // Each of these takes the next sample only if it is of that kind and path, which is quick to tell.
 
     #[inline(always)]
     pub(super) fn started(&mut self, path: SeriesId) -> bool {
-        self.take::<1>(head(path, STARTED, 0, 0)).is_some()
+        self.take_if::<1>(|first| first == head(path, STARTED, 0, 0)).is_some()
     }
 
     #[inline(always)]
-    pub(super) fn entry(&mut self, path: SeriesId, again: bool) -> Option<Entry> {
-        let [_, ns, self_ns] = self.take(head(path, ENTRY, again.into(), 0))?;
-        Some(Entry { ns, self_ns, again })
+    pub(super) fn entry(&mut self, path: SeriesId) -> Option<Entry> {
+        let again = head(path, ENTRY, 1, 0);
+        let [first, ns, self_ns] = self.take_if(|first| first | 1 << DETAIL_SHIFT == again)?;
+        Some(Entry { ns, self_ns, again: first == again })
     }
 
-    /// A span that succeeded and has no labels.
+    /// A span that succeeded, has no labels, and was busy for this long.
     #[inline(always)]
-    pub(super) fn plain_span(&mut self, path: SeriesId) -> Option<Call> {
-        self.call(head(path, SPAN, 0, 0), Inside::BusyNs)
-    }
-
-    #[inline(always)]
-    pub(super) fn plain_scope(&mut self, path: SeriesId) -> Option<Call> {
-        self.call(head(path, SCOPE, 0, 0), Inside::SelfNs)
-    }
-
-    #[inline(always)]
-    fn call(&mut self, head: u64, inside: fn(u64) -> Inside) -> Option<Call> {
-        let [_, end, wall_ns, ns] = self.take(head)?;
-        Some(Call {
-            series: head as u32,
-            end,
-            wall_ns,
-            inside: inside(ns),
-            outcome: Outcome::Succeeded,
-        })
+    pub(super) fn plain_span(&mut self, path: SeriesId, busy_ns: u64) -> Option<Call> {
+        let mut after = *self;
+        let [_, end, wall_ns, ns] = after.take_if(|first| first == head(path, SPAN, 0, 0))?;
+        (ns == busy_ns).then(|| *self = after)?;
+        let (inside, outcome) = (Inside::BusyNs(ns), Outcome::Succeeded);
+        Some(Call { series: path, end, wall_ns, inside, outcome })
     }
 
     #[inline(always)]
-    fn take<const N: usize>(&mut self, head: u64) -> Option<[u64; N]> {
-        let (words, rest) = self.0.split_first_chunk().filter(|all| all.0[0].get() == head)?;
+    pub(super) fn call(&mut self, path: SeriesId) -> Option<Call> {
+        let is_call = |first: u64| first as u32 == path && matches!(first >> 32 & 15, SPAN | SCOPE);
+        self.take_if(is_call).map(Call::decode)
+    }
+
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> Option<[u64; N]> {
+        self.take_if(|_| true)
+    }
+
+    #[inline(always)]
+    fn take_if<const N: usize>(&mut self, is_wanted: impl FnOnce(u64) -> bool) -> Option<[u64; N]> {
+        let (words, rest) = self.0.split_first_chunk::<N>()?;
+        let first = Some(words[0].get()).filter(|&first| is_wanted(first))?;
         self.0 = rest;
-        Some(words.each_ref().map(RelaxedU64::get))
+        Some(std::array::from_fn(|at| if at == 0 { first } else { words[at].get() }))
+    }
+}
+
+impl Call {
+    #[inline(always)]
+    fn decode([first, end, wall_ns, ns]: [u64; 4]) -> Self {
+        let series = first as u32 ^ (first >> OTHER_SHIFT) as u32;
+        let inside = if first >> 32 & 15 == SPAN { Inside::BusyNs(ns) } else { Inside::SelfNs(ns) };
+        let detail = first >> DETAIL_SHIFT & 3;
+        let outcome = Outcome::of(detail == Outcome::Failed as u64, detail != 0);
+        Self { series, end, wall_ns, inside, outcome }
     }
 }

@@ -5,7 +5,7 @@ mod modelled;
 
 use std::sync::atomic::Ordering::Relaxed;
 #[cfg(not(tracing_latency_loom))]
-pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64};
+pub(crate) use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{LockResult, PoisonError, TryLockError};
 #[cfg(not(tracing_latency_loom))]
 pub(crate) use std::sync::{Mutex, MutexGuard};
@@ -60,6 +60,7 @@ macro_rules! relaxed {
             }
 
             /// Adds atomically, wrapping, and gives the value before.
+            #[allow(dead_code, reason = "not every width is added to")]
             #[inline(always)]
             pub(crate) fn add(&self, more: $int) -> $int {
                 self.0.fetch_add(more, Relaxed)
@@ -75,6 +76,11 @@ relaxed!(
 relaxed!(
     /// A `u32` that threads share.
     RelaxedU32, AtomicU32, u32
+);
+
+relaxed!(
+    /// A `u8` that threads share.
+    RelaxedU8, AtomicU8, u8
 );
 
 impl RelaxedU32 {

@@ -1,6 +1,6 @@
 //! loom's twins of the primitives, and the way to run a model. `.ci/loom` builds with these.
 
-pub(crate) use loom::sync::atomic::{AtomicU32, AtomicU64};
+pub(crate) use loom::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 pub(crate) use loom::sync::{Mutex, MutexGuard};
 use loom::thread::JoinHandle;
 

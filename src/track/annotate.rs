@@ -30,24 +30,38 @@ impl Tracker {
     }
 
     /// Takes in values that are recorded after a span's creation. The last value of a field wins.
-    pub(crate) fn record_fields(&self, span: Handle, read: impl FnOnce(&[FieldRole], &mut Fields)) {
-        let Some(slot) = self.slots.get(span).filter(|slot| slot.has(flag::FIELDS)) else { return };
-        Fields::with_empty(|fields| {
-            read(&self.sites.get(slot.site.get() as usize)?.roles, fields);
-            let thread = &mut *this_thread(self)?;
-            let (mut call, mut slot) = (span, self.slots.get(span)?);
-            if slot.has(flag::KEPT) {
-                let entry = self.entry_of(thread, span).filter(|it| it.1.references.remove(it.0));
-                // An entry counts a bad value now, or else the next one does.
-                let refused = entry.map(|_| std::mem::take(&mut fields.refused));
-                self.keep_values(span, fields);
-                ((call, slot), fields.refused) = entry.zip(refused)?;
-            }
-            apply_fields(self, thread, call, slot, fields, false);
-            self.rename_in(thread, call, slot, &fields.name);
-            // An entry gets back the reference that was taken above.
-            (call != span).then(|| slot.references.set_to_one(call))
-        });
+    pub(crate) fn record_fields(
+        &self,
+        span: Handle,
+        read: impl FnOnce(&[FieldRole], &mut Fields),
+    ) -> Option<()> {
+        let slot = self.slots.get(span).filter(|slot| slot.has(flag::FIELDS))?;
+        let mut fields = this_thread(self)?.borrow_fields();
+        read(&self.sites.get(slot.site.get() as usize)?.roles, &mut fields);
+        let thread = &mut *this_thread(self)?;
+        self.apply_later_fields(thread, span, &mut fields);
+        thread.return_fields(fields);
+        Some(())
+    }
+
+    fn apply_later_fields(
+        &self,
+        thread: &mut ThreadState,
+        span: Handle,
+        fields: &mut Fields,
+    ) -> Option<()> {
+        let (mut call, mut slot) = (span, self.slots.get(span)?);
+        if slot.has(flag::KEPT) {
+            let entry = self.entry_of(thread, span).filter(|it| it.1.remove_references(1, it.0));
+            // An entry counts a bad value now, or else the next one does.
+            let refused = entry.map(|_| std::mem::take(&mut fields.refused));
+            self.keep_values(span, fields);
+            ((call, slot), fields.refused) = entry.zip(refused)?;
+        }
+        apply_fields(self, thread, call, slot, fields, false);
+        self.rename_in(thread, call, slot, &fields.name);
+        // An entry gets back the reference that was taken above.
+        (call != span).then(|| slot.set_one_reference(call))
     }
 
     /// Moves a span to another name, unless that is empty.
@@ -81,7 +95,7 @@ impl Tracker {
 }
 
 /// Takes in all but the name, which decides the path and so comes first at an open.
-#[inline]
+#[inline(always)]
 pub(super) fn apply_fields(
     tracker: &Tracker,
     thread: &ThreadState,
@@ -90,8 +104,6 @@ pub(super) fn apply_fields(
     fields: &Fields,
     at_open: bool,
 ) {
-    fields.status_is_error.inspect(|&on| slot.set_flag(flag::STATUS_ERROR, on));
-    fields.on_device.inspect(|&on| slot.set_flag(flag::ON_DEVICE, on));
     // A new label set is admitted only at the close, so values that get replaced use up no series.
     if !fields.labels.is_empty() {
         match at_open.then(|| thread.known_label_set(slot.path.get(), &fields.labels)).flatten() {
@@ -99,6 +111,15 @@ pub(super) fn apply_fields(
             None => tracker.keep_labels(call, slot, |labels| labels.update(&fields.labels)),
         }
     }
+    if fields.has_more_than_labels {
+        apply_other_fields(tracker, call, slot, fields);
+    }
+}
+
+#[inline(never)]
+fn apply_other_fields(tracker: &Tracker, call: Handle, slot: &Slot, fields: &Fields) {
+    fields.status_is_error.inspect(|&on| slot.set_flag(flag::STATUS_ERROR, on));
+    fields.on_device.inspect(|&on| slot.set_flag(flag::ON_DEVICE, on));
     if !fields.values.is_empty() {
         tracker.slots.with_extra(call, |extra| {
             extra.values.update(&fields.values);
@@ -127,7 +148,7 @@ pub(super) fn settle_extras(
         slot.set_label_set(tracker.store.admit(tracker.labelled(thread, call, slot)));
     }
     if slot.has(flag::CAPTURED) {
-        tracker.catch.add(caught(call, slot, slot.last_exit.get()));
+        tracker.catch.add(caught(call, slot, slot.last_exit.get(), &tracker.slots));
     }
     if slot.has(flag::ENDED)
         && let Some(Some(ticks)) = tracker.slots.with_extra(call, |extra| extra.scheduled)

@@ -1,6 +1,6 @@
 //! What a thread remembers of the catalog, so that a call that it has met before takes no lock.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
@@ -20,7 +20,7 @@ pub(super) struct SitePath {
 }
 
 /// What a text is looked up as.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum TextKind {
     /// A label set of this path.
     Labels(SeriesId),
@@ -90,10 +90,10 @@ impl Caches {
         self.recharge(budget);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(&self, kind: TextKind, text: &[u8]) -> Option<Placement> {
         let is_it = |entry: &(TextKind, Box<[u8]>, Placement)| entry.0 == kind && *entry.1 == *text;
-        self.texts.find(self.hasher.hash_one((kind, text)), is_it).map(|entry| entry.2)
+        self.texts.find(hash_of(&self.hasher, kind, text), is_it).map(|entry| entry.2)
     }
 
     /// Texts that overflow are not kept: there is no end to them.
@@ -106,7 +106,7 @@ impl Caches {
             self.texts.clear();
             self.text_bytes = 0;
         }
-        let hash = |entry: &(_, Box<[u8]>, _)| self.hasher.hash_one((entry.0, &*entry.1));
+        let hash = |entry: &(_, Box<[u8]>, _)| hash_of(&self.hasher, entry.0, &entry.1);
         let entry = (kind, text.into(), to);
         self.texts.insert_unique(hash(&entry), entry, hash);
         self.text_bytes += bytes;
@@ -129,4 +129,16 @@ impl Caches {
         let bytes = self.bytes().saturating_sub(UNCHARGED_BYTES);
         budget.recharge(Use::Caches, &mut self.charged, bytes);
     }
+}
+
+/// Texts can come from the program's input, so this hash has a random seed.
+#[inline(always)]
+fn hash_of(seed: &DefaultHashBuilder, kind: TextKind, text: &[u8]) -> u64 {
+    let mut hasher = seed.build_hasher();
+    hasher.write_u64(match kind {
+        TextKind::Labels(number) | TextKind::Name(number) => number.into(),
+        TextKind::SpanName(site, under) => u64::from(site) << 32 | u64::from(under),
+    });
+    hasher.write(text);
+    hasher.finish()
 }

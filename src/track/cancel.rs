@@ -51,7 +51,7 @@ impl Tracker {
         let (call, paused) = self.paused_parent(slot)?;
         let host = thread.stack.timed_top().and_then(|frame| self.slots.get(frame.call));
         let certain = host.is_some_and(|host| host.entries().last_was_a_drop());
-        let wait = self.wait_before_drop(thread, slot, (call, paused), now);
+        let wait = self.wait_before_drop(thread, (child, slot), (call, paused), now);
         let Some(wait) = wait.or(certain.then_some(0)) else {
             thread.drops.spared = Some((call, paused));
             return None;
@@ -89,7 +89,7 @@ impl Tracker {
     fn wait_before_drop(
         &self,
         thread: &ThreadState,
-        child: &Slot,
+        (call, child): (Handle, &Slot),
         (parent, paused): (Handle, u64),
         now: u64,
     ) -> Option<u64> {
@@ -103,14 +103,18 @@ impl Tracker {
         if !child.entries().began_at_once() || was_passed_over || follows_a_sibling {
             return at_least(LEAST_WAIT_NS, pause);
         }
-        let idle = end.saturating_sub(child.created.get()).saturating_sub(child.busy.get());
+        let idle =
+            end.saturating_sub(child.created.get()).saturating_sub(self.slots.busy(call, child));
         at_least(LEAST_WAIT_IF_AWAITED_NS, pause.max(if was_reached { idle } else { 0 }))
     }
 
     /// A span's parent and its last exit, unless some thread is inside that or its end is known.
     fn paused_parent(&self, slot: &Slot) -> Option<(Handle, u64)> {
         let call = Handle::from_bits(slot.parent.get())?;
-        let parent = self.slots.get(call).filter(|it| !it.is_entered() && !it.has(flag::ENDED))?;
+        let parent = self
+            .slots
+            .get(call)
+            .filter(|it| !self.slots.is_entered(call, it) && !it.has(flag::ENDED))?;
         Some((call, parent.last_exit.get()))
     }
 
@@ -123,10 +127,10 @@ impl Tracker {
         thread: &mut ThreadState,
         call: Handle,
         slot: &Slot,
-        by_child: impl FnOnce() -> bool,
+        by_child: bool,
     ) {
         if !slot.entries().are_plain() || thread.drops.suspect.is_some() {
-            self.judge_unusual_end(thread, call, slot, by_child());
+            self.judge_unusual_end(thread, call, slot, by_child);
         }
     }
 
@@ -189,7 +193,7 @@ impl Tracker {
         // after it, so the one that kept them all is down the line of children that closed last.
         let children = ChildList(slot.children.get());
         let at = |index| self.slots.at(index).filter(|_| index != 0);
-        let line = std::iter::successors(at(children.first()), |it| at(it.first_child.get()));
+        let line = std::iter::successors(at(children.first()), |it| at(it.first_child()));
         if line.take(children.len() as usize).all(|below| below.last_exit.get() <= end) {
             let (measure, path) = (Measure::LateClose, slot.path.get());
             thread.record(

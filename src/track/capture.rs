@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use super::local::inside_recorder;
 use super::slot::{Handle, Slot, flag};
+use super::table::SlotTable;
 use super::tracker::Tracker;
 use crate::record::Caught;
 use crate::snapshot::Capture;
@@ -33,14 +34,14 @@ impl Tracker {
     pub(crate) fn end_capture(&self) -> Capture {
         let open = self.slots.in_use().filter_map(|slot| {
             let call = Handle::from_bits(slot.handle.get()).filter(|_| slot.has(flag::TIMED))?;
-            Some(caught(call, slot, 0)).filter(|_| slot.is_of(call))
+            Some(caught(call, slot, 0, &self.slots)).filter(|_| slot.is_of(call))
         });
         self.catch.end(open, &self.store)
     }
 }
 
 /// `end` is 0 for a call that is still open.
-pub(super) fn caught(call: Handle, slot: &Slot, end: u64) -> Caught {
+pub(super) fn caught(call: Handle, slot: &Slot, end: u64, slots: &SlotTable) -> Caught {
     Caught {
         call: call.bits(),
         parent: slot.parent.get(),
@@ -48,7 +49,7 @@ pub(super) fn caught(call: Handle, slot: &Slot, end: u64) -> Caught {
         thread: slot.thread.get(),
         start: slot.created.get(),
         end,
-        busy: slot.busy.get(),
+        busy: slots.busy(call, slot),
         outcome: slot.outcome(),
     }
 }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::local::{for_each_state, this_thread};
+use super::occupancy::Role;
 use super::slot::Handle;
 use super::tracker::Tracker;
 
@@ -13,7 +14,10 @@ use super::tracker::Tracker;
 pub(crate) fn current_calls() -> Vec<(Arc<Tracker>, Handle)> {
     let mut all = Vec::new();
     for_each_state(|thread, tracker| {
-        all.extend(thread.stack.top(&tracker.slots).map(|(call, _)| (tracker.clone(), call)));
+        if let Some((call, slot)) = thread.top(tracker) {
+            slot.may_have_children.set(1);
+            all.push((tracker.clone(), call));
+        }
     });
     all
 }
@@ -26,12 +30,18 @@ impl Tracker {
 
     /// Has the calls that this thread opens hang under `parent`. `None` if that has closed.
     pub(crate) fn start_under(&self, parent: Handle) -> Option<()> {
-        self.push_frame(&mut *this_thread(self)?, parent, self.slots.get(parent)?, 0);
+        self.push_frame(
+            &mut *this_thread(self)?,
+            parent,
+            self.slots.get(parent)?,
+            Role::Carrier,
+            0,
+        );
         Some(())
     }
 
     pub(crate) fn end_under(&self, parent: Handle) -> Option<()> {
-        this_thread(self)?.stack.leave_untimed(parent);
+        this_thread(self)?.stack.stop_carrying(parent);
         Some(())
     }
 }

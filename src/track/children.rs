@@ -3,6 +3,9 @@
 //! A call that closes stays in its slot, on its parent's list of children. When a root closes, its
 //! whole tree is there to be read if it is wanted, and then all its slots are freed. Nothing is
 //! copied on the way, and no lock is taken.
+//!
+//! The parent's [occupant](super::occupancy) has a list of its own, which it extends with plain stores
+//! and moves to the shared list when it exits.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -26,7 +29,7 @@ const CHARGE_STEP: isize = 64;
 /// has, and the slot of the latest child.
 ///
 /// A scope does not wait for its children, so one may close when the slot has another call. The
-/// serial number keeps it off that call's list.
+/// serial number keeps it off that call's list. Once a call has closed, only the latest child is left.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct ChildList(pub(super) u64);
 
@@ -46,6 +49,10 @@ impl ChildList {
     /// Takes the list of a call that is closing. `None` if another thread is closing it too.
     #[inline(always)]
     pub(super) fn take(call: Handle, slot: &Slot, slots: &SlotTable) -> Option<Self> {
+        // No other thread has a reason to change the list of a call that is childless and vacant.
+        if slot.may_have_children.get() == 0 && slot.occupancy.is_vacant() {
+            return Some(Self(0));
+        }
         // Acquire: pairs with `link`.
         let list = Self(slot.children.0.swap(0, Acquire));
         if list.0 & Self::MARKS != 0 {
@@ -88,6 +95,46 @@ impl ChildList {
     }
 }
 
+/// An occupant's list of closed children: the slot of the latest, and above that how many closed
+/// calls there are in all.
+#[derive(Debug, Clone, Copy)]
+struct OccupantList(u32);
+
+const _: () = assert!(MOST_CALLS < 1 << (u32::BITS - INDEX_BITS));
+
+impl OccupantList {
+    #[inline(always)]
+    fn first(self) -> u32 {
+        self.0 % (1 << INDEX_BITS)
+    }
+
+    #[inline(always)]
+    fn len(self) -> u32 {
+        self.0 >> INDEX_BITS
+    }
+}
+
+impl Slot {
+    /// For a closed call, the slot of the child that closed last, or 0.
+    #[inline(always)]
+    pub(super) fn first_child(&self) -> u32 {
+        ChildList(self.children.get()).first()
+    }
+
+    #[inline(always)]
+    pub(super) fn set_first_child(&self, index: u32) {
+        self.children.set(index.into());
+    }
+}
+
+/// A call that has closed, and has yet to be passed to its parent.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Closed<'a> {
+    pub(super) index: u32,
+    pub(super) slot: &'a Slot,
+    pub(super) children: ChildList,
+}
+
 /// A thread's part in keeping timelines.
 #[derive(Debug, Default)]
 pub(super) struct Timelines {
@@ -102,36 +149,163 @@ pub(super) struct Timelines {
 }
 
 impl Timelines {
-    /// Puts a call that has closed on its parent's list, or else frees it and its descendants.
+    /// Puts a closed call on its occupant's list. False if the parent takes no more children as they
+    /// are, or the budget has to hear of them.
+    #[inline(always)]
+    pub(super) fn hand_to_occupant(&mut self, closed: Closed<'_>, parent: &Slot) -> bool {
+        let (shared, own) =
+            (ChildList(parent.children.get()), OccupantList(parent.occupant_children.get()));
+        let len = own.len() + closed.children.len() + 1;
+        if shared.0 & ChildList::ONLY_LONG != 0
+            || shared.len() + len > MOST_CALLS
+            || self.uncharged + 1 >= CHARGE_STEP
+            || self.parents_to_drop > 0
+        {
+            return false;
+        }
+        self.uncharged += 1;
+        closed.slot.set_first_child(closed.children.first());
+        closed.slot.next_sibling.set(own.first());
+        // Release: pairs with `take_from_occupant`.
+        parent.occupant_children.0.store(len << INDEX_BITS | closed.index, Release);
+        true
+    }
+
+    /// Puts a closed call on its parent's shared list, or else frees it and its descendants.
     #[inline(always)]
     pub(super) fn hand_up(
         &mut self,
-        (index, slot, children): (u32, &Slot, ChildList),
+        closed @ Closed { index, slot, children }: Closed<'_>,
+        parent: Handle,
         slots: &SlotTable,
         free: &mut FreeSlots,
         store: &Store,
     ) {
-        slot.first_child.set(children.first());
-        let parent = Handle::from_bits(slot.parent.get());
-        let len = children.len();
+        slot.set_first_child(children.first());
         let since = |call: &Slot| slot.last_exit.get().saturating_sub(call.created.get());
         let is_long = |parent: &Slot| since(slot) > since(parent) / LONG_FRACTION;
-        if let Some(parent) = parent
-            && let Some(waiting) = link(parent, (index, slot, len + 1), is_long, slots)
-        {
-            self.uncharged += 1;
-            if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP || self.parents_to_drop > 0 {
-                self.keep_within_limits(parent, waiting, slots, free, store);
-            }
-            return;
+        let Some(waiting) = link(parent, (index, slot, children.len() + 1), is_long, slots) else {
+            return self.free_tree(closed, slots, free, store);
+        };
+        self.uncharged += 1;
+        if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP || self.parents_to_drop > 0 {
+            self.keep_within_limits(parent, waiting, slots, free, store);
         }
-        slot.next_sibling.set(0);
-        free.add(index, len + 1);
-        self.uncharged -= len as isize;
-        if self.uncharged <= -CHARGE_STEP {
-            self.charge(slots, free, store);
+    }
+
+    /// Frees a closed call and its descendants.
+    #[inline(always)]
+    pub(super) fn free_tree(
+        &mut self,
+        Closed { index, slot, children }: Closed<'_>,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+        store: &Store,
+    ) {
+        slot.set_first_child(children.first());
+        free.add_tree(index, slot, children.len() + 1);
+        if children.len() > 0 {
+            self.uncharged -= children.len() as isize;
+            if self.uncharged <= -CHARGE_STEP {
+                self.charge(slots, free, store);
+            }
         }
         slots.trim(free);
+    }
+
+    /// Moves the occupant's list to the shared one. For the occupant, while it keeps the call open.
+    #[inline(never)]
+    pub(super) fn share(
+        &mut self,
+        call: Handle,
+        slot: &Slot,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+    ) {
+        self.share_list(call, OccupantList(slot.occupant_children.get()), slots, free);
+        slot.occupant_children.set(0);
+    }
+
+    /// The same for an occupant whose call may be closing on another thread. The children that came
+    /// too late for that close are freed.
+    #[cold]
+    pub(super) fn share_unless_taken(
+        &mut self,
+        call: Handle,
+        slot: &Slot,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+    ) {
+        slots.with_extra_if_any(call, |extra| {
+            let Some(taken) = extra.and_then(|extra| extra.children_taken.as_mut()) else {
+                return self.share(call, slot, slots, free);
+            };
+            let (all, taken) =
+                (OccupantList(slot.occupant_children.get()), OccupantList(std::mem::take(taken)));
+            if let Some(last) = last_sibling(all.first(), taken.first(), slots) {
+                last.next_sibling.set(0);
+                self.free(all.first(), all.len() - taken.len(), free);
+            }
+            slot.occupant_children.set(0);
+        });
+    }
+
+    /// Moves the occupant's list to the shared one, for a thread that closes the call under it.
+    ///
+    /// The occupant may be adding a child at this very moment. So its list stays as it is, and a note
+    /// says how much of it is gone.
+    pub(super) fn take_from_occupant(
+        &mut self,
+        call: Handle,
+        slot: &Slot,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+    ) {
+        slots.with_extra(call, |extra| {
+            if extra.children_taken.is_none() {
+                // Acquire: pairs with `hand_to_occupant`.
+                let list = OccupantList(slot.occupant_children.0.load(Acquire));
+                extra.children_taken = Some(list.0);
+                self.share_list(call, list, slots, free);
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn share_list(
+        &mut self,
+        call: Handle,
+        list: OccupantList,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+    ) {
+        let (first, len, empty) = (list.first(), list.len(), ChildList::empty(call).0);
+        let alone = empty | u64::from(len) << ChildList::LEN_SHIFT | u64::from(first);
+        // Release: as in `link`.
+        let fill = |slot: &Slot| {
+            slot.children.get() == empty
+                && slot.children.0.compare_exchange(empty, alone, Release, Relaxed).is_ok()
+        };
+        if !slots.at(call.index()).is_some_and(fill)
+            && let Some(last) = last_sibling(first, 0, slots)
+        {
+            // If the call has given way meanwhile, these go as its other children did.
+            self.link_or_free(call, (first, last, len), false, slots, free);
+        }
+    }
+
+    fn link_or_free(
+        &mut self,
+        call: Handle,
+        siblings @ (first, last, len): (u32, &Slot, u32),
+        are_long: bool,
+        slots: &SlotTable,
+        free: &mut FreeSlots,
+    ) {
+        if link(call, siblings, |_| are_long, slots).is_none() {
+            last.next_sibling.set(0);
+            self.free(first, len, free);
+        }
     }
 
     #[cold]
@@ -174,7 +348,7 @@ impl Timelines {
     /// Frees `len` closed calls: the siblings from `first` on, and their descendants.
     fn free(&mut self, first: u32, len: u32, free: &mut FreeSlots) {
         if len > 0 {
-            free.add(first, len);
+            free.add_siblings(first, len);
             self.uncharged -= len as isize;
         }
     }
@@ -218,7 +392,7 @@ impl Timelines {
                 let Some(slot) = indexes.get(parent as usize).and_then(|&at| slots.at(at)) else {
                     break;
                 };
-                index = slot.first_child.get();
+                index = slot.first_child();
             }
         }
     }
@@ -239,8 +413,8 @@ impl Timelines {
             write_call(slot, call);
             match slots.at(calls[call.parent as usize].slot).filter(|_| call.parent != 0) {
                 Some(parent) => {
-                    slot.next_sibling.set(parent.first_child.get());
-                    parent.first_child.set(index);
+                    slot.next_sibling.set(parent.first_child());
+                    parent.set_first_child(index);
                 }
                 None => {
                     slot.next_sibling.set(std::mem::replace(&mut first, index));
@@ -252,13 +426,11 @@ impl Timelines {
         // The calls that are left are in the order in which they were read.
         let mut left = calls.iter().map(|call| call.slot).peekable();
         for &index in indexes.iter().filter(|index| left.next_if_eq(*index).is_none()) {
-            slots.at(index).inspect(|slot| slot.unlink());
-            free.add(index, 1);
+            slots.at(index).inspect(|slot| free.add_one(index, slot));
         }
         self.uncharged -= (list.len() - kept) as isize;
-        if last.and_then(|last| link(call, (first, last, kept), |_| true, slots)).is_none() {
-            last.inspect(|last| last.next_sibling.set(0));
-            self.free(first, kept, free);
+        if let Some(last) = last {
+            self.link_or_free(call, (first, last, kept), true, slots, free);
         }
         let merged_before = slots.with_extra(call, |extra| {
             let merged = extra.children_merged.saturating_add(list.len() - kept);
@@ -313,6 +485,12 @@ fn link(
     Some(ChildList(parent.children.0.fetch_update(Release, Relaxed, longer).ok()?).len() + len)
 }
 
+/// Of the siblings from `first` on, the one before `end`. `None` if that is the first.
+fn last_sibling(first: u32, end: u32, slots: &SlotTable) -> Option<&Slot> {
+    let before_end = |index| slots.at(index).filter(|_| index != end && index != 0);
+    std::iter::successors(before_end(first), |slot| before_end(slot.next_sibling.get())).last()
+}
+
 /// Takes a slot's list if it is of the same call as `empty`. Its marks stay.
 fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
     let replace =
@@ -342,7 +520,7 @@ pub(super) fn read_call(slot: &Slot, index: u32, parent: u32) -> TimelineCall {
         end,
         wall,
         busy: slot.busy.get(),
-        own: slot.own(),
+        own: slot.own.get(),
     }
 }
 
@@ -365,5 +543,5 @@ fn write_call(slot: &Slot, call: &TimelineCall) {
         slot.merged().0.set(call.merged);
         slot.merged().1.set(call.wall);
     }
-    slot.unlink();
+    slot.set_first_child(0);
 }

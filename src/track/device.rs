@@ -19,7 +19,7 @@ impl Tracker {
     /// The innermost call on this thread, and whether it may have declared work.
     #[cfg(feature = "wgpu")]
     pub(crate) fn current_call(&self) -> Option<(Handle, bool)> {
-        let (call, slot) = this_thread(self)?.stack.top(&self.slots)?;
+        let (call, slot) = this_thread(self)?.top(self)?;
         Some((call, slot.has(flag::WORK)))
     }
 

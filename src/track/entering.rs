@@ -1,14 +1,26 @@
 //! A thread enters and exits a span.
+//!
+//! Each step first tests for the usual case: a timed span with no rare flag, one thread inside it,
+//! and no reading due. All else is kept out of line, and ends in the same few functions.
 
 use std::thread::panicking;
 
-use super::local::this_thread;
+use super::local::{this_thread, this_thread_if_ready};
+use super::occupancy::Role;
 use super::slot::{Handle, Slot, flag};
 use super::stack::{Exit, Frame};
 use super::state::ThreadState;
 use super::tracker::Tracker;
 use crate::Loss;
 use crate::record::{Entry, Sample};
+
+/// The flags that give an enter or an exit more to do.
+const RARE: u32 = flag::ENDED
+    | flag::CPU
+    | flag::ON_DEVICE
+    | flag::BY_THREAD
+    | flag::GUESTS
+    | flag::UNMATCHED_EXITS;
 
 /// The call of an entry that is timed on a device too.
 #[derive(Debug)]
@@ -22,17 +34,36 @@ impl Tracker {
         }
         let now = self.store.clock.now();
         let slot = self.slots.get(call)?;
+        if let Some(thread) = this_thread_if_ready(self).as_deref_mut()
+            && !slot.has(RARE)
+            && now < thread.gauge.due
+            && !panicking()
+            && slot.occupancy.occupy()
+        {
+            let host = thread.stack.top();
+            if thread.drops.cancelling_since == 0
+                && !thread.stack.is_full()
+                && host.is_none_or(|host| host.entered != 0)
+                && note_plain_entry(slot, host, thread.number)
+            {
+                thread.stack.push_timed(Frame::usual(call, slot, now));
+            } else {
+                self.begin_entry(thread, (call, slot), Role::Occupant, now);
+            }
+            return None;
+        }
+        self.enter_timed(call, slot, now)
+    }
+
+    #[inline(never)]
+    fn enter_timed(&self, call: Handle, slot: &Slot, now: u64) -> Option<OnDevice> {
         if slot.has(flag::ENDED) {
             return self.enter_untimed(call);
         }
         let thread = &mut *this_thread(self)?;
-        if slot.is_entered() && thread.stack.repeat(call, slot) {
-            return None;
-        }
+        let role = self.arrive(thread, call, slot)?;
         let now = self.read_if_due(thread, now, true);
-        slot.count_enter();
-        self.note_entry(thread, call, slot, now);
-        self.push_frame(thread, call, slot, now);
+        self.begin_entry(thread, (call, slot), role, now);
         slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
     }
 
@@ -41,42 +72,50 @@ impl Tracker {
         let slot = self.slots.get(span)?;
         let now = slot.has(flag::KEPT).then(|| self.store.clock.now());
         let thread = &mut *this_thread(self)?;
-        if slot.is_entered() && thread.stack.repeat(span, slot) {
-            return None;
-        }
-        slot.count_enter();
+        let role = self.arrive(thread, span, slot)?;
         let now = now.map(|now| self.read_if_due(thread, now, true));
         let entry = now.and_then(|now| self.open_entry(thread, (span, slot), now));
-        self.push_frame(thread, span, slot, 0);
+        self.push_frame(thread, span, slot, role, 0);
         let ((call, slot), now) = entry.zip(now)?;
-        self.push_frame(thread, call, slot, now);
+        self.push_frame(thread, call, slot, Role::Occupant, now);
         slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
     }
 
-    /// Notes where an outermost entry is made, before its frame is pushed.
+    /// `None` if the thread is inside the span already.
     #[inline(always)]
-    fn note_entry(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
-        let (before, created) = (slot.entries(), slot.created.get());
-        match thread.stack.timed_top().map(|host| (host.call, host.entered)) {
-            Some((host, entered)) if host.bits() == slot.parent.get() => {
-                slot.set_entries(before.then_nested(created >= entered));
+    fn arrive(&self, thread: &mut ThreadState, span: Handle, slot: &Slot) -> Option<Role> {
+        if self.slots.is_entered(span, slot)
+            && let Some(stale) = thread.stack.repeat(span, slot).err()?
+        {
+            self.desert(thread, stale);
+        }
+        Some(self.slots.arrive(span, slot))
+    }
+
+    /// Notes where an outermost entry is made, and pushes its frame.
+    #[inline(never)]
+    fn begin_entry(
+        &self,
+        thread: &mut ThreadState,
+        (call, slot): (Handle, &Slot),
+        role: Role,
+        now: u64,
+    ) {
+        let host = thread.stack.timed_top();
+        if !note_plain_entry(slot, host, thread.number) {
+            let before = slot.entries();
+            slot.note_entry_outside(before, thread.number);
+            if host.is_some_and(|host| host.entered >= slot.last_exit.get()) {
+                thread.record(self, slot.path.get(), Sample::Reused);
             }
-            host => {
-                slot.set_entries(before.then_outside());
-                slot.thread.set(thread.number);
-                let is_new_use =
-                    |(_, entered)| !before.is_empty() && entered >= slot.last_exit.get();
-                if host.is_some_and(is_new_use) {
-                    thread.record(self, slot.path.get(), Sample::Reused);
-                }
-                if before.last_was_nested() {
-                    self.suspect_parent(thread, (call, slot), now);
-                }
+            if before.last_was_nested() {
+                self.suspect_parent(thread, (call, slot), now);
             }
         }
-        if created <= thread.drops.cancelling_since {
+        if slot.created.get() <= thread.drops.cancelling_since {
             self.note_entry_in_a_drop(thread, slot);
         }
+        self.push_frame(thread, call, slot, role, now);
     }
 
     /// `on_device` is called if this ends an entry that is timed on a device too.
@@ -85,30 +124,89 @@ impl Tracker {
         if !span.is_timed() {
             return self.exit_untimed(span, on_device);
         }
-        on_device(self.exit_timed(span)?);
-        Some(())
+        let now = self.store.clock.now();
+        if !panicking()
+            && let Some(thread) = this_thread_if_ready(self).as_deref_mut()
+            && now < thread.gauge.due
+            && let Some(top) = thread.stack.ready_to_pop(span)
+            && let Some(busy) = now.checked_sub(top.entered)
+            && let slot = top.slot(&self.slots)
+            && slot.is_of(span)
+            && !slot.has(RARE)
+        {
+            let own = thread.stack.pop(now).map_or(0, |frame| frame.own);
+            // With no guests, and a frame that is timed, this thread is the occupant.
+            let last_exit = slot.last_exit.get();
+            slot.last_exit.set(last_exit.max(now));
+            slot.own.set(slot.own.get().wrapping_add(own));
+            // One thread at a time cannot be busy for longer than the clock can count.
+            slot.busy.set(slot.busy.get().wrapping_add(busy));
+            self.record_entry(thread, slot, (busy, own), last_exit != 0);
+            self.depart(thread, span, slot, Role::Occupant);
+            return Some(());
+        }
+        self.exit_timed(span, now).map(on_device)
     }
 
-    #[inline(always)]
-    fn exit_timed(&self, call: Handle) -> Option<OnDevice> {
-        let now = self.store.clock.now();
+    #[inline(never)]
+    fn exit_timed(&self, call: Handle, now: u64) -> Option<OnDevice> {
         let slot = self.slots.get(call)?;
         let thread = &mut *this_thread(self)?;
         self.read_if_due(thread, now, true);
         let frame = self.pop_frame(thread, call, slot, now)?;
-        slot.count_exit(frame.own);
-        if slot.has(flag::ENDED | flag::BY_THREAD) {
-            (!slot.has(flag::ENDED)).then(|| self.note_thread(thread, call, slot))?;
+        let is_occupant = frame.role == Role::Occupant;
+        let (all_busy, all_own) = match is_occupant {
+            true => (&slot.busy, &slot.own),
+            false => self.slots.guests(call).map(|guests| (&guests.busy, &guests.own))?,
+        };
+        all_own.add(frame.own);
+        let has_ended = slot.has(flag::ENDED);
+        if !has_ended {
+            if slot.has(flag::BY_THREAD) {
+                self.note_thread(thread, call, slot);
+            }
+            let busy = self.ticks_between(frame.entered, now, slot);
+            if all_busy.add(busy).checked_add(busy).is_none() {
+                all_busy.set(u64::MAX);
+                self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
+            }
+            let again = if is_occupant {
+                slot.note_exit(now)
+            } else {
+                self.slots.note_exit(call, slot, now)
+            };
+            self.record_entry(thread, slot, (busy, frame.own), again);
         }
-        let busy = self.ticks_between(frame.entered, now, slot);
-        if slot.busy.add(busy).checked_add(busy).is_none() {
-            slot.busy.set(u64::MAX);
-            self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
-        }
-        let again = slot.note_exit(now);
-        let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(frame.own));
+        self.depart(thread, call, slot, frame.role);
+        (slot.has(flag::ON_DEVICE) && !has_ended).then_some(OnDevice(call))
+    }
+
+    #[inline(always)]
+    fn record_entry(
+        &self,
+        thread: &ThreadState,
+        slot: &Slot,
+        (busy, own): (u64, u64),
+        again: bool,
+    ) {
+        let (ns, self_ns) = (self.store.clock.ns(busy), self.store.clock.ns(own));
         thread.record(self, slot.path.get(), Sample::Entry(Entry { ns, self_ns, again }));
-        slot.has(flag::ON_DEVICE).then_some(OnDevice(call))
+    }
+
+    /// Counts the thread as no longer inside a call.
+    #[inline(always)]
+    pub(super) fn depart(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, role: Role) {
+        match role {
+            Role::Occupant => {
+                // The list is on another cache line, which a call with no children need not fetch.
+                if slot.may_have_children.get() != 0 && slot.occupant_children.get() != 0 {
+                    thread.timelines.share(call, slot, &self.slots, &mut thread.free);
+                }
+                slot.occupancy.vacate();
+            }
+            Role::Guest => _ = self.slots.guests(call).map(|guests| guests.inside.add(u32::MAX)),
+            Role::Carrier => {}
+        }
     }
 
     #[inline(never)]
@@ -117,9 +215,9 @@ impl Tracker {
         let mut thread = this_thread(self)?;
         let entry = slot.has(flag::KEPT).then(|| self.entry_of(&thread, span)).flatten();
         match (self.leave_from_anywhere(&mut thread, span, slot, 0), entry) {
-            (Exit::Untimed, Some((call, slot))) if slot.references.remove(call) => {
+            (Exit::Untimed(_), Some((call, slot))) if slot.remove_references(1, call) => {
                 drop(thread);
-                self.exit_timed(call).map(on_device);
+                self.exit_timed(call, self.store.clock.now()).map(on_device);
                 self.close_timed_span(&mut *this_thread(self)?, call, slot)
             }
             (Exit::Unmatched, _) if slot.has(flag::KEPT) => {
@@ -129,17 +227,22 @@ impl Tracker {
         }
     }
 
+    /// `now` is 0 for a frame that is not timed.
     #[inline(always)]
-    pub(super) fn push_frame(&self, thread: &mut ThreadState, call: Handle, slot: &Slot, now: u64) {
-        let frame = Frame {
-            call,
-            entered: now,
-            own: 0,
-            repeats: 0,
-            unmatched_exits: slot.unmatched_exits(),
-            unwinding: panicking().into(),
-        };
-        thread.stack.push(frame, &self.slots);
+    pub(super) fn push_frame(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+        role: Role,
+        now: u64,
+    ) {
+        // Stale frames go before the stack grows, so it follows the spans that are really entered.
+        if thread.stack.is_full() {
+            self.drop_stale_frames(thread);
+            thread.stack.grow();
+        }
+        thread.stack.push(Frame::new(call, slot, role, now));
         if now != 0 && slot.has(flag::CPU) {
             self.read_cpu_time(call, true);
         }
@@ -167,7 +270,7 @@ impl Tracker {
         slot: &Slot,
         now: u64,
     ) -> Option<Frame> {
-        if !thread.stack.is_ready_to_pop(call)
+        if thread.stack.ready_to_pop(call).is_none()
             && !matches!(self.leave_from_anywhere(thread, call, slot, now), Exit::ReadyToPop)
         {
             return None;
@@ -176,7 +279,7 @@ impl Tracker {
         if slot.has(flag::CPU) {
             self.read_cpu_time(call, false);
         }
-        if panicking() && frame.unwinding == 0 {
+        if panicking() && !frame.unwinding {
             slot.raise(flag::FAILED);
         }
         Some(frame)
@@ -194,18 +297,33 @@ impl Tracker {
         let exit = thread.stack.leave(call, now);
         match exit {
             Exit::ReadyToPop | Exit::Repeat => {}
-            Exit::Untimed => slot.count_exit(0),
+            Exit::Untimed(role) => self.depart(thread, call, slot, role),
             // The guard crossed threads. The thread that entered will find its frame stale.
             Exit::Unmatched => {
                 slot.flags.add(flag::UNMATCHED_EXIT);
                 if slot.has(flag::TIMED) && !slot.has(flag::ENDED) {
-                    slot.note_exit(now);
+                    self.slots.note_exit(call, slot, now);
                     self.store.lose(Loss::UnmatchedExit);
                 }
             }
         }
         exit
     }
+}
+
+/// Notes where a span is entered, given the innermost timed frame. False, with nothing noted, for an
+/// entry that may be a reuse or a drop: a later one, away from its parent.
+#[inline(always)]
+fn note_plain_entry(slot: &Slot, host: Option<&Frame>, thread: u32) -> bool {
+    let before = slot.entries();
+    if let Some(parent) = host.filter(|host| host.call.bits() == slot.parent.get()) {
+        slot.set_entries(before.then_nested(slot.created.get() >= parent.entered));
+    } else if before.is_empty() || host.is_none() && !before.last_was_nested() {
+        slot.note_entry_outside(before, thread);
+    } else {
+        return false;
+    }
+    true
 }
 
 #[cfg(test)]

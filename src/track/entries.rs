@@ -1,20 +1,20 @@
 //! How a span has been entered so far, which is the evidence for how it ended.
 
-/// One word of a slot. Each enter replaces it, so it takes no atomic update.
+/// One byte of a slot. Each enter replaces it, so it takes no atomic update.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Entries(pub(super) u32);
+pub(super) struct Entries(pub(super) u8);
 
 impl Entries {
     /// Some entry was made while its parent was the innermost timed call.
-    const NESTED: u32 = 1;
+    const NESTED: u8 = 1;
     /// One of those came in the very entry of its parent that created it, as with `.await`.
-    const AT_ONCE: u32 = 2;
+    const AT_ONCE: u8 = 2;
     /// Since the last nested entry there has been one elsewhere, or more than one.
-    const ONCE_OUTSIDE: u32 = 4;
-    const OFTEN_OUTSIDE: u32 = 8;
-    const OUTSIDE: u32 = Self::ONCE_OUTSIDE | Self::OFTEN_OUTSIDE;
+    const ONCE_OUTSIDE: u8 = 4;
+    const OFTEN_OUTSIDE: u8 = 8;
+    const OUTSIDE: u8 = Self::ONCE_OUTSIDE | Self::OFTEN_OUTSIDE;
     /// The last entry came while a wrapped future was being dropped unfinished.
-    const DROPPED: u32 = 16;
+    const DROPPED: u8 = 16;
 
     #[inline(always)]
     pub(super) fn nested_if(nested: bool) -> Self {
@@ -23,7 +23,7 @@ impl Entries {
 
     #[inline(always)]
     pub(super) fn then_nested(self, at_once: bool) -> Self {
-        Self(self.0 & Self::AT_ONCE | Self::NESTED | (u32::from(at_once) * Self::AT_ONCE))
+        Self(self.0 & Self::AT_ONCE | Self::NESTED | (u8::from(at_once) * Self::AT_ONCE))
     }
 
     #[inline(always)]
@@ -69,7 +69,7 @@ impl Entries {
     }
 
     #[inline(always)]
-    fn has(self, any_of: u32) -> bool {
+    fn has(self, any_of: u8) -> bool {
         self.0 & any_of != 0
     }
 }

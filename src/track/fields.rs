@@ -1,11 +1,11 @@
-use std::cell::Cell;
-
 use crate::record::{Declared, LabelKey};
 
 /// What one set of a span's values says.
 #[derive(Debug, Default)]
 pub(crate) struct Fields {
     pub(crate) labels: LabelKey,
+    /// While this is false, all that follows is empty.
+    pub(crate) has_more_than_labels: bool,
     /// Those of `FIELDS`, by their positions among such fields of the call site.
     pub(crate) values: LabelKey,
     /// Its `otel.name`, or empty.
@@ -23,6 +23,7 @@ impl Fields {
     /// Takes the values of `newer` in place of its own.
     pub(super) fn update(&mut self, newer: &Self) {
         self.labels.update(&newer.labels);
+        self.has_more_than_labels |= newer.has_more_than_labels;
         self.values.update(&newer.values);
         if !newer.name.is_empty() {
             self.name.clone_from(&newer.name);
@@ -33,22 +34,15 @@ impl Fields {
         self.refused.clone_from(&newer.refused);
     }
 
-    /// Lends `work` empty fields, in buffers that the thread reuses.
-    ///
-    /// Formatting a value runs the user's code, which may open spans or panic, so the buffers are
-    /// taken out of their thread-local meanwhile.
-    #[inline]
-    pub(super) fn with_empty<R>(work: impl FnOnce(&mut Self) -> R) -> R {
-        thread_local!(static SPARE: Cell<Option<Box<Fields>>> = const { Cell::new(None) });
-        let mut fields = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        let result = work(&mut fields);
-        fields.labels.clear();
-        fields.values.clear();
-        fields.name.clear();
-        fields.refused.clear();
-        (fields.status_is_error, fields.on_device, fields.work, fields.formatted) =
-            Default::default();
-        let _ = SPARE.try_with(|spare| spare.set(Some(fields)));
-        result
+    #[inline(always)]
+    pub(super) fn clear(&mut self) {
+        self.labels.clear();
+        if !std::mem::take(&mut self.has_more_than_labels) {
+            return;
+        }
+        self.values.clear();
+        self.name.clear();
+        self.refused.clear();
+        (self.status_is_error, self.on_device, self.work, self.formatted) = Default::default();
     }
 }

@@ -1,7 +1,7 @@
 //! What is done with the few calls that are more than counted: the tail, and the evidence.
 
-use super::children::{ChildList, read_call};
-use super::slot::{Slot, flag};
+use super::children::{Closed, read_call};
+use super::slot::flag;
 use super::state::ThreadState;
 use super::tracker::Tracker;
 use crate::record::{Candidate, Event, LONG_NS, TimelineCall, make_room};
@@ -13,7 +13,7 @@ impl Tracker {
     pub(super) fn study(
         &self,
         thread: &mut ThreadState,
-        (index, slot, children): (u32, &Slot, ChildList),
+        Closed { index, slot, children }: Closed<'_>,
         weight: u64,
     ) {
         let (store, call) = (&self.store, read_call(slot, index, 0));

@@ -8,14 +8,32 @@
 
 use std::sync::atomic::Ordering::Acquire;
 
+use super::caches::SitePath;
 use super::entries::Entries;
 use super::fields::Fields;
 use super::slot::{Handle, Slot, flag};
-use super::state::{Parent, ThreadState};
+use super::state::{Ancestor, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
 
 impl Tracker {
+    /// It has no parent, since where it was made says nothing about where it is used.
+    #[inline(never)]
+    pub(super) fn open_kept(
+        &self,
+        thread: &mut ThreadState,
+        path: SitePath,
+        ref_counted: bool,
+        now: u64,
+        fields: &Fields,
+    ) -> Option<(Handle, &Slot)> {
+        let (span, slot) = self.open(thread, Ancestor::NONE, path, ref_counted, now)?;
+        if slot.has(flag::FIELDS) {
+            self.keep_values(span, fields);
+        }
+        Some((span, slot))
+    }
+
     /// Keeps values for the entries to come.
     pub(super) fn keep_values(&self, span: Handle, newer: &Fields) {
         self.slots.with_extra(span, |extra| extra.kept.get_or_insert_default().update(newer));
@@ -37,22 +55,27 @@ impl Tracker {
         }
         let (call, slot) = match kept.has(flag::FIELDS) {
             false => self.open(thread, ancestor, path, false, now),
-            true => Fields::with_empty(|fields| {
+            true => {
+                let mut fields = thread.borrow_fields();
                 self.slots.with_extra(span, |extra| {
                     let values = extra.kept.get_or_insert_default();
                     fields.update(values);
                     // A bad value is counted once, and not at every entry.
                     values.refused.clear();
                 });
-                self.open_given(thread, ancestor, path, false, now, fields)
-            }),
+                let opened = self.open_given(thread, ancestor, path, false, now, &fields);
+                thread.return_fields(fields);
+                opened
+            }
         }?;
         slot.holds.set(span.bits());
         slot.set_entries(Entries::nested_if(true));
-        slot.count_enter();
+        slot.occupancy.occupy_new();
+        // Any thread can open a child under it, by naming the kept span as the parent.
+        slot.may_have_children.set(1);
         kept.parent.set(call.bits());
         kept.path.set(slot.path.get());
-        slot.references.set_to_one(call);
+        slot.set_one_reference(call);
         Some((call, slot))
     }
 
@@ -74,7 +97,7 @@ impl Tracker {
             // Acquire: pairs with `open`, so the fields are this call's or a later one's.
             if let Some(call) = Handle::from_bits(slot.handle.0.load(Acquire))
                 && is_entry_of(slot, span)
-                && slot.references.remove(call)
+                && slot.remove_references(1, call)
             {
                 self.abandon_in(thread, call, why);
             }

@@ -98,10 +98,10 @@ pub(crate) fn after_fork() {
     }
 }
 
-/// This thread's states, which nothing else can use meanwhile.
-struct Held(NonNull<Local>);
+/// Keeps all else from using this thread's states.
+struct InUse(NonNull<Local>);
 
-impl Held {
+impl InUse {
     /// `None` if they are in use. Only an instrumented allocator or a signal handler finds them so.
     #[inline(always)]
     fn take() -> Option<Self> {
@@ -122,8 +122,32 @@ impl Held {
 
     #[inline(always)]
     fn states(&mut self) -> &mut States {
-        // SAFETY: `in_use` lets there be only one `Held` on a thread.
+        // SAFETY: `in_use` lets there be only one `InUse` on a thread.
         unsafe { &mut *self.local().states.get() }
+    }
+}
+
+impl Drop for InUse {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // The other end of the fence in `take`.
+        compiler_fence(SeqCst);
+        self.local().in_use.set(false);
+    }
+}
+
+/// The same, for a step that may make a state. If the thread is ending, that is retired afterwards.
+pub(super) struct Held(InUse);
+
+impl Held {
+    #[inline(always)]
+    fn take() -> Option<Self> {
+        InUse::take().map(Self)
+    }
+
+    #[inline(always)]
+    fn states(&mut self) -> &mut States {
+        self.0.states()
     }
 }
 
@@ -133,31 +157,37 @@ impl Drop for Held {
         if self.states().ending.is_some() {
             self.states().retire();
         }
-        // The other end of the fence in `take`.
-        compiler_fence(SeqCst);
-        self.local().in_use.set(false);
     }
 }
 
 /// This thread's state, for one step.
-pub(super) struct ThisThread(NonNull<ThreadState>, #[expect(dead_code, reason = "a guard")] Held);
+pub(super) struct ThisThread<Guard>(NonNull<ThreadState>, Guard);
 
 /// `None` if the tracker has stopped, or the thread is inside of it already.
 #[inline(always)]
-pub(super) fn this_thread(tracker: &Tracker) -> Option<ThisThread> {
+pub(super) fn this_thread(tracker: &Tracker) -> Option<ThisThread<Held>> {
     let Some(mut held) = Held::take() else {
         tracker.store.lose(Loss::Reentrant);
         return None;
     };
-    let states = held.states();
-    let state = match &mut states.current {
-        Some(state) if state.epoch == tracker.epoch.get() => NonNull::from(&mut **state),
-        _ => states.switch_to(tracker)?.into(),
+    let state = match held.states().up_to_date(tracker) {
+        Some(state) => state,
+        None => held.states().switch_to(tracker)?.into(),
     };
     Some(ThisThread(state, held))
 }
 
-impl Deref for ThisThread {
+/// The same if it takes no work at all, as at nearly every step. An ending thread has no state
+/// between its steps, so it always gets `None`.
+#[inline(always)]
+pub(super) fn this_thread_if_ready(
+    tracker: &Tracker,
+) -> Option<impl DerefMut<Target = ThreadState>> {
+    let mut in_use = InUse::take()?;
+    Some(ThisThread(in_use.states().up_to_date(tracker)?, in_use))
+}
+
+impl<Guard> Deref for ThisThread<Guard> {
     type Target = ThreadState;
 
     #[inline(always)]
@@ -167,7 +197,7 @@ impl Deref for ThisThread {
     }
 }
 
-impl DerefMut for ThisThread {
+impl<Guard> DerefMut for ThisThread<Guard> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut ThreadState {
         // SAFETY: as above.
@@ -176,6 +206,12 @@ impl DerefMut for ThisThread {
 }
 
 impl States {
+    #[inline(always)]
+    fn up_to_date(&mut self, tracker: &Tracker) -> Option<NonNull<ThreadState>> {
+        let state = self.current.as_deref_mut()?;
+        (state.epoch == tracker.epoch.get()).then(|| state.into())
+    }
+
     #[cold]
     #[inline(never)]
     fn switch_to(&mut self, tracker: &Tracker) -> Option<&mut ThreadState> {

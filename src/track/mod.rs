@@ -22,7 +22,9 @@ mod local;
 mod memory;
 #[cfg(tracing_latency_loom)]
 mod models;
+mod occupancy;
 mod readings;
+mod reference_count;
 mod references;
 mod retiring;
 mod rulebook;
@@ -31,6 +33,7 @@ mod rules;
 mod shipped;
 mod slot;
 mod stack;
+mod stale;
 mod state;
 mod table;
 mod timers;

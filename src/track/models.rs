@@ -103,7 +103,7 @@ fn a_slot_that_changes_threads_has_one_owner() {
         let (slots, mut free) = (Arc::new(SlotTable::new(0)), FreeSlots::default());
         let used = [(); 3].map(|()| slots.take(true, &mut free).unwrap().0.index());
         let other = thread(&slots, |slots| slots.take(true, &mut FreeSlots::default()).unwrap().0);
-        used.into_iter().for_each(|index| free.add(index, 1));
+        used.into_iter().for_each(|index| free.add_one(index, slots.at(index).unwrap()));
         slots.trim(&mut free);
         let own = [(); 2].map(|()| slots.take(true, &mut free).unwrap().0);
         let theirs = other.join().unwrap();

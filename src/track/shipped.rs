@@ -26,7 +26,8 @@ impl Tracker {
     pub(crate) fn end_span(&self, call: Handle, by_child: impl FnOnce() -> bool) -> Option<Ending> {
         let thread = &mut *this_thread(self)?;
         let slot = self.slots.get(call).filter(|slot| slot.has(flag::TIMED))?;
-        self.judge_end(thread, call, slot, by_child);
+        self.gather(thread, call, slot);
+        self.judge_end(thread, call, slot, by_child());
         self.settle_end(thread, slot);
         let is_ours = !slot.raise(flag::ENDED) || slot.has(flag::CANCELLED);
         let wall = self.store.clock.ns(slot.last_exit.get().saturating_sub(slot.created.get()));

@@ -1,16 +1,18 @@
 //! The state of one open span or scope.
 
 use std::num::NonZeroU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::entries::Entries;
+use super::occupancy::Occupancy;
+use super::reference_count::ReferenceCount;
 use crate::record::Outcome;
-use crate::sync::{AtomicU64, RelaxedU32, RelaxedU64};
+use crate::sync::{RelaxedU8, RelaxedU32, RelaxedU64};
 
 /// How many of a handle's bits are its slot's index.
 pub(super) const INDEX_BITS: u32 = 21;
 /// Serial numbers come round again after this many bits.
-pub(super) const SERIAL_BITS: u32 = 63 - INDEX_BITS;
+pub(super) const SERIAL_BITS: u32 = 62 - INDEX_BITS;
 
 /// Names an open span or scope: whether it is timed, a serial number that no other has, and the
 /// index of its slot.
@@ -92,8 +94,16 @@ pub(super) mod flag {
     pub const CAPTURED: u32 = 1 << 22;
     /// Its entries read their threads' CPU time.
     pub const CPU: u32 = 1 << 23;
+    /// A thread has entered it while another was inside, so its [`Guests`](super::Guests) are in use.
+    pub const GUESTS: u32 = 1 << 24;
     /// The bits from here up count its exits on threads that had not entered it.
-    pub const UNMATCHED_EXIT: u32 = 1 << 24;
+    pub const UNMATCHED_EXIT: u32 = 1 << 25;
+    pub const UNMATCHED_EXITS: u32 = !(UNMATCHED_EXIT - 1);
+
+    /// A call with none of these has succeeded.
+    pub const UNSUCCESSFUL: u32 = FAILED | STATUS_ERROR | CANCELLED;
+    /// Those that give a close more to record.
+    pub const SETTLED_AT_CLOSE: u32 = LABELS | MORE_LABELS | WORK | ENDED | CAPTURED | CPU;
 }
 
 /// Times are in ticks. All zeros is a free slot, and there is no pointer in it, so the table can
@@ -113,22 +123,26 @@ pub(super) struct Slot {
     pub(super) thread: RelaxedU32,
     /// For a span that is not timed, the path of its nearest timed ancestor.
     pub(super) path: RelaxedU32,
-    entries: RelaxedU32,
+    entries: RelaxedU8,
+    pub(super) occupancy: Occupancy,
+    /// 1 once a call may have been opened under it. Until then nothing can join its list of children.
+    pub(super) may_have_children: RelaxedU8,
+    /// The references that occupants have added, less those that they have dropped.
+    pub(super) occupant_references: RelaxedU8,
     /// The bits of its nearest timed ancestor's handle, or 0. For a `KEPT` span, this and `path` are
     /// those of its latest entry.
     pub(super) parent: RelaxedU64,
     pub(super) created: RelaxedU64,
     /// 0 before the first exit.
     pub(super) last_exit: RelaxedU64,
+    /// The busy and self times of its occupants. Those of its guests are added when it closes.
     pub(super) busy: RelaxedU64,
-    /// Its self time in the high 48 bits, and in the low 16 the number of threads inside it, so that
-    /// one addition changes both.
-    own_and_inside: RelaxedU64,
+    pub(super) own: RelaxedU64,
 
     /// For a `REF_COUNTED` span. An entry of a `KEPT` span has one, which whoever ends that entry takes.
     pub(super) references: ReferenceCount,
-    /// The bits of the handle that it holds a reference to, if it is `REF_COUNTED`, or 0. For an
-    /// entry of a `KEPT` span, those of that span.
+    /// Its [`Hold`](super::reference_count::Hold), if it is `REF_COUNTED`. For an entry of a `KEPT`
+    /// span, the bits of that span's handle.
     pub(super) holds: RelaxedU64,
     /// If it has `MORE_LABELS`, the bits of the nearest span above it that passes labels on, or 0.
     pub(super) inherits_from: RelaxedU64,
@@ -141,15 +155,25 @@ pub(super) struct Slot {
 
     // The rest is for `children.rs`.
     pub(super) children: RelaxedU64,
-    pub(super) first_child: RelaxedU32,
+    pub(super) occupant_children: RelaxedU32,
     pub(super) next_sibling: RelaxedU32,
 }
 
 #[cfg(not(tracing_latency_loom))]
 const _: () = assert!(size_of::<Slot>() == 128);
 
-/// The low bits of `own_and_inside`. The rest hold a day of self time, which only the tail uses.
-const INSIDE_BITS: u32 = u16::BITS;
+/// What the threads that enter a span while it is occupied add up. It lies apart from the slot, in
+/// memory that most programs never touch, and is all zeros unless the slot has `GUESTS`.
+#[derive(Debug, Default)]
+#[repr(C, align(32))]
+pub(super) struct Guests {
+    /// How many are inside.
+    pub(super) inside: RelaxedU32,
+    pub(super) busy: RelaxedU64,
+    pub(super) own: RelaxedU64,
+    /// The latest exit that the occupant's store to the slot's `last_exit` may have overwritten.
+    pub(super) last_exit: RelaxedU64,
+}
 
 impl Slot {
     #[inline(always)]
@@ -175,7 +199,7 @@ impl Slot {
     #[inline(always)]
     pub(super) fn outcome(&self) -> Outcome {
         let has = |any_of| self.flags.get() & any_of != 0;
-        match has(flag::FAILED | flag::STATUS_ERROR | flag::CANCELLED) {
+        match has(flag::UNSUCCESSFUL) {
             false => Outcome::Succeeded,
             true => Outcome::of(has(flag::FAILED | flag::STATUS_ERROR), true),
         }
@@ -191,24 +215,16 @@ impl Slot {
         self.entries.set(entries.0);
     }
 
+    /// Notes that this thread enters it while its parent is not the innermost timed call.
     #[inline(always)]
-    pub(super) fn unmatched_exits(&self) -> u16 {
-        (self.flags.get() / flag::UNMATCHED_EXIT) as u16
+    pub(super) fn note_entry_outside(&self, before: Entries, thread: u32) {
+        self.set_entries(before.then_outside());
+        self.thread.set(thread);
     }
 
     #[inline(always)]
-    pub(super) fn is_entered(&self) -> bool {
-        self.own_and_inside.get() as u16 != 0
-    }
-
-    #[inline(always)]
-    pub(super) fn count_enter(&self) {
-        self.own_and_inside.add(1);
-    }
-
-    #[inline(always)]
-    pub(super) fn count_exit(&self, own: u64) {
-        self.own_and_inside.add((own << INSIDE_BITS).wrapping_sub(1));
+    pub(super) fn unmatched_exits(&self) -> u8 {
+        (self.flags.get() / flag::UNMATCHED_EXIT) as u8
     }
 
     /// Keeps the latest exit of any thread. False if this is the first.
@@ -240,67 +256,11 @@ impl Slot {
         (&self.site, &self.holds)
     }
 
-    pub(super) fn unlink(&self) {
-        self.first_child.set(0);
-        self.next_sibling.set(0);
-    }
-
-    pub(super) fn own(&self) -> u64 {
-        self.own_and_inside.get() >> INSIDE_BITS
-    }
-
     /// For a slot that no thread is inside of.
     #[inline(always)]
     pub(super) fn set_times(&self, last_exit: u64, busy: u64, own: u64) {
         self.last_exit.set(last_exit);
         self.busy.set(busy);
-        self.own_and_inside.set(own << INSIDE_BITS);
-    }
-}
-
-/// How many references there are to a call. The count is in the low half, and the low bits of the
-/// call's serial number are in the high half. So a thread whose handle has gone stale cannot change
-/// the count of the slot's next call.
-#[derive(Debug, Default)]
-pub(super) struct ReferenceCount(AtomicU64);
-
-/// The word for a call with no references.
-#[inline(always)]
-fn none_to(call: Handle) -> u64 {
-    call.bits() >> INDEX_BITS << u32::BITS
-}
-
-/// Whether a word is this call's, with a count above zero.
-#[inline(always)]
-fn has_some(word: u64, call: Handle) -> bool {
-    (1..=u32::MAX.into()).contains(&(word ^ none_to(call)))
-}
-
-impl ReferenceCount {
-    #[inline(always)]
-    pub(super) fn set_to_one(&self, call: Handle) {
-        // Release: pairs with `remove`, on a thread that has found the call by a search.
-        self.0.store(none_to(call) + 1, Release);
-    }
-
-    /// False if the last reference has gone.
-    #[inline(always)]
-    pub(super) fn add(&self, call: Handle) -> bool {
-        // Relaxed: as for a clone of an `Arc`, this hands nothing over.
-        self.0.fetch_update(Relaxed, Relaxed, |word| has_some(word, call).then(|| word + 1)).is_ok()
-    }
-
-    /// True if that was the last reference.
-    #[inline(always)]
-    pub(super) fn remove(&self, call: Handle) -> bool {
-        // AcqRel: as in `Arc`, the last reference to go sees what all the others wrote.
-        let fewer = |word| has_some(word, call).then(|| word - 1);
-        self.0.fetch_update(AcqRel, Relaxed, fewer) == Ok(none_to(call) + 1)
-    }
-
-    #[inline(always)]
-    pub(super) fn is_one(&self, call: Handle) -> bool {
-        // Acquire: pairs with `remove`.
-        self.0.load(Acquire) == none_to(call) + 1
+        self.own.set(own);
     }
 }

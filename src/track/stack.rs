@@ -1,5 +1,7 @@
 //! What one thread is inside of.
 
+use super::memory::SlotAddress;
+use super::occupancy::Role;
 use super::slot::{Handle, Slot};
 use super::table::SlotTable;
 
@@ -7,6 +9,7 @@ use super::table::SlotTable;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Frame {
     pub(super) call: Handle,
+    slot: SlotAddress,
     /// The tick, or 0 if it is not timed.
     pub(super) entered: u64,
     /// Ticks spent with this frame on top. An untimed frame collects them for the one below.
@@ -14,9 +17,10 @@ pub(super) struct Frame {
     /// Further enters of the same span that have yet to exit.
     pub(super) repeats: u32,
     /// The slot's count at entry. A higher one means that the exit came on another thread.
-    pub(super) unmatched_exits: u16,
-    /// 1 if the thread was panicking already. A `bool` compiles to a slower pop.
-    pub(super) unwinding: u16,
+    pub(super) unmatched_exits: u8,
+    /// Whether the thread was panicking already.
+    pub(super) unwinding: bool,
+    pub(super) role: Role,
 }
 
 /// What an exit came to.
@@ -24,7 +28,7 @@ pub(super) enum Exit {
     /// It ends an outermost entry of a timed call, whose frame is now on top.
     ReadyToPop,
     /// It ended an outermost entry of a span that is not timed.
-    Untimed,
+    Untimed(Role),
     /// The thread is still inside the span.
     Repeat,
     /// The thread had not entered the span.
@@ -42,10 +46,31 @@ pub(super) struct Stack {
 }
 
 impl Frame {
+    /// `entered` is 0 if it is not timed.
+    #[inline(always)]
+    pub(super) fn new(call: Handle, slot: &Slot, role: Role, entered: u64) -> Self {
+        let (unmatched_exits, unwinding) = (slot.unmatched_exits(), std::thread::panicking());
+        Self { unmatched_exits, unwinding, role, ..Self::usual(call, slot, entered) }
+    }
+
+    /// That of an occupant, on a thread that is not panicking, of a span with no unmatched exit.
+    #[inline(always)]
+    pub(super) fn usual(call: Handle, slot: &Slot, entered: u64) -> Self {
+        let (slot, role) = (SlotAddress::of(slot), Role::Occupant);
+        Self { call, slot, entered, own: 0, repeats: 0, unmatched_exits: 0, unwinding: false, role }
+    }
+
+    /// Its slot, which may have gone to another call unless this thread is the occupant.
+    #[inline(always)]
+    pub(super) fn slot<'a>(&self, slots: &'a SlotTable) -> &'a Slot {
+        self.slot.get(slots)
+    }
+
     /// `None` if the frame is stale: its call has closed, or was exited on another thread.
     #[inline(always)]
-    fn slot<'a>(&self, slots: &'a SlotTable) -> Option<&'a Slot> {
-        slots.get(self.call).filter(|slot| slot.unmatched_exits() == self.unmatched_exits)
+    pub(super) fn live_slot<'a>(&self, slots: &'a SlotTable) -> Option<&'a Slot> {
+        Some(self.slot(slots))
+            .filter(|slot| slot.is_of(self.call) && slot.unmatched_exits() == self.unmatched_exits)
     }
 }
 
@@ -88,16 +113,21 @@ impl Stack {
         Some(self.frames.get(self.position(call)? + 1)?.call)
     }
 
-    /// The innermost call.
+    /// It may be stale.
     #[inline(always)]
-    pub(super) fn top<'a>(&mut self, slots: &'a SlotTable) -> Option<(Handle, &'a Slot)> {
-        loop {
-            let top = self.frames.last()?;
-            match top.slot(slots) {
-                Some(slot) => return Some((top.call, slot)),
-                None => self.drop_stale(slots),
-            }
-        }
+    pub(super) fn top(&self) -> Option<&Frame> {
+        self.frames.last()
+    }
+
+    /// The slot of the call with these bits, if that has the top frame and this thread occupies it.
+    #[inline(always)]
+    pub(super) fn occupied<'a>(&self, call: u64, slots: &'a SlotTable) -> Option<&'a Slot> {
+        let top = self.top()?;
+        (top.call.bits() == call && top.role == Role::Occupant).then(|| top.slot(slots))
+    }
+
+    pub(super) fn frames(&self) -> &[Frame] {
+        &self.frames
     }
 
     /// The innermost call that has this flag.
@@ -106,48 +136,58 @@ impl Stack {
         flag: u32,
         slots: &'a SlotTable,
     ) -> Option<(Handle, &'a Slot)> {
-        let live =
-            self.frames.iter().rev().filter_map(|frame| Some((frame.call, frame.slot(slots)?)));
+        let live = self
+            .frames
+            .iter()
+            .rev()
+            .filter_map(|frame| Some((frame.call, frame.live_slot(slots)?)));
         live.into_iter().find(|(_, slot)| slot.has(flag))
     }
 
-    #[cold]
-    pub(super) fn drop_stale(&mut self, slots: &SlotTable) {
-        self.frames.retain(|frame| frame.slot(slots).is_some());
+    /// Takes away the stale frames, and shows each to `dropped`.
+    pub(super) fn drop_stale(&mut self, slots: &SlotTable, dropped: impl FnMut(Frame)) {
+        self.frames.extract_if(.., |frame| frame.live_slot(slots).is_none()).for_each(dropped);
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, frame: Frame, slots: &SlotTable) {
-        // Stale frames go before the stack grows, so it follows the spans that are really entered.
-        if self.frames.len() == self.frames.capacity() {
-            self.drop_stale(slots);
-            self.frames.reserve(self.frames.len() + 16);
+    pub(super) fn is_full(&self) -> bool {
+        self.frames.len() == self.frames.capacity()
+    }
+
+    pub(super) fn grow(&mut self) {
+        self.frames.reserve(self.frames.len() + 16);
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, frame: Frame) {
+        match frame.entered {
+            0 => self.frames.push(frame),
+            _ => self.push_timed(frame),
         }
-        if frame.entered != 0 {
-            self.credit_top(frame.entered);
-        }
+    }
+
+    #[inline(always)]
+    pub(super) fn push_timed(&mut self, frame: Frame) {
+        self.credit_top(frame.entered);
         self.frames.push(frame);
     }
 
-    /// Counts an enter of a span that this thread is inside of already. False if it is not.
-    #[cold]
-    pub(super) fn repeat(&mut self, call: Handle, slot: &Slot) -> bool {
-        let Some(at) = self.position(call) else { return false };
+    /// Counts an enter of a span that this thread is inside of already. If it is not, the error has
+    /// the stale frame that it had for that span, if any.
+    pub(super) fn repeat(&mut self, call: Handle, slot: &Slot) -> Result<(), Option<Frame>> {
+        let at = self.position(call).ok_or(None)?;
         let frame = &mut self.frames[at];
         if frame.unmatched_exits != slot.unmatched_exits() {
-            self.frames.remove(at);
-            return false;
+            return Err(Some(self.frames.remove(at)));
         }
         frame.repeats = frame.repeats.saturating_add(1);
-        true
+        Ok(())
     }
 
-    /// Whether an exit of `call` is the usual kind: of a timed call, in order, and no repeat.
+    /// The top frame, if an exit of `call` would end it: it is of that call, timed, and not repeated.
     #[inline(always)]
-    pub(super) fn is_ready_to_pop(&self, call: Handle) -> bool {
-        self.frames
-            .last()
-            .is_some_and(|top| top.call == call && top.repeats == 0 && top.entered != 0)
+    pub(super) fn ready_to_pop(&self, call: Handle) -> Option<&Frame> {
+        self.top().filter(|top| top.call == call && top.repeats == 0 && top.entered != 0)
     }
 
     #[inline(always)]
@@ -178,12 +218,12 @@ impl Stack {
         if let Some(below) = self.frames[..at].last_mut() {
             below.own += frame.own;
         }
-        Exit::Untimed
+        Exit::Untimed(frame.role)
     }
 
-    /// Takes away a frame that is not timed, unless it went stale and is gone already.
-    pub(super) fn leave_untimed(&mut self, call: Handle) {
-        if self.position(call).is_some_and(|at| self.frames[at].entered == 0) {
+    /// Takes away a carrier's frame, unless it went stale and is gone already.
+    pub(super) fn stop_carrying(&mut self, call: Handle) {
+        if self.position(call).is_some_and(|at| self.frames[at].role == Role::Carrier) {
             self.leave(call, 0);
         }
     }

@@ -8,7 +8,9 @@ use tracing_core::Metadata;
 use super::caches::{Caches, SitePath, TextKind};
 use super::children::Timelines;
 use super::drops::Drops;
+use super::fields::Fields;
 use super::gauge::Gauge;
+use super::occupancy::Role;
 use super::rules::Common;
 use super::slot::{Handle, Slot, flag};
 use super::stack::Stack;
@@ -34,8 +36,12 @@ pub(crate) enum Parent {
 pub(super) struct Ancestor<'a> {
     pub(super) call: Option<Handle>,
     pub(super) under: Under,
-    /// Its slot, if that was found on the way.
-    pub(super) slot: Option<&'a Slot>,
+    /// Its slot, if it has this thread's top frame and this thread is its occupant.
+    pub(super) occupied: Option<&'a Slot>,
+}
+
+impl Ancestor<'_> {
+    pub(super) const NONE: Self = Self { call: None, under: Under::ROOT, occupied: None };
 }
 
 /// What a call that is not a span is called.
@@ -63,6 +69,8 @@ pub(super) struct ThreadState {
     pub(super) timelines: Timelines,
     /// An empty buffer to put a call's labels together in.
     pub(super) spare_labels: LabelKey,
+    /// The same for a span's values. See [`Self::borrow_fields`].
+    spare_fields: Option<Box<Fields>>,
     pub(super) rules: Common,
     pub(super) tracker_id: u64,
     pub(super) tracker: Weak<Tracker>,
@@ -90,6 +98,7 @@ impl ThreadState {
             caches,
             timelines,
             spare_labels,
+            spare_fields: None,
             tracker,
         }
     }
@@ -110,15 +119,26 @@ impl ThreadState {
 
     /// Gives the tracker all that an ending thread has. No result depends on this being called.
     pub(super) fn retire(mut self, tracker: &Tracker, thread: u64) {
+        tracker.keep_late_stack(thread, &mut self);
         tracker.threads.remove(&self.samples, &tracker.store);
         tracker.store.thread_names.note_end(self.number);
         make_room(&tracker.store, &tracker.threads);
         self.caches.give_back(&tracker.store.budget);
         self.timelines.charge(&tracker.slots, &mut self.free, &tracker.store);
         tracker.slots.give_back(&mut self.free, 0);
-        if !self.stack.is_empty() {
-            tracker.keep_late_stack(thread, self.stack);
-        }
+    }
+
+    /// Empty fields, in buffers that [`Self::return_fields`] keeps for the next time. Formatting a
+    /// value runs the user's code, which may open spans or panic, so they leave the state meanwhile.
+    #[inline(always)]
+    pub(super) fn borrow_fields(&mut self) -> Box<Fields> {
+        self.spare_fields.take().unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(super) fn return_fields(&mut self, mut fields: Box<Fields>) {
+        fields.clear();
+        self.spare_fields = Some(fields);
     }
 
     #[inline(always)]
@@ -153,27 +173,87 @@ impl ThreadState {
         make_room(&tracker.store, &tracker.threads);
     }
 
+    /// Moves the children that this thread has listed as a call's occupant to its shared list.
+    #[inline]
+    pub(super) fn share_children(&mut self, tracker: &Tracker, call: Handle, slot: &Slot) {
+        if slot.occupant_children.get() != 0 {
+            self.timelines.share_unless_taken(call, slot, &tracker.slots, &mut self.free);
+        }
+    }
+
+    /// The innermost call.
+    pub(super) fn top<'a>(&mut self, tracker: &'a Tracker) -> Option<(Handle, &'a Slot)> {
+        loop {
+            let top = self.stack.top()?;
+            match top.live_slot(&tracker.slots) {
+                Some(slot) => return Some((top.call, slot)),
+                None => tracker.drop_stale_frames(self),
+            }
+        }
+    }
+
+    /// Finds the ancestor of a new call, which from then on may have children.
     #[inline(always)]
     pub(super) fn ancestor<'a>(&mut self, tracker: &'a Tracker, parent: Parent) -> Ancestor<'a> {
+        let (call, under) = match parent {
+            Parent::Current => match self.occupied_ancestor(tracker) {
+                Some(ancestor) => return ancestor,
+                None => self.find_ancestor(tracker, None),
+            },
+            Parent::Given(None) => return Ancestor::NONE,
+            Parent::Given(given) => self.find_ancestor(tracker, given),
+        };
+        Ancestor { call, under, occupied: None }
+    }
+
+    /// The same in the usual cases: the thread is inside of nothing, or occupies a timed call.
+    #[inline(always)]
+    pub(super) fn occupied_ancestor<'a>(&self, tracker: &'a Tracker) -> Option<Ancestor<'a>> {
+        let Some(top) = self.stack.top() else { return Some(Ancestor::NONE) };
+        let slot = top.slot(&tracker.slots);
+        if top.role != Role::Occupant
+            || !slot.is_of(top.call)
+            || slot.flags.get() & (flag::TIMED | flag::UNMATCHED_EXITS) != flag::TIMED
+        {
+            return None;
+        }
+        slot.may_have_children.set(1);
+        Some(Ancestor { call: Some(top.call), under: Under(slot.path.get()), occupied: Some(slot) })
+    }
+
+    /// The nearest timed call at or above `given`, or else above the top frame.
+    #[inline(never)]
+    fn find_ancestor(
+        &mut self,
+        tracker: &Tracker,
+        given: Option<Handle>,
+    ) -> (Option<Handle>, Under) {
         loop {
-            let nearest = match parent {
-                Parent::Current => self.stack.top(&tracker.slots),
-                Parent::Given(call) => call.and_then(|call| Some((call, tracker.slots.get(call)?))),
+            let nearest = match given {
+                None => self.top(tracker),
+                Some(call) => Some(call).zip(tracker.slots.get(call)),
             };
-            let Some((call, slot)) = nearest else {
-                return Ancestor { call: None, under: Under::ROOT, slot: None };
-            };
+            let Some((call, slot)) = nearest else { return (None, Under::ROOT) };
+            // Other threads may be reading this cache line.
+            if slot.may_have_children.get() == 0 {
+                slot.may_have_children.set(1);
+            }
             // Acquire: pairs with `open`. If another thread has closed the call meanwhile, and these
             // are of the slot's next one, the second look at its handle shows that.
             let under = Under(slot.path.0.load(Acquire));
-            let (timed, its_slot) = match slot.flags.0.load(Acquire) & flag::TIMED {
-                0 => (Handle::from_bits(slot.parent.0.load(Acquire)), None),
-                _ => (Some(call), Some(slot)),
+            let timed = match slot.flags.0.load(Acquire) & flag::TIMED {
+                0 => Handle::from_bits(slot.parent.0.load(Acquire)),
+                _ => Some(call),
             };
             if slot.is_of(call) {
-                return Ancestor { call: timed, under, slot: its_slot };
+                return (timed, under);
             }
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn known_span_path(&self, site: &Metadata<'_>, under: Under) -> Option<&SitePath> {
+        self.caches.path(std::ptr::from_ref(site).addr(), under)
     }
 
     #[inline(always)]
@@ -267,7 +347,7 @@ impl ThreadState {
     }
 
     /// The series of a label set, if this thread has met it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn known_label_set(&self, path: SeriesId, labels: &LabelKey) -> Option<SeriesId> {
         self.caches.text(TextKind::Labels(path), labels.bytes()).map(|known| known.series)
     }

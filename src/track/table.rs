@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::fields::Fields;
 use super::memory::SlotMemory;
-use super::slot::{Handle, INDEX_BITS, SERIAL_BITS, Slot};
+use super::slot::{Guests, Handle, INDEX_BITS, SERIAL_BITS, Slot};
 use crate::record::{Declared, LabelKey};
 use crate::sync::{Mutex, MutexGuard, lock};
 
@@ -56,6 +56,8 @@ pub(super) struct Extra {
     pub(super) parent: Option<Handle>,
     /// How many of its closed descendants have been merged into others.
     pub(super) children_merged: u32,
+    /// If it closed while occupied, the occupant's list of children as the close found and took it.
+    pub(super) children_taken: Option<u32>,
     /// The values of a `KEPT` span.
     pub(super) kept: Option<Box<Fields>>,
     /// Whether this root call is one of those whose work on a device is timed.
@@ -74,8 +76,10 @@ struct FreeGroups {
 /// The free slots that one thread keeps.
 #[derive(Debug, Default)]
 pub(super) struct FreeSlots {
-    /// With each of these, all that it links to is free too, so a whole tree is freed in one step.
-    trees: Vec<u32>,
+    /// The slot to use next, or 0. With it and with each of `later`, all that it links to is free
+    /// too, so a whole tree is freed in one step.
+    next: u32,
+    later: Vec<u32>,
     count: usize,
     more_kept: usize,
     next_serial: u64,
@@ -83,10 +87,22 @@ pub(super) struct FreeSlots {
 
 impl FreeSlots {
     /// Frees `count` slots: `first`, its later siblings, and their descendants.
-    #[inline(always)]
-    pub(super) fn add(&mut self, first: u32, count: u32) {
-        self.trees.push(first);
+    pub(super) fn add_siblings(&mut self, first: u32, count: u32) {
+        self.later.push(first);
         self.count += count as usize;
+    }
+
+    /// Frees `count` slots: one and its descendants.
+    #[inline(always)]
+    pub(super) fn add_tree(&mut self, index: u32, slot: &Slot, count: u32) {
+        slot.next_sibling.set(std::mem::replace(&mut self.next, index));
+        self.count += count as usize;
+    }
+
+    /// Frees a slot, but not what it links to.
+    pub(super) fn add_one(&mut self, index: u32, slot: &Slot) {
+        slot.set_first_child(0);
+        self.add_tree(index, slot, 1);
     }
 }
 
@@ -112,7 +128,12 @@ impl SlotTable {
 
     #[inline(always)]
     pub(super) fn at(&self, index: u32) -> Option<&Slot> {
-        Some(&self.segment(index as usize).slots()?[index as usize % SEGMENT])
+        Some(&self.segment(index as usize).get()?.slots[index as usize % SEGMENT])
+    }
+
+    pub(super) fn guests(&self, call: Handle) -> Option<&Guests> {
+        let index = call.index() as usize;
+        Some(&self.segment(index).get()?.guests[index % SEGMENT])
     }
 
     /// The slot of a call, unless that call has closed.
@@ -124,55 +145,73 @@ impl SlotTable {
     /// A free slot, and the handle that its next call is to have.
     #[inline(always)]
     pub(super) fn take(&self, timed: bool, free: &mut FreeSlots) -> Option<(Handle, &Slot)> {
-        if free.trees.is_empty() || free.next_serial.is_multiple_of(SERIALS) {
-            self.refill(free);
-        }
-        let (index, slot) = self.pop(free)?;
+        let index = free.next;
+        let is_ready = |slot: &&Slot| {
+            slot.first_child() == 0
+                && slot.occupancy.is_vacant()
+                && !free.next_serial.is_multiple_of(SERIALS)
+        };
+        let (index, slot) = match self.at(index).filter(|_| index != 0).filter(is_ready) {
+            Some(slot) => {
+                (free.next, free.count) = (slot.next_sibling.get(), free.count - 1);
+                (index, slot)
+            }
+            None => self.take_any(free)?,
+        };
         let bits = u64::from(timed) << 63 | free.next_serial << INDEX_BITS | u64::from(index);
         free.next_serial += 1;
         Some((Handle::from_bits(bits)?, slot))
     }
 
-    /// A free slot that links to no other.
-    #[inline(always)]
-    fn pop(&self, free: &mut FreeSlots) -> Option<(u32, &Slot)> {
-        let index = free.trees.pop()?;
-        let slot = self.at(index)?;
-        for link in [&slot.next_sibling, &slot.first_child] {
-            if let linked @ 1.. = link.get() {
-                free.trees.push(linked);
-                link.set(0);
-            }
-        }
-        free.count -= 1;
-        Some((index, slot))
-    }
-
-    #[cold]
-    fn refill(&self, free: &mut FreeSlots) {
+    #[inline(never)]
+    fn take_any(&self, free: &mut FreeSlots) -> Option<(u32, &Slot)> {
         // One count for all recorders, so that none takes another's span for its own. It starts
         // above the ids of a registry's first spans. Relaxed: only uniqueness matters.
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(SERIALS);
         if free.next_serial.is_multiple_of(SERIALS) {
             free.next_serial = NEXT_SERIAL.fetch_add(SERIALS, Relaxed) % (1 << SERIAL_BITS) + 1;
         }
-        if free.count > 0 {
-            return;
+        self.pop(free).or_else(|| self.refill(free))
+    }
+
+    /// One of the thread's free slots. What it links to stays free.
+    #[inline(always)]
+    fn pop(&self, free: &mut FreeSlots) -> Option<(u32, &Slot)> {
+        loop {
+            let index = if free.next == 0 { free.later.pop()? } else { free.next };
+            let slot = self.at(index)?;
+            (free.next, free.count) = (slot.next_sibling.get(), free.count - 1);
+            if let child @ 1.. = slot.first_child()
+                && let sibling @ 1.. = std::mem::replace(&mut free.next, child)
+            {
+                free.later.push(sibling);
+            }
+            if slot.occupancy.reclaim() {
+                return Some((index, slot));
+            }
         }
+    }
+
+    /// Gives a thread that has no free slot some, and takes one of those.
+    #[cold]
+    fn refill(&self, free: &mut FreeSlots) -> Option<(u32, &Slot)> {
         let FreeGroups { masks, lowest } = &mut *lock(&self.free);
         while free.count < GROUP / 2 && (*lowest < masks.len() || self.grow(masks)) {
             let mask = std::mem::take(&mut masks[*lowest]);
-            let bits =
-                (0..(u32::BITS - mask.leading_zeros())).rev().filter(|at| mask >> at & 1 != 0);
-            bits.for_each(|at| free.add((*lowest * GROUP) as u32 + at, 1));
+            for (at, slot) in self.group(*lowest).iter().enumerate().rev() {
+                if mask >> at & 1 != 0 {
+                    free.add_one((*lowest * GROUP + at) as u32, slot);
+                }
+            }
             *lowest += 1;
         }
+        self.pop(free)
     }
 
     /// Adds a group. False if the table is full or the OS has no memory for it.
     fn grow(&self, masks: &mut Vec<u32>) -> bool {
         let at = masks.len() * GROUP / SEGMENT;
-        if !self.segments.get(at).is_some_and(|it| it.slots().is_some() || it.map().is_some()) {
+        if !self.segments.get(at).is_some_and(|it| it.get().is_some() || it.map().is_some()) {
             return false;
         }
         self.extras[at].get_or_init(|| (0..SEGMENT / GROUP).map(|_| Default::default()).collect());
@@ -233,6 +272,17 @@ impl SlotTable {
         Some(work(extra))
     }
 
+    /// The same for a call that may have closed, if its slot cannot have been used again.
+    pub(super) fn with_extra_if_any<R>(
+        &self,
+        call: Handle,
+        work: impl FnOnce(Option<&mut Extra>) -> R,
+    ) -> Option<R> {
+        let index = call.index() as usize;
+        let mut extras = lock(&self.extras_from(index).first()?.all);
+        Some(work(extras.get_mut(index % GROUP).filter(|extra| extra.call == Some(call))))
+    }
+
     /// Runs `work` under a lock on the values in a slot that has `VALUES`, open or closed.
     pub(super) fn with_values<R>(
         &self,
@@ -249,8 +299,8 @@ impl SlotTable {
     }
 
     fn group(&self, group: usize) -> &[Slot] {
-        let slots = self.segment(group * GROUP).slots();
-        slots.map_or(&[], |slots| &slots[group * GROUP % SEGMENT..][..GROUP])
+        let segment = self.segment(group * GROUP).get();
+        segment.map_or(&[], |segment| &segment.slots[group * GROUP % SEGMENT..][..GROUP])
     }
 
     /// Every slot that may be in use.
@@ -296,12 +346,12 @@ mod tests {
             assert!(all.iter().all(|&index| index <= 100_032));
             fastrand::Rng::with_seed(1).shuffle(&mut all);
             let still_open = all.pop().unwrap();
-            all.iter().for_each(|&index| free.add(index, 1));
+            all.iter().for_each(|&index| free.add_one(index, table.at(index).unwrap()));
             table.give_back(&mut free, 0);
             let page = SlotMemory::<SEGMENT>::slots_per_page();
             assert!(all.into_iter().filter(has_memory).count() <= KEPT + 2 * page);
             assert!(has_memory(&still_open));
-            free.add(still_open, 1);
+            free.add_one(still_open, table.at(still_open).unwrap());
         }
     }
 }

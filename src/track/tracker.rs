@@ -9,6 +9,7 @@ use super::rulebook::{CurrentRules, Rulebook};
 use super::rules::{Extras, Rules, SpanSite};
 use super::slot::flag;
 use super::stack::Stack;
+use super::state::ThreadState;
 use super::table::SlotTable;
 use crate::config::Settings;
 use crate::record::{Catch, OpenCalls, Store, Threads};
@@ -191,14 +192,26 @@ impl Tracker {
         open
     }
 
-    pub(super) fn keep_late_stack(&self, thread: u64, stack: Stack) {
-        let LateStacks { all, sweep_at } = &mut *lock(&self.late_stacks);
-        if all.len() > *sweep_at {
-            all.iter_mut().for_each(|(_, stack)| stack.drop_stale(&self.slots));
-            all.retain(|(_, stack)| !stack.is_empty());
-            *sweep_at = 2 * all.len();
+    /// Takes the stack of a thread that is ending, if it has any frame left.
+    pub(super) fn keep_late_stack(&self, number: u64, thread: &mut ThreadState) {
+        self.drop_stale_frames(thread);
+        let (stack, mut stale) = (std::mem::take(&mut thread.stack), Vec::new());
+        if stack.is_empty() {
+            return;
         }
-        all.push((thread, stack));
+        stack.frames().iter().for_each(|frame| self.stop_writing(thread, frame));
+        {
+            let LateStacks { all, sweep_at } = &mut *lock(&self.late_stacks);
+            if all.len() > *sweep_at {
+                for (_, stack) in all.iter_mut() {
+                    stack.drop_stale(&self.slots, |frame| stale.push(frame));
+                }
+                all.retain(|(_, stack)| !stack.is_empty());
+                *sweep_at = 2 * all.len();
+            }
+            all.push((number, stack));
+        }
+        stale.into_iter().for_each(|frame| self.desert(thread, frame));
     }
 
     pub(super) fn take_late_stack(&self, thread: u64) -> Option<Stack> {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tracing_core::Metadata;
 
 use super::annotate::settle_extras;
-use super::children::ChildList;
+use super::children::{ChildList, Closed};
 use super::local::{for_each_state, this_thread};
 use super::slot::{Handle, Slot, flag};
 use super::state::ThreadState;
 use super::tracker::Tracker;
-use crate::record::{Call, Inside, Sample};
+use crate::record::Inside;
 
 /// What a wrapper knows when its future is gone.
 #[derive(Debug, Clone, Copy)]
@@ -26,7 +26,7 @@ pub(crate) struct End {
 /// times it. A span's id would not do, since only its subscriber can make sense of that.
 pub(crate) fn find_entered(span: &Metadata<'_>, mut found: impl FnMut(&Arc<Tracker>, Handle)) {
     for_each_state(|thread, tracker| {
-        if let Some((call, slot)) = thread.stack.top(&tracker.slots)
+        if let Some((call, slot)) = thread.top(tracker)
             && slot.has(flag::TIMED)
             && !slot.has(flag::KEPT | flag::ENDED)
             && let Some(site) = tracker.sites.get(slot.site.get() as usize)
@@ -48,8 +48,8 @@ impl Tracker {
     pub(crate) fn end_wrapped(&self, call: Handle, end: End) -> Option<()> {
         let thread = &mut *this_thread(self)?;
         let slot = self.slots.get(call).filter(|slot| slot.raise(flag::ENDED))?;
-        if slot.is_entered() {
-            slot.note_exit(self.store.clock.now());
+        if self.slots.is_entered(call, slot) {
+            self.slots.note_exit(call, slot, self.store.clock.now());
         }
         if end.cancelled {
             slot.raise(flag::CANCELLED);
@@ -71,10 +71,8 @@ impl Tracker {
         slot.parent.set(call.bits());
         // In this order, so that a snapshot which has the sample does not find the call open.
         slot.set_flag(flag::TIMED | flag::FIELDS, false);
-        let (series, end, outcome) = (slot.series.get(), slot.last_exit.get(), slot.outcome());
-        let inside = Inside::BusyNs(self.store.clock.ns(slot.busy.get()));
-        let sample = Sample::Call(Call { series, end, wall_ns, inside, outcome });
-        thread.record(self, slot.path.get(), sample);
+        let inside = Inside::BusyNs(self.store.clock.ns(self.slots.busy(call, slot)));
+        self.record_call(thread, slot, (wall_ns, inside, slot.outcome()));
     }
 
     /// Closes the span of a call that was recorded early. Only now is its timeline whole: a task that
@@ -89,11 +87,7 @@ impl Tracker {
         let children = ChildList::take(call, slot, &self.slots)?;
         slot.handle.set(0);
         slot.parent.set(parent.map_or(0, Handle::bits));
-        self.pass_up(thread, (call, slot, children), slot.path.get(), self.wall_ns(slot));
+        self.pass_up(thread, Closed { index: call.index(), slot, children }, self.wall_ns(slot));
         Some(())
-    }
-
-    fn wall_ns(&self, slot: &Slot) -> u64 {
-        self.store.clock.ns(self.ticks_between(slot.created.get(), slot.last_exit.get(), slot))
     }
 }

@@ -1,0 +1,40 @@
+//! Frames whose guard was forgotten, or dropped on another thread.
+
+use super::occupancy::Role;
+use super::slot::flag;
+use super::stack::Frame;
+use super::state::ThreadState;
+use super::tracker::Tracker;
+
+impl Tracker {
+    #[cold]
+    pub(super) fn drop_stale_frames(&self, thread: &mut ThreadState) {
+        let mut stack = std::mem::take(&mut thread.stack);
+        stack.drop_stale(&self.slots, |frame| self.desert(thread, frame));
+        thread.stack = stack;
+    }
+
+    /// Lets go of the slot of a stale frame, which has been taken off its stack.
+    #[cold]
+    pub(super) fn desert(&self, thread: &mut ThreadState, frame: Frame) {
+        self.stop_writing(thread, &frame);
+        let slot = frame.slot(&self.slots);
+        if frame.role == Role::Occupant && slot.occupancy.desert() {
+            thread.free.add_one(frame.call.index(), slot);
+        }
+    }
+
+    /// Settles what an occupant has done with plain stores, though it may never exit.
+    pub(super) fn stop_writing(&self, thread: &mut ThreadState, frame: &Frame) {
+        let (call, slot) = (frame.call, frame.slot(&self.slots));
+        if frame.role != Role::Occupant {
+            return;
+        }
+        thread.share_children(self, call, slot);
+        // If this thread and another dropped the last two references at the same moment, neither saw
+        // the count reach zero.
+        if slot.has(flag::REF_COUNTED) && slot.remove_references(0, call) {
+            self.close_with_ancestors(thread, (call, slot), true);
+        }
+    }
+}
