@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use hashbrown::HashMap;
 
@@ -66,6 +66,8 @@ pub(super) struct StoredName {
     pub(super) target: String,
     pub(super) name: String,
     pub(super) sites: Mutex<BTreeSet<Site>>,
+    /// The path whose series has the work of all the others too, so that work takes memory only once.
+    pub(super) work_path: OnceLock<SeriesId>,
     pub(super) work: Mutex<StoredWork>,
 }
 
@@ -120,7 +122,7 @@ enum Cap {
 
 /// What a look-up needs added before it can answer.
 enum Missing {
-    Name(Box<str>, Box<str>, Option<Cap>),
+    Name(String, String, Option<Cap>),
     /// The last says whether it is temporary.
     Path(Place, usize, Option<Site>, Option<Cap>, bool),
     /// With the key of its shown path.
@@ -322,10 +324,10 @@ impl Catalog {
         let (cap, bytes) = match missing {
             Missing::Name(target, name, cap) => {
                 let bytes = NAME_BYTES + target.len() + 2 * name.len();
-                let (sites, work) = Default::default();
-                let stored =
-                    StoredName { target: (*target).into(), name: (*name).into(), sites, work };
-                index.names.entry(target).or_default().insert(name, self.names.push(stored));
+                let (sites, work_path, work) = Default::default();
+                let by_name = index.names.entry(target.as_str().into()).or_default();
+                let place = by_name.entry(name.as_str().into());
+                place.insert(self.names.push(StoredName { target, name, sites, work_path, work }));
                 (cap, bytes)
             }
             Missing::Path(place, name, site, cap, is_temporary) => {

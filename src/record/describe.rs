@@ -44,7 +44,9 @@ impl Store {
         // Held so that no call is described meanwhile.
         let _filed = self.surroundings.filed();
         *lock_std(&self.fields) = fields.to_vec();
-        self.catalog.paths().for_each(|(_, series)| series.keep_only_values(fields, &self.budget));
+        for (_, series) in self.catalog.paths() {
+            series.for_each_evidence(&self.budget, |reservoir| reservoir.keep_only_values(fields));
+        }
     }
 
     fn describe_calls(&self, ended_by: u64, open: &dyn Fn() -> OpenCalls) {
@@ -69,7 +71,7 @@ impl Store {
     fn describe_path(&self, path: SeriesId, ended_by: u64, journal: &Journal) -> bool {
         let Some(series) = self.catalog.get(path) else { return false };
         let (mut waiting, mut has_more) = (Vec::new(), false);
-        series.for_each_evidence(|reservoir| {
+        series.for_each_evidence(&self.budget, |reservoir| {
             waiting.extend(reservoir.undescribed().map(|(key, evidence)| (key, evidence.clone())));
         });
         // A clock that has gone back would never catch up with a call.
@@ -87,7 +89,9 @@ impl Store {
             };
             content.keep_only_values(&lock_std(&self.fields));
             let new = Arc::new(Evidence { bytes: old.bytes, content });
-            series.for_each_evidence(|reservoir| reservoir.replace_evidence(key, &old, &new));
+            series.for_each_evidence(&self.budget, |reservoir| {
+                reservoir.replace_evidence(key, &old, &new)
+            });
         }
         has_more
     }

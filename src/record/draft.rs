@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
+use super::boundary::Boundary;
 use super::catalog::StoredName;
-use super::mark::Mark;
 use super::moved::Moved;
 use super::series::StoredSeries;
 use super::stats::SeriesStats;
 use super::{SeriesId, Store};
 use crate::clock::Moment;
-use crate::snapshot::{Cell, Measure, Name, NameWork, Path, Place, SLOWEST_CALLS, thin_out};
+use crate::snapshot::{Cell, Measure, Name, Path, Place, SLOWEST_CALLS, thin_out};
 use crate::sync::lock_std;
 use crate::{Distribution, Losses, Snapshot};
 
@@ -22,8 +22,8 @@ pub(super) type FindOpen<'a> = &'a dyn Fn() -> OpenCalls;
 
 /// What a snapshot is of.
 pub(super) struct Covered<'a> {
-    pub(super) start: &'a Mark,
-    pub(super) end: &'a Mark,
+    pub(super) start: &'a Boundary,
+    pub(super) end: &'a Boundary,
     /// Whether it goes back to the last reset.
     pub(super) is_total: bool,
     pub(super) open: FindOpen<'a>,
@@ -34,12 +34,11 @@ pub(super) fn snapshot(
     store: &Store,
     Covered { start, end, is_total, open }: Covered<'_>,
     mut samples: impl FnMut(SeriesId, &StoredSeries) -> (Option<SeriesStats>, i64),
-    mut work: impl FnMut(usize, &StoredName) -> NameWork,
 ) -> Snapshot {
     let (catalog, now) = (&store.catalog, end.moment);
     // Series first: the name of each is in the catalog before it is.
     let (places, path_of) = list_paths(store);
-    let names = catalog.names.iter().map(|(at, name)| read_name(name, work(at, name)));
+    let names = catalog.names.iter().map(|(_, name)| read_name(name));
     let paths = places.into_iter().map(|(name, place)| Path { name, place, ..Path::default() });
     let mut draft = Draft { store, names: names.collect(), paths: paths.collect(), path_of };
     let mut tails = Vec::new();
@@ -135,10 +134,10 @@ struct DraftName {
     open_timers: i64,
 }
 
-fn read_name(stored: &StoredName, work: NameWork) -> DraftName {
+fn read_name(stored: &StoredName) -> DraftName {
     let sites = lock_std(&stored.sites).iter().map(|(file, at)| format!("{file}:{at}")).collect();
     let (target, name) = (stored.target.clone(), stored.name.clone());
-    DraftName { name: Name { target, name, sites, work, ..Name::default() }, ..Default::default() }
+    DraftName { name: Name { target, name, sites, ..Name::default() }, ..Default::default() }
 }
 
 impl Draft<'_> {
@@ -150,6 +149,11 @@ impl Draft<'_> {
 
         let draft = &mut self.names[path.name];
         draft.started += stats.started;
+        if !stats.work.is_empty() {
+            let stored = lock_std(&self.store.catalog.names[path.name].work);
+            draft.name.work =
+                stored.to_snapshot(std::mem::take(&mut stats.work), &self.store.backends);
+        }
         for ((measure, _), histogram) in stats.measured().filter(|it| it.0.0.is_kept_by_name()) {
             draft.histograms.entry(measure).or_default().push(histogram.read());
         }

@@ -5,6 +5,7 @@
 //! moves all that the threads hold to the store, and then reads only the store. About once a
 //! second it cuts off what is new there, and keeps a copy of that as history.
 
+mod boundary;
 mod budget;
 mod buffer;
 mod calls;
@@ -24,10 +25,10 @@ mod label_sets;
 mod labels;
 mod load;
 mod losses;
-mod mark;
 #[cfg(tracing_latency_loom)]
 mod models;
 mod moved;
+mod periods;
 mod read;
 mod reservoir;
 mod retired;
@@ -37,11 +38,9 @@ mod series;
 mod shrink;
 mod stats;
 mod store;
-mod stretch;
 mod surroundings;
 mod thread_names;
 mod threads;
-mod time_off;
 mod timeline;
 mod work;
 

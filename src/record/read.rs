@@ -1,13 +1,13 @@
 //! Reads the store into snapshots, while threads go on recording.
 
-use super::catalog::StoredName;
+use super::boundary::Boundary;
 use super::draft::{self, Covered, FindOpen};
 use super::history::{History, Slice};
-use super::mark::Mark;
+use super::periods::Period;
 use super::reservoir::Room;
 use super::retired::Retired;
 use super::series::{SeriesKey, StoredSeries};
-use super::stretch::Stretch;
+use super::work::{WorkTotals, add_work};
 use super::{LabelMask, Load, OpenCalls, Site, Store, Threads, make_room};
 use crate::clock::Moment;
 use crate::snapshot::{NameWork, Past};
@@ -21,11 +21,11 @@ const FRESH_LOOK_EVERY: usize = 10;
 /// used under a lock.
 #[derive(Debug)]
 pub(crate) struct Reader {
-    reset: Mark,
-    interval: Mark,
-    cut: Mark,
+    reset: Boundary,
+    interval: Boundary,
+    cut: Boundary,
     /// The latest [`Self::gather`], which snapshots are as of.
-    now: Mark,
+    now: Boundary,
     history: History,
     cuts: usize,
     pub(crate) retired: Retired,
@@ -35,7 +35,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(start: Moment) -> Self {
-        let now = Mark { moment: start, losses: Losses::default(), off_ns: 0 };
+        let now = Boundary { moment: start, losses: Losses::default(), off_ns: 0 };
         let [reset, interval, cut] = [(); 3].map(|()| now.clone());
         let (history, retired) = (History::new(), Retired::default());
         Self { reset, interval, cut, now, history, cuts: 0, retired, load: None }
@@ -60,7 +60,7 @@ impl Reader {
         if none_counted && store.clock.fell_behind(self.now.moment) {
             store.lose(Loss::ClockFault);
         }
-        self.now = Mark::now(store);
+        self.now = store.boundary_now();
     }
 
     /// Adds what is new in the store to the history.
@@ -79,25 +79,23 @@ impl Reader {
             self.load.iter_mut().for_each(|load| load.add(series.key.path, &mut stats, store));
             slice.add(id, &mut stats);
         });
-        for (at, name) in &store.catalog.names {
-            slice.work.extend(lock_std(&name.work).cut(&store.backends).map(|work| (at, work)));
-        }
         self.history.add(slice, store);
     }
 
     pub(crate) fn total(&self, store: &Store, open: FindOpen<'_>) -> Snapshot {
-        self.read(store, Stretch::Total, &self.reset, open)
+        self.read(store, Period::Total, open)
     }
 
     pub(crate) fn end_interval(&mut self, store: &Store, open: FindOpen<'_>) -> Snapshot {
         self.cut(store);
-        let start = std::mem::replace(&mut self.interval, self.now.clone());
-        self.read(store, Stretch::Interval, &start, open)
+        let interval = self.read(store, Period::Interval, open);
+        self.interval = self.now.clone();
+        interval
     }
 
     /// What the intervals that have ended add up to.
     pub(crate) fn ended_intervals(&self, store: &Store, open: FindOpen<'_>) -> Snapshot {
-        self.read(store, Stretch::Earlier, &self.reset, open)
+        self.read(store, Period::Earlier, open)
     }
 
     /// Gives a snapshot of this store the courses of its rows, over all of the history.
@@ -141,10 +139,7 @@ impl Reader {
             });
             (key.labels.as_ref()?.mask() & ended != 0).then_some(!ended)
         };
-        let heirs = self.retired.retire(store, kept, || {
-            forget();
-            threads.gather(store);
-        });
+        let heirs = self.retired.retire(store, threads, kept, forget);
         self.history.relabel(&heirs, store);
     }
 
@@ -158,41 +153,37 @@ impl Reader {
     pub(crate) fn reset(&mut self, store: &Store, threads: &Threads, forget: impl FnOnce()) {
         [self.reset, self.interval, self.cut] = [(); 3].map(|()| self.now.clone());
         store.catalog.for_each(|_, series| series.reset(store.catalog.geometry, &store.budget));
-        store.catalog.names.iter().for_each(|(_, name)| lock_std(&name.work).reset());
         self.history.clear(store);
         // The calls that have ended since then make their label sets anew.
-        self.retired.retire(
-            store,
-            |_| Some(LabelMask::MAX),
-            || {
-                forget();
-                threads.gather(store);
-            },
-        );
+        self.retired.retire(store, threads, |_| Some(LabelMask::MAX), forget);
     }
 
     /// The work of every target's calls with this name.
     pub(crate) fn work(&self, store: &Store, name: &str) -> NameWork {
         let mut all = NameWork::default();
         for (_, named) in store.catalog.names.iter().filter(|(_, each)| each.name == name) {
-            all.merge(&lock_std(&named.work).read(Stretch::Total, &store.backends));
+            let mut totals = WorkTotals::new();
+            if let Some(&path) = named.work_path.get() {
+                store.change(path, |it| it.parts().for_each(|it| add_work(&mut totals, &it.work)));
+            }
+            all.merge(&lock_std(&named.work).to_snapshot(totals, &store.backends));
         }
         all
     }
 
-    fn read(&self, store: &Store, stretch: Stretch, start: &Mark, open: FindOpen<'_>) -> Snapshot {
-        draft::snapshot(
-            store,
-            Covered { start, end: &self.now, is_total: stretch != Stretch::Interval, open },
-            |_, series| series.read(stretch, &store.budget, &store.clock),
-            |_, name| lock_std(&name.work).read(stretch, &store.backends),
-        )
+    fn read(&self, store: &Store, period: Period, open: FindOpen<'_>) -> Snapshot {
+        let is_total = period != Period::Interval;
+        let start = if is_total { &self.reset } else { &self.interval };
+        let covered = Covered { start, end: &self.now, is_total, open };
+        draft::snapshot(store, covered, |_, series| {
+            series.read(period, &store.budget, &store.clock)
+        })
     }
 }
 
 /// Only a slice that ends now has `open` calls, and recent ones.
-fn read_slice(store: &Store, mut slice: Slice, open: Option<FindOpen<'_>>) -> Snapshot {
-    let (mut all, mut work) = (slice.series(), std::mem::take(&mut slice.work));
+fn read_slice(store: &Store, slice: Slice, open: Option<FindOpen<'_>>) -> Snapshot {
+    let mut all = slice.series();
     let samples = |id, series: &StoredSeries| {
         let mut stats = all.remove(&id);
         if let Some(stats) = stats.as_mut().filter(|_| open.is_some()) {
@@ -201,9 +192,8 @@ fn read_slice(store: &Store, mut slice: Slice, open: Option<FindOpen<'_>>) -> Sn
         (stats, open.map_or(0, |_| series.unfinished()))
     };
     let (start, end, open) = (&slice.start, &slice.end, open.unwrap_or(&OpenCalls::new));
-    let work = |at, _: &StoredName| work.remove(&at).unwrap_or_default();
     let covered = Covered { start, end, is_total: false, open };
-    let mut snapshot = draft::snapshot(store, covered, samples, work);
+    let mut snapshot = draft::snapshot(store, covered, samples);
     let dropped = (Loss::DetailDropped, slice.dropped);
     snapshot.losses = Losses::new(snapshot.losses.iter().chain([dropped]));
     snapshot

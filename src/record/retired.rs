@@ -5,7 +5,8 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::moved::Moved;
-use super::series::{Samples, SeriesKey, StoredSeries};
+use super::periods::Periods;
+use super::series::{SeriesKey, StoredSeries};
 use super::{LabelMask, SeriesId, Store, Threads};
 
 /// A thread may be about to put the number of a label set in a slot, where we would see it, or to add
@@ -22,43 +23,45 @@ pub(crate) struct Retired {
 }
 
 impl Retired {
-    /// Retires the label sets of which `kept` gives the labels to keep. `settle` must have every
-    /// thread forget their numbers, and then gather. Gives the series that each one's calls went to.
+    /// Retires the label sets of which `kept` gives the labels to keep. `forget` must have every
+    /// thread forget their numbers. Gives the series that each one's calls went to.
     pub(super) fn retire(
         &mut self,
         store: &Store,
+        threads: &Threads,
         mut kept: impl FnMut(&SeriesKey) -> Option<LabelMask>,
-        settle: impl FnOnce(),
+        forget: impl FnOnce(),
     ) -> HashMap<SeriesId, SeriesId> {
         let (retired, mut heirs) = (store.catalog.retire(&mut kept, &store.budget), HashMap::new());
         if retired.is_empty() {
             return heirs;
         }
-        settle();
+        forget();
+        threads.gather(store);
         // Metrics add up the paths of a name, so a label set may live on in them through another path.
         let mut in_use = HashMap::new();
         store
             .catalog
             .for_each(|id, it| _ = in_use.insert((it.key.name, it.key.labels.clone()), id));
         for (id, series) in &retired {
-            let (key, mut samples) = (&series.key, series.take_all(&store.budget));
-            let shown = samples.shown.take().map(|moved| (moved, samples.cell()));
+            let (key, mut samples) = (&series.key, take_samples(series, store));
+            let moved = samples.moved.take().unwrap_or_default();
+            let shown = samples.was_shown.then(|| (moved, samples.cell()));
             let heir = hand_on(samples, key, kept(key).unwrap_or_default(), store);
             heirs.extend(heir.map(|heir| (*id, heir)));
             let Some((mut moved, all)) = shown else { continue };
             if let Some(&twin) = in_use.get(&(key.name, key.labels.clone())) {
                 moved.went.merge(&all);
-                store.catalog.with(twin, |twin| twin.add_moved(&moved, &store.budget));
+                add_moved(twin, &moved, store);
             }
             if let Some(heir) = heir {
-                let moved = Moved { came: all, ..Moved::default() };
-                store.catalog.with(heir, |heir| heir.add_moved(&moved, &store.budget));
+                add_moved(heir, &Moved { came: all, ..Moved::default() }, store);
             }
         }
         let ids = HashSet::<_>::from_iter(retired.iter().map(|&(id, _)| id));
         for (path, series) in store.catalog.paths() {
             let heir = |id| ids.contains(&id).then(|| heirs.get(&id).copied().unwrap_or(path));
-            series.relabel_slowest(heir);
+            series.for_each_evidence(&store.budget, |calls| calls.relabel(heir));
         }
         self.sets.extend(retired);
         self.since = store.clock.now();
@@ -80,19 +83,35 @@ impl Retired {
             for (id, series) in self.sets.extract_if(.., |(id, _)| !in_use.contains(id)) {
                 store.catalog.free(id, &series.key, &store.budget);
                 // A time from a GPU does not come in a drain, so a gather may have missed it.
-                hand_on(series.take_all(&store.budget), &series.key, 0, store);
+                hand_on(take_samples(&series, store), &series.key, 0, store);
             }
             self.sets.shrink_to_fit();
         }
     }
 }
 
+fn take_samples(series: &StoredSeries, store: &Store) -> Periods {
+    let empty = Periods::new(store.catalog.geometry, 0);
+    series.change(&store.budget, |samples| std::mem::replace(samples, empty))
+}
+
+fn add_moved(series: SeriesId, moved: &Moved, store: &Store) {
+    store.change(series, |samples| {
+        samples.was_shown = true;
+        samples.moved.get_or_insert_default().merge(moved);
+    });
+}
+
 /// Moves the samples of a label set, if any, to the series of its path that has only the `kept` labels.
-fn hand_on(samples: Samples, key: &SeriesKey, kept: LabelMask, store: &Store) -> Option<SeriesId> {
+fn hand_on(
+    mut samples: Periods,
+    key: &SeriesKey,
+    kept: LabelMask,
+    store: &Store,
+) -> Option<SeriesId> {
     let path = key.path;
     let heir = (key.labels.as_ref().filter(|_| !samples.is_empty()))
         .map(|labels| store.label_set(path, &labels.among(kept)).series);
-    let absorb = |heir: &StoredSeries| heir.absorb(samples, &store.budget, &store.clock);
-    store.catalog.with(heir.unwrap_or(path), absorb);
+    store.change(heir.unwrap_or(path), |heir| heir.absorb(samples, &store.clock));
     heir
 }

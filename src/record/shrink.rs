@@ -1,8 +1,9 @@
-//! Frees memory when the budget runs short, starting with what is missed least.
+//! Frees memory when it runs short, in the order that the [budget](super::budget) gives.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::budget::Use;
+use super::periods::Periods;
 use super::{SeriesId, Store, Threads};
 use crate::Loss;
 use crate::histogram::Geometry;
@@ -15,7 +16,7 @@ const USUAL_CHANGES: usize = 4;
 /// Shrinks a few things if memory is short. Returns whether any could be.
 #[inline]
 pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
-    let (budget, mut changes, failures) = (&store.budget, 0, &store.shrinking.failures);
+    let (budget, mut changes, failures) = (&store.budget, 0, &store.budget.turns.failures);
     if !budget.is_short() {
         return false;
     }
@@ -31,42 +32,43 @@ pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
     changes > 0
 }
 
-/// Visits the next thread or series.
+/// Visits the next thread or series of the first use that must give way.
 #[cold]
 fn shrink_next(store: &Store, threads: &Threads) -> bool {
-    let (budget, turns) = (&store.budget, &store.shrinking);
-    let count = store.catalog.count().max(1);
-    let id_at = |turn| (turn % count) as SeriesId;
-    if budget.is_above_floor(Use::HotSeries) {
-        return threads.cool_one(turns.threads.fetch_add(1, Relaxed), store);
+    let Store { budget, catalog, .. } = store;
+    let count = catalog.count().max(1);
+    for (what, kept_bytes) in budget.must_give_way() {
+        let turn = budget.turns.next[what as usize].fetch_add(1, Relaxed);
+        let shrink = |loss, how: &dyn Fn(&mut Periods) -> bool| {
+            let id = (turn % count) as SeriesId;
+            let has_shrunk = catalog.with(id, |it| it.try_shrink(budget, how)) == Some(true);
+            store.lose_many(loss, has_shrunk.into());
+            has_shrunk
+        };
+        let fair_bytes = kept_bytes / catalog.path_count().max(1);
+        let has_shrunk = match what {
+            Use::History | Use::Caches | Use::Timelines => false,
+            Use::HotSeries => threads.cool_one(turn, store),
+            Use::Detail => shrink(Loss::DetailDropped, &|it| it.drop_detail(fair_bytes)),
+            Use::Evidence => shrink(Loss::DetailDropped, &|it| it.thin_evidence(fair_bytes)),
+            Use::Series => {
+                let lower_to = |digits| {
+                    Geometry::with_digits(digits)
+                        .is_some_and(|to| shrink(Loss::PrecisionLowered, &|it| it.coarsen(to)))
+                };
+                // No series goes down to one digit until a whole round has found none with three.
+                let last_at_three = &budget.turns.last_at_three_digits;
+                let had_three = lower_to(2);
+                if had_three {
+                    last_at_three.store(turn, Relaxed);
+                }
+                had_three || turn.wrapping_sub(last_at_three.load(Relaxed)) > count && lower_to(1)
+            }
+        };
+        // Part of the evidence is the journal, which cannot shrink, so that must not hold up the next use.
+        if has_shrunk || what != Use::Evidence {
+            return has_shrunk;
+        }
     }
-    let fair_bytes = || budget.floor() / store.catalog.path_count().max(1);
-    if budget.is_above_floor(Use::Detail) {
-        let series = store.catalog.get(id_at(turns.detail.fetch_add(1, Relaxed)));
-        let dropped = series.is_some_and(|series| series.drop_detail(fair_bytes(), budget));
-        store.lose_many(Loss::DetailDropped, dropped.into());
-        return dropped;
-    }
-    let turn = turns.precision.fetch_add(1, Relaxed);
-    // Part of the evidence is the journal, which cannot shrink, so this must not hold up the next step.
-    if budget.has_much_evidence()
-        && store
-            .catalog
-            .get(id_at(turn))
-            .is_some_and(|it| it.thin_evidence(fair_bytes() / 2, budget))
-    {
-        store.lose(Loss::DetailDropped);
-        return true;
-    }
-    // No series goes down to one digit until a whole round has found none to take down to two.
-    let none_at_three = turn.wrapping_sub(turns.last_at_three_digits.load(Relaxed)) > count;
-    let coarsen = |to| store.catalog.with(id_at(turn), |series| series.coarsen(to, budget));
-    let lower = |digits| Geometry::with_digits(digits).and_then(coarsen) == Some(true);
-    let to_two = lower(2);
-    if to_two {
-        turns.last_at_three_digits.store(turn, Relaxed);
-    }
-    let lowered = to_two || (none_at_three && lower(1));
-    store.lose_many(Loss::PrecisionLowered, lowered.into());
-    lowered
+    false
 }

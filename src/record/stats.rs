@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::calls::Recent;
 use super::exemplar::{Completion, Key};
 use super::reservoir::{Reservoir, Room};
+use super::work::{WorkTotals, add_work};
 use super::{Call, Entry, Inside, Outcome, SeriesId};
 use crate::Distribution;
 use crate::clock::{Moment, TickClock};
@@ -46,6 +47,8 @@ pub(super) struct SeriesStats {
     /// Where the time of this path's calls went: by the band of the call, and by the path of the
     /// call or the descendant that had it.
     pub(super) tail: HashMap<(u32, SeriesId), Part>,
+    /// See [`StoredName::work_path`](super::catalog::StoredName::work_path).
+    pub(super) work: WorkTotals,
 }
 
 impl SeriesStats {
@@ -65,6 +68,7 @@ impl SeriesStats {
             recent,
             exemplars,
             tail,
+            work: WorkTotals::new(),
         }
     }
 
@@ -186,7 +190,7 @@ impl SeriesStats {
         // A span's busy time comes in the same sample as its wall time.
         let samples = self.histograms().filter(|(key, _)| key.0 != Measure::Busy);
         let samples: u64 = samples.map(|(_, histogram)| histogram.count()).sum();
-        let others = self.exemplars.iter().len() + self.tail.len();
+        let others = self.exemplars.iter().len() + self.tail.len() + self.work.len();
         samples + self.started.unsigned_abs() + self.reuses + others as u64
     }
 
@@ -200,6 +204,7 @@ impl SeriesStats {
             recent: self.recent.clone(),
             exemplars: self.exemplars.clone(),
             tail: self.tail.clone(),
+            work: self.work.clone(),
             ..*self
         }
     }
@@ -209,7 +214,7 @@ impl SeriesStats {
         let copy = self.copy();
         self.for_each_histogram(Histogram::clear);
         (self.started, self.self_ns, self.reentries, self.reuses) = Default::default();
-        (self.recent, self.exemplars, self.tail) = Default::default();
+        (self.recent, self.exemplars, self.tail, self.work) = Default::default();
         copy
     }
 
@@ -226,6 +231,15 @@ impl SeriesStats {
         self.recent.merge(&copy.recent, clock);
         self.exemplars.merge(&copy.exemplars, room);
         copy.tail.iter().for_each(|(key, part)| self.tail.entry(*key).or_default().merge(part));
+        add_work(&mut self.work, &copy.work);
+    }
+
+    /// What some [copies](Self::copy) add up to. `None` if there are none.
+    pub(super) fn sum(copies: impl IntoIterator<Item = Self>, clock: &TickClock) -> Option<Self> {
+        copies.into_iter().reduce(|mut sum, more| {
+            sum.merge(&more, clock);
+            sum
+        })
     }
 
     #[inline]

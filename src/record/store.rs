@@ -1,20 +1,21 @@
 //! What all the threads of a recorder share.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::boundary::{Boundary, TimeOff};
 use super::budget::Budget;
 use super::catalog::Catalog;
 use super::devices::Devices;
 use super::labels::LabelNames;
 use super::losses::LossCounts;
+use super::periods::Periods;
 use super::series::Site;
 use super::stats::SeriesStats;
 use super::surroundings::{Event, Surroundings};
 use super::thread_names::ThreadNames;
-use super::time_off::TimeOff;
-use super::work::{BackendId, Backends, WorkCaps, WorkClass};
+use super::work::{BackendId, Backends, StoredWork, WorkCaps, WorkClass, WorkTotals};
 use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
 use crate::Loss;
 use crate::clock::TickClock;
@@ -38,26 +39,14 @@ pub(crate) struct Store {
     pub(crate) budget: Box<Budget>,
     pub(super) losses: Box<LossCounts>,
     work_caps: WorkCaps,
-    pub(super) shrinking: Box<Turns>,
     pub(super) surroundings: Box<Surroundings>,
     pub(crate) thread_names: Box<ThreadNames>,
     /// Whether `FIELDS` is set. Relaxed: it orders nothing else.
     keeps_values: AtomicBool,
     /// The fields whose values kept calls may show: those of `FIELDS` now, or once a change is undone.
     pub(super) fields: Box<Mutex<Vec<String>>>,
-    pub(super) time_off: Box<TimeOff>,
+    time_off: Box<Mutex<TimeOff>>,
     pub(crate) devices: Box<Devices>,
-}
-
-/// Where [`make_room`](super::make_room) goes on from. Relaxed: a turn that is skipped or taken
-/// twice does no harm.
-#[derive(Debug, Default)]
-pub(super) struct Turns {
-    pub(super) threads: AtomicUsize,
-    pub(super) detail: AtomicUsize,
-    pub(super) precision: AtomicUsize,
-    pub(super) last_at_three_digits: AtomicUsize,
-    pub(super) failures: AtomicUsize,
 }
 
 impl Store {
@@ -77,7 +66,6 @@ impl Store {
             budget: Box::new(Budget::new(settings.max_memory)),
             losses: Box::default(),
             work_caps: WorkCaps::new(settings.max_series),
-            shrinking: Box::default(),
         }
     }
 
@@ -85,7 +73,13 @@ impl Store {
     pub(crate) fn follow(&self, settings: &Settings, has_temporary_filter: bool) {
         self.catalog.has_temporary_filter.store(has_temporary_filter, Relaxed);
         self.keeps_values.store(!settings.fields.is_empty(), Relaxed);
-        self.time_off.switch(!settings.standby, self.clock.moment());
+        lock_std(&self.time_off).switch(!settings.standby, self.clock.moment());
+    }
+
+    pub(super) fn boundary_now(&self) -> Boundary {
+        let moment = self.clock.moment();
+        let off_ns = lock_std(&self.time_off).ns_until(moment);
+        Boundary { moment, losses: self.losses.read(), off_ns }
     }
 
     pub(super) fn keeps_values(&self) -> bool {
@@ -178,8 +172,17 @@ impl Store {
     }
 
     #[inline]
-    pub(super) fn update(&self, series: SeriesId, change: impl FnOnce(&mut SeriesStats)) {
-        self.catalog.with(series, |series| series.update(&self.budget, change));
+    pub(super) fn change(&self, series: SeriesId, change: impl FnOnce(&mut Periods)) {
+        self.catalog.with(series, |series| series.change(&self.budget, change));
+    }
+
+    /// Adds new samples to a series.
+    #[inline]
+    pub(super) fn update(&self, series: SeriesId, add: impl FnOnce(&mut SeriesStats)) {
+        self.change(series, |Periods { current, .. }| {
+            add(current);
+            current.for_each_histogram(|histogram| histogram.tidy(|_| false));
+        });
     }
 
     pub(super) fn add_gpu_time(&self, series: SeriesId, device: u32, ns: u64) {
@@ -204,7 +207,7 @@ impl Store {
         let is_below = |path| self.catalog.ancestry(path).take(levels).any(|p| p.path == call.path);
         let (parts, band) = (timeline.split_time(is_below), Geometry::BANDS.index(wall_ns));
         let ns = |ticks| u128::from(self.clock.ns(ticks)) * u128::from(weight);
-        series.update(&self.budget, |stats| {
+        self.update(call.path, |stats| {
             for part in parts {
                 stats.tail.entry((band, part.path)).or_default().merge(&Part {
                     calls: part.calls * weight,
@@ -224,20 +227,23 @@ impl Store {
     }
 
     /// Adds the work of some calls to that of their name. See [`StoredWork::add`].
-    ///
-    /// [`StoredWork::add`]: super::work::StoredWork::add
     pub(super) fn add_work(&self, path: SeriesId, class: WorkClass, by_pace: &[(u16, Totals)]) {
-        if let Some(name) = self.catalog.name_of(path) {
-            lock_std(&name.work).add(class, by_pace, &self.work_caps, &self.budget, &self.losses);
-        }
+        self.update_work(path, |name, totals| {
+            name.add(totals, (class, by_pace), &self.work_caps, &self.budget, &self.losses);
+        });
     }
 
     /// Counts a value of a work field that cannot be used, and keeps the first for the report.
     #[cold]
     pub(crate) fn refuse_work(&self, path: SeriesId, field: &'static str, problem: &str) {
         self.lose(Loss::BadWork);
-        if let Some(name) = self.catalog.name_of(path) {
-            lock_std(&name.work).refuse(field, problem);
-        }
+        self.update_work(path, |name, totals| name.refuse(totals, field, problem));
+    }
+
+    fn update_work(&self, path: SeriesId, add: impl FnOnce(&mut StoredWork, &mut WorkTotals)) {
+        let Some(name) = self.catalog.name_of(path) else { return };
+        self.change(*name.work_path.get_or_init(|| path), |samples| {
+            add(&mut lock_std(&name.work), &mut samples.current.work);
+        });
     }
 }

@@ -58,7 +58,7 @@ impl History {
     }
 
     pub(super) fn add(&mut self, slice: Slice, store: &Store) {
-        self.slices.push(slice.trimmed());
+        self.slices.push(slice);
         let too_old = self.slices.iter().take_while(|it| self.age(it) >= HOUR).count();
         self.slices.drain(..too_old);
         let mut at = 0;
@@ -73,7 +73,7 @@ impl History {
         }
         self.prune();
 
-        let room = store.budget.room_for_history();
+        let room = store.budget.room(Use::History);
         while self.bytes() > room && self.shrink(room, &store.clock) {}
         if self.pick_bytes() < room / 8 {
             self.per_class = (2 * self.per_class).min(EXAMPLES_PER_CLASS);
@@ -94,6 +94,7 @@ impl History {
     }
 
     fn recharge(&mut self, store: &Store) {
+        self.slices.iter_mut().for_each(Slice::shrink_to_fit);
         let bytes = self.bytes();
         store.budget.recharge(Use::History, &mut self.charged, bytes);
     }

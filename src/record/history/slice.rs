@@ -9,24 +9,24 @@ use super::packing::{pack, unpack};
 use crate::clock::TickClock;
 use crate::histogram::Geometry;
 use crate::record::SeriesId;
-use crate::record::mark::Mark;
+use crate::record::boundary::Boundary;
 use crate::record::reservoir::Room;
 use crate::record::stats::SeriesStats;
-use crate::snapshot::NameWork;
+use crate::record::work::{WorkTotals, add_work};
 use crate::varint::{pull, pull_run, push, push_run};
 
-/// About what a map takes for one kind of work, with its first node of paces, and for each pace.
-const WORK_BYTES: (usize, usize) = (1200, 140);
+/// About what a map of work takes for its first node, and for each entry.
+const WORK_BYTES: usize = 1200;
+const WORK_ENTRY_BYTES: usize = 190;
 
 #[derive(Debug, Clone)]
 pub(in crate::record) struct Slice {
-    pub(in crate::record) start: Mark,
-    pub(in crate::record) end: Mark,
+    pub(in crate::record) start: Boundary,
+    pub(in crate::record) end: Boundary,
     /// For each series with samples, in rising order, its id and its [packed](pack) figures.
     figures: Vec<u8>,
     pub(super) picks: Vec<PathExemplar>,
-    /// By the index of the name.
-    pub(in crate::record) work: BTreeMap<usize, NameWork>,
+    work: BTreeMap<SeriesId, WorkTotals>,
     /// No histogram has more digits than this.
     pub(super) digits: u8,
     pub(super) has_detail: bool,
@@ -35,7 +35,7 @@ pub(in crate::record) struct Slice {
 }
 
 impl Slice {
-    pub(in crate::record) fn new(start: Mark, end: Mark) -> Self {
+    pub(in crate::record) fn new(start: Boundary, end: Boundary) -> Self {
         let (figures, picks, work) = Default::default();
         let digits = Geometry::default().digits();
         Self { start, end, figures, picks, work, digits, has_detail: true, dropped: 0 }
@@ -44,14 +44,9 @@ impl Slice {
     /// Series must be added in rising order.
     pub(in crate::record) fn add(&mut self, series: SeriesId, stats: &mut SeriesStats) {
         self.picks.extend(stats.exemplars.iter().map(|it| (series, it.clone())));
-        let mut packed = Vec::new();
-        pack(stats, &mut packed);
-        self.add_packed(series, &packed);
-    }
-
-    fn add_packed(&mut self, series: SeriesId, packed: &[u8]) {
-        push(&mut self.figures, series.into());
-        push_run(&mut self.figures, packed);
+        self.work
+            .extend((!stats.work.is_empty()).then(|| (series, std::mem::take(&mut stats.work))));
+        push_series(&mut self.figures, series, stats);
     }
 
     pub(super) fn packed(&self) -> impl Iterator<Item = (SeriesId, &[u8])> {
@@ -63,6 +58,9 @@ impl Slice {
     pub(in crate::record) fn series(&self) -> BTreeMap<SeriesId, SeriesStats> {
         let figures = self.packed().filter_map(|(id, packed)| Some((id, unpack(packed)?)));
         let mut all = BTreeMap::from_iter(figures);
+        for (&path, work) in &self.work {
+            all.entry(path).and_modify(|stats| stats.work = work.clone());
+        }
         let start_unix_us = self.start.moment.unix_us();
         for (path, exemplar) in &self.picks {
             // An example is described a moment after its end, and so may be filed a slice late.
@@ -83,51 +81,23 @@ impl Slice {
         Some(Self::joined(earlier, clock)?.join(Self::joined(later, clock)?, clock))
     }
 
-    pub(super) fn join(self, later: Self, clock: &TickClock) -> Self {
-        let mut both = Self {
-            digits: self.digits.max(later.digits),
-            has_detail: self.has_detail || later.has_detail,
-            dropped: self.dropped + later.dropped,
-            ..Self::new(self.start.clone(), later.end.clone())
-        };
-        both.add_all(self.packed().chain(later.packed()), clock);
-        both.picks = self.picks.into_iter().chain(later.picks).collect();
-        both.work = self.work;
-        later.work.iter().for_each(|(&name, work)| both.work.entry(name).or_default().merge(work));
-        both.trimmed()
-    }
-
-    /// Fills an empty slice with packed figures, and adds up those of the same series.
-    fn add_all<'a>(&mut self, all: impl Iterator<Item = (SeriesId, &'a [u8])>, clock: &TickClock) {
-        let mut all = Vec::from_iter(all);
-        all.sort_by_key(|&(id, _)| id);
-        for parts in all.chunk_by(|a, b| a.0 == b.0) {
-            let add_up = |mut sum: SeriesStats, more| {
-                sum.merge(&more, clock);
-                sum
-            };
-            if let [(id, packed)] = *parts {
-                self.add_packed(id, packed);
-            } else if let Some(mut sum) = parts.iter().filter_map(|it| unpack(it.1)).reduce(add_up)
-            {
-                self.add(parts[0].0, &mut sum);
-            }
-        }
+    pub(super) fn join(mut self, later: Self, clock: &TickClock) -> Self {
+        self.figures = add_up(self.packed().chain(later.packed()).collect(), clock);
+        later.work.iter().for_each(|(&id, work)| add_work(self.work.entry(id).or_default(), work));
+        self.picks.extend(later.picks);
+        self.digits = self.digits.max(later.digits);
+        self.has_detail |= later.has_detail;
+        self.dropped += later.dropped;
+        Self { end: later.end, ..self }
     }
 
     pub(super) fn relabel(&mut self, heirs: &HashMap<SeriesId, SeriesId>, clock: &TickClock) {
-        self.picks.iter_mut().for_each(|(_, it)| it.relabel(|id| heirs.get(&id).copied()));
-        if self.packed().any(|(id, _)| heirs.contains_key(&id)) {
-            let mut new = Self::new(self.start.clone(), self.end.clone());
-            let moved = |(id, packed)| (heirs.get(&id).copied().unwrap_or(id), packed);
-            new.add_all(self.packed().map(moved), clock);
-            self.figures = new.trimmed().figures;
+        let heir = |id| heirs.get(&id).copied();
+        self.picks.iter_mut().for_each(|(_, it)| it.relabel(heir));
+        if self.packed().any(|(id, _)| heir(id).is_some()) {
+            let moved = self.packed().map(|(id, packed)| (heir(id).unwrap_or(id), packed));
+            self.figures = add_up(moved.collect(), clock);
         }
-    }
-
-    pub(super) fn trimmed(mut self) -> Self {
-        self.figures.shrink_to_fit();
-        self
     }
 
     pub(super) fn coarsen(&mut self, geometry: Geometry) {
@@ -143,12 +113,16 @@ impl Slice {
     }
 
     fn repack(&mut self, mut change: impl FnMut(&mut SeriesStats)) {
-        let mut new = Self::new(self.start.clone(), self.end.clone());
+        let mut figures = Vec::new();
         for (id, mut stats) in self.packed().filter_map(|(id, it)| Some((id, unpack(it)?))) {
             change(&mut stats);
-            new.add(id, &mut stats);
+            push_series(&mut figures, id, &mut stats);
         }
-        self.figures = new.trimmed().figures;
+        self.figures = figures;
+    }
+
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.figures.shrink_to_fit();
     }
 
     pub(super) fn pick_bytes(&self) -> usize {
@@ -156,8 +130,30 @@ impl Slice {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let cells = self.work.values().flat_map(|work| &work.cells);
-        let work = cells.map(|it| WORK_BYTES.0 + WORK_BYTES.1 * (it.paces.len() + it.longer.len()));
-        2 * size_of::<Self>() + self.figures.capacity() + self.pick_bytes() + work.sum::<usize>()
+        let work = self.work.values().map(|work| WORK_BYTES + WORK_ENTRY_BYTES * work.len());
+        2 * size_of::<Self>() + self.figures.len() + self.pick_bytes() + work.sum::<usize>()
     }
+}
+
+fn push_series(figures: &mut Vec<u8>, series: SeriesId, stats: &mut SeriesStats) {
+    let mut packed = Vec::new();
+    pack(stats, &mut packed);
+    push(figures, series.into());
+    push_run(figures, &packed);
+}
+
+/// Puts packed figures in order, and adds up those of the same series.
+fn add_up(mut all: Vec<(SeriesId, &[u8])>, clock: &TickClock) -> Vec<u8> {
+    all.sort_by_key(|&(id, _)| id);
+    let mut figures = Vec::new();
+    for parts in all.chunk_by(|a, b| a.0 == b.0) {
+        let unpacked = parts.iter().filter_map(|(_, packed)| unpack(packed));
+        if let [(id, packed)] = *parts {
+            push(&mut figures, id.into());
+            push_run(&mut figures, packed);
+        } else if let Some(mut sum) = SeriesStats::sum(unpacked, clock) {
+            push_series(&mut figures, parts[0].0, &mut sum);
+        }
+    }
+    figures
 }

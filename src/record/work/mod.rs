@@ -9,4 +9,4 @@ pub(super) use self::backends::{BackendId, Backends};
 pub(crate) use self::declared::Declared;
 pub(super) use self::declared::Shape;
 pub(crate) use self::pending::PendingWork;
-pub(super) use self::stored::{StoredWork, WorkCaps, WorkClass};
+pub(super) use self::stored::{StoredWork, WorkCaps, WorkClass, WorkTotals, add_work};

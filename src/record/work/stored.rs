@@ -1,6 +1,6 @@
 //! The work of one name: totals for each class of call and each pace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,10 +8,9 @@ use super::{BackendId, Backends, Declared, Shape};
 use crate::Loss;
 use crate::record::budget::{Budget, Use};
 use crate::record::losses::LossCounts;
-use crate::record::stretch::Stretch;
-use crate::snapshot::{ANY_PACE, NameWork, Refused, Totals, Unit, WorkCell, WorkKind};
+use crate::snapshot::{ANY_PACE, NameWork, Paces, Refused, Totals, Unit, WorkCell, WorkKind};
 
-/// About what a map takes for each class, with its first node of paces, and for each further pace.
+/// About what each class and each pace takes, in all periods together.
 const CLASS_BYTES: usize = 3100;
 const PACE_BYTES: usize = 420;
 
@@ -59,41 +58,29 @@ impl WorkCaps {
     }
 }
 
+/// Totals of work. They are part of a series' samples, and are divided by time along with those.
+pub(crate) type WorkTotals = BTreeMap<WorkKey, Totals>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum WorkKey {
+    /// `time` is 0 for time on the device, or with no device, wall time. It is 1 for the calls on a
+    /// device once more, by the longer of the two.
+    Calls { class: WorkClass, time: u8, pace: u16 },
+    /// The values of this field that were refused, counted as calls.
+    Refused(&'static str),
+}
+
+pub(crate) fn add_work(to: &mut WorkTotals, more: &WorkTotals) {
+    more.iter().for_each(|(&key, totals)| to.entry(key).or_default().merge(totals));
+}
+
+/// What is known of a name's work besides its totals. A reset keeps it.
 #[derive(Debug, Default)]
 pub(crate) struct StoredWork {
-    /// Each class by its pace, and with a device, also by the longer of device and wall time.
-    classes: BTreeMap<WorkClass, [BTreeMap<u16, ByInterval>; 2]>,
-    /// For each field, the first value that was refused, and the count of them as `calls`.
-    refused: BTreeMap<&'static str, (String, ByInterval)>,
-    /// Whether anything was added in this interval, and since the last cut.
-    has_news: bool,
-    has_uncut: bool,
-}
-
-#[derive(Debug, Default)]
-struct ByInterval {
-    earlier: Totals,
-    current: Totals,
-    /// A copy of what was added since the last cut.
-    uncut: Totals,
-}
-
-impl ByInterval {
-    fn add(&mut self, totals: &Totals) {
-        self.current.merge(totals);
-        self.uncut.merge(totals);
-    }
-
-    fn read(&mut self, stretch: Stretch) -> Totals {
-        match stretch {
-            Stretch::Interval => {
-                self.earlier.merge(&self.current);
-                std::mem::take(&mut self.current)
-            }
-            Stretch::Earlier => self.earlier,
-            Stretch::Total => Totals::sum([&self.earlier, &self.current]),
-        }
-    }
+    /// The classes that have been given room, with their paces by each of the two times.
+    admitted: BTreeMap<WorkClass, [BTreeSet<u16>; 2]>,
+    /// For each field, what was wrong with the first value that was refused.
+    first_refusals: BTreeMap<&'static str, String>,
 }
 
 impl StoredWork {
@@ -102,8 +89,8 @@ impl StoredWork {
     /// Past a cap they lose their size class or their pace, and still count in the totals.
     pub(crate) fn add(
         &mut self,
-        mut class: WorkClass,
-        by_pace: &[(u16, Totals)],
+        to: &mut WorkTotals,
+        (mut class, by_pace): (WorkClass, &[(u16, Totals)]),
         caps: &WorkCaps,
         budget: &Budget,
         losses: &LossCounts,
@@ -113,26 +100,26 @@ impl StoredWork {
             budget.charge(Use::Series, bytes as isize);
         };
         let (mut overflows, mut short_of_memory) = (false, false);
-        if class.size_bits.is_some() && !self.classes.contains_key(&class) {
+        if class.size_bits.is_some() && !self.admitted.contains_key(&class) {
             short_of_memory = !budget.can_reserve(CLASS_BYTES, false);
             let take_room = |room: usize| room.checked_sub(1).filter(|_| !short_of_memory);
             overflows = caps.0.fetch_update(Relaxed, Relaxed, take_room).is_err();
             class.size_bits = class.size_bits.filter(|_| !overflows);
         }
-        let all_paces = self.classes.entry(class).or_insert_with(|| {
+        let all_paces = self.admitted.entry(class).or_insert_with(|| {
             take(CLASS_BYTES);
             Default::default()
         });
-        for (paces, &(mut pace, totals)) in all_paces.iter_mut().zip(by_pace) {
-            if !paces.contains_key(&pace) {
+        for ((time, paces), &(mut pace, totals)) in (0..).zip(all_paces).zip(by_pace) {
+            if !paces.contains(&pace) {
                 match budget.can_reserve(PACE_BYTES, false) {
                     true => take(PACE_BYTES),
                     false => (pace, short_of_memory) = (ANY_PACE, true),
                 }
+                paces.insert(pace);
             }
-            paces.entry(pace).or_default().add(&totals);
+            to.entry(WorkKey::Calls { class, time, pace }).or_default().merge(&totals);
         }
-        (self.has_news, self.has_uncut) = (true, true);
         if let [(_, Totals { calls, .. }), ..] = *by_pace
             && (overflows || short_of_memory)
         {
@@ -141,53 +128,32 @@ impl StoredWork {
         }
     }
 
-    pub(crate) fn refuse(&mut self, field: &'static str, problem: &str) {
-        let first = || (problem.to_owned(), ByInterval::default());
-        self.refused
-            .entry(field)
-            .or_insert_with(first)
-            .1
-            .add(&Totals { calls: 1, ..Totals::default() });
-        (self.has_news, self.has_uncut) = (true, true);
+    pub(crate) fn refuse(&mut self, to: &mut WorkTotals, field: &'static str, problem: &str) {
+        self.first_refusals.entry(field).or_insert_with(|| problem.to_owned());
+        to.entry(WorkKey::Refused(field)).or_default().calls += 1;
     }
 
-    pub(crate) fn read(&mut self, stretch: Stretch, backends: &Backends) -> NameWork {
-        if stretch == Stretch::Interval && !std::mem::take(&mut self.has_news) {
-            return NameWork::default();
+    /// Totals of this name's work, as a snapshot has them.
+    pub(crate) fn to_snapshot(&self, work: WorkTotals, backends: &Backends) -> NameWork {
+        let (mut by_class, mut refused) = (BTreeMap::<_, [Paces; 2]>::new(), BTreeMap::new());
+        for (key, totals) in work {
+            match key {
+                WorkKey::Calls { class, time, pace } => {
+                    by_class.entry(class).or_default()[usize::from(time)].insert(pace, totals);
+                }
+                WorkKey::Refused(field) => {
+                    let first = self.first_refusals.get(field).cloned().unwrap_or_default();
+                    refused.insert(field.into(), Refused { count: totals.calls, first });
+                }
+            }
         }
-        self.collect(backends, |totals| totals.read(stretch))
-    }
-
-    /// What was added since the last cut, if anything was.
-    pub(crate) fn cut(&mut self, backends: &Backends) -> Option<NameWork> {
-        let has_uncut = std::mem::take(&mut self.has_uncut);
-        has_uncut.then(|| self.collect(backends, |totals| std::mem::take(&mut totals.uncut)))
-    }
-
-    fn collect(
-        &mut self,
-        backends: &Backends,
-        read: impl Fn(&mut ByInterval) -> Totals,
-    ) -> NameWork {
-        let read = |all: &mut ByInterval| Some(read(all)).filter(|totals| totals.calls > 0);
-        let cells = self.classes.iter_mut().map(|(class, both)| {
-            let [paces, longer] = both.each_mut().map(|paces| {
-                paces.iter_mut().filter_map(|(&pace, all)| Some((pace, read(all)?))).collect()
-            });
-            WorkCell { kind: class.kind(backends), paces, longer }
-        });
-        let refused = self.refused.iter_mut().filter_map(|(&field, (first, count))| {
-            Some((field.into(), Refused { count: read(count)?.calls, first: first.clone() }))
-        });
-        let mut work = NameWork { cells: cells.collect(), refused: refused.collect() };
+        let cell = |(class, [paces, longer]): (WorkClass, [Paces; 2])| WorkCell {
+            kind: class.kind(backends),
+            paces,
+            longer,
+        };
+        let mut work = NameWork { cells: by_class.into_iter().map(cell).collect(), refused };
         work.sort_cells();
         work
-    }
-
-    /// Forgets the totals. Classes and paces keep their room under the caps.
-    pub(crate) fn reset(&mut self) {
-        let paces = self.classes.values_mut().flatten().flat_map(BTreeMap::values_mut);
-        let refused = self.refused.values_mut().map(|(_, count)| count);
-        paces.chain(refused).for_each(|totals| *totals = ByInterval::default());
     }
 }
