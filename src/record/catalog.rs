@@ -29,7 +29,7 @@ const NAME_BYTES: usize = 2 * size_of::<StoredName>() + 300;
 /// About what a name or a series takes in the index, beside its text.
 const INDEX_BYTES: usize = 128;
 
-/// What a call is made under: the series of a path, or one of two places that have none.
+/// A call's parent in the tree: the series of a path, or one of the two constants below.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Under(pub(crate) u32);
 
@@ -72,7 +72,7 @@ pub(super) struct StoredName {
 }
 
 #[derive(Debug)]
-enum Entry {
+enum SeriesPlace {
     Path(Box<StoredSeries>),
     LabelSet(LabelSetPlace),
 }
@@ -82,7 +82,7 @@ enum Entry {
 pub(super) struct Catalog {
     pub(super) names: boxcar::Vec<StoredName>,
     /// A path comes after its parent.
-    series: boxcar::Vec<Entry>,
+    series: boxcar::Vec<SeriesPlace>,
     /// Relaxed: a path that is added at the moment of a change may take either room.
     pub(super) has_temporary_filter: AtomicBool,
     /// Whether any label set has ever been retired. Relaxed, as the path of a [`LabelSetPlace`] is.
@@ -98,11 +98,12 @@ struct Index {
     /// By target, then name, so that a look-up needs no allocation.
     names: HashMap<Box<str>, HashMap<Box<str>, usize>>,
     paths: HashMap<(Place, usize, Option<Site>), SeriesId>,
-    /// The first of the paths that differ only in their call sites, by the first such of its parent.
+    /// Paths that differ only in their call sites are shown as one. This has the first of each such
+    /// group, by its name and by the first of its parent's group.
     shown: HashMap<(Place, usize), SeriesId>,
     /// `None` for a path's overflow series.
     label_sets: HashMap<(SeriesId, Option<LabelKey>), SeriesId>,
-    /// The places that new label sets take first.
+    /// The numbers of freed label sets, which new ones take first.
     free: Vec<SeriesId>,
     /// How many more may be added under each [`Cap`].
     room: [usize; 5],
@@ -123,9 +124,9 @@ enum Cap {
 /// What a look-up needs added before it can answer.
 enum Missing {
     Name(String, String, Option<Cap>),
-    /// The last says whether it is temporary.
+    /// The last field says whether only a temporary filter wants it.
     Path(Place, usize, Option<Site>, Option<Cap>, bool),
-    /// With the key of its shown path.
+    /// With the key of the path that it is shown under.
     LabelSet(SeriesKey, Option<LabelKey>),
 }
 
@@ -156,24 +157,24 @@ impl Catalog {
     #[inline(always)]
     pub(super) fn get(&self, path: SeriesId) -> Option<&StoredSeries> {
         match self.series.get(path as usize)? {
-            Entry::Path(series) => Some(series),
-            Entry::LabelSet(_) => None,
+            SeriesPlace::Path(series) => Some(series),
+            SeriesPlace::LabelSet(_) => None,
         }
     }
 
     fn label_set_place(&self, id: SeriesId) -> Option<&LabelSetPlace> {
         match self.series.get(id as usize)? {
-            Entry::Path(_) => None,
-            Entry::LabelSet(place) => Some(place),
+            SeriesPlace::Path(_) => None,
+            SeriesPlace::LabelSet(place) => Some(place),
         }
     }
 
-    /// Lends the series of a path or of a label set, even a retired one.
+    /// Runs `work` on the series of a path or of a label set, even a retired one.
     #[inline]
     pub(super) fn with<R>(&self, id: SeriesId, work: impl FnOnce(&StoredSeries) -> R) -> Option<R> {
         match self.series.get(id as usize)? {
-            Entry::Path(series) => Some(work(series)),
-            Entry::LabelSet(place) => place.series.load().as_deref().map(work),
+            SeriesPlace::Path(series) => Some(work(series)),
+            SeriesPlace::LabelSet(place) => place.series.load().as_deref().map(work),
         }
     }
 
@@ -338,7 +339,7 @@ impl Catalog {
                 let shown = *index.shown.entry((self.shown(place), name)).or_insert(id);
                 let key =
                     SeriesKey { name, path: id, place, site, shown, depth, labels, is_temporary };
-                self.series.push(Entry::Path(Box::new(new(key))));
+                self.series.push(SeriesPlace::Path(Box::new(new(key))));
                 budget.reserve(self.with_copies(PATH_BYTES), is_temporary);
                 (cap, size_of::<StoredSeries>())
             }
@@ -349,7 +350,9 @@ impl Catalog {
                 index.label_sets.insert((key.shown, labels), id);
                 match self.label_set_place(id) {
                     Some(place) => place.fill(new(key)),
-                    None => _ = self.series.push(Entry::LabelSet(LabelSetPlace::new(new(key)))),
+                    None => {
+                        _ = self.series.push(SeriesPlace::LabelSet(LabelSetPlace::new(new(key))))
+                    }
                 }
                 budget.reserve(self.with_copies(LABEL_SET_BYTES + text), false);
                 (cap, text + size_of::<StoredSeries>())
@@ -369,7 +372,7 @@ fn text_bytes(key: &SeriesKey) -> usize {
 
 impl Search<'_> {
     /// The cap that a name or a path is counted under, if it usually is under this one.
-    fn room(&self, usual: Cap) -> Cap {
+    fn counted_under(&self, usual: Cap) -> Cap {
         if self.is_temporary { Cap::Temporary } else { usual }
     }
 
@@ -380,7 +383,7 @@ impl Search<'_> {
             Cap::Paths | Cap::OtherSites | Cap::Temporary => (Loss::PathOverflow, PATH_BYTES),
             Cap::LabelSets => (Loss::LabelOverflow, LABEL_SET_BYTES),
         };
-        let full = self.index.room[self.room(cap) as usize] == 0;
+        let full = self.index.room[self.counted_under(cap) as usize] == 0;
         let refusal = Placement { series: 0, overflow: Some(loss), for_lack_of_memory: !full };
         (full || !self.budget.can_reserve(self.catalog.with_copies(bytes), self.is_temporary))
             .then_some(refusal)
@@ -388,9 +391,9 @@ impl Search<'_> {
 
     fn name(&self, target: &str, name: &str, cap: Option<Cap>) -> Result<usize, Missing> {
         let known = self.index.names.get(target).and_then(|names| names.get(name));
-        known
-            .copied()
-            .ok_or_else(|| Missing::Name(target.into(), name.into(), cap.map(|it| self.room(it))))
+        known.copied().ok_or_else(|| {
+            Missing::Name(target.into(), name.into(), cap.map(|it| self.counted_under(it)))
+        })
     }
 
     fn at(&self, place: Place, name: usize, site: Option<Site>, cap: Option<Cap>) -> Found {
@@ -399,7 +402,7 @@ impl Search<'_> {
             place,
             name,
             site,
-            cap.map(|it| self.room(it)),
+            cap.map(|it| self.counted_under(it)),
             self.is_temporary,
         ))?;
         Ok(Placement { series, ..Placement::default() })

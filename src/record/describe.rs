@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::devices::Placed;
 use super::evidence::{ClosedCall, Content, Evidence, SlotValues, values_in};
-use super::surroundings::{Filed, Journal, KnownStall, common, length};
+use super::surroundings::{Filed, Journal, KnownStall, intersection, length};
 use super::timeline::TimePart;
 use super::{LONG_NS, OpenCalls, Outcome, SeriesId, Store, Timeline, TimelineCall, Use};
 use crate::snapshot::{
@@ -108,7 +108,7 @@ impl Scene<'_> {
     fn example(&self, lot: u32) -> Example {
         let (clock, window) = (&self.store.clock, &self.call.window);
         let starved = self.journal.starved(&self.call.threads, window).cover(window);
-        let share = |stall: &KnownStall| length(&common(&stall.stalled.during, window));
+        let share = |stall: &KnownStall| length(&intersection(&stall.stalled.during, window));
         let stalled = self.stalled(self.stalls().map(share).sum());
         Example {
             lot,
@@ -158,7 +158,7 @@ impl Scene<'_> {
             all.retain(|it| self.is_own(it));
         }
         let waited = |it: &Placed| match it.during.end <= window.end + length(window) / 50 {
-            true => common(&(it.launch.during.end..it.during.end), window),
+            true => intersection(&(it.launch.during.end..it.during.end), window),
             false => window.start..window.start,
         };
         let mut waits = Vec::from_iter(all.iter().map(waited));
@@ -171,7 +171,7 @@ impl Scene<'_> {
         let mut by_path = BTreeMap::<_, u64>::new();
         for it in &all {
             *by_path.entry((it.device, it.launch.path)).or_default() +=
-                length(&common(&it.during, &waited(it)));
+                length(&intersection(&it.during, &waited(it)));
         }
         // A span's time has that of the spans in it, so the deepest with half as much says most.
         let most = *by_path.values().max()?;
@@ -209,9 +209,9 @@ impl Scene<'_> {
             (&self.call.window, length(&self.call.window), self.call.path);
         let is_above = |above, below| catalog.ancestry(below).any(|key| key.path == above);
         let (now, mut found) = (clock.now(), Vec::new());
-        for (&(path, held_a_thread), stretches) in &self.journal.open {
-            let covered = |it: &Range<u64>| length(&common(it, window));
-            let Some(stretch) = stretches.touching(window).find(|it| 2 * covered(it) > wall) else {
+        for (&(path, held_a_thread), ranges) in &self.journal.open {
+            let covered = |it: &Range<u64>| length(&intersection(it, window));
+            let Some(range) = ranges.touching(window).find(|it| 2 * covered(it) > wall) else {
                 continue;
             };
             let is_its_own = match held_a_thread {
@@ -221,14 +221,14 @@ impl Scene<'_> {
             if is_its_own || is_above(path, own_path) && !(held_a_thread && path == own_path) {
                 continue;
             }
-            let known_since = self.journal.began.max(stretches.forgotten_until);
+            let known_since = self.journal.began.max(ranges.forgotten_until);
             let horizon = known_since.max(now.saturating_sub(clock.ticks(HORIZON_NS)))..now;
             let [usual, as_closely] =
-                [wall.div_ceil(2), covered(stretch)].map(|it| stretches.chance(it, wall, &horizon));
+                [wall.div_ceil(2), covered(range)].map(|it| ranges.chance(it, wall, &horizon));
             if usual < NEARLY_ALWAYS {
                 let [usual_ppm, as_closely_ppm] =
                     [usual, as_closely].map(|it| (it * 1e6).ceil() as u32);
-                let (span, ns) = (self.name(path), clock.ns(length(stretch)));
+                let (span, ns) = (self.name(path), clock.ns(length(range)));
                 found.push(Overlap { span, held_a_thread, ns, usual_ppm, as_closely_ppm });
             }
         }
@@ -263,7 +263,7 @@ impl Scene<'_> {
             fields: values_in(values, call).clone(),
         };
         let pause = |during: &Range<u64>, stall| {
-            let during = common(during, window);
+            let during = intersection(during, window);
             Pause { start_ns: since_start(during.start), end_ns: since_start(during.end), stall }
         };
         let starved = self.journal.starved(&self.call.threads, window);
@@ -271,8 +271,8 @@ impl Scene<'_> {
         let held_it_up = |during: &&Range<u64>| {
             let near = during.start..=during.end.saturating_add(clock.ticks(LONG_NS / 2));
             timeline.calls.iter().any(|it| {
-                let ran =
-                    it.split().starved_ns > 0 && !common(&(it.start..it.end), during).is_empty();
+                let ran = it.split().starved_ns > 0
+                    && !intersection(&(it.start..it.end), during).is_empty();
                 ran || it.merged > 1 || near.contains(&it.end)
             })
         };

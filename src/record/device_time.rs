@@ -12,8 +12,8 @@ use crate::snapshot::DeviceWork;
 #[derive(Debug)]
 pub(crate) struct PendingSample {
     series: SeriesId,
-    /// If that is a label set, whose number may go to another before the result comes. With
-    /// [`LabelNames::version`](super::labels::LabelNames::version), since so may a label's position.
+    /// The series itself if it is a label set, since its number may go to another before the result
+    /// comes. So may a label's position, which the [version](super::labels::LabelNames::version) tells.
     label_set: Option<(Arc<StoredSeries>, u64)>,
     pub(crate) work: Option<PendingWork>,
     pub(crate) launch: Launch,

@@ -8,9 +8,9 @@ use super::SeriesId;
 use crate::sync::lock_std;
 
 /// How many samples are remembered for timelines, and for a trace of every call.
-const MOST_RECENT: usize = 4096;
-const MOST_CAPTURED: usize = 65_536;
-/// So many of a call's outermost ancestors can show its device time.
+const MAX_RECENT: usize = 4096;
+const MAX_CAPTURED: usize = 65_536;
+/// How many of a call's ancestors, counted from the root, can show its device time in their timelines.
 pub(crate) const OWNERS: usize = 6;
 
 #[derive(Debug, Default)]
@@ -20,13 +20,13 @@ pub(crate) struct Devices {
     /// Each pending sample has a clone.
     pending: Arc<()>,
     problem: OnceLock<String>,
-    /// How many calls of each root path have asked for their turn, and which of this round gets it.
+    /// For each root path, how many calls have asked to be timed, and which call of the present round is.
     turns: Mutex<HashMap<SeriesId, (u64, u32)>>,
-    /// Oldest first, and whether a trace is being taken.
+    /// The latest samples, oldest first, and whether a trace is being taken.
     recent: Mutex<(VecDeque<Arrived>, bool)>,
 }
 
-/// With its device, its ticks there, and the tick at which it came.
+/// A sample: its launch, its device, its ticks on the device, and the tick at which its result came.
 type Arrived = (Launch, u32, u64, u64);
 
 /// Who queued some work, and when. Times are in ticks.
@@ -56,10 +56,10 @@ impl Devices {
         self.pending.clone()
     }
 
-    /// Remembers a sample for timelines. Returns whether that cost a trace its oldest.
+    /// Remembers a sample for timelines. Returns whether a trace lost its oldest sample to make room.
     pub(super) fn remember(&self, arrived: Arrived) -> bool {
         let (all, capturing) = &mut *lock_std(&self.recent);
-        let is_full = all.len() >= if *capturing { MOST_CAPTURED } else { MOST_RECENT };
+        let is_full = all.len() >= if *capturing { MAX_CAPTURED } else { MAX_RECENT };
         if is_full {
             all.pop_front();
         }
@@ -101,8 +101,8 @@ impl Devices {
     pub(crate) fn set_capturing(&self, on: bool) {
         let (all, capturing) = &mut *lock_std(&self.recent);
         *capturing = on;
-        all.drain(..all.len().saturating_sub(MOST_RECENT));
-        all.shrink_to(MOST_RECENT);
+        all.drain(..all.len().saturating_sub(MAX_RECENT));
+        all.shrink_to(MAX_RECENT);
     }
 
     /// Work that was queued after this tick may yet arrive.
@@ -113,14 +113,16 @@ impl Devices {
         }
     }
 
-    /// Each starts when it is queued, or once all that was queued before it on its device has run.
+    /// Estimates when the samples ran. Each starts when it is queued, or once all that was queued before
+    /// it on its device has run.
     pub(super) fn placed(&self, wanted: impl Fn(&Launch) -> bool) -> Vec<Placed> {
         let mut all =
             Vec::from_iter(lock_std(&self.recent).0.iter().filter(|it| wanted(&it.0)).cloned());
         all.sort_by_key(|(launch, device, ..)| {
             (*device, launch.during.start, std::cmp::Reverse(launch.during.end))
         });
-        // Those that the latest is nested in: when their queueing and their work end.
+        // `around` has the launches that enclose the present one: when each ended, and when its work
+        // did. `free` has the device, and when that had finished all earlier work.
         let (mut around, mut free, mut placed) = (Vec::<(u64, u64)>::new(), (0, 0), Vec::new());
         for (launch, device, ticks, came) in all {
             if free.0 != device {
@@ -128,7 +130,7 @@ impl Devices {
             }
             let earlier = around.extract_if(.., |it| it.0 <= launch.during.start);
             free.1 = earlier.fold(free.1, |free, it| free.max(it.1));
-            // It was over when it came, which shows if queues ran side by side.
+            // It cannot have ended after its result came. That limit matters if queues ran side by side.
             let start = launch.during.start.max(free.1.min(came.saturating_sub(ticks)));
             around.push((launch.during.end, start.saturating_add(ticks)));
             placed.push(Placed { launch, device, during: start..start.saturating_add(ticks) });

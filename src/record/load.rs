@@ -1,4 +1,4 @@
-//! What each call site had us do between two cuts, which is what timing it costs.
+//! How many calls and entries each call site has had lately, from which we estimate what timing it costs.
 
 use hashbrown::HashMap;
 
@@ -7,7 +7,7 @@ use super::stats::SeriesStats;
 use super::{SeriesId, Store};
 use crate::snapshot::Place;
 
-/// A root that takes longer than this is what a program is timed for.
+/// Roots that take longer than this are what users want timed, so they are never stopped.
 const NOTABLE_ROOT_NS: u64 = 100_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -18,7 +18,7 @@ pub(crate) struct SiteLoad {
     pub(crate) reentries: u64,
     pub(crate) completed: u64,
     pub(crate) wall_ns: u128,
-    /// Whether it has calls with no parent to take their time, or only one that is no unit of work.
+    /// Whether some of its calls have no parent, or only one such as `main` that is no unit of work.
     pub(crate) is_root: bool,
     /// Whether it must go on being timed: it is outside the tree, or a root that is not short.
     pub(crate) is_needed: bool,

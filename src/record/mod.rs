@@ -3,7 +3,7 @@
 //! A thread appends [`Sample`]s to its own buffer, and adds them up when that is full. Those of its
 //! hot series go to statistics of its own, and the rest to the shared [`Store`]. A [`Reader`] first
 //! moves all that the threads hold to the store, and then reads only the store. About once a
-//! second it cuts off what is new there, and keeps a copy of that as history.
+//! second it takes out what is new there as one delta, as [`periods`] describes.
 
 mod boundary;
 mod budget;
@@ -59,7 +59,7 @@ pub(crate) use self::sample::{Call, Entry, Inside, Outcome, Sample, SeriesId};
 pub(crate) use self::series::Site;
 pub(crate) use self::shrink::make_room;
 pub(crate) use self::store::Store;
-pub(crate) use self::surroundings::{EVERY_THREAD, Event, Held, LONG_NS};
+pub(crate) use self::surroundings::{EVERY_THREAD, Event, HeldThread, LONG_NS};
 pub(crate) use self::threads::{ThreadSamples, Threads};
 pub(crate) use self::timeline::{Timeline, TimelineCall};
 pub(crate) use self::work::Declared;

@@ -4,8 +4,8 @@ use crate::Distribution;
 use crate::histogram::Geometry;
 use crate::snapshot::Cell;
 
-/// What keeps the metrics of a series from jumping or falling when samples move. Each side is one
-/// sum, however many changes there have been.
+/// Metrics correct for these, so that a counter neither jumps nor falls when samples move. Each field
+/// is one sum, however many changes there have been.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Moved {
     /// Those of its samples that were shown under other labels.

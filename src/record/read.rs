@@ -14,7 +14,8 @@ use crate::snapshot::{NameWork, Past};
 use crate::sync::lock_std;
 use crate::{Loss, Losses, Snapshot};
 
-/// A path that is not at the top looks for its slowest calls' timelines afresh at one cut in so many.
+/// A path forgets how slow its slowest calls were at a cut, so that each part of the history gets
+/// timelines of its own. Timelines cost time, so a nested path does that only at one cut in so many.
 const FRESH_LOOK_EVERY: usize = 10;
 
 /// Knows when the totals and the interval began, and has the history. A store has one, which is
@@ -29,7 +30,7 @@ pub(crate) struct Reader {
     history: History,
     cuts: usize,
     pub(crate) retired: Retired,
-    /// What has been cut off since it was last taken, if anybody wants to know.
+    /// What each call site has cost since this was last taken. `None` unless `BUDGET` is set.
     pub(crate) load: Option<Load>,
 }
 
@@ -47,7 +48,7 @@ impl Reader {
         self.note_gathered(store, threads);
     }
 
-    /// The same for the history, which can wait until its next step to learn how a call ended.
+    /// The same, but a call that may yet turn out to be cancelled is left for the next time.
     pub(crate) fn gather_settled(&mut self, store: &Store, threads: &Threads) {
         threads.gather_settled(store.clock.now(), store);
         self.note_gathered(store, threads);
@@ -98,12 +99,13 @@ impl Reader {
         self.read(store, Period::Earlier, open)
     }
 
-    /// Gives a snapshot of this store the courses of its rows, over all of the history.
+    /// Gives a snapshot of this store a time series for each of its main rows, over all of the history.
     pub(crate) fn add_past(&self, store: &Store, to: &mut Snapshot) {
         to.past = self.history.whole().past(to, &draft::list_paths(store).1, store);
     }
 
-    /// About the last `ns` up to the latest cut. It holds the stretch before, and the courses of both.
+    /// A snapshot of about the last `ns`, up to the latest cut. Its past holds a snapshot of the time
+    /// before that, and time series over both.
     pub(crate) fn last(&self, store: &Store, ns: u64, open: FindOpen<'_>) -> Snapshot {
         let Some(latest) = self.history.last(ns, None).latest(&store.clock) else {
             return Snapshot::default();
@@ -120,8 +122,10 @@ impl Reader {
         snapshot
     }
 
-    /// Takes labels off the calls so far. `ended` gives those to take off a path's, from the call
-    /// sites of its name and those along the path. `forget` has all threads empty their caches.
+    /// Takes some labels off the calls that have been recorded, which merges their label sets.
+    ///
+    /// `ended` says which labels to take off one path. It is given the call sites of the path's name,
+    /// and those of the path and its ancestors. `forget` must have all threads empty their caches.
     pub(crate) fn fold_label_sets(
         &mut self,
         store: &Store,
@@ -139,8 +143,8 @@ impl Reader {
             });
             (key.labels.as_ref()?.mask() & ended != 0).then_some(!ended)
         };
-        let heirs = self.retired.retire(store, threads, kept, forget);
-        self.history.relabel(&heirs, store);
+        let successors = self.retired.retire(store, threads, kept, forget);
+        self.history.relabel(&successors, store);
     }
 
     /// Takes the values of all other fields out of the totals and the history.
@@ -181,7 +185,7 @@ impl Reader {
     }
 }
 
-/// Only a slice that ends now has `open` calls, and recent ones.
+/// `open` is given for a slice that ends now. Only such a slice has open calls and recent ones.
 fn read_slice(store: &Store, slice: Slice, open: Option<FindOpen<'_>>) -> Snapshot {
     let mut all = slice.series();
     let samples = |id, series: &StoredSeries| {

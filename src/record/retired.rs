@@ -1,4 +1,7 @@
-//! Takes label sets out of use, hands their samples on, and frees them.
+//! Takes label sets out of use when one of their labels ends.
+//!
+//! The samples of a *retired* label set move to its *successor*: the series of the same path that has
+//! only the labels that are left. Its number is freed later, once no open call refers to it.
 
 use std::sync::Arc;
 
@@ -9,9 +12,9 @@ use super::periods::Periods;
 use super::series::{SeriesKey, StoredSeries};
 use super::{LabelMask, SeriesId, Store, Threads};
 
-/// A thread may be about to put the number of a label set in a slot, where we would see it, or to add
-/// a time from a GPU to it. Later than this, such a call is still counted under its name and path,
-/// but may get the wrong labels.
+/// How long a retired label set keeps its number at least. A thread may have looked the number up and
+/// not yet stored it in a slot, where we would see it. If it takes longer than this to do so, its call
+/// is still counted under the right name and path, but may get the wrong labels.
 const GRACE_NS: u64 = 1_000_000_000;
 
 /// The label sets that are retired and not yet free.
@@ -32,9 +35,10 @@ impl Retired {
         mut kept: impl FnMut(&SeriesKey) -> Option<LabelMask>,
         forget: impl FnOnce(),
     ) -> HashMap<SeriesId, SeriesId> {
-        let (retired, mut heirs) = (store.catalog.retire(&mut kept, &store.budget), HashMap::new());
+        let (retired, mut successors) =
+            (store.catalog.retire(&mut kept, &store.budget), HashMap::new());
         if retired.is_empty() {
-            return heirs;
+            return successors;
         }
         forget();
         threads.gather(store);
@@ -47,25 +51,26 @@ impl Retired {
             let (key, mut samples) = (&series.key, take_samples(series, store));
             let moved = samples.moved.take().unwrap_or_default();
             let shown = samples.was_shown.then(|| (moved, samples.cell()));
-            let heir = hand_on(samples, key, kept(key).unwrap_or_default(), store);
-            heirs.extend(heir.map(|heir| (*id, heir)));
+            let successor = pass_on(samples, key, kept(key).unwrap_or_default(), store);
+            successors.extend(successor.map(|successor| (*id, successor)));
             let Some((mut moved, all)) = shown else { continue };
-            if let Some(&twin) = in_use.get(&(key.name, key.labels.clone())) {
+            if let Some(&same_labels) = in_use.get(&(key.name, key.labels.clone())) {
                 moved.went.merge(&all);
-                add_moved(twin, &moved, store);
+                add_moved(same_labels, &moved, store);
             }
-            if let Some(heir) = heir {
-                add_moved(heir, &Moved { came: all, ..Moved::default() }, store);
+            if let Some(successor) = successor {
+                add_moved(successor, &Moved { came: all, ..Moved::default() }, store);
             }
         }
         let ids = HashSet::<_>::from_iter(retired.iter().map(|&(id, _)| id));
         for (path, series) in store.catalog.paths() {
-            let heir = |id| ids.contains(&id).then(|| heirs.get(&id).copied().unwrap_or(path));
-            series.for_each_evidence(&store.budget, |calls| calls.relabel(heir));
+            let successor =
+                |id| ids.contains(&id).then(|| successors.get(&id).copied().unwrap_or(path));
+            series.for_each_evidence(&store.budget, |calls| calls.relabel(successor));
         }
         self.sets.extend(retired);
         self.since = store.clock.now();
-        heirs
+        successors
     }
 
     /// Lets new label sets have their numbers, except for those that `in_use` gives.
@@ -83,7 +88,7 @@ impl Retired {
             for (id, series) in self.sets.extract_if(.., |(id, _)| !in_use.contains(id)) {
                 store.catalog.free(id, &series.key, &store.budget);
                 // A time from a GPU does not come in a drain, so a gather may have missed it.
-                hand_on(take_samples(&series, store), &series.key, 0, store);
+                pass_on(take_samples(&series, store), &series.key, 0, store);
             }
             self.sets.shrink_to_fit();
         }
@@ -103,15 +108,15 @@ fn add_moved(series: SeriesId, moved: &Moved, store: &Store) {
 }
 
 /// Moves the samples of a label set, if any, to the series of its path that has only the `kept` labels.
-fn hand_on(
+fn pass_on(
     mut samples: Periods,
     key: &SeriesKey,
     kept: LabelMask,
     store: &Store,
 ) -> Option<SeriesId> {
     let path = key.path;
-    let heir = (key.labels.as_ref().filter(|_| !samples.is_empty()))
+    let successor = (key.labels.as_ref().filter(|_| !samples.is_empty()))
         .map(|labels| store.label_set(path, &labels.among(kept)).series);
-    store.change(heir.unwrap_or(path), |heir| heir.absorb(samples, &store.clock));
-    heir
+    store.change(successor.unwrap_or(path), |successor| successor.absorb(samples, &store.clock));
+    successor
 }

@@ -21,7 +21,8 @@ pub(crate) type Site = (&'static str, u32);
 pub(super) struct StoredSeries {
     pub(super) sampler: Sampler,
     pub(super) key: SeriesKey,
-    /// Whether OTLP export holds a copy of its histograms, and another once precision is lowered.
+    /// Whether OTLP export holds a copy of its histograms, which the budget must count. Once precision
+    /// is lowered, export holds two.
     exported: bool,
     /// Nobody holds this for longer than it takes to merge or to pack a few histograms.
     samples: Mutex<(Periods, Charged)>,
@@ -31,7 +32,7 @@ pub(super) struct StoredSeries {
 pub(super) struct SeriesKey {
     /// An index into the catalog's names.
     pub(super) name: usize,
-    /// The series of its path, which is itself unless it has labels.
+    /// The series of its path. For a series with no labels, that is its own number.
     pub(super) path: SeriesId,
     /// `ChildOf` holds the id of a series here.
     pub(super) place: Place,
@@ -146,7 +147,7 @@ impl StoredSeries {
         (SeriesStats::sum(parts, clock), unfinished)
     }
 
-    /// Notes that it is in a snapshot of the totals, and gives what metrics must allow for.
+    /// Notes that it is in a snapshot of the totals. Gives the samples that have moved to or from it.
     pub(super) fn show(&self) -> Option<Moved> {
         let (samples, _) = &mut *lock(&self.samples);
         samples.was_shown = true;

@@ -9,7 +9,7 @@ use crate::Loss;
 use crate::histogram::Geometry;
 
 /// The program's threads do the shrinking, so one call visits no more threads or series than this.
-const MOST_VISITS: usize = 256;
+const MAX_VISITS: usize = 256;
 /// One call makes more changes than this only when memory is nearly spent.
 const USUAL_CHANGES: usize = 4;
 
@@ -22,7 +22,7 @@ pub(crate) fn make_room(store: &Store, threads: &Threads) -> bool {
     }
     // With little left to shrink, a long search at every call would only slow the program.
     let failed = failures.load(Relaxed).min(8);
-    for _ in 0..MOST_VISITS >> failed {
+    for _ in 0..MAX_VISITS >> failed {
         changes += usize::from(shrink_next(store, threads));
         if !(if changes < USUAL_CHANGES { budget.is_short() } else { budget.is_nearly_spent() }) {
             break;

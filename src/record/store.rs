@@ -114,11 +114,11 @@ impl Store {
     /// The series that a sample goes to: its own, unless that label set has been retired since.
     #[inline]
     pub(super) fn series_in_use(&self, path: SeriesId, series: SeriesId) -> SeriesId {
-        if self.catalog.is_stale(path, series) { self.heir_of(path, series) } else { series }
+        if self.catalog.is_stale(path, series) { self.successor_of(path, series) } else { series }
     }
 
     #[cold]
-    fn heir_of(&self, path: SeriesId, retired: SeriesId) -> SeriesId {
+    fn successor_of(&self, path: SeriesId, retired: SeriesId) -> SeriesId {
         let shown = self.catalog.get(path).map(|it| it.key.shown);
         let labels = self
             .catalog

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use crate::sync::lock_std;
 
 /// The names of so many threads that have ended are remembered.
-const MOST_ENDED: usize = 32;
+const MAX_ENDED: usize = 32;
 
 #[derive(Debug, Default)]
 pub(crate) struct ThreadNames(Mutex<Known>);
@@ -25,7 +25,7 @@ impl ThreadNames {
 
     pub(crate) fn note_end(&self, number: u32) {
         let Known { names, ended } = &mut *lock_std(&self.0);
-        if ended.len() >= MOST_ENDED {
+        if ended.len() >= MAX_ENDED {
             ended.pop_front().and_then(|oldest| names.remove(&oldest));
         }
         ended.push_back(number);

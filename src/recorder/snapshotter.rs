@@ -23,7 +23,7 @@ use crate::{Peak, Snapshot};
 /// What a span is taken to cost by a clock that cannot measure that.
 const USUAL_SPAN_COST_NS: u64 = 100;
 
-/// What the calls that are being caught are for.
+/// What the calls that are being captured are for.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) enum Capturing {
     #[default]
@@ -106,7 +106,7 @@ impl Snapshotter {
         Snapshot { setup: self.setup(&total, thread), ..total }
     }
 
-    /// About the last stretch of this length.
+    /// A snapshot of about the last `length` of time.
     pub(super) fn last(&self, length: Duration, thread: Thread) -> Snapshot {
         self.tick();
         let ns = length.as_nanos().try_into().unwrap_or(u64::MAX);
@@ -119,7 +119,7 @@ impl Snapshotter {
         Snapshot { setup: coverage::of_interval(&self.setup(&last, thread), &last), ..last }
     }
 
-    /// Gives one of its snapshots the courses of its main rows.
+    /// Gives one of its snapshots a time series for each of its main rows.
     pub(super) fn add_past(&self, to: &mut Snapshot) {
         inside_recorder(|| lock_std(&self.reader).add_past(&self.tracker.store, to));
     }

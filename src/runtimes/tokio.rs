@@ -13,11 +13,11 @@ use super::stalled::{Found, RuntimeId, Stalled};
 use crate::clock::TickClock;
 use crate::sync::lock_std;
 
-const MOST_RUNTIMES: usize = 256;
+const MAX_RUNTIMES: usize = 256;
 /// A handle keeps a dropped runtime's descriptors open, and nothing tells a dropped runtime from a live
 /// one that has no task. So of those with no task that have been in use for under a second, only so
 /// many are held. The older ones cannot pile up: each is let go within a second of its end.
-const MOST_NEW_WITHOUT_TASKS: usize = 2;
+const MAX_NEW_WITHOUT_TASKS: usize = 2;
 const NEW_NS: u64 = 1_000_000_000;
 
 #[derive(Debug, Default)]
@@ -115,11 +115,11 @@ impl State {
             watched[at..].rotate_left(1);
         } else {
             let doubtful = watched.iter().filter(|it| it.may_be_dropped()).count();
-            *needs_room |= doubtful >= MOST_NEW_WITHOUT_TASKS;
+            *needs_room |= doubtful >= MAX_NEW_WITHOUT_TASKS;
             if *needs_room {
                 watcher.unpark();
             }
-            (!*needs_room && watched.len() < MOST_RUNTIMES).then(|| watched.push(runtime))?;
+            (!*needs_room && watched.len() < MAX_RUNTIMES).then(|| watched.push(runtime))?;
         }
         Some((watched.last_mut()?, watcher))
     }

@@ -3,7 +3,7 @@
 use super::slot::flag;
 use super::state::ThreadState;
 use super::tracker::Tracker;
-use crate::record::{EVERY_THREAD, Event, Held, LONG_NS};
+use crate::record::{EVERY_THREAD, Event, HeldThread, LONG_NS};
 
 /// Where no runtime is watched, a call that keeps its thread for this long may have held others up.
 const NOTABLE_NS: u64 = 10 * LONG_NS;
@@ -32,28 +32,31 @@ impl Tracker {
             gauge.runtime = self.runtimes.find_current(gauge.runtime, now, clock, tell);
         }
 
-        let stretch_ns = clock.ns(now.saturating_sub(start));
+        let gap_ns = clock.ns(now.saturating_sub(start));
         let split_us = split.to_array().map(|ns| (ns / 1000).try_into().unwrap_or(u32::MAX));
         if let Some((call, slot)) = top
-            && stretch_ns >= LONG_NS / 2
+            && gap_ns >= LONG_NS / 2
             && !slot.has(flag::ENDED)
         {
             self.slots.visit(call, |slot| slot.add_split(split_us));
         }
         if split.starved_ns >= LONG_NS / 2 {
-            // When that was is not known. A thread that wakes up waits just before it goes on.
+            // We do not know when it waited. We assume at the end, as a thread does that has woken up.
             let during = now.saturating_sub(clock.ticks(split.starved_ns))..now;
             store.tell(*number, Event::Starved { thread: *number, during });
         }
-        // If it took many short steps, it was held by the innermost call that has them all.
-        let since = if stretch_ns >= LONG_NS / 2 { start } else { last };
-        if gauge.runtime.map_or(stretch_ns >= NOTABLE_NS, |it| it.is_worker)
+        // With many short gaps, the thread was held by the innermost call that spans them all.
+        let since = if gap_ns >= LONG_NS / 2 { start } else { last };
+        if gauge.runtime.map_or(gap_ns >= NOTABLE_NS, |it| it.is_worker)
             && let Some((call, busy_since)) = stack.inside_since(since)
             && let Some(slot) = self.slots.get(call)
         {
             let (path, runtime, during) =
                 (slot.path.get(), gauge.runtime.map(|it| it.id), since..now);
-            store.tell(*number, Event::Held(Held { path, runtime, during, busy_since, split }));
+            store.tell(
+                *number,
+                Event::Held(HeldThread { path, runtime, during, busy_since, split }),
+            );
         }
         (gauge.read_at, gauge.due) = (now, now.saturating_add(clock.ticks(LONG_NS)));
         clock.now()

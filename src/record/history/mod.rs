@@ -1,12 +1,13 @@
 //! The last hour, in slices: by the second for a minute, then by ten seconds, then by the minute.
 //!
-//! The program's threads never touch it. Where it does not fit in its share of memory it loses, in
-//! this order: single calls, a digit, its finer slices, another digit, tails, and its oldest part.
+//! The program's threads never touch it. It gets the memory that other uses leave over, and a small
+//! fixed minimum. To fit in that, it gives up these in order: single calls, one digit of precision, its
+//! finer slices, another digit, the totals of tails, and its oldest slices.
 
-mod courses;
 mod exemplars;
 mod packing;
 mod slice;
+mod time_series;
 
 use hashbrown::HashMap;
 
@@ -25,8 +26,8 @@ const STEPS: [(u64, u64); 3] = [(MINUTE, SECOND), (10 * MINUTE, 10 * SECOND), (u
 const FEW_SLICES: usize = 12;
 /// However short memory is, no slice is made longer than this.
 const LONGEST: u64 = 15 * MINUTE;
-/// The stretch before a short one is this long, so that it shows what is usual.
-const LEAST_BEFORE: u64 = 5 * MINUTE;
+/// The time that a window is compared with is at least this long, so that it shows what is usual.
+const MIN_BASELINE: u64 = 5 * MINUTE;
 
 #[derive(Debug)]
 pub(super) struct History {
@@ -37,10 +38,10 @@ pub(super) struct History {
     charged: usize,
 }
 
-/// Some slices up to the latest, and some before those.
+/// The latest slices, and some earlier ones to compare them with.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Window<'a> {
-    /// Both, oldest first.
+    /// All of them, oldest first.
     pub(super) slices: &'a [Slice],
     /// Where the earlier ones end and where the latest start, which need not be the same.
     before: usize,
@@ -75,21 +76,21 @@ impl History {
 
         let room = store.budget.room(Use::History);
         while self.bytes() > room && self.shrink(room, &store.clock) {}
-        if self.pick_bytes() < room / 8 {
+        if self.exemplar_bytes() < room / 8 {
             self.per_class = (2 * self.per_class).min(EXAMPLES_PER_CLASS);
         }
         self.recharge(store);
     }
 
     /// Moves the calls of some label sets to the series that have taken their places.
-    pub(super) fn relabel(&mut self, heirs: &HashMap<SeriesId, SeriesId>, store: &Store) {
-        self.slices.iter_mut().for_each(|slice| slice.relabel(heirs, &store.clock));
+    pub(super) fn relabel(&mut self, successors: &HashMap<SeriesId, SeriesId>, store: &Store) {
+        self.slices.iter_mut().for_each(|slice| slice.relabel(successors, &store.clock));
         self.recharge(store);
     }
 
     pub(super) fn keep_only_values(&mut self, fields: &[String], store: &Store) {
-        let picks = self.slices.iter_mut().flat_map(|slice| &mut slice.picks);
-        picks.for_each(|(_, exemplar)| exemplar.keep_only_values(fields));
+        let exemplars = self.slices.iter_mut().flat_map(|slice| &mut slice.exemplars);
+        exemplars.for_each(|(_, exemplar)| exemplar.keep_only_values(fields));
         self.recharge(store);
     }
 
@@ -103,8 +104,8 @@ impl History {
         Window { slices: &self.slices, before: 0, start: 0 }
     }
 
-    /// The latest slices whose length comes closest to `ns`. Those before end where they start, or
-    /// where slice `step` does.
+    /// The latest slices whose length comes closest to `ns`. The earlier ones end where those start,
+    /// or if latency rose for good at slice `step`, where that starts.
     pub(super) fn last(&self, ns: u64, step: Option<usize>) -> Window<'_> {
         let start_nearest = |slices: &[Slice], ns: u64| {
             let length = |at: usize| slices[slices.len() - 1].end.ns_since(&slices[at].start);
@@ -112,7 +113,7 @@ impl History {
         };
         let start = start_nearest(&self.slices, ns);
         let before = step.unwrap_or(start);
-        let earliest = start_nearest(&self.slices[..before.min(start)], ns.max(LEAST_BEFORE));
+        let earliest = start_nearest(&self.slices[..before.min(start)], ns.max(MIN_BASELINE));
         Window {
             slices: &self.slices[earliest..],
             before: before - earliest,
@@ -132,7 +133,7 @@ impl History {
 
     fn prune(&mut self) {
         exemplars::prune(
-            self.slices.iter_mut().rev().map(|slice| &mut slice.picks),
+            self.slices.iter_mut().rev().map(|slice| &mut slice.exemplars),
             self.per_class,
         );
     }
@@ -141,13 +142,13 @@ impl History {
         self.slices.iter().map(Slice::bytes).sum()
     }
 
-    fn pick_bytes(&self) -> usize {
-        self.slices.iter().map(Slice::pick_bytes).sum()
+    fn exemplar_bytes(&self) -> usize {
+        self.slices.iter().map(Slice::exemplar_bytes).sum()
     }
 
-    /// Takes one step. False if none is left.
+    /// Gives up the next thing that it can do without. False if nothing is left.
     fn shrink(&mut self, room: usize, clock: &TickClock) -> bool {
-        self.pick_bytes() > room / 2 && self.keep_fewer_calls()
+        self.exemplar_bytes() > room / 2 && self.keep_fewer_calls()
             || self.coarsen_to(2)
             || self.slices.len() > FEW_SLICES && self.join_finest(clock)
             || self.coarsen_to(1)
@@ -163,8 +164,10 @@ impl History {
             self.prune();
             return true;
         }
-        let oldest = self.slices.iter_mut().find(|slice| !slice.picks.is_empty());
-        oldest.map(|slice| (slice.picks, slice.dropped) = (Vec::new(), slice.dropped + 1)).is_some()
+        let oldest = self.slices.iter_mut().find(|slice| !slice.exemplars.is_empty());
+        oldest
+            .map(|slice| (slice.exemplars, slice.dropped) = (Vec::new(), slice.dropped + 1))
+            .is_some()
     }
 
     fn coarsen_to(&mut self, digits: u8) -> bool {
@@ -189,10 +192,10 @@ impl Window<'_> {
         Slice::joined(&self.slices[self.start..], clock)
     }
 
-    /// It has no single calls.
+    /// The earlier slices as one, without their single calls.
     pub(super) fn before(self, clock: &TickClock) -> Option<Slice> {
         let mut before = Slice::joined(&self.slices[..self.before], clock)?;
-        before.picks.clear();
+        before.exemplars.clear();
         Some(before)
     }
 }

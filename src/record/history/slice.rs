@@ -25,7 +25,7 @@ pub(in crate::record) struct Slice {
     pub(in crate::record) end: Boundary,
     /// For each series with samples, in rising order, its id and its [packed](pack) figures.
     figures: Vec<u8>,
-    pub(super) picks: Vec<PathExemplar>,
+    pub(super) exemplars: Vec<PathExemplar>,
     work: BTreeMap<SeriesId, WorkTotals>,
     /// No histogram has more digits than this.
     pub(super) digits: u8,
@@ -36,14 +36,14 @@ pub(in crate::record) struct Slice {
 
 impl Slice {
     pub(in crate::record) fn new(start: Boundary, end: Boundary) -> Self {
-        let (figures, picks, work) = Default::default();
+        let (figures, exemplars, work) = Default::default();
         let digits = Geometry::default().digits();
-        Self { start, end, figures, picks, work, digits, has_detail: true, dropped: 0 }
+        Self { start, end, figures, exemplars, work, digits, has_detail: true, dropped: 0 }
     }
 
     /// Series must be added in rising order.
     pub(in crate::record) fn add(&mut self, series: SeriesId, stats: &mut SeriesStats) {
-        self.picks.extend(stats.exemplars.iter().map(|it| (series, it.clone())));
+        self.exemplars.extend(stats.exemplars.iter().map(|it| (series, it.clone())));
         self.work
             .extend((!stats.work.is_empty()).then(|| (series, std::mem::take(&mut stats.work))));
         push_series(&mut self.figures, series, stats);
@@ -62,7 +62,7 @@ impl Slice {
             all.entry(path).and_modify(|stats| stats.work = work.clone());
         }
         let start_unix_us = self.start.moment.unix_us();
-        for (path, exemplar) in &self.picks {
+        for (path, exemplar) in &self.exemplars {
             // An example is described a moment after its end, and so may be filed a slice late.
             if exemplar.as_example().is_none_or(|it| it.end_unix_us >= start_unix_us) {
                 all.entry(*path)
@@ -72,7 +72,7 @@ impl Slice {
         all
     }
 
-    /// Slices that follow each other as one. Halving them walks no histogram more often than needed.
+    /// Joins consecutive slices into one. It goes by halves, so that each histogram is read only a few times.
     pub(super) fn joined(all: &[Self], clock: &TickClock) -> Option<Self> {
         if all.len() < 2 {
             return all.first().cloned();
@@ -84,18 +84,18 @@ impl Slice {
     pub(super) fn join(mut self, later: Self, clock: &TickClock) -> Self {
         self.figures = add_up(self.packed().chain(later.packed()).collect(), clock);
         later.work.iter().for_each(|(&id, work)| add_work(self.work.entry(id).or_default(), work));
-        self.picks.extend(later.picks);
+        self.exemplars.extend(later.exemplars);
         self.digits = self.digits.max(later.digits);
         self.has_detail |= later.has_detail;
         self.dropped += later.dropped;
         Self { end: later.end, ..self }
     }
 
-    pub(super) fn relabel(&mut self, heirs: &HashMap<SeriesId, SeriesId>, clock: &TickClock) {
-        let heir = |id| heirs.get(&id).copied();
-        self.picks.iter_mut().for_each(|(_, it)| it.relabel(heir));
-        if self.packed().any(|(id, _)| heir(id).is_some()) {
-            let moved = self.packed().map(|(id, packed)| (heir(id).unwrap_or(id), packed));
+    pub(super) fn relabel(&mut self, successors: &HashMap<SeriesId, SeriesId>, clock: &TickClock) {
+        let successor = |id| successors.get(&id).copied();
+        self.exemplars.iter_mut().for_each(|(_, it)| it.relabel(successor));
+        if self.packed().any(|(id, _)| successor(id).is_some()) {
+            let moved = self.packed().map(|(id, packed)| (successor(id).unwrap_or(id), packed));
             self.figures = add_up(moved.collect(), clock);
         }
     }
@@ -107,7 +107,7 @@ impl Slice {
 
     /// Leaves counts and histograms.
     pub(super) fn drop_detail(&mut self) {
-        let mut dropped = u64::from(!std::mem::take(&mut self.picks).is_empty());
+        let mut dropped = u64::from(!std::mem::take(&mut self.exemplars).is_empty());
         self.repack(|stats| dropped += u64::from(!std::mem::take(&mut stats.tail).is_empty()));
         (self.has_detail, self.dropped) = (false, self.dropped + dropped);
     }
@@ -125,13 +125,13 @@ impl Slice {
         self.figures.shrink_to_fit();
     }
 
-    pub(super) fn pick_bytes(&self) -> usize {
-        exemplars::bytes(&self.picks)
+    pub(super) fn exemplar_bytes(&self) -> usize {
+        exemplars::bytes(&self.exemplars)
     }
 
     pub(super) fn bytes(&self) -> usize {
         let work = self.work.values().map(|work| WORK_BYTES + WORK_ENTRY_BYTES * work.len());
-        2 * size_of::<Self>() + self.figures.len() + self.pick_bytes() + work.sum::<usize>()
+        2 * size_of::<Self>() + self.figures.len() + self.exemplar_bytes() + work.sum::<usize>()
     }
 }
 

@@ -1,4 +1,4 @@
-//! What threads tell of.
+//! The events that threads report to the journal.
 
 use std::ops::Range;
 
@@ -6,9 +6,9 @@ use crate::record::SeriesId;
 use crate::runtimes::{RuntimeId, Stalled};
 use crate::snapshot::Split;
 
-/// Shorter calls, entries and waits are no part of anything's surroundings.
+/// Calls, entries and waits shorter than this are not reported.
 pub(crate) const LONG_NS: u64 = 1_000_000;
-/// In place of a thread's number.
+/// Used in place of a thread's number, for an event that concerns the whole process.
 pub(crate) const EVERY_THREAD: u32 = u32::MAX;
 
 /// Times are in ticks.
@@ -19,22 +19,22 @@ pub(crate) enum Event {
         path: SeriesId,
         during: Range<u64>,
     },
-    Held(Held),
+    Held(HeldThread),
     /// A thread was ready to run and had no CPU.
     Starved {
         thread: u32,
         during: Range<u64>,
     },
     Stalled(Stalled),
-    /// At some time in this stretch, the cgroup's quota ran out.
+    /// At some time in this range, the cgroup's quota ran out.
     Throttled(Range<u64>),
     /// This path has kept a call, which is yet to be described.
     Kept(SeriesId),
 }
 
-/// A thread stayed inside one call.
+/// A thread stayed inside one call for long, and so could run nothing else.
 #[derive(Debug)]
-pub(crate) struct Held {
+pub(crate) struct HeldThread {
     pub(crate) path: SeriesId,
     pub(crate) runtime: Option<RuntimeId>,
     pub(crate) during: Range<u64>,

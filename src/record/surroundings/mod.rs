@@ -1,19 +1,19 @@
 //! What goes on around calls: stalls, waits for a CPU, and long calls of other trees.
 //!
-//! Threads tell of whatever lasts a millisecond or more. That waits in an inbox, so that they seldom
-//! meet at a lock, and is then filed in a short journal.
+//! Threads report whatever lasts a millisecond or more as an event. Events wait in one of several
+//! inboxes, so that threads seldom compete for a lock, and are then filed in a short journal.
 
 mod event;
 mod journal;
-mod stretches;
+mod time_ranges;
 
 use std::sync::{Mutex, MutexGuard};
 
 use hashbrown::HashSet;
 
-pub(crate) use self::event::{EVERY_THREAD, Event, Held, LONG_NS};
+pub(crate) use self::event::{EVERY_THREAD, Event, HeldThread, LONG_NS};
 pub(super) use self::journal::{Journal, KnownStall};
-pub(super) use self::stretches::{common, length};
+pub(super) use self::time_ranges::{intersection, length};
 use super::SeriesId;
 use crate::clock::TickClock;
 use crate::sync::lock_std;
@@ -26,7 +26,7 @@ const FILE_AT: usize = 16;
 pub(super) struct Surroundings {
     /// The first is for the watcher, so that a stall is filed before the spans that explain it.
     inboxes: [Inbox; INBOXES],
-    most_events: usize,
+    max_events: usize,
     filed: Mutex<Filed>,
 }
 
@@ -40,7 +40,7 @@ pub(super) struct Filed {
     /// The paths that have calls to describe.
     pub(super) undescribed: HashSet<SeriesId>,
     pub(super) charged: usize,
-    /// Empty. It takes the place of an inbox's events.
+    /// An empty list that is swapped for a full inbox, so that the inbox is locked only for a moment.
     spare: Vec<Event>,
 }
 
@@ -48,10 +48,10 @@ impl Surroundings {
     pub(super) fn new(max_memory: usize, now: u64) -> Self {
         let (journal, (undescribed, charged, spare)) =
             (Journal::new(max_memory, now), Default::default());
-        let most_bytes = (max_memory / 8 / INBOXES).min(1 << 19);
+        let max_bytes = (max_memory / 8 / INBOXES).min(1 << 19);
         Self {
             inboxes: Default::default(),
-            most_events: (most_bytes / size_of::<Event>()).max(4 * FILE_AT),
+            max_events: (max_bytes / size_of::<Event>()).max(4 * FILE_AT),
             filed: Mutex::new(Filed { journal, undescribed, charged, spare }),
         }
     }
@@ -61,7 +61,7 @@ impl Surroundings {
     pub(super) fn tell(&self, from: u32, event: Event, clock: &TickClock) -> bool {
         let at = if from == EVERY_THREAD { 0 } else { 1 + from as usize % (INBOXES - 1) };
         let mut events = lock_std(&self.inboxes[at].0);
-        let has_room = events.len() < self.most_events;
+        let has_room = events.len() < self.max_events;
         events.extend(has_room.then_some(event));
         let is_due = events.len() >= FILE_AT;
         drop(events);

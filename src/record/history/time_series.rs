@@ -1,4 +1,4 @@
-//! How the wall time of a snapshot's main rows went, slice by slice.
+//! A time series of wall time for each of a snapshot's main rows, with one point for each slice.
 
 use std::cmp::Reverse;
 
@@ -10,9 +10,9 @@ use crate::record::{SeriesId, Store};
 use crate::snapshot::{Course, Past, Point};
 use crate::{Distribution, Snapshot};
 
-/// How many rows get a course, and how many of those a count for each band.
-const MOST_COURSES: usize = 64;
-const MOST_WITH_BANDS: usize = 12;
+/// How many rows get a time series, and how many of those also get a count for each band of durations.
+const MAX_TIME_SERIES: usize = 64;
+const MAX_WITH_BANDS: usize = 12;
 
 impl Window<'_> {
     /// `path_of` has, for the series of each path, its index in the snapshot's paths.
@@ -28,11 +28,11 @@ impl Window<'_> {
         let (mut courses, with_bands) = choose(of);
         let wanted: HashMap<_, _> =
             courses.iter().map(|it| (it.path, it.labels.clone())).zip(0usize..).collect();
-        let mut courses_of = HashMap::<SeriesId, Vec<usize>>::new();
+        let mut rows_of = HashMap::<SeriesId, Vec<usize>>::new();
         for slice in self.slices {
             let mut walls = vec![Vec::new(); courses.len()];
             for (id, mut packed) in slice.packed() {
-                let counts_in = courses_of.entry(id).or_insert_with(|| {
+                let counts_in = rows_of.entry(id).or_insert_with(|| {
                     let rows = [None, Some(store.named_labels(id))].into_iter();
                     let path = store.catalog.with(id, |it| *path_of.get(it.key.path as usize)?);
                     let row = |labels| wanted.get(&(path??, labels)).copied();
@@ -56,8 +56,8 @@ impl Window<'_> {
     }
 }
 
-/// Paths that may be requests, then the other paths, then label sets, each by their time. Gives how
-/// many of them get bands.
+/// Chooses the rows, and gives how many of the first get bands. Paths that may be requests come first,
+/// then the other paths, and then label sets. Within each group, those with the most wall time lead.
 fn choose(snapshot: &Snapshot) -> (Vec<Course>, usize) {
     let is_top = snapshot.top_paths();
     let mut rows = Vec::new();
@@ -68,8 +68,8 @@ fn choose(snapshot: &Snapshot) -> (Vec<Course>, usize) {
         rows.extend(labelled.map(|cell| (2, Reverse(cell.wall_sum_ns()), at, Some(&cell.labels))));
     }
     rows.sort();
-    rows.truncate(MOST_COURSES);
-    let with_bands = rows.iter().take(MOST_WITH_BANDS).filter(|row| row.0 == 0).count();
+    rows.truncate(MAX_TIME_SERIES);
+    let with_bands = rows.iter().take(MAX_WITH_BANDS).filter(|row| row.0 == 0).count();
     let course = |(_, _, path, labels): (_, _, _, Option<&_>)| Course {
         path,
         labels: labels.cloned(),
