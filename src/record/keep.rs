@@ -60,9 +60,6 @@ impl Store {
         let [example, slowest] = series.with_evidence(&self.budget, room, |reservoir| {
             [example, slowest].map(|key| key.filter(|&key| !reservoir.outranks(key, room)))
         });
-        if is_slow && slowest.is_none() {
-            series.sampler.keep_slower_than(wall_ns);
-        }
         example.or(slowest)?;
 
         let values = values(&timeline.calls);
@@ -106,7 +103,7 @@ impl Store {
             let verdict = reservoir.add_evidence(key, room, allocate);
             if key.class != SLOWEST {
                 series.sampler.note_example();
-            } else if verdict != Verdict::Kept {
+            } else if verdict == Verdict::NoRoom {
                 series.sampler.keep_slower_than(key.wall_ns());
             } else if let Some(to_beat) = reservoir.key_to_beat(SLOWEST, room) {
                 series.sampler.keep_slower_than(to_beat.wall_ns());

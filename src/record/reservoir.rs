@@ -1,4 +1,8 @@
 //! The calls that one path keeps: in each class, those with the lowest keys.
+//!
+//! Completions and evidence are chosen apart, since either may come first and only evidence gives
+//! way when memory is short. So a slow call may lack evidence, and evidence may outlast its call's
+//! place among the slowest. It is then the first to be displaced.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -66,43 +70,29 @@ impl Reservoir {
 
     /// Gives whether the call is among the slowest.
     pub(super) fn add_completion(&mut self, key: Key, completion: &Completion, room: Room) -> bool {
-        match self.last_of_the_slowest(room) {
+        let least_slow =
+            |all: &Self| all.last_with(has_completion, SLOWEST, room.completion_limit());
+        match least_slow(self) {
             Some(last) if self.exemplars[last].key <= key => return false,
-            Some(last) => self.truncate(last),
+            Some(last) => drop(self.take(last, |it| it.completion.take())),
             None => {}
         }
-        self.find_or_insert(key, |it| it.completion.is_none()).completion =
-            Some(completion.clone());
-        if let Some(last) = self.last_of_the_slowest(room) {
-            self.truncate(last + 1);
+        self.find_or_insert(key, has_completion).completion = Some(completion.clone());
+        if let Some(last) = least_slow(self) {
             self.slowest_from_ns = self.exemplars[last].key.wall_ns().saturating_add(1);
         }
         true
     }
 
-    /// The index of the least slow call with a completion, if there are as many as may be.
-    fn last_of_the_slowest(&self, room: Room) -> Option<usize> {
-        let mut completed =
-            self.class(SLOWEST).filter(|&at| self.exemplars[at].completion.is_some());
-        completed.nth(room.completion_limit() - 1)
-    }
-
-    /// Whether evidence of this call would be of no use, since enough other calls come before it.
-    pub(super) fn outranks(&self, key: Key, room: Room) -> bool {
-        // The last of the slowest may be this very call.
-        self.last_of_the_slowest(room).is_some_and(|last| self.exemplars[last].key < key)
-            || self.key_to_beat(key.class, room).is_some_and(|last| last <= key)
-    }
-
-    /// The highest key with evidence in a class, if that has as much evidence as it may.
+    /// The key that evidence must be below to get into its class, if that is full.
     pub(super) fn key_to_beat(&self, class: u16, room: Room) -> Option<Key> {
-        Some(self.exemplars[self.last_evidence(class, room.evidence_limit(class))?].key)
+        let last = self.last_with(has_evidence, class, room.evidence_limit(class))?;
+        Some(self.exemplars[last].key)
     }
 
-    /// The index of the last call with evidence in a class, if there are `at_least` so many.
-    fn last_evidence(&self, class: u16, at_least: usize) -> Option<usize> {
-        let all = self.class(class).filter(|&at| self.exemplars[at].evidence.is_some());
-        all.skip(at_least - 1).last()
+    /// Whether evidence with this key would be refused, since its class is full of better calls.
+    pub(super) fn outranks(&self, key: Key, room: Room) -> bool {
+        self.key_to_beat(key.class, room).is_some_and(|last| last <= key)
     }
 
     /// `evidence` is called only if it is kept. It gets what it displaces, to reuse the allocation.
@@ -115,7 +105,7 @@ impl Reservoir {
         if self.outranks(key, room) {
             return Verdict::Outranked;
         }
-        let mut displaced = self.last_evidence(key.class, room.evidence_limit(key.class));
+        let mut displaced = self.last_with(has_evidence, key.class, room.evidence_limit(key.class));
         if room == Room::None {
             displaced = displaced.or_else(|| self.spare_evidence());
             if displaced.is_none() {
@@ -124,7 +114,7 @@ impl Reservoir {
         }
         let evidence = evidence(displaced.and_then(|at| self.take_evidence(at)));
         self.evidence_bytes += evidence.bytes;
-        self.find_or_insert(key, |it| it.evidence.is_none()).evidence = Some(evidence);
+        self.find_or_insert(key, has_evidence).evidence = Some(evidence);
         Verdict::Kept
     }
 
@@ -143,14 +133,14 @@ impl Reservoir {
     /// The evidence that is missed least: the last of the fullest class, unless it is alone there.
     fn spare_evidence(&self) -> Option<usize> {
         let classes = self.exemplars.chunk_by(|a, b| a.key.class == b.key.class);
-        let count = |all: &&[Exemplar]| all.iter().filter(|it| it.evidence.is_some()).count();
-        self.last_evidence(classes.max_by_key(count)?[0].key.class, 2)
+        let count = |all: &&[Exemplar]| all.iter().filter(|it| has_evidence(it)).count();
+        self.last_with(has_evidence, classes.max_by_key(count)?[0].key.class, 2)
     }
 
     /// Drops the evidence of one call if all of it takes over `fair_bytes`, and gives whether it did.
     /// Once no class has any to spare, that of the shortest calls goes first.
     pub(super) fn thin(&mut self, fair_bytes: usize) -> bool {
-        let first = || self.iter().position(|it| it.evidence.is_some());
+        let first = || self.iter().position(has_evidence);
         self.evidence_bytes > fair_bytes
             && self.spare_evidence().or_else(first).and_then(|at| self.take_evidence(at)).is_some()
     }
@@ -167,10 +157,10 @@ impl Reservoir {
         for Exemplar { key, evidence, .. } in &mut self.exemplars {
             if let Some(evidence) = evidence.take_if(|it| it.undescribed().is_some()) {
                 taken.evidence_bytes += evidence.bytes;
-                taken.find_or_insert(*key, |_| false).evidence = Some(evidence);
+                taken.find_or_insert(*key, has_evidence).evidence = Some(evidence);
             }
         }
-        self.exemplars.retain(|it| it.completion.is_some() || it.evidence.is_some());
+        self.exemplars.retain(|it| has_completion(it) || has_evidence(it));
         self.evidence_bytes -= taken.evidence_bytes;
         taken
     }
@@ -215,11 +205,16 @@ impl Reservoir {
         start..self.exemplars.partition_point(|it| it.key.class <= class)
     }
 
-    /// The first exemplar with this key that `lacks` the half at hand, or else a new one.
-    fn find_or_insert(&mut self, key: Key, lacks: impl Fn(&Exemplar) -> bool) -> &mut Exemplar {
+    /// The index of the last call of a class that has this half, if `at_least` so many have it.
+    fn last_with(&self, has: HasHalf, class: u16, at_least: usize) -> Option<usize> {
+        self.class(class).filter(|&at| has(&self.exemplars[at])).skip(at_least - 1).last()
+    }
+
+    /// The first exemplar with this key that lacks this half, or else a new one.
+    fn find_or_insert(&mut self, key: Key, has: HasHalf) -> &mut Exemplar {
         let start = self.exemplars.partition_point(|it| it.key < key);
         let end = start + self.exemplars[start..].iter().take_while(|it| it.key == key).count();
-        let at = (start..end).find(|&at| lacks(&self.exemplars[at])).unwrap_or_else(|| {
+        let at = (start..end).find(|&at| !has(&self.exemplars[at])).unwrap_or_else(|| {
             // Most paths never have more than their slowest calls, so those get no spare capacity.
             if self.exemplars.len() < SLOWEST_CALLS {
                 self.exemplars.reserve_exact(1);
@@ -232,16 +227,27 @@ impl Reservoir {
 
     fn take_evidence(&mut self, at: usize) -> Option<Arc<Evidence>> {
         self.evidence_bytes -= self.exemplars[at].evidence_bytes();
-        match self.exemplars[at].completion {
-            Some(_) => self.exemplars[at].evidence.take(),
-            None => self.exemplars.remove(at).evidence,
-        }
+        self.take(at, |it| it.evidence.take())
     }
 
-    fn truncate(&mut self, len: usize) {
-        let dropped = self.exemplars.drain(len..);
-        self.evidence_bytes -= dropped.map(|it| it.evidence_bytes()).sum::<usize>();
+    /// Takes one half of an exemplar, and removes the exemplar if that leaves it empty.
+    fn take<T>(&mut self, at: usize, half: fn(&mut Exemplar) -> T) -> T {
+        let taken = half(&mut self.exemplars[at]);
+        if !has_completion(&self.exemplars[at]) && !has_evidence(&self.exemplars[at]) {
+            self.exemplars.remove(at);
+        }
+        taken
     }
+}
+
+type HasHalf = fn(&Exemplar) -> bool;
+
+fn has_completion(exemplar: &Exemplar) -> bool {
+    exemplar.completion.is_some()
+}
+
+fn has_evidence(exemplar: &Exemplar) -> bool {
+    exemplar.evidence.is_some()
 }
 
 #[cfg(test)]
@@ -309,12 +315,21 @@ mod tests {
             }
             let [mut all, other] = parts;
             all.merge(&other, Room::Plenty);
-            assert_eq!(
-                halves(&all),
-                Vec::from_iter((0..5).map(|rank| (rank, true, rank % 2 == 0)))
-            );
-            assert_eq!(all.evidence_bytes, 3);
+            let expected = [0, 1, 2, 3, 4, 6, 8].map(|rank| (rank, rank < 5, rank % 2 == 0));
+            assert_eq!((halves(&all), all.evidence_bytes), (expected.to_vec(), 5));
         }
+    }
+
+    #[test]
+    fn with_little_room_a_slower_call_costs_no_other_of_the_slowest_its_evidence() {
+        let mut reservoir = Reservoir::default();
+        for (ranks, room) in [(5..10, Room::Plenty), (0..3, Room::Little)] {
+            for rank in ranks {
+                complete(&mut reservoir, rank);
+                add(&mut reservoir, SLOWEST, rank, room);
+            }
+        }
+        assert_eq!(halves(&reservoir), [0, 1, 2, 5, 6].map(|rank| (rank, true, true)));
     }
 
     #[test]

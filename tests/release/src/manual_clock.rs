@@ -1,6 +1,6 @@
 //! On a manual clock, each version runs the program alone, and the numbers must be the same.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tracing::Dispatch;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::prelude::*;
@@ -73,13 +73,22 @@ fn same_recent(old: &[Value], new: &[Value]) -> bool {
 }
 
 /// Equally slow calls may come in any order, and any of them may be the last to be kept.
+///
+/// The release finds a call's timeline by its duration, and so may show that of an equally slow
+/// call, with that call's fields. So those two are compared apart from the rest of a call.
 fn same_slowest(old: &[Value], new: &[Value]) -> bool {
     let walls = |calls: &[Value]| Vec::from_iter(calls.iter().map(|call| call["wall_ns"].as_u64()));
-    let same = |a, b| differences(a, b, &agree).is_empty();
+    let halves = |call: &Value| {
+        let mut rest = call.clone();
+        let mut take = |field| rest.as_object_mut().unwrap().remove(field);
+        [json!([call["wall_ns"], take("timeline"), take("fields")]), rest]
+    };
+    let kept = Vec::from_iter(new.iter().flat_map(halves));
+    let is_kept = |half: &Value| kept.iter().any(|new| differences(half, new, &agree).is_empty());
     let ties_for_last =
         |call: &Value| new.get(4).is_some_and(|last| last["wall_ns"] == call["wall_ns"]);
     walls(old) == walls(new)
-        && old.iter().all(|old| ties_for_last(old) || new.iter().any(|new| same(old, new)))
+        && old.iter().all(|old| ties_for_last(old) || halves(old).iter().all(is_kept))
 }
 
 /// They are rounded to a microsecond, from whichever reading of the clock is at hand.
