@@ -105,7 +105,6 @@ mod text;
 #[cfg(feature = "cli")]
 mod tool;
 mod track;
-mod varint;
 #[cfg(feature = "wgpu")]
 pub mod wgpu31;
 

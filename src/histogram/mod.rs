@@ -12,4 +12,4 @@ pub(crate) use distribution::{duration, rank};
 #[cfg(any(feature = "otlp", feature = "http"))]
 pub(crate) use exponential::FINEST_SCALE;
 pub(crate) use geometry::Geometry;
-pub(crate) use writable::Histogram;
+pub(crate) use writable::{CompactHistogram, Histogram};

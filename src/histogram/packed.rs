@@ -1,7 +1,5 @@
 use std::sync::Arc;
 
-use crate::varint::{pull, push};
-
 /// Bucket counts in rising order, in one to three bytes for most buckets. Clones share the bytes.
 ///
 /// A bucket is a variable-length number: twice its distance from the bucket before, plus one if a
@@ -64,6 +62,30 @@ fn pull_short(bytes: &mut &[u8]) -> Option<u64> {
             Some(u64::from(first & 0x7f) | u64::from(second * has_second) << 7)
         }
         _ => pull(bytes),
+    }
+}
+
+/// Appends a number in as few bytes as it needs: seven bits in each, the lowest first.
+#[inline]
+fn push(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+/// Takes a number that [`push`] wrote from the front of some bytes.
+#[inline]
+fn pull(bytes: &mut &[u8]) -> Option<u64> {
+    let (mut value, mut shift) = (0, 0);
+    loop {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+        shift += 7;
     }
 }
 

@@ -1,6 +1,7 @@
+use serde::{Deserialize, Serialize};
+
 use super::packed::{Packed, interleave};
 use super::{Distribution, Geometry};
-use crate::varint::{pull, pull_run, pull_wide, push, push_run, push_wide};
 
 /// The fewest samples that wait to be packed together.
 const BATCH: usize = 32;
@@ -28,6 +29,18 @@ pub(crate) struct Histogram {
     /// What `count` was when the last batch was packed.
     count_at_packing: u64,
     packed: Packed,
+}
+
+/// The samples of a histogram, in numbers that are small and so take few bytes to encode.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct CompactHistogram<'a> {
+    digits: u8,
+    count: u64,
+    min: u64,
+    max_above_min: u64,
+    /// How far each sample lies above the minimum, added up.
+    sum_above_min: u128,
+    buckets: &'a [u8],
 }
 
 impl Histogram {
@@ -201,28 +214,28 @@ impl Histogram {
         }
     }
 
-    /// Appends its samples, in the form that [`Self::from_bytes`] reads.
-    pub(crate) fn write_bytes(&mut self, bytes: &mut Vec<u8>) {
-        push(bytes, self.count);
-        if self.count > 0 {
-            self.pack();
-            for number in [self.geometry.digits().into(), self.min, self.max - self.min] {
-                push(bytes, number);
-            }
-            push_wide(bytes, self.sum - u128::from(self.min));
-            push_run(bytes, self.packed.bytes());
+    pub(crate) fn compact(&mut self) -> CompactHistogram<'_> {
+        self.pack();
+        CompactHistogram {
+            digits: self.geometry.digits(),
+            count: self.count,
+            min: self.min,
+            max_above_min: self.max.saturating_sub(self.min),
+            sum_above_min: self.sum - u128::from(self.min) * u128::from(self.count),
+            buckets: self.packed.bytes(),
         }
     }
 
-    pub(crate) fn from_bytes(bytes: &mut &[u8]) -> Option<Self> {
-        let count = pull(bytes)?;
+    pub(crate) fn from_compact(compact: &CompactHistogram<'_>) -> Option<Self> {
+        let CompactHistogram { digits, count, min, max_above_min, sum_above_min, buckets } =
+            *compact;
+        let empty = Self::new(Geometry::with_digits(digits)?);
         if count == 0 {
-            return Some(Self::new(Geometry::default()));
+            return Some(empty);
         }
-        let (geometry, min) = (Geometry::with_digits(pull(bytes)? as u8)?, pull(bytes)?);
-        let (max, sum) = (min + pull(bytes)?, u128::from(min) + pull_wide(bytes)?);
-        let packed = Packed::from_bytes(pull_run(bytes)?);
-        Some(Self { count, sum, min, max, count_at_packing: count, packed, ..Self::new(geometry) })
+        let (max, sum) = (min + max_above_min, u128::from(min) * u128::from(count) + sum_above_min);
+        let packed = Packed::from_bytes(buckets);
+        Some(Self { count, sum, min, max, count_at_packing: count, packed, ..empty })
     }
 
     /// About how much heap it takes, with the allocator's own share.
@@ -273,11 +286,10 @@ mod tests {
     }
 
     #[test]
-    fn bytes_hold_every_figure() {
+    fn the_compact_form_holds_every_figure() {
         for count in [0, 1, 20_000] {
-            let mut bytes = Vec::new();
-            filled(samples().take(count), true).write_bytes(&mut bytes);
-            let mut back = Histogram::from_bytes(&mut &bytes[..]).unwrap();
+            let mut histogram = filled(samples().take(count), true);
+            let mut back = Histogram::from_compact(&histogram.compact()).unwrap();
             assert_eq!(back.read(), Distribution::of(samples().take(count)));
         }
     }

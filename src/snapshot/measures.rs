@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Cell, Name};
 use crate::Distribution;
 
@@ -62,7 +64,7 @@ macro_rules! field {
 macro_rules! measures {
     ($($measure:ident $definition:tt)*) => {
         /// What a sample is the duration of. The methods of [`Series`](super::Series) define each.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub(crate) enum Measure {
             $($measure),*
         }

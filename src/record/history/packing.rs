@@ -1,60 +1,70 @@
-//! The figures of a series as bytes. A quiet series takes about thirty of them.
+//! The figures of a series as bytes. A quiet series takes about fifty of them.
+//!
+//! The bytes never leave the process, so their layout may change freely.
 
-use crate::histogram::{Geometry, Histogram};
+use serde::{Deserialize, Serialize};
+
+use crate::histogram::{CompactHistogram, Geometry, Histogram};
 use crate::record::SeriesId;
-use crate::record::stats::SeriesStats;
-use crate::snapshot::{Measure, Part, Split};
-use crate::varint::{pull, pull_wide, push, push_wide};
+use crate::record::stats::{HistogramKey, SeriesStats};
+use crate::snapshot::{Part, Split};
 
-/// All but its single calls.
+/// The tail follows these, so that a reader who has no use for it can stop here.
+#[derive(Serialize, Deserialize)]
+struct Counts<'a> {
+    started: i64,
+    reentries: u64,
+    reuses: u64,
+    self_ns: u128,
+    #[serde(borrow)]
+    histograms: Vec<(HistogramKey, CompactHistogram<'a>)>,
+}
+
+/// The key and the fields of a [`Part`]. Its own serde form leaves out zeros, and so needs a format
+/// that names its fields.
+type TailEntry = ((u32, SeriesId), u64, [u128; 3], [u64; 3]);
+
+/// Appends a value to some bytes.
+pub(super) fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    // It fails only for a sequence of unknown length, and we have none.
+    *bytes = postcard::to_extend(value, std::mem::take(bytes)).unwrap_or_default();
+}
+
+/// Takes a value from the front of some bytes.
+pub(super) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(value)
+}
+
+/// Appends everything but its single calls.
 pub(super) fn pack(stats: &mut SeriesStats, bytes: &mut Vec<u8>) {
-    for count in [stats.started as u64, stats.reentries, stats.reuses] {
-        push(bytes, count);
-    }
-    push_wide(bytes, stats.self_ns);
-    push(bytes, stats.measured().count() as u64);
-    for ((measure, device), histogram) in stats.measured() {
-        push(bytes, u64::from(device) * Measure::ALL.len() as u64 + measure as u64);
-        histogram.write_bytes(bytes);
-    }
-    for (&(band, path), part) in &stats.tail {
-        for number in [band.into(), path.into(), part.calls] {
-            push(bytes, number);
-        }
-        for ns in [part.own_ns, part.waiting_ns, part.untracked_ns] {
-            push_wide(bytes, ns);
-        }
-        part.split.to_array().into_iter().for_each(|ns| push(bytes, ns));
+    let SeriesStats { started, reentries, reuses, self_ns, .. } = *stats;
+    let histograms = stats.measured().map(|(key, histogram)| (key, histogram.compact())).collect();
+    append(bytes, &Counts { started, reentries, reuses, self_ns, histograms });
+    for (&key, &Part { calls, own_ns, waiting_ns, untracked_ns, split }) in &stats.tail {
+        let entry: TailEntry = (key, calls, [own_ns, waiting_ns, untracked_ns], split.to_array());
+        append(bytes, &entry);
     }
 }
 
 pub(super) fn unpack(mut bytes: &[u8]) -> Option<SeriesStats> {
-    let bytes = &mut bytes;
-    let mut stats = histograms_and_counts(bytes)?;
-    while let Some(band) = pull(bytes) {
-        let key = (band as u32, pull(bytes)? as SeriesId);
-        let part = Part {
-            calls: pull(bytes)?,
-            own_ns: pull_wide(bytes)?,
-            waiting_ns: pull_wide(bytes)?,
-            untracked_ns: pull_wide(bytes)?,
-            split: Split::from_array([pull(bytes)?, pull(bytes)?, pull(bytes)?]),
-        };
-        stats.tail.insert(key, part);
+    let mut stats = histograms_and_counts(&mut bytes)?;
+    while let Some((key, calls, times, split)) = take::<TailEntry>(&mut bytes) {
+        let ([own_ns, waiting_ns, untracked_ns], split) = (times, Split::from_array(split));
+        stats.tail.insert(key, Part { calls, own_ns, waiting_ns, untracked_ns, split });
     }
     Some(stats)
 }
 
 /// Leaves the tail in `bytes`.
 pub(super) fn histograms_and_counts(bytes: &mut &[u8]) -> Option<SeriesStats> {
+    let Counts { started, reentries, reuses, self_ns, histograms } = take(bytes)?;
     let mut stats = SeriesStats::new(Geometry::default());
-    (stats.started, stats.reentries, stats.reuses) =
-        (pull(bytes)? as i64, pull(bytes)?, pull(bytes)?);
-    stats.self_ns = pull_wide(bytes)?;
-    for _ in 0..pull(bytes)? {
-        let (number, measures) = (pull(bytes)?, Measure::ALL.len() as u64);
-        let key = (Measure::ALL[(number % measures) as usize], (number / measures) as u32);
-        *stats.histogram(key) = Histogram::from_bytes(bytes)?;
+    (stats.started, stats.self_ns) = (started, self_ns);
+    (stats.reentries, stats.reuses) = (reentries, reuses);
+    for (key, compact) in histograms {
+        *stats.histogram(key) = Histogram::from_compact(&compact)?;
     }
     Some(stats)
 }
@@ -63,6 +73,7 @@ pub(super) fn histograms_and_counts(bytes: &mut &[u8]) -> Option<SeriesStats> {
 mod tests {
     use super::*;
     use crate::Distribution;
+    use crate::snapshot::Measure;
 
     #[test]
     fn every_measure_comes_back_as_itself() {
@@ -76,6 +87,62 @@ mod tests {
         let mut back = unpack(&bytes).unwrap();
         for (key, ns) in keys.zip(1..) {
             assert_eq!(back.histogram(key).read(), Distribution::of([ns]), "{key:?}");
+        }
+    }
+
+    #[test]
+    fn the_largest_counts_and_tails_come_back() {
+        let (mut stats, mut bytes) = (SeriesStats::new(Geometry::default()), Vec::new());
+        (stats.started, stats.reentries, stats.reuses, stats.self_ns) = (-1, 2, 3, u128::MAX);
+        let (own_ns, split) = (u128::from(u64::MAX) + 1, Split::from_array([7, 8, u64::MAX]));
+        let part = Part { calls: 4, own_ns, waiting_ns: 5, untracked_ns: 6, split };
+        stats.tail.extend([((9, 10), part), ((0, 0), Part::default())]);
+        pack(&mut stats, &mut bytes);
+        let back = unpack(&bytes).unwrap();
+        assert_eq!(
+            (back.started, back.reentries, back.reuses, back.self_ns),
+            (-1, 2, 3, u128::MAX)
+        );
+        assert_eq!(back.tail, stats.tail);
+    }
+
+    #[test]
+    fn a_quiet_series_takes_about_fifty_bytes() {
+        let (mut stats, mut bytes) = (SeriesStats::new(Geometry::default()), Vec::new());
+        (stats.started, stats.self_ns) = (1, 250_000);
+        for measure in [Measure::Succeeded, Measure::Busy, Measure::Entry] {
+            _ = stats.histogram((measure, 0)).add(250_000);
+        }
+        pack(&mut stats, &mut bytes);
+        assert!(bytes.len() <= 50, "{}", bytes.len());
+    }
+
+    #[test]
+    fn tmp_sizes() {
+        let len = |v: u128| (128 - (v | 1).leading_zeros() as usize).div_ceil(7);
+        for calls in [1u64, 10, 100, 10_000] {
+            let (mut stats, mut bytes) = (SeriesStats::new(Geometry::default()), Vec::new());
+            let mut r = fastrand::Rng::with_seed(1);
+            stats.started = calls as i64;
+            for _ in 0..calls {
+                let ns = r.u64(200_000..400_000);
+                stats.self_ns += ns as u128;
+                for m in [Measure::Succeeded, Measure::Busy, Measure::Entry] {
+                    _ = stats.histogram((m, 0)).add(ns);
+                }
+            }
+            let d = stats.succeeded.read();
+            let (min, max) = (d.min_ns().unwrap() as u128, d.max_ns().unwrap() as u128);
+            let h = len(calls as u128)
+                + 1
+                + len(min)
+                + len(max - min)
+                + len((d.sum_ns() - min) << 1)
+                + len(d.packed_bytes() as u128)
+                + d.packed_bytes();
+            let old = len(calls as u128) + 2 + len(stats.self_ns << 1) + 3 * h + 1;
+            pack(&mut stats, &mut bytes);
+            println!("SIZES {calls}: old {old} new {}", bytes.len());
         }
     }
 }

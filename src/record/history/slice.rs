@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 
 use super::exemplars::{self, PathExemplar};
-use super::packing::{pack, unpack};
+use super::packing::{append, pack, take, unpack};
 use crate::clock::TickClock;
 use crate::histogram::Geometry;
 use crate::record::SeriesId;
@@ -13,7 +13,6 @@ use crate::record::boundary::Boundary;
 use crate::record::reservoir::Room;
 use crate::record::stats::SeriesStats;
 use crate::record::work::{WorkTotals, add_work};
-use crate::varint::{pull, pull_run, push, push_run};
 
 /// About what a map of work takes for its first node, and for each entry.
 const WORK_BYTES: usize = 1200;
@@ -46,12 +45,18 @@ impl Slice {
         self.exemplars.extend(stats.exemplars.iter().map(|it| (series, it.clone())));
         self.work
             .extend((!stats.work.is_empty()).then(|| (series, std::mem::take(&mut stats.work))));
-        push_series(&mut self.figures, series, stats);
+        let mut packed = Vec::new();
+        pack(stats, &mut packed);
+        self.add_packed(series, &packed);
+    }
+
+    fn add_packed(&mut self, series: SeriesId, packed: &[u8]) {
+        append(&mut self.figures, &(series, packed));
     }
 
     pub(super) fn packed(&self) -> impl Iterator<Item = (SeriesId, &[u8])> {
         let mut bytes = &self.figures[..];
-        std::iter::from_fn(move || Some((pull(&mut bytes)? as SeriesId, pull_run(&mut bytes)?)))
+        std::iter::from_fn(move || take(&mut bytes))
     }
 
     /// The samples of each series that has any.
