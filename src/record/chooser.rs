@@ -52,8 +52,9 @@ impl Chooser {
         }
     }
 
-    /// For a call that stands for `weight`: the lowest of the lots that all those would have drawn.
-    pub(crate) fn lot(&mut self, weight: u64) -> Option<u32> {
+    /// A random priority for an example. Dividing by the weight makes this one call as likely to be
+    /// kept as all that it stands for. `None` for a weight of 0.
+    pub(crate) fn priority(&mut self, weight: u64) -> Option<u32> {
         Some(u64::from(self.random.u32(..)).checked_div(weight)? as u32)
     }
 }

@@ -1,7 +1,7 @@
 //! Describes the calls that were kept, by what went on around them.
 //!
-//! That comes a little after their end, since what held a call up may still be going on then. The
-//! program's threads never do it.
+//! A call is described a little after its end, since what held it up may still be going on when it
+//! ends. Only our own threads and snapshots do this work, never the close of a span.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,21 +12,20 @@ use super::devices::Placed;
 use super::evidence::{ClosedCall, Content, Evidence, SlotValues, values_in};
 use super::surroundings::{Filed, Journal, KnownStall, intersection, length};
 use super::timeline::TimePart;
-use super::{LONG_NS, OpenCalls, Outcome, SeriesId, Store, Timeline, TimelineCall, Use};
+use super::{LONG_NS, OpenCalls, Outcome, RawTimeline, SeriesId, Store, TimelineCall, Use};
 use crate::snapshot::{
-    self, DeviceWait, Example, Holder, MOST_PAUSES, MOST_STEPS, Overlap, Pause, SpanName, Stall,
-    Step,
+    self, DeviceWait, Example, Holder, MAX_PAUSES, MAX_STEPS, Overlap, Pause, SpanName, Stall, Step,
 };
 use crate::sync::lock_std;
 
 /// How long after its end a call is described, unless a snapshot wants it sooner.
 const SETTLE_NS: u64 = 50_000_000;
-/// Work that was queued so long before a call may still hold up its device.
+/// How long before a call some work may have been queued, and still hold up the call's device.
 const QUEUED_NS: u64 = 2_000_000_000;
-const MOST_OVERLAPS: usize = 4;
-/// A span that is open more of the time than this says nothing about a call.
+const MAX_OVERLAPS: usize = 4;
+/// A span that is open for more than this share of the time overlaps any call, which proves nothing.
 const NEARLY_ALWAYS: f64 = 0.75;
-/// How far back the other times lie that a call's are compared with.
+/// How far back we look to learn how often a span would overlap a call by chance.
 const HORIZON_NS: u64 = 600_000_000_000;
 
 impl Store {
@@ -67,7 +66,8 @@ impl Store {
         self.budget.recharge(Use::Evidence, charged, journal.bytes());
     }
 
-    /// Gives whether it has calls that are still too recent.
+    /// Describes those of a path's calls that ended before the tick `ended_by`. Gives whether any
+    /// are left for later.
     fn describe_path(&self, path: SeriesId, ended_by: u64, journal: &Journal) -> bool {
         let Some(series) = self.catalog.get(path) else { return false };
         let (mut waiting, mut has_more) = (Vec::new(), false);
@@ -82,10 +82,10 @@ impl Store {
                 has_more = true;
                 continue;
             };
-            let scene = Scene { call, journal, store: self };
+            let describer = Describer { call, journal, store: self };
             let mut content = match &call.timeline {
-                Some((calls, values)) => Content::Timeline(scene.timeline(calls, values)),
-                None => Content::Example(scene.example(key.rank as u32)),
+                Some((calls, values)) => Content::Timeline(describer.timeline(calls, values)),
+                None => Content::Example(describer.example(key.rank as u32)),
             };
             content.keep_only_values(&lock_std(&self.fields));
             let new = Arc::new(Evidence { bytes: old.bytes, content });
@@ -97,21 +97,21 @@ impl Store {
     }
 }
 
-/// A call in its surroundings.
-struct Scene<'a> {
+/// One closed call, and what is known of the time around it.
+struct Describer<'a> {
     call: &'a ClosedCall,
     journal: &'a Journal,
     store: &'a Store,
 }
 
-impl Scene<'_> {
-    fn example(&self, lot: u32) -> Example {
+impl Describer<'_> {
+    fn example(&self, priority: u32) -> Example {
         let (clock, window) = (&self.store.clock, &self.call.window);
         let starved = self.journal.starved(&self.call.threads, window).cover(window);
         let share = |stall: &KnownStall| length(&intersection(&stall.stalled.during, window));
         let stalled = self.stalled(self.stalls().map(share).sum());
         Example {
-            lot,
+            priority,
             end_unix_us: self.unix_us(window.end),
             wall_ns: clock.ns(length(window)),
             main: self.call.main.iter().flatten().map(|&path| self.name(path)).collect(),
@@ -127,14 +127,15 @@ impl Scene<'_> {
         }
     }
 
+    /// Whether this call or one of its descendants queued the work.
     fn is_own(&self, work: &Placed) -> bool {
         let mut above = self.store.catalog.ancestry(work.launch.path);
         work.launch.owners.contains(&self.call.window.start)
             && above.any(|key| key.path == self.call.path)
     }
 
-    /// What this call had a device do, and what was still to run there when it began. Empty for a
-    /// call that queued nothing, or whose work was not timed.
+    /// The work that this call queued on a device, and the work of others that had yet to finish
+    /// when it began. Empty for a call that queued nothing, or whose work was not timed.
     fn on_device(&self) -> Vec<Placed> {
         let window = &self.call.window;
         let lately = window.start.saturating_sub(self.store.clock.ticks(QUEUED_NS))..=window.end;
@@ -148,7 +149,8 @@ impl Scene<'_> {
         all
     }
 
-    /// Work that outlasts the call was not waited for, and neither was a device that waited for us.
+    /// How long the call waited for a device: from the end of each launch to the end of its work.
+    /// Work that outlasts the call does not count, since the call cannot have waited for it.
     fn device_wait(&self) -> Option<DeviceWait> {
         let (window, mut all) = (&self.call.window, self.on_device());
         // A program that leaves more than two calls' work queued does not wait for earlier work.
@@ -173,7 +175,8 @@ impl Scene<'_> {
             *by_path.entry((it.device, it.launch.path)).or_default() +=
                 length(&intersection(&it.during, &waited(it)));
         }
-        // A span's time has that of the spans in it, so the deepest with half as much says most.
+        // A span's time includes that of its children. So we name the deepest span that has at
+        // least half as much as the largest, which is the most specific one.
         let most = *by_path.values().max()?;
         let depth = |path| self.store.catalog.ancestry(path).count();
         let large = by_path.into_iter().filter(|&(_, ticks)| ticks >= most / 2);
@@ -185,7 +188,8 @@ impl Scene<'_> {
         self.journal.stalls(self.call.runtime, &self.call.threads, &self.call.window)
     }
 
-    /// How many of some stalled ticks it surely waited for. In the rest it may have held a worker.
+    /// Of the `ticks` for which its runtime was stalled, how many the call surely spent waiting.
+    /// During the others it may have been running, and so have been the cause.
     fn stalled(&self, ticks: u64) -> u64 {
         ticks.saturating_sub(self.call.own).min(self.call.waiting)
     }
@@ -203,6 +207,7 @@ impl Scene<'_> {
         }
     }
 
+    /// The other spans that were open for over half of the call, the least likely by chance first.
     fn overlaps(&self) -> Vec<Overlap> {
         let (clock, catalog) = (&self.store.clock, &self.store.catalog);
         let (window, wall, own_path) =
@@ -233,16 +238,16 @@ impl Scene<'_> {
             }
         }
         found.sort_by_key(|overlap| overlap.as_closely_ppm);
-        found.truncate(MOST_OVERLAPS);
+        found.truncate(MAX_OVERLAPS);
         found
     }
 
     fn timeline(&self, calls: &[TimelineCall], values: &SlotValues) -> snapshot::Timeline {
         let (clock, window) = (&self.store.clock, &self.call.window);
         let since_start = |tick: u64| clock.ns(tick.saturating_sub(window.start));
-        let mut timeline = Timeline::of(calls.to_vec());
-        if timeline.calls.len() > MOST_STEPS {
-            timeline.coalesce(MOST_STEPS);
+        let mut timeline = RawTimeline::of(calls.to_vec());
+        if timeline.calls.len() > MAX_STEPS {
+            timeline.coalesce(MAX_STEPS);
         }
         let parts = timeline.split_time(|_| true).to_vec();
         let step = |(call, part): (&TimelineCall, TimePart)| Step {
@@ -267,7 +272,7 @@ impl Scene<'_> {
             Pause { start_ns: since_start(during.start), end_ns: since_start(during.end), stall }
         };
         let starved = self.journal.starved(&self.call.threads, window);
-        // One that is over before anything happens in this call cost it nothing.
+        // A wait for a CPU delayed the call only if a step was running then, or ended right after.
         let held_it_up = |during: &&Range<u64>| {
             let near = during.start..=during.end.saturating_add(clock.ticks(LONG_NS / 2));
             timeline.calls.iter().any(|it| {
@@ -280,12 +285,12 @@ impl Scene<'_> {
         let mut pauses = Vec::from_iter(starved.map(|during| pause(during, None)));
         pauses.extend(self.stalls().map(|it| pause(&it.stalled.during, Some(self.stall(it)))));
         pauses.sort_by_key(|pause| Reverse(pause.end_ns - pause.start_ns));
-        pauses.truncate(MOST_PAUSES);
+        pauses.truncate(MAX_PAUSES);
         pauses.sort_by_key(|pause| pause.start_ns);
         let named = |it: &TimelineCall| Some((it.thread, self.store.thread_names.get(it.thread)?));
         let mut on_device = self.on_device();
         on_device.sort_by_key(|it| Reverse(length(&it.during)));
-        on_device.truncate(MOST_STEPS);
+        on_device.truncate(MAX_STEPS);
         on_device.sort_by_key(|it| it.during.start);
         snapshot::Timeline {
             device_work: on_device

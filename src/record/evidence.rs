@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::{LONG_NS, Outcome, SeriesId, Timeline, TimelineCall};
+use super::{LONG_NS, Outcome, RawTimeline, SeriesId, TimelineCall};
 use crate::clock::TickClock;
 use crate::config::values::ALL_FIELDS;
 use crate::runtimes::RuntimeId;
@@ -111,7 +111,7 @@ fn is_among(field: &str, fields: &[String]) -> bool {
 
 impl ClosedCall {
     pub(super) fn new(
-        timeline: &mut Timeline,
+        timeline: &mut RawTimeline,
         values: &SlotValues,
         runtime: Option<RuntimeId>,
         clock: &TickClock,

@@ -3,7 +3,7 @@
 //! A call is kept as one of its path's slowest, or as a random example of the calls that take about
 //! as long. What we know of it comes in two halves, in either order. The [`Evidence`] is copied when
 //! it closes, while its children are still in their slots. The [`Completion`] comes from its sample,
-//! when its thread's buffer is added up. A [`Key`] tells that two halves are of one call.
+//! when its thread's buffer is added up. A [`ExemplarKey`] tells that two halves are of one call.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(super) const SLOWEST: u16 = u16::MAX;
 
 #[derive(Debug, Clone)]
 pub(super) struct Exemplar {
-    pub(super) key: Key,
+    pub(super) key: ExemplarKey,
     /// Only the slowest calls have this. Until it has come, a report does not list the call.
     pub(super) completion: Option<Completion>,
     /// A slow call has none if its timeline would be one plain step, or if memory was short.
@@ -25,7 +25,7 @@ pub(super) struct Exemplar {
 
 /// Identifies a call, and sorts it before the calls of its class that are less worth keeping.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
+pub(super) struct ExemplarKey {
     /// Calls compete only with those of their own class.
     pub(super) class: u16,
     /// An example's random priority, or the complement of a slow call's wall time.
@@ -44,7 +44,7 @@ pub(super) struct Completion {
     pub(super) outcome: Outcome,
 }
 
-impl Key {
+impl ExemplarKey {
     pub(super) fn slowest(wall_ns: u64, end: u64) -> Self {
         Self { class: SLOWEST, rank: !wall_ns, end }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::SeriesId;
 use super::evidence::Evidence;
-use super::exemplar::{Completion, Exemplar, Key, SLOWEST};
+use super::exemplar::{Completion, Exemplar, ExemplarKey, SLOWEST};
 use crate::snapshot::{EXAMPLES_PER_CLASS, SLOWEST_CALLS};
 
 /// How much evidence the memory budget has room for.
@@ -44,7 +44,7 @@ impl Room {
 
 /// What became of some evidence that was offered.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Admission {
     Kept,
     /// Its class is full of calls that are more worth keeping.
     Outranked,
@@ -69,7 +69,12 @@ impl Reservoir {
     }
 
     /// Gives whether the call is among the slowest.
-    pub(super) fn add_completion(&mut self, key: Key, completion: &Completion, room: Room) -> bool {
+    pub(super) fn add_completion(
+        &mut self,
+        key: ExemplarKey,
+        completion: &Completion,
+        room: Room,
+    ) -> bool {
         let least_slow =
             |all: &Self| all.last_with(has_completion, SLOWEST, room.completion_limit());
         match least_slow(self) {
@@ -85,45 +90,45 @@ impl Reservoir {
     }
 
     /// The key that evidence must be below to get into its class, if that is full.
-    pub(super) fn key_to_beat(&self, class: u16, room: Room) -> Option<Key> {
+    pub(super) fn key_to_beat(&self, class: u16, room: Room) -> Option<ExemplarKey> {
         let last = self.last_with(has_evidence, class, room.evidence_limit(class))?;
         Some(self.exemplars[last].key)
     }
 
     /// Whether evidence with this key would be refused, since its class is full of better calls.
-    pub(super) fn outranks(&self, key: Key, room: Room) -> bool {
+    pub(super) fn outranks(&self, key: ExemplarKey, room: Room) -> bool {
         self.key_to_beat(key.class, room).is_some_and(|last| last <= key)
     }
 
     /// `evidence` is called only if it is kept. It gets what it displaces, to reuse the allocation.
     pub(super) fn add_evidence(
         &mut self,
-        key: Key,
+        key: ExemplarKey,
         room: Room,
         evidence: impl FnOnce(Option<Arc<Evidence>>) -> Arc<Evidence>,
-    ) -> Verdict {
+    ) -> Admission {
         if self.outranks(key, room) {
-            return Verdict::Outranked;
+            return Admission::Outranked;
         }
         let mut displaced = self.last_with(has_evidence, key.class, room.evidence_limit(key.class));
         if room == Room::None {
             displaced = displaced.or_else(|| self.spare_evidence());
             if displaced.is_none() {
-                return Verdict::NoRoom;
+                return Admission::NoRoom;
             }
         }
         let evidence = evidence(displaced.and_then(|at| self.take_evidence(at)));
         self.evidence_bytes += evidence.bytes;
         self.find_or_insert(key, has_evidence).evidence = Some(evidence);
-        Verdict::Kept
+        Admission::Kept
     }
 
     /// Offers each half of a call. Gives whether its completion was kept, and whether its evidence was.
     pub(super) fn add(&mut self, exemplar: &Exemplar, room: Room) -> (bool, bool) {
         let Exemplar { key, completion, evidence } = exemplar;
         let completion = completion.as_ref().is_some_and(|it| self.add_completion(*key, it, room));
-        let verdict = evidence.as_ref().map(|it| self.add_evidence(*key, room, |_| it.clone()));
-        (completion, verdict == Some(Verdict::Kept))
+        let admission = evidence.as_ref().map(|it| self.add_evidence(*key, room, |_| it.clone()));
+        (completion, admission == Some(Admission::Kept))
     }
 
     pub(super) fn merge(&mut self, other: &Self, room: Room) {
@@ -146,7 +151,7 @@ impl Reservoir {
     }
 
     /// The calls whose evidence has yet to be described.
-    pub(super) fn undescribed(&self) -> impl Iterator<Item = (Key, &Arc<Evidence>)> {
+    pub(super) fn undescribed(&self) -> impl Iterator<Item = (ExemplarKey, &Arc<Evidence>)> {
         let all = self.iter().filter_map(|it| Some((it.key, it.evidence.as_ref()?)));
         all.filter(|(_, evidence)| evidence.undescribed().is_some())
     }
@@ -166,7 +171,12 @@ impl Reservoir {
     }
 
     /// Puts `new` in the place of `old`, if that is still here. They must count as many bytes.
-    pub(super) fn replace_evidence(&mut self, key: Key, old: &Arc<Evidence>, new: &Arc<Evidence>) {
+    pub(super) fn replace_evidence(
+        &mut self,
+        key: ExemplarKey,
+        old: &Arc<Evidence>,
+        new: &Arc<Evidence>,
+    ) {
         let class = self.class(key.class);
         let all = self.exemplars[class].iter_mut().filter_map(|it| it.evidence.as_mut());
         all.filter(|it| Arc::ptr_eq(it, old)).for_each(|it| *it = new.clone());
@@ -211,7 +221,7 @@ impl Reservoir {
     }
 
     /// The first exemplar with this key that lacks this half, or else a new one.
-    fn find_or_insert(&mut self, key: Key, has: HasHalf) -> &mut Exemplar {
+    fn find_or_insert(&mut self, key: ExemplarKey, has: HasHalf) -> &mut Exemplar {
         let start = self.exemplars.partition_point(|it| it.key < key);
         let end = start + self.exemplars[start..].iter().take_while(|it| it.key == key).count();
         let at = (start..end).find(|&at| !has(&self.exemplars[at])).unwrap_or_else(|| {
@@ -256,15 +266,19 @@ mod tests {
     use crate::record::Outcome;
     use crate::record::evidence::Content;
 
-    fn add(reservoir: &mut Reservoir, class: u16, rank: u64, room: Room) -> Verdict {
+    fn add(reservoir: &mut Reservoir, class: u16, rank: u64, room: Room) -> Admission {
         let evidence = Evidence { bytes: 1, content: Content::Example(Default::default()) };
-        reservoir.add_evidence(Key { class, rank, end: 0 }, room, |_| Arc::new(evidence))
+        reservoir.add_evidence(ExemplarKey { class, rank, end: 0 }, room, |_| Arc::new(evidence))
     }
 
     fn complete(reservoir: &mut Reservoir, rank: u64) {
         let (thread, outcome) = ("thread".into(), Outcome::Succeeded);
         let completion = Completion { end_unix_us: 0, thread, series: 0, outcome };
-        reservoir.add_completion(Key { class: SLOWEST, rank, end: 0 }, &completion, Room::Plenty);
+        reservoir.add_completion(
+            ExemplarKey { class: SLOWEST, rank, end: 0 },
+            &completion,
+            Room::Plenty,
+        );
     }
 
     /// Each call's rank, and which of its halves it has.
@@ -292,8 +306,8 @@ mod tests {
     fn with_no_room_a_new_class_takes_a_place_from_the_fullest() {
         let mut reservoir = Reservoir::default();
         [1, 2, 2].into_iter().for_each(|class| _ = add(&mut reservoir, class, 0, Room::Plenty));
-        let verdicts = [3, 4].map(|class| add(&mut reservoir, class, 0, Room::None));
-        assert_eq!(verdicts, [Verdict::Kept, Verdict::NoRoom]);
+        let admissions = [3, 4].map(|class| add(&mut reservoir, class, 0, Room::None));
+        assert_eq!(admissions, [Admission::Kept, Admission::NoRoom]);
         assert!(reservoir.iter().map(|it| it.key.class).eq(1..=3));
     }
 

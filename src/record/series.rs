@@ -1,9 +1,9 @@
 //! One series of the shared store.
 
 use super::budget::{Budget, Use};
-use super::calls::Recent;
 use super::moved::Moved;
 use super::periods::{Period, Periods};
+use super::recent::Recent;
 use super::reservoir::{Reservoir, Room};
 use super::sampler::Sampler;
 use super::stats::SeriesStats;

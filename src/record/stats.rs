@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::calls::Recent;
-use super::exemplar::{Completion, Key};
+use super::exemplar::{Completion, ExemplarKey};
+use super::recent::Recent;
 use super::reservoir::{Reservoir, Room};
 use super::work::{WorkTotals, add_work};
 use super::{Call, Entry, Inside, Outcome, SeriesId};
@@ -29,7 +29,7 @@ pub(super) struct Drain<'a> {
     pub(super) moment: OnceCell<Moment>,
 }
 
-/// Only the series of a path itself has more than `succeeded`, `busy` and `rare`.
+/// The series of a label set has only histograms. All else is kept in the series of its path.
 #[derive(Debug, Clone)]
 pub(super) struct SeriesStats {
     pub(super) succeeded: Histogram,
@@ -37,7 +37,8 @@ pub(super) struct SeriesStats {
     pub(super) entry: Histogram,
     /// The histograms of all other measures, which most series do not have.
     rare: Vec<(HistogramKey, Histogram)>,
-    /// Less those that were withdrawn, which may have started in an earlier interval.
+    /// Calls that started, less those that were withdrawn. It can be negative, since a call that is
+    /// withdrawn now may have started in an earlier interval.
     pub(super) started: i64,
     pub(super) self_ns: u128,
     pub(super) reentries: u64,
@@ -95,7 +96,7 @@ impl SeriesStats {
         wall.add(call.wall_ns) | matches!(call.inside, Inside::BusyNs(ns) if self.busy.add(ns))
     }
 
-    /// The rest of a call.
+    /// The part of a call that is kept by path, whatever its labels.
     #[inline(always)]
     pub(super) fn add_to_path(&mut self, call: Call, drain: &Drain<'_>, clock: &TickClock) {
         let Call { series, end, wall_ns, inside, outcome } = call;
@@ -118,7 +119,11 @@ impl SeriesStats {
     ) {
         let end_unix_us = clock.unix_us(end, *drain.moment.get_or_init(|| clock.moment()));
         let completion = Completion { end_unix_us, thread: drain.thread.clone(), series, outcome };
-        self.exemplars.add_completion(Key::slowest(wall_ns, end), &completion, Room::Plenty);
+        self.exemplars.add_completion(
+            ExemplarKey::slowest(wall_ns, end),
+            &completion,
+            Room::Plenty,
+        );
     }
 
     /// Makes the histogram if the series does not have it yet.
@@ -209,7 +214,7 @@ impl SeriesStats {
         }
     }
 
-    /// A copy, after which this is empty but for its histograms' counters.
+    /// Gives a copy and empties this. The histograms keep their counters, for the samples to come.
     pub(super) fn take(&mut self) -> Self {
         let copy = self.copy();
         self.for_each_histogram(Histogram::clear);

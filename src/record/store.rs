@@ -16,7 +16,7 @@ use super::stats::SeriesStats;
 use super::surroundings::{Event, Surroundings};
 use super::thread_names::ThreadNames;
 use super::work::{BackendId, Backends, StoredWork, WorkCaps, WorkClass, WorkTotals};
-use super::{LabelKey, NameKey, Placement, SeriesId, Timeline, Under};
+use super::{LabelKey, NameKey, Placement, RawTimeline, SeriesId, Under};
 use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
@@ -190,7 +190,7 @@ impl Store {
     }
 
     /// Adds where the time of a call went to its path's totals, `weight` times over.
-    pub(crate) fn add_timeline(&self, timeline: &mut Timeline, weight: u64) {
+    pub(crate) fn add_timeline(&self, timeline: &mut RawTimeline, weight: u64) {
         let Some(&call) = timeline.calls.first() else { return };
         let Some(series) = self.catalog.get(call.path) else { return };
         let (wall_ns, depth) = (self.clock.ns(call.wall), series.key.depth);

@@ -46,24 +46,26 @@ pub(super) struct TimePart {
     pub(super) own: u64,
     pub(super) waiting: u64,
     pub(super) untracked: u64,
-    /// Of `own`, in nanoseconds.
+    /// What the thread did during `own`. Unlike the other times, this is in nanoseconds.
     pub(super) split: Split,
 }
 
-/// A thread reuses one, so that it seldom allocates.
+/// A call and its descendants as they were read from their slots, with scratch space to work on
+/// them. Each thread reuses one, so that it seldom allocates.
 #[derive(Debug, Default)]
-pub(crate) struct Timeline {
+pub(crate) struct RawTimeline {
     /// The first is the ancestor of all the others, and each comes after its parent.
     pub(crate) calls: Vec<TimelineCall>,
+    /// Indexes into `calls`, in whatever order the work at hand needs.
     order: Vec<u32>,
-    /// For each call, the stretch of it that is on the critical path.
+    /// For each call, the first and the last tick of its part of the critical path.
     critical: Vec<(u64, u64)>,
     parts: Vec<TimePart>,
-    /// Where the merged calls of each parent and path are.
+    /// The index of each merged call, by its parent, its path and whether it is nested.
     groups: HashMap<(u32, SeriesId, bool), u32>,
 }
 
-impl Timeline {
+impl RawTimeline {
     pub(super) fn of(calls: Vec<TimelineCall>) -> Self {
         Self { calls, ..Self::default() }
     }
@@ -99,7 +101,7 @@ impl Timeline {
                 let untracked = part.own + part.waiting + part.untracked;
                 part = TimePart { path: owner, untracked, ..TimePart::default() };
             } else if at > 0 && call.path == calls[0].path {
-                // The first call's count says how many timelines there were.
+                // A recursive call is not counted, since this path's count must be that of the timelines.
                 part.calls = 0;
             }
             parts.push(part);
@@ -107,10 +109,10 @@ impl Timeline {
         parts
     }
 
-    /// Leaves at most `most` calls: the longest as they are, and the rest merged by path.
-    pub(crate) fn coalesce(&mut self, most: usize) {
+    /// Leaves at most `limit` calls: the longest as they are, and the rest merged by path.
+    pub(crate) fn coalesce(&mut self, limit: usize) {
         const DROPPED: u32 = u32::MAX;
-        let longest_merged = self.nth_longest(most / 2);
+        let longest_merged = self.nth_longest(limit / 2);
         let Self { calls, order: new_index, groups, .. } = self;
         groups.clear();
         new_index.clear();
@@ -131,7 +133,7 @@ impl Timeline {
                     calls[group as usize].absorb(&call);
                     group
                 }
-                None if kept < most => {
+                None if kept < limit => {
                     groups.extend(key.zip(Some(kept as u32)));
                     calls[kept] = call;
                     kept += 1;
@@ -146,7 +148,8 @@ impl Timeline {
         calls.truncate(kept);
     }
 
-    /// The wall time of the single call that has `rank` longer ones, or 0.
+    /// Among the calls that are not merged, the wall time of the one with `rank` longer ones. 0 if
+    /// there are not that many.
     fn nth_longest(&mut self, rank: usize) -> u64 {
         let Self { calls, order, .. } = self;
         order.clear();
@@ -159,8 +162,8 @@ impl Timeline {
     }
 }
 
-/// Gives `children`, which are sorted by falling end, their stretches of the critical path, and
-/// says what the rest of their parent's stretch was.
+/// Shares out one call's part of the critical path. The parts of its `children`, which are sorted
+/// with the last to end first, are written to `critical`. What is left for the call is returned.
 fn split_call(
     calls: &[TimelineCall],
     at: usize,
@@ -183,7 +186,8 @@ fn split_call(
         }
     }
 
-    // Only totals are known of the rest. If part of the call is on the path, so is that part of each.
+    // Of merged children and of the call's own time we know only totals, and not when they fell.
+    // So if a third of the call is on the critical path, a third of each total is taken to be.
     let scaled = |ticks, part, whole: u64| match part >= whole {
         true => ticks,
         false => (u128::from(ticks) * u128::from(part) / u128::from(whole)) as u64,
@@ -191,7 +195,7 @@ fn split_call(
     let on_path = |ticks| scaled(ticks, to - from, call.wall);
     let groups = children.clone().filter(|(_, child)| child.merged > 0 && child.end <= call.end);
     // Calls on several threads may add up to more than the time from the first to the last of them.
-    let most = |group: &TimelineCall, critical: &[(u64, u64)]| {
+    let upper_bound = |group: &TimelineCall, critical: &[(u64, u64)]| {
         let singles = children.clone().filter(|(_, child)| child.merged == 0);
         let within = |(at, _): (usize, _)| {
             critical[at].1.min(group.end).saturating_sub(critical[at].0.max(group.start))
@@ -204,7 +208,9 @@ fn split_call(
         }
     };
     let (nested, others) = groups.clone().fold((0u64, 0u64), |(nested, others), (_, group)| {
-        let add = |sum: u64, this| sum.saturating_add(if this { most(group, critical) } else { 0 });
+        let add = |sum: u64, this| {
+            sum.saturating_add(if this { upper_bound(group, critical) } else { 0 })
+        };
         (add(nested, group.nested), add(others, !group.nested))
     });
     let mut take = |ticks: u64| {
@@ -212,12 +218,13 @@ fn split_call(
         left -= taken;
         taken
     };
-    // A parent that waits for other threads stays entered, so those come before its own time.
+    // A parent that blocks on other threads stays entered, so their time would look like its own.
+    // They get their share first.
     let (for_others, own, for_nested) = (take(others), take(on_path(call.own)), take(nested));
     for (at, group) in groups {
         let (given, wanted) =
             if group.nested { (for_nested, nested) } else { (for_others, others) };
-        critical[at] = (0, scaled(most(group, critical), given, wanted));
+        critical[at] = (0, scaled(upper_bound(group, critical), given, wanted));
     }
     let idle = if call.incomplete { 0 } else { call.wall.saturating_sub(call.busy) };
     let (waiting, calls) = (take(idle), call.merged.max(1).into());

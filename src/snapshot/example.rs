@@ -20,8 +20,9 @@ pub(crate) type Values = std::collections::BTreeMap<String, String>;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Example {
-    /// Random. A class keeps the lowest, so that merged samples are uniform too.
-    pub(crate) lot: u32,
+    /// Random. A class keeps the calls with the lowest, so that merged samples are uniform too.
+    #[serde(rename = "lot")]
+    pub(crate) priority: u32,
     pub(crate) end_unix_us: u64,
     pub(crate) wall_ns: u64,
     /// Its longest child, the longest child of that, and so on. One of them may be its handler.
@@ -115,9 +116,9 @@ impl Example {
     }
 }
 
-/// Puts examples in order, and leaves each class its lowest lots.
+/// Puts examples in order, and leaves each class those with the lowest priorities.
 pub(crate) fn thin_out(examples: &mut Vec<Example>) {
-    examples.order_by_key(|example| (example.class(), example.lot));
+    examples.order_by_key(|example| (example.class(), example.priority));
     let mut run = (u16::MAX, 0);
     examples.retain(|example| {
         run = (example.class(), if example.class() == run.0 { run.1 + 1 } else { 1 });

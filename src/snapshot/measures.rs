@@ -17,7 +17,7 @@ pub(crate) struct Definition {
     pub(crate) name: &'static str,
     pub(super) home: Home,
     /// `None` unless it has rows in CSV and the log, and a metric of its own.
-    pub(crate) export: Option<Export>,
+    pub(crate) export: Option<Exported>,
     /// If it has a row below its span in the latency table, the title of that row.
     pub(crate) row_title: Option<&'static str>,
     /// Whether the gate takes limits on it, such as `busy.p99=5%`.
@@ -28,25 +28,25 @@ pub(crate) struct Definition {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Home {
     /// In a field of the cell of each path and label set.
-    Cell(Field<Cell>),
+    Cell(HistogramField<Cell>),
     /// In each cell too, but with a histogram for each device.
     Devices,
     /// In a field of each name, whatever the path and the labels.
-    Name(Field<Name>),
+    Name(HistogramField<Name>),
     /// Nowhere. It is added up from other measures, and must not be recorded itself.
     Derived,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Field<Owner> {
+pub(super) struct HistogramField<Owner> {
     pub(super) get: fn(&Owner) -> &Distribution,
     pub(super) get_mut: fn(&mut Owner) -> &mut Distribution,
 }
 
-impl<Owner: Clone> Copy for Field<Owner> {}
+impl<Owner: Clone> Copy for HistogramField<Owner> {}
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Export {
+pub(crate) struct Exported {
     pub(crate) prometheus_help: &'static str,
     #[cfg_attr(not(feature = "otlp"), expect(dead_code))]
     pub(crate) otlp_description: &'static str,
@@ -56,7 +56,7 @@ pub(crate) struct Export {
 
 macro_rules! field {
     ($field:ident) => {
-        Field { get: |owner| &owner.$field, get_mut: |owner| &mut owner.$field }
+        HistogramField { get: |owner| &owner.$field, get_mut: |owner| &mut owner.$field }
     };
 }
 
@@ -81,7 +81,7 @@ measures! {
     Wall {
         name: "wall",
         home: Home::Derived,
-        export: Some(Export {
+        export: Some(Exported {
             prometheus_help: "Time from the creation of a span to its last exit, or of a scope or timer.",
             otlp_description: "Time from the start of a call to its end",
             in_unified_runtime: true,
@@ -106,7 +106,7 @@ measures! {
     Cancelled {
         name: "cancelled",
         home: Home::Cell(field!(cancelled)),
-        export: Some(Export {
+        export: Some(Exported {
             prometheus_help: "Wall time of the calls that were dropped before they finished.",
             otlp_description: "Time from the start of a call to its cancellation",
             in_unified_runtime: true,
@@ -117,7 +117,7 @@ measures! {
     Busy {
         name: "busy",
         home: Home::Cell(field!(busy)),
-        export: Some(Export {
+        export: Some(Exported {
             prometheus_help: "Time that a span was entered, added up over threads.",
             otlp_description: "Time that a span was entered",
             in_unified_runtime: false,
@@ -128,7 +128,7 @@ measures! {
     Cpu {
         name: "cpu",
         home: Home::Cell(field!(cpu)),
-        export: Some(Export {
+        export: Some(Exported {
             prometheus_help: "CPU time of the threads inside a span or scope.",
             otlp_description: "CPU time of the threads inside a call",
             in_unified_runtime: false,
@@ -139,7 +139,7 @@ measures! {
     Scheduled {
         name: "scheduled",
         home: Home::Cell(field!(scheduled)),
-        export: Some(Export {
+        export: Some(Exported {
             prometheus_help: "Time that a future was ready to run and waited for a worker.",
             otlp_description: "Time that a future was ready and waited for a worker",
             in_unified_runtime: true,
@@ -150,7 +150,7 @@ measures! {
     Entry {
         name: "entry",
         home: Home::Name(field!(entry)),
-        export: Some(Export {
+        export: Some(Exported {
             prometheus_help: "Time from one outermost enter to its exit: for a future, one poll.",
             otlp_description: "Time from one enter of a span to its exit",
             in_unified_runtime: false,
@@ -168,7 +168,7 @@ measures! {
     Gpu {
         name: "gpu",
         home: Home::Devices,
-        export: Some(Export {
+        export: Some(Exported {
             prometheus_help: "Time on a GPU.",
             otlp_description: "Time on a GPU",
             in_unified_runtime: true,
@@ -189,7 +189,7 @@ impl Measure {
         &Self::DEFINITIONS[self as usize]
     }
 
-    pub(crate) fn exported() -> impl Iterator<Item = (Self, Export)> {
+    pub(crate) fn exported() -> impl Iterator<Item = (Self, Exported)> {
         Self::ALL.iter().filter_map(|&measure| Some((measure, measure.definition().export?)))
     }
 
@@ -206,7 +206,7 @@ impl fmt::Display for Measure {
 
 impl Cell {
     /// Its histograms, other than those of devices.
-    pub(super) fn fields() -> impl Iterator<Item = Field<Self>> {
+    pub(super) fn fields() -> impl Iterator<Item = HistogramField<Self>> {
         Measure::DEFINITIONS.iter().filter_map(|definition| match definition.home {
             Home::Cell(field) => Some(field),
             _ => None,
@@ -224,7 +224,7 @@ impl Cell {
 }
 
 impl Name {
-    pub(super) fn histogram_fields() -> impl Iterator<Item = Field<Self>> {
+    pub(super) fn histogram_fields() -> impl Iterator<Item = HistogramField<Self>> {
         Measure::DEFINITIONS.iter().filter_map(|definition| match definition.home {
             Home::Name(field) => Some(field),
             _ => None,

@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::labels::OVERFLOW_LABEL;
 use super::maps::subtract_each;
-use super::measures::Field;
+use super::measures::HistogramField;
 use super::{Call, Cell, Example, Losses, Name, Part, Past, Path, Snapshot};
 use crate::Error;
 
@@ -160,7 +160,7 @@ impl Path {
             true => self.cells = self.cells_since(before)?,
             false => self.subtract_cells(&before.cells)?,
         }
-        let identity = |call: &Example| (call.lot, call.wall_ns, call.end_unix_us);
+        let identity = |call: &Example| (call.priority, call.wall_ns, call.end_unix_us);
         let earlier: HashSet<_> = before.examples.iter().map(identity).collect();
         self.examples.retain(|call| !earlier.contains(&identity(call)));
         // A tail that was dropped for lack of memory since then has only later calls anyway.
@@ -180,7 +180,7 @@ impl Cell {
     }
 }
 
-impl<Owner> Field<Owner> {
+impl<Owner> HistogramField<Owner> {
     fn subtract(&self, now: &mut Owner, before: &Owner) -> Option<()> {
         *(self.get_mut)(now) = (self.get)(now).since((self.get)(before))?;
         Some(())

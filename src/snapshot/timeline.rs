@@ -9,9 +9,9 @@ use super::part::{Split, is_zero};
 use crate::sorting::Sorting;
 
 /// The most steps in a timeline. Past that, the shorter siblings of one name are taken together.
-pub(crate) const MOST_STEPS: usize = 64;
+pub(crate) const MAX_STEPS: usize = 64;
 /// The most pauses in a timeline: the longest.
-pub(crate) const MOST_PAUSES: usize = 16;
+pub(crate) const MAX_PAUSES: usize = 16;
 
 /// Times are from the start of the call.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,9 +88,9 @@ pub(crate) struct Pause {
 impl Timeline {
     pub(super) fn check(&self) -> Result<(), &'static str> {
         let mut steps = self.steps.iter().enumerate();
-        if !(1..=MOST_STEPS).contains(&self.steps.len())
-            || self.pauses.len() > MOST_PAUSES
-            || self.device_work.len() > MOST_STEPS
+        if !(1..=MAX_STEPS).contains(&self.steps.len())
+            || self.pauses.len() > MAX_PAUSES
+            || self.device_work.len() > MAX_STEPS
         {
             Err("has no steps, or too many steps or pauses")
         } else if steps.any(|(at, step)| step.parent >= at.max(1)) {
@@ -112,14 +112,14 @@ impl Timeline {
 pub(crate) fn values_of<'a, S: PartialEq + Copy>(
     steps: impl Iterator<Item = (S, (u64, u64), &'a Values)>,
 ) -> Values {
-    const MOST_FIELDS: usize = 32;
+    const MAX_FIELDS: usize = 32;
     let mut steps = Vec::from_iter(steps);
     steps.order_by_key(|&(_, (start, _), _)| start);
     let mut all = BTreeMap::new();
     for (span, (_, length), values) in steps {
         for (field, value) in values {
             let counts = |&(first, longest, _): &(S, u64, _)| first == span && longest < length;
-            if all.get(field).map_or(all.len() < MOST_FIELDS, counts) {
+            if all.get(field).map_or(all.len() < MAX_FIELDS, counts) {
                 all.insert(field, (span, length, value));
             }
         }

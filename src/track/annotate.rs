@@ -2,7 +2,7 @@
 
 use tracing_core::Metadata;
 
-use super::capture::caught;
+use super::capture::buffered_call;
 use super::fields::Fields;
 use super::local::this_thread;
 use super::rules::FieldRole;
@@ -148,7 +148,7 @@ pub(super) fn settle_extras(
         slot.set_label_set(tracker.store.admit(tracker.labelled(thread, call, slot)));
     }
     if slot.has(flag::CAPTURED) {
-        tracker.catch.add(caught(call, slot, slot.last_exit.get(), &tracker.slots));
+        tracker.capture.add(buffered_call(call, slot, slot.last_exit.get(), &tracker.slots));
     }
     if slot.has(flag::ENDED)
         && let Some(Some(ticks)) = tracker.slots.with_extra(call, |extra| extra.scheduled)

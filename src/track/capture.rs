@@ -6,17 +6,18 @@ use super::local::inside_recorder;
 use super::slot::{Handle, Slot, flag};
 use super::table::SlotTable;
 use super::tracker::Tracker;
-use crate::record::Caught;
+use crate::record::BufferedCall;
 use crate::snapshot::Capture;
 
 impl Tracker {
-    /// Calls are caught once the rules say so.
+    /// Makes the buffer ready. No call goes into it until the rules mark new calls as captured.
     pub(crate) fn start_capture(&self, max_bytes: usize) {
-        self.catch.start(max_bytes, self.store.clock.now());
+        self.capture.start(max_bytes, self.store.clock.now());
         self.store.devices.set_capturing(true);
     }
 
-    /// For once the rules have changed, so that no call opens unmarked after the search.
+    /// Marks the calls that are open already. Call this after the rules have changed, or a call
+    /// that opens just after the search would be missed.
     pub(crate) fn capture_open_calls(&self) {
         for slot in self.slots.in_use() {
             // Acquire: pairs with `open`, so that its flags are set before this adds one.
@@ -28,21 +29,26 @@ impl Tracker {
     }
 
     pub(crate) fn is_capture_full(&self) -> bool {
-        self.catch.is_full()
+        self.capture.is_full()
     }
 
     pub(crate) fn end_capture(&self) -> Capture {
         let open = self.slots.in_use().filter_map(|slot| {
             let call = Handle::from_bits(slot.handle.get()).filter(|_| slot.has(flag::TIMED))?;
-            Some(caught(call, slot, 0, &self.slots)).filter(|_| slot.is_of(call))
+            Some(buffered_call(call, slot, 0, &self.slots)).filter(|_| slot.is_of(call))
         });
-        self.catch.end(open, &self.store)
+        self.capture.end(open, &self.store)
     }
 }
 
 /// `end` is 0 for a call that is still open.
-pub(super) fn caught(call: Handle, slot: &Slot, end: u64, slots: &SlotTable) -> Caught {
-    Caught {
+pub(super) fn buffered_call(
+    call: Handle,
+    slot: &Slot,
+    end: u64,
+    slots: &SlotTable,
+) -> BufferedCall {
+    BufferedCall {
         call: call.bits(),
         parent: slot.parent.get(),
         series: slot.series.get(),

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::slot::{Handle, INDEX_BITS, Slot, flag};
 use super::table::{FreeSlots, SlotTable};
 use crate::Loss;
-use crate::record::{Outcome, Store, Timeline, TimelineCall, Use};
+use crate::record::{Outcome, RawTimeline, Store, TimelineCall, Use};
 
 /// With more closed descendants than this, a call has the short ones merged.
 const MOST_CALLS: u32 = if cfg!(tracing_latency_loom) { 2 } else { 256 };
@@ -138,7 +138,7 @@ pub(super) struct Closed<'a> {
 /// A thread's part in keeping timelines.
 #[derive(Debug, Default)]
 pub(super) struct Timelines {
-    timeline: Timeline,
+    timeline: RawTimeline,
     /// The slot of each call that was read into `timeline`.
     indexes: Vec<u32>,
     /// How many more slots are waiting than the budget knows of.
@@ -360,7 +360,7 @@ impl Timelines {
         call: TimelineCall,
         children: ChildList,
         slots: &SlotTable,
-        work: impl FnOnce(&mut Timeline),
+        work: impl FnOnce(&mut RawTimeline),
     ) {
         self.read(call, children, slots);
         work(&mut self.timeline);

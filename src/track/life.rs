@@ -431,7 +431,7 @@ impl Tracker {
     ) {
         let plain = children.len() == 0 && !slot.has(flag::VALUES);
         if let Some(weight) = thread.chooser.weight(&self.store, slot.path.get(), wall_ns, plain) {
-            self.study(thread, Closed { index, slot, children }, weight);
+            self.examine(thread, Closed { index, slot, children }, weight);
         }
     }
 

@@ -73,7 +73,7 @@ impl Tracker {
     /// Frees the retired label sets that no call refers to: after a while, or `at_once`.
     pub(crate) fn free_label_sets(&self, reader: &mut Reader, at_once: bool) {
         // A trace looks up the labels of its calls only at its end.
-        if !self.catch.is_under_way() {
+        if !self.capture.is_under_way() {
             let in_use = || self.open_slots().map(|slot| slot.series.get()).collect();
             reader.retired.free((&self.store, &self.threads), at_once, in_use);
         }

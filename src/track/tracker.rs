@@ -12,7 +12,7 @@ use super::stack::Stack;
 use super::state::ThreadState;
 use super::table::SlotTable;
 use crate::config::Settings;
-use crate::record::{Catch, OpenCalls, Store, Threads};
+use crate::record::{CaptureBuffer, OpenCalls, Store, Threads};
 use crate::runtimes::Runtimes;
 use crate::snapshot::Name;
 use crate::sync::{Mutex, RelaxedU64, lock, unpoisoned};
@@ -37,7 +37,7 @@ pub(crate) struct Tracker {
     pub(super) this: Weak<Self>,
     forks: u32,
     pub(crate) rulebook: Arc<Rulebook>,
-    pub(super) catch: Box<Catch>,
+    pub(super) capture: Box<CaptureBuffer>,
     /// The call sites of spans, numbered so that a slot can name its own.
     pub(super) sites: boxcar::Vec<SpanSite>,
     /// By the address of a call site, the version of the rules that it was last seen under, and its number then.
@@ -80,7 +80,7 @@ impl Tracker {
             epoch: RelaxedU64(id.into()),
             standby: settings.standby.into(),
             rulebook: Arc::new(Rulebook::new(rules)),
-            catch: Box::default(),
+            capture: Box::default(),
             store,
             slots: SlotTable::new(settings.max_memory / 8),
             id,

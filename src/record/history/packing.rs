@@ -11,7 +11,7 @@ use crate::snapshot::{Part, Split};
 
 /// The tail follows these, so that a reader who has no use for it can stop here.
 #[derive(Serialize, Deserialize)]
-struct Counts<'a> {
+struct Figures<'a> {
     started: i64,
     reentries: u64,
     reuses: u64,
@@ -41,7 +41,7 @@ pub(super) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
 pub(super) fn pack(stats: &mut SeriesStats, bytes: &mut Vec<u8>) {
     let SeriesStats { started, reentries, reuses, self_ns, .. } = *stats;
     let histograms = stats.measured().map(|(key, histogram)| (key, histogram.compact())).collect();
-    append(bytes, &Counts { started, reentries, reuses, self_ns, histograms });
+    append(bytes, &Figures { started, reentries, reuses, self_ns, histograms });
     for (&key, &Part { calls, own_ns, waiting_ns, untracked_ns, split }) in &stats.tail {
         let entry: TailEntry = (key, calls, [own_ns, waiting_ns, untracked_ns], split.to_array());
         append(bytes, &entry);
@@ -59,7 +59,7 @@ pub(super) fn unpack(mut bytes: &[u8]) -> Option<SeriesStats> {
 
 /// Leaves the tail in `bytes`.
 pub(super) fn histograms_and_counts(bytes: &mut &[u8]) -> Option<SeriesStats> {
-    let Counts { started, reentries, reuses, self_ns, histograms } = take(bytes)?;
+    let Figures { started, reentries, reuses, self_ns, histograms } = take(bytes)?;
     let mut stats = SeriesStats::new(Geometry::default());
     (stats.started, stats.self_ns) = (started, self_ns);
     (stats.reentries, stats.reuses) = (reentries, reuses);

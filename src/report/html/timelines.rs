@@ -12,7 +12,7 @@ use crate::report::waterfall;
 use crate::sorting::Sorting;
 
 /// Past this many steps in all, the page would be slow to open.
-const MOST_STEPS: usize = 5000;
+const MAX_STEPS: usize = 5000;
 
 /// `None` if no call has anything to draw but itself.
 pub(super) fn chapter(snapshot: &Snapshot) -> Option<Markup> {
@@ -30,7 +30,7 @@ pub(super) fn chapter(snapshot: &Snapshot) -> Option<Markup> {
     let mut so_far = 0;
     let fit = calls.iter().take_while(|&&(_, steps, ..)| {
         so_far += steps;
-        so_far <= MOST_STEPS
+        so_far <= MAX_STEPS
     });
     let left_out = calls.drain(fit.count()..).count() as u64;
     calls.order_by_key(|&(_, _, name, call)| {

@@ -1,17 +1,17 @@
-//! Decides which closed calls are kept as evidence.
+//! Decides whether a closed call is kept as an exemplar, and copies its evidence if so.
 
 use std::sync::Arc;
 
 use super::evidence::{ClosedCall, Content, Evidence, SlotValues, value_bytes};
-use super::exemplar::{Exemplar, Key, SLOWEST};
-use super::reservoir::{Room, Verdict};
+use super::exemplar::{Exemplar, ExemplarKey, SLOWEST};
+use super::reservoir::{Admission, Room};
 use super::series::StoredSeries;
-use super::{Event, LONG_NS, Outcome, SeriesId, Store, Timeline, TimelineCall};
+use super::{Event, LONG_NS, Outcome, RawTimeline, SeriesId, Store, TimelineCall};
 use crate::Loss;
 use crate::runtimes::RuntimeId;
-use crate::snapshot::{FEW_CALLS, MOST_STEPS, Step};
+use crate::snapshot::{FEW_CALLS, MAX_STEPS, Step};
 
-/// About what the names in a step or an example take.
+/// About how much heap the target and the name of one span take.
 const NAMES_BYTES: usize = 96;
 
 /// Why a closed call may be kept, and where it closed.
@@ -19,8 +19,8 @@ const NAMES_BYTES: usize = 96;
 pub(crate) struct Candidate {
     /// Whether it may be among the slowest.
     pub(crate) is_slow: bool,
-    /// It becomes an example if this is low enough.
-    pub(crate) lot: Option<u32>,
+    /// A random number, if the call was sampled. It becomes an example if that is low enough.
+    pub(crate) priority: Option<u32>,
     pub(crate) thread: u32,
     pub(crate) runtime: Option<RuntimeId>,
 }
@@ -37,23 +37,26 @@ impl Store {
         self.catalog.get(path).is_some_and(|series| wall_ns >= series.sampler.slowest_from_ns())
     }
 
-    /// Keeps the first call of a timeline, if it gets a place. `values` is called only then.
+    /// Offers the first call of a timeline to its path's reservoir. `values` reads the values of
+    /// `FIELDS`, which allocates, and so is called only if the call will be kept.
     pub(crate) fn keep(
         &self,
-        timeline: &mut Timeline,
-        Candidate { is_slow, lot, thread, runtime }: Candidate,
+        timeline: &mut RawTimeline,
+        Candidate { is_slow, priority, thread, runtime }: Candidate,
         values: impl FnOnce(&[TimelineCall]) -> SlotValues,
     ) -> Option<()> {
         let call = *timeline.calls.first()?;
         let (series, wall_ns) = (self.catalog.get(call.path)?, self.clock.ns(call.wall));
         let cancelled = call.outcome == Outcome::Cancelled;
-        // Short calls have no surroundings, so they matter only as the usual ones beside others.
+        // Nothing is known of what went on around a short call. So it is of use only for comparison,
+        // on a path that has other examples.
         let says_something = wall_ns >= LONG_NS || cancelled || self.keeps_values();
-        let lot = lot.filter(|_| {
+        let priority = priority.filter(|_| {
             (says_something || series.sampler.has_examples()) && self.is_top(call.path)
         });
-        let example = lot.map(|lot| Key::example(wall_ns, cancelled, lot, call.end));
-        let slowest = is_slow.then(|| Key::slowest(wall_ns, call.end));
+        let example =
+            priority.map(|priority| ExemplarKey::example(wall_ns, cancelled, priority, call.end));
+        let slowest = is_slow.then(|| ExemplarKey::slowest(wall_ns, call.end));
         example.or(slowest)?;
 
         let room = self.budget.room_for_evidence();
@@ -65,7 +68,7 @@ impl Store {
         let values = values(&timeline.calls);
         let closed = ClosedCall::new(timeline, &values, runtime, &self.clock);
         if let Some(key) = slowest {
-            let steps = timeline.calls.len().min(MOST_STEPS) * (size_of::<Step>() + NAMES_BYTES);
+            let steps = timeline.calls.len().min(MAX_STEPS) * (size_of::<Step>() + NAMES_BYTES);
             let of_values: usize = values.iter().map(|(_, it)| value_bytes(it)).sum();
             let whole =
                 ClosedCall { timeline: Some((timeline.calls.clone(), values)), ..closed.clone() };
@@ -83,7 +86,7 @@ impl Store {
     fn add_evidence(
         &self,
         series: &StoredSeries,
-        key: Key,
+        key: ExemplarKey,
         (call, heap_bytes): (ClosedCall, usize),
         room: Room,
     ) {
@@ -99,17 +102,17 @@ impl Store {
             }
             Arc::new(evidence)
         };
-        let verdict = series.with_evidence(&self.budget, room, |reservoir| {
-            let verdict = reservoir.add_evidence(key, room, allocate);
+        let admission = series.with_evidence(&self.budget, room, |reservoir| {
+            let admission = reservoir.add_evidence(key, room, allocate);
             if key.class != SLOWEST {
                 series.sampler.note_example();
-            } else if verdict == Verdict::NoRoom {
+            } else if admission == Admission::NoRoom {
                 series.sampler.keep_slower_than(key.wall_ns());
             } else if let Some(to_beat) = reservoir.key_to_beat(SLOWEST, room) {
                 series.sampler.keep_slower_than(to_beat.wall_ns());
             }
-            verdict
+            admission
         });
-        self.lose_many(Loss::DetailDropped, (verdict == Verdict::NoRoom).into());
+        self.lose_many(Loss::DetailDropped, (admission == Admission::NoRoom).into());
     }
 }

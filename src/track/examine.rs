@@ -1,4 +1,4 @@
-//! What is done with the few calls that are more than counted: the tail, and the evidence.
+//! Examines the few closed calls that are slow or sampled. All others are only counted.
 
 use super::children::{Closed, read_call};
 use super::slot::flag;
@@ -8,9 +8,10 @@ use crate::record::{Candidate, Event, LONG_NS, TimelineCall, make_room};
 use crate::snapshot::Values;
 
 impl Tracker {
-    /// For a call that has closed, and that stands for `weight` in its path's tail.
+    /// Offers a closed call as an exemplar, and adds it to its path's tail. `weight` is how many
+    /// calls it stands for there, or 0 if it was not sampled.
     #[inline(never)]
-    pub(super) fn study(
+    pub(super) fn examine(
         &self,
         thread: &mut ThreadState,
         Closed { index, slot, children }: Closed<'_>,
@@ -22,6 +23,7 @@ impl Tracker {
             store
                 .tell(thread.number, Event::Open { path: call.path, during: call.start..call.end });
         }
+        // The timeline of a call with none of these would be one plain step.
         let has_more_to_show = children.len() > 0
             || slot.has(flag::VALUES | flag::SPLIT)
             || store.clock.ns(call.wall.saturating_sub(call.busy)) >= LONG_NS;
@@ -31,11 +33,15 @@ impl Tracker {
         }
         let ThreadState { timelines, chooser, number, gauge, .. } = thread;
         timelines.with_timeline(call, children, &self.slots, |timeline| {
-            let (lot, runtime) = (chooser.lot(weight), gauge.runtime.map(|it| it.id));
-            store.keep(timeline, Candidate { is_slow, lot, thread: *number, runtime }, |calls| {
-                let with_values = calls.iter().filter(|call| call.has_values);
-                with_values.filter_map(|it| Some((it.slot, self.values_of(it)?))).collect()
-            });
+            let (priority, runtime) = (chooser.priority(weight), gauge.runtime.map(|it| it.id));
+            store.keep(
+                timeline,
+                Candidate { is_slow, priority, thread: *number, runtime },
+                |calls| {
+                    let with_values = calls.iter().filter(|call| call.has_values);
+                    with_values.filter_map(|it| Some((it.slot, self.values_of(it)?))).collect()
+                },
+            );
             if weight > 0 {
                 store.add_timeline(timeline, weight);
             }
@@ -43,6 +49,7 @@ impl Tracker {
         make_room(store, &self.threads);
     }
 
+    /// The values of `FIELDS` that a call has left in its slot.
     fn values_of(&self, call: &TimelineCall) -> Option<Values> {
         let site = self.sites.get(self.slots.at(call.slot)?.site.get() as usize)?;
         let named = |(position, value): (u8, &[u8])| {

@@ -1,4 +1,4 @@
-//! The calls of a trace that is being taken.
+//! Collects every call while a trace is being taken.
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -10,14 +10,15 @@ use super::{Outcome, SeriesId, Store};
 use crate::snapshot::{Capture, CapturedCall};
 use crate::sync::lock_std;
 
-/// About what a call takes here, in a capture and as text.
+/// About how much memory one call takes: in the buffer, in the finished capture, and as text.
 const CALL_BYTES: usize = 200;
 
-/// Times are in ticks.
+/// A call as it was read from its slot. Times are in ticks.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Caught {
-    /// These two are numbers that no other call has.
+pub(crate) struct BufferedCall {
+    /// A number that no other call has.
     pub(crate) call: u64,
+    /// That number of its parent.
     pub(crate) parent: u64,
     pub(crate) series: SeriesId,
     pub(crate) thread: u32,
@@ -29,20 +30,21 @@ pub(crate) struct Caught {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Catch {
+pub(crate) struct CaptureBuffer {
     /// Relaxed: it only spares threads the lock.
     has_room: AtomicBool,
-    /// The first tick, and the calls. Their memory is taken beforehand, so the lock is held briefly.
-    calls: Mutex<(u64, Vec<Caught>)>,
+    /// The tick at which the capture began, and its calls. The list is allocated beforehand and
+    /// never grows, so the lock is held only briefly.
+    calls: Mutex<(u64, Vec<BufferedCall>)>,
 }
 
-impl Catch {
+impl CaptureBuffer {
     pub(crate) fn start(&self, max_bytes: usize, now: u64) {
         *lock_std(&self.calls) = (now, Vec::with_capacity(max_bytes / CALL_BYTES));
         self.has_room.store(true, Relaxed);
     }
 
-    pub(crate) fn add(&self, call: Caught) {
+    pub(crate) fn add(&self, call: BufferedCall) {
         if self.has_room.load(Relaxed) {
             match &mut lock_std(&self.calls).1 {
                 calls if calls.len() < calls.capacity() => calls.push(call),
@@ -59,8 +61,9 @@ impl Catch {
         !self.has_room.load(Relaxed)
     }
 
-    /// If it filled up, it covers the time until then, and lacks the calls that were open then.
-    pub(crate) fn end(&self, open: impl Iterator<Item = Caught>, store: &Store) -> Capture {
+    /// Ends the capture, and adds the calls that are still `open`. If the buffer filled up, the
+    /// capture ends at that moment, and lacks the calls that closed between then and now.
+    pub(crate) fn end(&self, open: impl Iterator<Item = BufferedCall>, store: &Store) -> Capture {
         let mut filled_up = !self.has_room.swap(false, Relaxed);
         let ((began, mut calls), clock) =
             (std::mem::take(&mut *lock_std(&self.calls)), &store.clock);

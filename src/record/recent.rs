@@ -8,7 +8,7 @@ use crate::snapshot::RECENT_CALLS;
 pub(super) struct Recent {
     /// A ring, once it is full.
     calls: Vec<(u64, u64)>,
-    /// The place of the next call, which is then that of the oldest.
+    /// Where the next call goes. Once the ring is full, that is where the oldest is.
     next: usize,
     latest_end: u64,
 }
@@ -25,11 +25,12 @@ impl Recent {
         }
     }
 
-    /// For the first calls, and for one that closed late or comes from another thread.
+    /// The slow way, for while the ring is not full, and for a call that ended before the latest
+    /// one did: it closed late, or comes from another thread.
     #[cold]
     #[inline(never)]
     fn insert(&mut self, mut end: u64, wall_ns: u64, clock: &TickClock) {
-        // The history empties it every second, so a rare path spends its life here.
+        // The ring is emptied every second, so that of a seldom used path never gets full.
         if end >= self.latest_end && self.next == self.calls.len() {
             self.calls.push((end, wall_ns));
             (self.next, self.latest_end) = (self.calls.len() % RECENT_CALLS, end);
@@ -52,7 +53,7 @@ impl Recent {
         self.latest_end = self.calls.last().map_or(0, |&(end, _)| end);
     }
 
-    /// Empty, with as much room as this has.
+    /// An empty ring with room for as many calls as this has.
     pub(super) fn emptied(&self) -> Self {
         Self { calls: Vec::with_capacity(self.calls.len()), ..Self::default() }
     }
@@ -66,7 +67,8 @@ impl Recent {
         self.calls[self.next..].iter().chain(&self.calls[..self.next]).copied()
     }
 
-    /// The same, but calls from before the clock went back end at 0, and so before any other path's.
+    /// Like [`Self::iter`]. But if the clock has gone back since these calls, they end at tick 0,
+    /// so that they sort before the calls that other paths have had since.
     pub(super) fn as_of(&self, now: u64) -> impl Iterator<Item = (u64, u64)> {
         self.iter()
             .map(move |(end, wall_ns)| (if self.latest_end > now { 0 } else { end }, wall_ns))
