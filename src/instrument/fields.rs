@@ -90,15 +90,22 @@ impl Visitor<'_> {
 
     /// A good amount needs no formatting, unless it is kept as text too.
     #[inline(always)]
-    fn take_number(&mut self, field: &Field, amount: Option<u64>, value: impl fmt::Debug) {
+    fn take_number(&mut self, field: &Field, amount: Option<u64>, as_text: impl FnOnce(&mut Self)) {
         match (self.role(field).map(plain_amount), amount) {
             (None, _) => {}
             (Some(Some(unit)), Some(amount)) => {
                 self.fields.has_more_than_labels = true;
                 self.fields.work.set_amount(unit, amount);
             }
-            _ => self.format(field, &value),
+            _ => as_text(self),
         }
+    }
+
+    #[inline(always)]
+    fn take_integer(&mut self, field: &Field, value: impl itoa::Integer + TryInto<u64>) {
+        self.take_number(field, value.try_into().ok(), |this| {
+            this.record_str(field, itoa::Buffer::new().format(value));
+        });
     }
 
     #[inline(never)]
@@ -148,23 +155,23 @@ fn parse_amount(text: &str) -> Result<u64, &'static str> {
 
 impl Visit for Visitor<'_> {
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.take_number(field, Some(value), value);
+        self.take_integer(field, value);
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.take_number(field, value.try_into().ok(), value);
+        self.take_integer(field, value);
     }
 
     fn record_u128(&mut self, field: &Field, value: u128) {
-        self.take_number(field, value.try_into().ok(), value);
+        self.take_integer(field, value);
     }
 
     fn record_i128(&mut self, field: &Field, value: i128) {
-        self.take_number(field, value.try_into().ok(), value);
+        self.take_integer(field, value);
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        self.take_number(field, rounded(value), value);
+        self.take_number(field, rounded(value), |this| this.format(field, &value));
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
@@ -180,6 +187,12 @@ impl Visit for Visitor<'_> {
                 if value.len() <= MAX_TEXT =>
             {
                 self.fields.labels.push(position, value);
+            }
+            Some(&FieldRole { label: None, value: Some(position), meaning: None, .. })
+                if value.len() <= MAX_TEXT =>
+            {
+                self.fields.has_more_than_labels = true;
+                self.fields.values.push(position, value);
             }
             _ => self.take_str(field, value),
         }

@@ -113,8 +113,11 @@ fn calls_of(span: &Span) -> Option<Arc<[Call]>> {
 
 impl Call {
     fn end_wait(&self) {
-        if let woken @ 1.. = self.woken.swap(0, Relaxed) {
-            self.scheduled.fetch_add(self.tracker.waited_since(self.handle, woken), Relaxed);
+        // Plain stores will do: a wake writes only over a 0, and only a poll adds to `scheduled`.
+        if let woken @ 1.. = self.woken.load(Relaxed) {
+            self.woken.store(0, Relaxed);
+            let waited = self.tracker.waited_since(self.handle, woken);
+            self.scheduled.store(self.scheduled.load(Relaxed).wrapping_add(waited), Relaxed);
         }
     }
 }

@@ -130,10 +130,13 @@ impl LabelKey {
         }
     }
 
-    /// Takes the values of `newer` in place of its own.
+    /// Takes the values of `newer`, which is sorted, in place of its own.
     pub(crate) fn update(&mut self, newer: &Self) {
+        let was_empty = self.is_empty();
         self.0.extend_from_slice(&newer.0);
-        self.sort();
+        if !was_empty {
+            self.sort();
+        }
     }
 
     /// Leaves the last value of each field, in field order, so that equal label sets are equal keys.
