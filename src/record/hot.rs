@@ -13,7 +13,7 @@ use crate::histogram::Histogram;
 use crate::snapshot::Totals;
 
 /// A thread gets no hot series before it has drained its buffer this often.
-const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 16 };
+const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 4 };
 /// When memory is short, a series stays hot only with this many samples since its last turn. A
 /// series with an even share of its thread's samples has about eight times as many.
 const LEAST_ACTIVITY: u64 = 32;

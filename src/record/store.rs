@@ -208,13 +208,16 @@ impl Store {
         let (parts, band) = (timeline.split_time(is_below), Geometry::BANDS.index(wall_ns));
         let ns = |ticks| u128::from(self.clock.ns(ticks)) * u128::from(weight);
         self.update(call.path, |stats| {
-            for part in parts {
-                stats.tail.entry((band, part.path)).or_default().merge(&Part {
-                    calls: part.calls * weight,
-                    own_ns: ns(part.own),
-                    waiting_ns: ns(part.waiting),
-                    untracked_ns: ns(part.untracked),
-                    split: part.split.map(|ns| ns.saturating_mul(weight)),
+            for run in parts.chunk_by(|a, b| a.path == b.path) {
+                let total = stats.tail.entry((band, run[0].path)).or_default();
+                run.iter().for_each(|part| {
+                    total.merge(&Part {
+                        calls: part.calls * weight,
+                        own_ns: ns(part.own),
+                        waiting_ns: ns(part.waiting),
+                        untracked_ns: ns(part.untracked),
+                        split: part.split.map(|ns| ns.saturating_mul(weight)),
+                    })
                 });
             }
         });

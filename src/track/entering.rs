@@ -38,7 +38,7 @@ impl Tracker {
             && !slot.has(RARE)
             && now < thread.gauge.due
             && !panicking()
-            && slot.occupancy.occupy()
+            && self.slots.occupy(slot, thread.number)
         {
             let host = thread.stack.top();
             if thread.drops.cancelling_since == 0
@@ -89,7 +89,7 @@ impl Tracker {
         {
             self.desert(thread, stale);
         }
-        Some(self.slots.arrive(span, slot))
+        Some(self.slots.arrive(span, slot, thread.number))
     }
 
     /// Notes where an outermost entry is made, and pushes its frame.

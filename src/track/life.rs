@@ -21,7 +21,7 @@ use super::slot::{Handle, Slot, flag};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Call, Inside, Outcome, Sample};
+use crate::record::{Call, Inside, Outcome, Sample, Under};
 
 /// Whether the parent of a span that has closed is cancelled if it closes next, and not just because
 /// that span lets go of it.
@@ -53,7 +53,13 @@ impl Tracker {
             if path.flags & flag::FIELDS != 0 {
                 let fields = thread.borrow_fields();
                 drop(thread);
-                return self.open_with_fields(ancestor, path, ref_counted, now, (fields, read));
+                return self.open_with_fields(
+                    (ancestor.call, ancestor.under),
+                    path,
+                    ref_counted,
+                    now,
+                    (fields, read),
+                );
             }
         }
         self.open_any_span(metadata, parent, ref_counted, now, read)
@@ -75,7 +81,13 @@ impl Tracker {
         if path.flags & (flag::FIELDS | flag::KEPT) != 0 {
             let fields = thread.borrow_fields();
             drop(thread);
-            return self.open_with_fields(ancestor, path, ref_counted, now, (fields, read));
+            return self.open_with_fields(
+                (ancestor.call, ancestor.under),
+                path,
+                ref_counted,
+                now,
+                (fields, read),
+            );
         }
         // An untimed span is only a way to its timed ancestor.
         if path.flags == 0 && (ref_counted || ancestor.call.is_none()) {
@@ -85,9 +97,9 @@ impl Tracker {
     }
 
     #[inline(never)]
-    fn open_with_fields<'a>(
-        &'a self,
-        mut ancestor: Ancestor<'a>,
+    fn open_with_fields(
+        &self,
+        (call, under): (Option<Handle>, Under),
         path: SitePath,
         ref_counted: bool,
         now: u64,
@@ -98,10 +110,8 @@ impl Tracker {
         // The time that a value takes to format is not the span's.
         let now = if fields.formatted { self.store.clock.now() } else { now };
         // The user's code may have changed the stack.
-        ancestor.occupied = ancestor
-            .occupied
-            .and(ancestor.call)
-            .and_then(|call| thread.stack.occupied(call.bits(), &self.slots));
+        let occupied = call.and_then(|call| thread.stack.occupied(call.bits(), &self.slots));
+        let ancestor = Ancestor { call, under, occupied };
         let opened = match path.flags & flag::KEPT {
             0 => self.open_given(thread, ancestor, path, ref_counted, now, &fields),
             _ => self.open_kept(thread, path, ref_counted, now, &fields),
@@ -328,6 +338,7 @@ impl Tracker {
         slot.under.set(ancestor.under.0);
         slot.thread.set(thread.number);
         slot.set_entries(Entries::default());
+        slot.occupancy.start(path.site, &self.slots.habits);
         slot.may_have_children.set(0);
         if path.flags & flag::MORE_LABELS != 0 {
             slot.set_label_source(self.label_source(ancestor));

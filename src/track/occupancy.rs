@@ -5,6 +5,9 @@
 //! that open and close inside, all with plain stores. A thread that enters meanwhile is a *guest*,
 //! and adds to a second set of times atomically.
 //!
+//! Most spans are first entered by the thread that made them. Once a call site has shown that habit,
+//! its spans are *reserved* for their makers, which then need no atomic operation at all.
+//!
 //! A guard keeps its span open, so the occupant has usually left when the span closes. But a guard
 //! can be forgotten, or dropped on another thread, and the occupant then goes on as if it were inside
 //! until it notices. So the slot of such a call is not used again before its occupant has *deserted* it.
@@ -16,14 +19,52 @@ use super::table::SlotTable;
 use crate::sync::AtomicU8;
 
 const VACANT: u8 = 0;
-const OCCUPIED: u8 = 1;
+/// Vacant, but only the thread that made the span may occupy it.
+const RESERVED: u8 = 1;
+const OCCUPIED: u8 = 2;
 /// A thread entered and will never exit, but it writes to the slot no more.
-const DESERTED: u8 = 2;
+const DESERTED: u8 = 3;
 /// The slot would be free, but for its occupant, which must now free it.
-const LEFT_TO_OCCUPANT: u8 = 3;
+const LEFT_TO_OCCUPANT: u8 = 4;
+
+/// A call site's spans are reserved once so many were first entered by their makers, and none by
+/// another thread.
+const HABIT: u8 = if cfg!(tracing_latency_loom) { 1 } else { 4 };
+/// Stands for a call site that has had a span which another thread entered first.
+const HANDED_ON: u8 = u8::MAX;
 
 #[derive(Debug, Default)]
 pub(super) struct Occupancy(AtomicU8);
+
+/// For each call site, how many of its spans were first entered by their makers, up to `HABIT`.
+///
+/// It is only a guess about speed, so call sites may share a count, and an update may be lost.
+#[derive(Debug)]
+pub(super) struct Habits([std::sync::atomic::AtomicU8; 256]);
+
+impl Default for Habits {
+    fn default() -> Self {
+        Self([const { std::sync::atomic::AtomicU8::new(0) }; 256])
+    }
+}
+
+impl Habits {
+    #[inline(always)]
+    fn of(&self, site: u32) -> &std::sync::atomic::AtomicU8 {
+        &self.0[usize::from(site as u8)]
+    }
+
+    #[inline(always)]
+    fn note_first_entry(&self, slot: &Slot, thread: u32) {
+        let habit = self.of(slot.site.get());
+        match habit.load(Relaxed) {
+            HANDED_ON => {}
+            _ if slot.thread.get() != thread => habit.store(HANDED_ON, Relaxed),
+            HABIT => {}
+            count => habit.store(count + 1, Relaxed),
+        }
+    }
+}
 
 /// What a thread is to the call of one of its frames.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,11 +76,11 @@ pub(super) enum Role {
 }
 
 impl Occupancy {
-    /// False if it is not vacant.
+    /// For a span that is being opened.
     #[inline(always)]
-    pub(super) fn occupy(&self) -> bool {
-        // Acquire: pairs with `vacate`, so the last occupant's stores are seen.
-        self.0.compare_exchange(VACANT, OCCUPIED, Acquire, Relaxed).is_ok()
+    pub(super) fn start(&self, site: u32, habits: &Habits) {
+        let is_reserved = habits.of(site).load(Relaxed) == HABIT;
+        self.0.store(if is_reserved { RESERVED } else { VACANT }, Relaxed);
     }
 
     /// For a call that no other thread can enter.
@@ -50,14 +91,14 @@ impl Occupancy {
 
     #[inline(always)]
     pub(super) fn vacate(&self) {
-        // Release: pairs with `occupy` and `is_vacant`.
+        // Release: pairs with `SlotTable::occupy` and `is_vacant`.
         self.0.store(VACANT, Release);
     }
 
     #[inline(always)]
     pub(super) fn is_vacant(&self) -> bool {
         // Acquire: pairs with `vacate`.
-        self.0.load(Acquire) == VACANT
+        self.0.load(Acquire) <= RESERVED
     }
 
     pub(super) fn is_occupied(&self) -> bool {
@@ -71,18 +112,35 @@ impl Occupancy {
         self.0.swap(DESERTED, AcqRel) == LEFT_TO_OCCUPANT
     }
 
-    /// Makes a free slot ready for another call. False if it is left to its occupant instead.
+    /// Whether a free slot can serve another call. If not, it is now left to its occupant to free.
     pub(super) fn reclaim(&self) -> bool {
-        let next = |now| Some(if now == OCCUPIED { LEFT_TO_OCCUPANT } else { VACANT });
         // AcqRel: pairs with `desert`, whichever comes first.
-        self.is_vacant() || self.0.fetch_update(AcqRel, Acquire, next) != Ok(OCCUPIED)
+        !self.is_occupied()
+            || self.0.compare_exchange(OCCUPIED, LEFT_TO_OCCUPANT, AcqRel, Acquire).is_err()
     }
 }
 
 impl SlotTable {
+    /// Makes the thread with this number the occupant of a span that has no guests, if it can.
+    #[inline(always)]
+    pub(super) fn occupy(&self, slot: &Slot, thread: u32) -> bool {
+        let state = &slot.occupancy.0;
+        // Relaxed: no thread but the maker changes a reserved slot's state. Only a guest, which
+        // never comes here again, can have put another number in `thread` so far.
+        if state.load(Relaxed) == RESERVED && slot.thread.get() == thread {
+            slot.occupancy.occupy_new();
+            return true;
+        }
+        if slot.entries().is_empty() {
+            self.habits.note_first_entry(slot, thread);
+        }
+        // Acquire: pairs with `vacate`, so the last occupant's stores are seen.
+        state.compare_exchange(VACANT, OCCUPIED, Acquire, Relaxed).is_ok()
+    }
+
     /// Counts a thread as inside a span.
-    pub(super) fn arrive(&self, call: Handle, slot: &Slot) -> Role {
-        if !slot.has(flag::GUESTS) && slot.occupancy.occupy() {
+    pub(super) fn arrive(&self, call: Handle, slot: &Slot, thread: u32) -> Role {
+        if !slot.has(flag::GUESTS) && self.occupy(slot, thread) {
             return Role::Occupant;
         }
         slot.raise(flag::GUESTS);
@@ -118,8 +176,8 @@ impl SlotTable {
         let Some(guests) = self.guests(call).filter(|_| slot.has(flag::GUESTS)) else {
             return true;
         };
-        if guests.inside.0.swap(0, Relaxed) != 0 {
-            _ = slot.occupancy.0.compare_exchange(VACANT, DESERTED, Relaxed, Relaxed);
+        if guests.inside.0.swap(0, Relaxed) != 0 && slot.occupancy.is_vacant() {
+            slot.occupancy.0.store(DESERTED, Relaxed);
         }
         let [last_exit, busy, own] =
             [&guests.last_exit, &guests.busy, &guests.own].map(|time| time.0.swap(0, Relaxed));

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::fields::Fields;
 use super::memory::SlotMemory;
+use super::occupancy::Habits;
 use super::slot::{Guests, Handle, INDEX_BITS, SERIAL_BITS, Slot};
 use crate::record::{Declared, LabelKey};
 use crate::sync::{Mutex, MutexGuard, lock};
@@ -24,6 +25,7 @@ const SERIALS: u64 = 1 << 12;
 #[derive(Debug)]
 pub(super) struct SlotTable {
     segments: [SlotMemory<SEGMENT>; SEGMENTS],
+    pub(super) habits: Habits,
     /// By segment, then by group.
     extras: Box<[OnceLock<Box<[GroupExtras]>>]>,
     free: Box<Mutex<FreeGroups>>,
@@ -111,7 +113,8 @@ impl SlotTable {
         let segments = std::array::from_fn(|_| SlotMemory::default());
         let (extras, (free, turn)) =
             ((0..SEGMENTS).map(|_| OnceLock::new()).collect(), Default::default());
-        Self { segments, extras, free, groups_kept: bytes_kept / (GROUP * size_of::<Slot>()), turn }
+        let groups_kept = bytes_kept / (GROUP * size_of::<Slot>());
+        Self { segments, habits: Habits::default(), extras, free, groups_kept, turn }
     }
 
     #[inline(always)]
@@ -145,18 +148,16 @@ impl SlotTable {
     /// A free slot, and the handle that its next call is to have.
     #[inline(always)]
     pub(super) fn take(&self, timed: bool, free: &mut FreeSlots) -> Option<(Handle, &Slot)> {
-        let index = free.next;
-        let is_ready = |slot: &&Slot| {
-            slot.first_child() == 0
-                && slot.occupancy.is_vacant()
-                && !free.next_serial.is_multiple_of(SERIALS)
-        };
-        let (index, slot) = match self.at(index).filter(|_| index != 0).filter(is_ready) {
-            Some(slot) => {
-                (free.next, free.count) = (slot.next_sibling.get(), free.count - 1);
-                (index, slot)
-            }
-            None => self.take_any(free)?,
+        let (index, slot) = if let index @ 1.. = free.next
+            && let Some(slot) = self.at(index)
+            && slot.first_child() == 0
+            && slot.occupancy.is_vacant()
+            && !free.next_serial.is_multiple_of(SERIALS)
+        {
+            (free.next, free.count) = (slot.next_sibling.get(), free.count - 1);
+            (index, slot)
+        } else {
+            self.take_any(free)?
         };
         let bits = u64::from(timed) << 63 | free.next_serial << INDEX_BITS | u64::from(index);
         free.next_serial += 1;
