@@ -278,7 +278,8 @@ impl Distribution {
                         *total = total.saturating_add(count);
                     }
                 }
-                Self::new(geometry, (first..).zip(counts), sum, (min, max))
+                let used = nonzero(&counts).map(|at| (first + at as u32, counts[at]));
+                Self::new(geometry, used, sum, (min, max))
             }
         }
     }
@@ -334,9 +335,32 @@ impl Distribution {
     }
 }
 
+/// The positions of the counts that are not zero. A few calls leave most buckets of their range
+/// empty, so those are passed over 64 at a time.
+fn nonzero(counts: &[u64]) -> impl Iterator<Item = usize> {
+    counts.chunks(64).enumerate().flat_map(|(number, chunk)| {
+        let mut bits = chunk.iter().rev().fold(0, |bits, &count| bits << 1 | u64::from(count > 0));
+        std::iter::from_fn(move || {
+            let lowest = (bits != 0).then(|| bits.trailing_zeros())?;
+            bits &= bits - 1;
+            Some(64 * number + lowest as usize)
+        })
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn many_parts_add_up_to_the_distribution_of_all_their_samples() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for widest in [1, 63, 64, 65, 129, 5000, 1 << 40, u64::MAX] {
+            let samples = Vec::from_iter((0..300).map(|_| random.u64(..=widest) >> random.u8(..9)));
+            let parts = Vec::from_iter(samples.chunks(7).map(|it| Distribution::of(it.to_vec())));
+            assert_eq!(Distribution::merged(&parts), Distribution::of(samples));
+        }
+    }
 
     #[test]
     fn a_range_of_positions_takes_part_of_a_bucket() {

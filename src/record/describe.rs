@@ -16,6 +16,7 @@ use super::{LONG_NS, OpenCalls, Outcome, RawTimeline, SeriesId, Store, TimelineC
 use crate::snapshot::{
     self, DeviceWait, Example, Holder, MAX_PAUSES, MAX_STEPS, Overlap, Pause, SpanName, Stall, Step,
 };
+use crate::sorting::Sorting;
 use crate::sync::lock_std;
 
 /// How long after its end a call is described, unless a snapshot wants it sooner.
@@ -164,7 +165,7 @@ impl Describer<'_> {
             false => window.start..window.start,
         };
         let mut waits = Vec::from_iter(all.iter().map(waited));
-        waits.sort_by_key(|it| it.start);
+        waits.order_by_key(|it| it.start);
         let add = |(sum, until): (u64, u64), it: Range<u64>| {
             (sum + it.end.saturating_sub(it.start.max(until)), until.max(it.end))
         };
@@ -237,7 +238,7 @@ impl Describer<'_> {
                 found.push(Overlap { span, held_a_thread, ns, usual_ppm, as_closely_ppm });
             }
         }
-        found.sort_by_key(|overlap| overlap.as_closely_ppm);
+        found.order_by_key(|overlap| overlap.as_closely_ppm);
         found.truncate(MAX_OVERLAPS);
         found
     }
@@ -284,14 +285,14 @@ impl Describer<'_> {
         let starved = starved.touching(window).filter(held_it_up);
         let mut pauses = Vec::from_iter(starved.map(|during| pause(during, None)));
         pauses.extend(self.stalls().map(|it| pause(&it.stalled.during, Some(self.stall(it)))));
-        pauses.sort_by_key(|pause| Reverse(pause.end_ns - pause.start_ns));
+        pauses.order_by_key(|pause| Reverse(pause.end_ns - pause.start_ns));
         pauses.truncate(MAX_PAUSES);
-        pauses.sort_by_key(|pause| pause.start_ns);
+        pauses.order_by_key(|pause| pause.start_ns);
         let named = |it: &TimelineCall| Some((it.thread, self.store.thread_names.get(it.thread)?));
         let mut on_device = self.on_device();
-        on_device.sort_by_key(|it| Reverse(length(&it.during)));
+        on_device.order_by_key(|it| Reverse(length(&it.during)));
         on_device.truncate(MAX_STEPS);
-        on_device.sort_by_key(|it| it.during.start);
+        on_device.order_by_key(|it| it.during.start);
         snapshot::Timeline {
             device_work: on_device
                 .iter()

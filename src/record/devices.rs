@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::SeriesId;
+use crate::sorting::Sorting;
 use crate::sync::lock_std;
 
 /// How many samples are remembered for timelines, and for a trace of every call.
@@ -118,7 +119,7 @@ impl Devices {
     pub(super) fn placed(&self, wanted: impl Fn(&Launch) -> bool) -> Vec<Placed> {
         let mut all =
             Vec::from_iter(lock_std(&self.recent).0.iter().filter(|it| wanted(&it.0)).cloned());
-        all.sort_by_key(|(launch, device, ..)| {
+        all.order_by_key(|(launch, device, ..)| {
             (*device, launch.during.start, std::cmp::Reverse(launch.during.end))
         });
         // `around` has the launches that enclose the present one: when each ended, and when its work

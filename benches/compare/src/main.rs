@@ -29,7 +29,7 @@ compare [OPTIONS] [NAME...]    runs those groups, cases and studies; with no nam
 compare --loop CASE [SECONDS]  runs one case in this process without a break, for a profiler
 compare --build-release        only builds this program against the release
 
-  --passes N    measures with N fresh processes of each case (12). Best a multiple of 4
+  --passes N    measures with N fresh processes of each case (12). Best a multiple of 4; 4 is quick
   --no-release  leaves the release out
   --usual-size  runs the studies of bounds only at their usual size
 

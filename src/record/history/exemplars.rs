@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use crate::record::SeriesId;
 use crate::record::exemplar::Exemplar;
 use crate::record::reservoir::{Reservoir, Room};
+use crate::sorting::Sorting;
 
 /// With the series of its path. One list for all paths is much smaller than a reservoir for each.
 pub(super) type PathExemplar = (SeriesId, Exemplar);
@@ -23,7 +24,7 @@ pub(super) fn prune<'a>(
 ) {
     let mut since_then = HashMap::<SeriesId, Reservoir>::new();
     for exemplars in newest_first {
-        exemplars.sort_by_key(|(path, exemplar)| (*path, exemplar.key));
+        exemplars.order_by_key(|(path, exemplar)| (*path, exemplar.key));
         exemplars.retain_mut(|(path, exemplar)| {
             let reservoir = since_then.entry(*path).or_default();
             let (keeps_completion, keeps_evidence) =

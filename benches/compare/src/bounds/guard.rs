@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::study::Answer;
 use crate::os;
 
-const MOST_GIB: f64 = 8.0;
-const LONGEST: Duration = Duration::from_secs(300);
+const MAX_GIB: f64 = 8.0;
+const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub fn run(command: &mut Command) -> Result<Answer, String> {
     // Whatever it writes is removed with this folder, however it ends.
@@ -23,7 +23,7 @@ pub fn run(command: &mut Command) -> Result<Answer, String> {
         }
         let kib = os::proc_figure(child.id(), "status", "VmRSS:").unwrap_or(0.0);
         let (gib, elapsed) = (kib / 1024.0 / 1024.0, start.elapsed());
-        if gib > MOST_GIB || elapsed > LONGEST {
+        if gib > MAX_GIB || elapsed > TIME_LIMIT {
             child.kill().unwrap();
             child.wait().unwrap();
             return Err(format!("stopped at {gib:.1} GiB, after {} s", elapsed.as_secs()));

@@ -32,12 +32,13 @@ pub const PATHS: Study = Study {
     ..ROUTES
 };
 
-const STEPS: [&str; 4] = ["snapshot", "why", "table", "page"];
+const STEPS: [&str; 4] = ["A snapshot", "The findings of `why`", "The table", "The HTML page"];
 const REPEATS: usize = 3;
 
 fn rows(measure: Measure, variant: &str) -> Result<Rows, String> {
     let answer = measure(variant)?;
-    Ok(STEPS.map(|step| row(step, format!("{:.1} ms", answer.number(step)))).into())
+    let cell = |ms: f64| format!("{ms:.0$} ms", usize::from(ms < 10.0));
+    Ok(STEPS.map(|step| row(step, cell(answer.number(step)))).into())
 }
 
 fn measure(variant: &str, series: u64, calls: u64) {
