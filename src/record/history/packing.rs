@@ -116,33 +116,4 @@ mod tests {
         pack(&mut stats, &mut bytes);
         assert!(bytes.len() <= 50, "{}", bytes.len());
     }
-
-    #[test]
-    fn tmp_sizes() {
-        let len = |v: u128| (128 - (v | 1).leading_zeros() as usize).div_ceil(7);
-        for calls in [1u64, 10, 100, 10_000] {
-            let (mut stats, mut bytes) = (SeriesStats::new(Geometry::default()), Vec::new());
-            let mut r = fastrand::Rng::with_seed(1);
-            stats.started = calls as i64;
-            for _ in 0..calls {
-                let ns = r.u64(200_000..400_000);
-                stats.self_ns += ns as u128;
-                for m in [Measure::Succeeded, Measure::Busy, Measure::Entry] {
-                    _ = stats.histogram((m, 0)).add(ns);
-                }
-            }
-            let d = stats.succeeded.read();
-            let (min, max) = (d.min_ns().unwrap() as u128, d.max_ns().unwrap() as u128);
-            let h = len(calls as u128)
-                + 1
-                + len(min)
-                + len(max - min)
-                + len((d.sum_ns() - min) << 1)
-                + len(d.packed_bytes() as u128)
-                + d.packed_bytes();
-            let old = len(calls as u128) + 2 + len(stats.self_ns << 1) + 3 * h + 1;
-            pack(&mut stats, &mut bytes);
-            println!("SIZES {calls}: old {old} new {}", bytes.len());
-        }
-    }
 }

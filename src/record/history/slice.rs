@@ -45,13 +45,7 @@ impl Slice {
         self.exemplars.extend(stats.exemplars.iter().map(|it| (series, it.clone())));
         self.work
             .extend((!stats.work.is_empty()).then(|| (series, std::mem::take(&mut stats.work))));
-        let mut packed = Vec::new();
-        pack(stats, &mut packed);
-        self.add_packed(series, &packed);
-    }
-
-    fn add_packed(&mut self, series: SeriesId, packed: &[u8]) {
-        append(&mut self.figures, &(series, packed));
+        push_series(&mut self.figures, series, stats);
     }
 
     pub(super) fn packed(&self) -> impl Iterator<Item = (SeriesId, &[u8])> {
@@ -143,8 +137,7 @@ impl Slice {
 fn push_series(figures: &mut Vec<u8>, series: SeriesId, stats: &mut SeriesStats) {
     let mut packed = Vec::new();
     pack(stats, &mut packed);
-    push(figures, series.into());
-    push_run(figures, &packed);
+    append(figures, &(series, &packed[..]));
 }
 
 /// Puts packed figures in order, and adds up those of the same series.
@@ -154,8 +147,7 @@ fn add_up(mut all: Vec<(SeriesId, &[u8])>, clock: &TickClock) -> Vec<u8> {
     for parts in all.chunk_by(|a, b| a.0 == b.0) {
         let unpacked = parts.iter().filter_map(|(_, packed)| unpack(packed));
         if let [(id, packed)] = *parts {
-            push(&mut figures, id.into());
-            push_run(&mut figures, packed);
+            append(&mut figures, &(id, packed));
         } else if let Some(mut sum) = SeriesStats::sum(unpacked, clock) {
             push_series(&mut figures, parts[0].0, &mut sum);
         }

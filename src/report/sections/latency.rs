@@ -118,7 +118,6 @@ struct Lines<'a> {
     hidden_label_sets: usize,
 }
 
-#[cfg_attr(not(feature = "html"), expect(dead_code, reason = "only charts need the samples"))]
 pub(in crate::report) struct Line<'a> {
     /// It gets its values only once it is known to be shown.
     pub(in crate::report) row: Row,
