@@ -72,13 +72,14 @@ pub(crate) fn span_entered(tracker: &Tracker, span: Handle) {
     let Some(bound) = find(tracker, Some) else {
         return tracker.store.lose(Loss::GpuUnbound);
     };
-    tracker.expect_device_time(span);
+    tracker.on_device(span).expect_time();
     // Only an instrumented allocator or a driver callback can get here twice over.
     let Ok(mut entered) = bound.entered.try_borrow_mut() else {
         return tracker.store.lose(Loss::Reentrant);
     };
     // These were exited on another thread, where the same handle may be another stream.
-    let stale = entered.extract_if(.., |&mut (other, _)| other == span || !tracker.is_open(other));
+    let stale = entered
+        .extract_if(.., |&mut (other, _)| other == span || !tracker.on_device(other).is_open());
     stale.for_each(|(_, pair)| bound.stream.abandon(pair));
     entered.extend(bound.stream.begin(span).map(|pair| (span, pair)));
 }
@@ -94,7 +95,7 @@ pub(crate) fn span_exited(tracker: &Tracker, span: Handle) {
         Some((bound, pair))
     });
     if let Some((bound, pair)) = marked {
-        let sample = tracker.pending_sample(span, pair.since);
+        let sample = tracker.on_device(span).pending_sample(pair.since);
         bound.stream.end(pair, sample);
     }
 }

@@ -40,7 +40,7 @@ impl TimedStream {
 
     /// Marks a start on the stream, or counts why not. A call whose turn it is not gets neither.
     pub(super) fn begin(&self, call: Handle) -> Option<Pair> {
-        let contexts = self.contexts().filter(|_| self.tracker().has_device_turn(call))?;
+        let contexts = self.contexts().filter(|_| self.tracker().on_device(call).has_turn())?;
         let pair = match &self.attached {
             Ok((stream, context)) => context.begin(contexts, stream),
             Err(fault) => Err(Miss::Driver(*fault)),

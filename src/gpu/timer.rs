@@ -152,9 +152,9 @@ impl Drop for GpuScope<'_> {
     fn drop(&mut self) {
         let Some(Open { stream, call, pair, pinned, .. }) = self.0.take() else { return };
         // Only now has all its work been declared.
-        stream.tracker().expect_device_time(call);
-        let sample =
-            pair.as_ref().and_then(|pair| stream.tracker().pending_sample(call, pair.since));
+        let on_device = stream.tracker().on_device(call);
+        on_device.expect_time();
+        let sample = pair.as_ref().and_then(|pair| on_device.pending_sample(pair.since));
         if let Some(work) = sample.as_ref().and_then(|sample| sample.work.as_ref()) {
             work.set_pinned(pinned);
         }

@@ -49,9 +49,10 @@ impl DeviceTime {
     pub(crate) fn of(calls: impl IntoIterator<Item = (Arc<Tracker>, Handle)>) -> Self {
         let promise = |(tracker, call): (Arc<Tracker>, Handle)| {
             (tracker.is_recording() && !tracker.is_on_standby()).then_some(())?;
-            tracker.expect_device_time(call);
-            tracker.has_device_turn(call).then_some(())?;
-            let sample = tracker.pending_sample(call, tracker.store.clock.now())?;
+            let call = tracker.on_device(call);
+            call.expect_time();
+            call.has_turn().then_some(())?;
+            let sample = call.pending_sample(tracker.store.clock.now())?;
             Some((tracker, sample))
         };
         let mut all = calls.into_iter().filter_map(promise);

@@ -103,12 +103,17 @@ impl Polled {
 
 /// For a span that this thread has just entered.
 fn calls_of(span: &Span) -> Option<Arc<[Call]>> {
-    let mut calls = Vec::new();
+    // There is seldom a second recorder, and one call takes one allocation.
+    let (mut first, mut others) = (None, Vec::new());
     find_entered(span.metadata().filter(|_| !crate::COMPILED_OUT)?, |tracker, handle| {
         let (woken, scheduled) = Default::default();
-        calls.push(Call { tracker: tracker.clone(), handle, woken, scheduled });
+        let call = Call { tracker: tracker.clone(), handle, woken, scheduled };
+        match first {
+            None => first = Some(call),
+            Some(_) => others.push(call),
+        }
     });
-    (!calls.is_empty()).then(|| calls.into())
+    Some(std::iter::once(first?).chain(others).collect())
 }
 
 impl Call {

@@ -7,7 +7,7 @@ use crate::sync::{AtomicU32, Mutex, RelaxedU32, RelaxedU64, lock};
 /// Room for about 128 spans.
 const WORDS: usize = if cfg!(tracing_latency_loom) { 16 } else { 1024 };
 /// The most words that are set aside: those of about 4,000 futures that are dropped together.
-const MOST_ASIDE: usize = 32 * WORDS;
+const MAX_ASIDE: usize = 32 * WORDS;
 
 /// The samples that one thread has yet to add up. Only that thread appends, and with no lock.
 #[derive(Debug)]
@@ -18,7 +18,7 @@ pub(crate) struct Buffer {
     mark: RelaxedU32,
     in_doubt_until: RelaxedU64,
     /// Boxed, since making an array would leave its size in use on the thread's stack too.
-    words: Box<[RelaxedU64; WORDS + Sample::MOST_WORDS]>,
+    words: Box<[RelaxedU64; WORDS + Sample::MAX_WORDS]>,
     /// Whoever takes samples holds this.
     rest: Mutex<Rest>,
 }
@@ -37,7 +37,7 @@ fn copies(words: &[RelaxedU64]) -> impl Iterator<Item = RelaxedU64> {
 
 impl Buffer {
     pub(super) fn new() -> Self {
-        let words = Box::from_iter((0..WORDS + Sample::MOST_WORDS).map(|_| RelaxedU64::default()));
+        let words = Box::from_iter((0..WORDS + Sample::MAX_WORDS).map(|_| RelaxedU64::default()));
         let words = words.try_into().unwrap_or_else(|_| unreachable!("it has that length"));
         let (mark, in_doubt_until, rest) = Default::default();
         Self { len: AtomicU32::new(0), mark, in_doubt_until, words, rest }
@@ -91,7 +91,7 @@ impl Buffer {
     pub(super) fn drain(&self, in_doubt: bool, mut add: impl FnMut(Words<'_>)) {
         let Rest { taken, aside } = &mut *lock(&self.rest);
         let mut end = self.len();
-        if in_doubt && aside.len() < MOST_ASIDE {
+        if in_doubt && aside.len() < MAX_ASIDE {
             end = (*taken).max(self.mark.get() as usize);
             aside.extend(copies(&self.words[end..self.len()]));
         } else if !aside.is_empty() {

@@ -248,7 +248,7 @@ impl Describer<'_> {
         let since_start = |tick: u64| clock.ns(tick.saturating_sub(window.start));
         let mut timeline = RawTimeline::of(calls.to_vec());
         if timeline.calls.len() > MAX_STEPS {
-            timeline.coalesce(MAX_STEPS);
+            timeline.coalesce(MAX_STEPS, |_| {});
         }
         let parts = timeline.split_time(|_| true).to_vec();
         let step = |(call, part): (&TimelineCall, TimePart)| Step {

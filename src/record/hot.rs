@@ -16,9 +16,9 @@ use crate::snapshot::Totals;
 const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 4 };
 /// When memory is short, a series stays hot only with this many samples since its last turn. A
 /// series with an even share of its thread's samples has about eight times as many.
-const LEAST_ACTIVITY: u64 = 32;
+const MIN_ACTIVITY: u64 = 32;
 /// The history takes samples every second, and a series must not cool off in every pause of a program.
-const MOST_IDLE_TAKES: u8 = 10;
+const MAX_IDLE_TAKES: u8 = 10;
 /// About what a hot series takes before it has counters.
 const NEW_BYTES: usize = 4096;
 
@@ -200,7 +200,7 @@ impl HotSeries {
             && let Some(hot) = &mut self.by_id[self.ids[turn] as usize]
         {
             let before = std::mem::replace(&mut hot.activity_at_last_turn, hot.stats.activity());
-            if hot.activity_at_last_turn.abs_diff(before) < LEAST_ACTIVITY {
+            if hot.activity_at_last_turn.abs_diff(before) < MIN_ACTIVITY {
                 self.cool(turn, store);
             }
         }
@@ -232,7 +232,7 @@ impl HotSeries {
             hot.idle_takes = if hot.stats.activity() > 0 { 0 } else { hot.idle_takes + 1 };
             match hot.idle_takes {
                 0 => give(id, hot.take(id, store)),
-                MOST_IDLE_TAKES.. => self.cool(at, store),
+                MAX_IDLE_TAKES.. => self.cool(at, store),
                 _ => {}
             }
         }

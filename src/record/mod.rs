@@ -45,6 +45,7 @@ mod timeline;
 mod work;
 
 pub(crate) use self::budget::{Budget, Use};
+pub(crate) use self::buffer::Buffer;
 pub(crate) use self::candidate::Candidate;
 pub(crate) use self::capture::{BufferedCall, CaptureBuffer};
 pub(crate) use self::catalog::{NameKey, Placement, Under};
@@ -62,5 +63,4 @@ pub(crate) use self::store::Store;
 pub(crate) use self::surroundings::{EVERY_THREAD, Event, HeldThread, LONG_NS};
 pub(crate) use self::threads::{ThreadSamples, Threads};
 pub(crate) use self::timeline::{RawTimeline, TimelineCall};
-pub(crate) use self::work::Declared;
-pub(crate) use self::work::PendingWork;
+pub(crate) use self::work::{Declared, PendingWork, Shape};

@@ -102,7 +102,7 @@ fn head(path: SeriesId, kind: u64, detail: u8, other: u32) -> u64 {
 }
 
 impl Sample {
-    pub(super) const MOST_WORDS: usize = 5;
+    pub(super) const MAX_WORDS: usize = 5;
 
     /// Gives `write` each of its words.
     #[inline(always)]

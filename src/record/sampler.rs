@@ -12,7 +12,7 @@ const GROUPS: usize = 128;
 /// The effort after which half as many calls of a group are taken.
 const STEP: u16 = 128;
 /// At least one call in two to the power of this is taken.
-const MOST_HALVINGS: u16 = 10;
+const MAX_HALVINGS: u16 = 10;
 /// After this long, twice as many are taken again, so that a new incident is seen whole.
 const RECOVERY_NS: u64 = 4_000_000_000;
 
@@ -75,15 +75,15 @@ impl Sampler {
         let periods = now_ns.abs_diff(self.recovered_at_ns.load(Relaxed)) / RECOVERY_NS;
         if periods > 0 {
             self.recovered_at_ns.store(now_ns, Relaxed);
-            self.recover(periods.min(MOST_HALVINGS.into()) as u16);
+            self.recover(periods.min(MAX_HALVINGS.into()) as u16);
         }
         let effort = self.effort(wall_ns);
-        effort.store((effort.load(Relaxed) + STEP / wanted).min(STEP * MOST_HALVINGS), Relaxed);
+        effort.store((effort.load(Relaxed) + STEP / wanted).min(STEP * MAX_HALVINGS), Relaxed);
     }
 
     /// Takes every call again, as at first.
     pub(super) fn restart(&self) {
-        self.recover(MOST_HALVINGS);
+        self.recover(MAX_HALVINGS);
         self.forget_slowest();
     }
 

@@ -25,8 +25,9 @@ pub(crate) struct TimelineCall {
     pub(crate) incomplete: bool,
     pub(crate) has_values: bool,
     pub(crate) outcome: Outcome,
-    /// The index of the slot that it was read from.
+    /// The index of the slot that it was read from, and that of the child that closed last, or 0.
     pub(crate) slot: u32,
+    pub(crate) first_child: u32,
     pub(crate) thread: u32,
     /// The microseconds of a [`Split`] of its own time.
     pub(crate) split_us: [u32; 3],
@@ -61,8 +62,9 @@ pub(crate) struct RawTimeline {
     /// For each call, the first and the last tick of its part of the critical path.
     critical: Vec<(u64, u64)>,
     parts: Vec<TimePart>,
-    /// The index of each merged call, by its parent, its path and whether it is nested.
-    groups: HashMap<(u32, SeriesId, bool), u32>,
+    walls: Vec<u64>,
+    /// The index of each merged call, by its parent, whether it is nested, and its path, in one word.
+    groups: HashMap<u64, u32>,
 }
 
 impl RawTimeline {
@@ -109,41 +111,41 @@ impl RawTimeline {
         parts
     }
 
-    /// Leaves at most `limit` calls: the longest as they are, and the rest merged by path.
-    pub(crate) fn coalesce(&mut self, limit: usize) {
+    /// Leaves at most `limit` calls: the longest as they are, and the rest merged by path. `removed`
+    /// is shown each call that is merged into another, or that there is no room for.
+    #[inline]
+    pub(crate) fn coalesce(&mut self, limit: usize, mut removed: impl FnMut(&TimelineCall)) {
         const DROPPED: u32 = u32::MAX;
         let longest_merged = self.nth_longest(limit / 2);
         let Self { calls, order: new_index, groups, .. } = self;
         groups.clear();
         new_index.clear();
-        new_index.push(0);
+        new_index.resize(calls.len(), 0);
         let mut kept = 1;
         for at in 1..calls.len() {
-            let mut call = calls[at];
-            call.parent = new_index[call.parent as usize];
-            if call.parent == DROPPED {
-                new_index.push(DROPPED);
+            let (before, from_here) = calls.split_at_mut(at);
+            let call = &mut from_here[0];
+            let parent = new_index[call.parent as usize];
+            let Some(above) = before.get_mut(parent as usize) else {
+                new_index[at] = DROPPED;
+                removed(call);
                 continue;
+            };
+            let merges = above.merged > 0 || call.merged > 0 || call.wall <= longest_merged;
+            let key = u64::from(parent) << 33 | u64::from(call.nested) << 32 | u64::from(call.path);
+            if merges && let Some(&group) = groups.get(&key) {
+                before[group as usize].absorb(call);
+                new_index[at] = group;
+                removed(call);
+            } else if kept < limit {
+                groups.extend(merges.then_some((key, kept as u32)));
+                calls[kept] =
+                    TimelineCall { parent, merged: call.merged.max(merges.into()), ..*call };
+                (new_index[at], kept) = (kept as u32, kept + 1);
+            } else {
+                (above.incomplete, new_index[at]) = (true, DROPPED);
+                removed(call);
             }
-            let merges = calls[call.parent as usize].merged > 0 || call.wall <= longest_merged;
-            call.merged = call.merged.max(merges.into());
-            let key = (call.merged > 0).then_some((call.parent, call.path, call.nested));
-            new_index.push(match key.and_then(|key| groups.get(&key)) {
-                Some(&group) => {
-                    calls[group as usize].absorb(&call);
-                    group
-                }
-                None if kept < limit => {
-                    groups.extend(key.zip(Some(kept as u32)));
-                    calls[kept] = call;
-                    kept += 1;
-                    kept as u32 - 1
-                }
-                None => {
-                    calls[call.parent as usize].incomplete = true;
-                    DROPPED
-                }
-            });
         }
         calls.truncate(kept);
     }
@@ -151,14 +153,11 @@ impl RawTimeline {
     /// Among the calls that are not merged, the wall time of the one with `rank` longer ones. 0 if
     /// there are not that many.
     fn nth_longest(&mut self, rank: usize) -> u64 {
-        let Self { calls, order, .. } = self;
-        order.clear();
-        order.extend((1..calls.len() as u32).filter(|&at| calls[at as usize].merged == 0));
-        let wall = |&at: &u32| calls[at as usize].wall;
-        match rank < order.len() {
-            true => wall(order.select_nth_unstable_by_key(rank, |at| Reverse(wall(at))).1),
-            false => 0,
-        }
+        let Self { calls, walls, .. } = self;
+        walls.clear();
+        walls.extend(calls[1..].iter().filter(|call| call.merged == 0).map(|call| call.wall));
+        let from_shortest = walls.len().checked_sub(rank + 1);
+        from_shortest.map_or(0, |at| *walls.select_nth_unstable(at).1)
     }
 }
 
@@ -240,14 +239,18 @@ impl TimelineCall {
         Split::from_array(self.split_us.map(|us| u64::from(us) * 1000))
     }
 
+    #[inline(always)]
     fn absorb(&mut self, other: &Self) {
-        self.merged = self.merged.saturating_add(other.merged);
+        self.merged = self.merged.saturating_add(other.merged.max(1));
         self.incomplete |= other.incomplete;
         (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
         self.wall = self.wall.saturating_add(other.wall);
         self.busy = self.busy.saturating_add(other.busy);
         self.own = self.own.saturating_add(other.own);
-        self.split_us = [0, 1, 2].map(|at| self.split_us[at].saturating_add(other.split_us[at]));
+        if other.split_us != [0; 3] {
+            self.split_us =
+                [0, 1, 2].map(|at| self.split_us[at].saturating_add(other.split_us[at]));
+        }
         if self.outcome != other.outcome {
             self.outcome = Outcome::Succeeded;
         }

@@ -55,7 +55,7 @@ impl Coverage {
         let stopped = in_force.stopped.into_iter().map(|stop| stop.report);
         let is_earlier =
             |it: &Stopped| it.until_unix_us.is_some_and(|at| at <= snapshot.start_unix_us);
-        let has_opened = |site| inside_recorder(|| tracker.has_opened(site));
+        let has_opened = |site| inside_recorder(|| tracker.sites.has_opened(site));
         let mut setup = Setup {
             attached,
             filter: settings.filter.to_string(),

@@ -239,7 +239,7 @@ impl Snapshotter {
         let labels = self.control.in_force(|state| state.settings.labels());
         snapshot.unseen_labels =
             labels.into_iter().filter(|it| snapshot.unseen_labels.contains(it)).collect();
-        self.tracker.add_field_names(&mut snapshot.names);
+        self.tracker.sites.add_field_names(&mut snapshot.names);
         snapshot.set_peak(self.peak.clone());
         snapshot
     }

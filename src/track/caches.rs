@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use super::slot::flag;
 use crate::record::{Budget, Placement, SeriesId, Under, Use};
 
 /// They may be this large however short memory is.
@@ -17,6 +18,16 @@ pub(super) struct SitePath {
     pub(super) flags: u32,
     /// For a span, the number of its call site in the tracker.
     pub(super) site: u32,
+}
+
+impl SitePath {
+    /// Itself, if its calls are timed and need nothing else. The constants let an open skip its tests.
+    #[inline(always)]
+    pub(super) fn if_plain(&self) -> Option<Self> {
+        let placement = Placement { series: self.placement.series, ..Placement::default() };
+        let is_plain = self.flags == flag::TIMED && self.placement.overflow.is_none();
+        is_plain.then_some(Self { placement, flags: flag::TIMED, site: self.site })
+    }
 }
 
 /// What a text is looked up as.

@@ -15,10 +15,10 @@ use crate::Loss;
 use crate::record::{Outcome, RawTimeline, Store, TimelineCall, Use};
 
 /// With more closed descendants than this, a call has the short ones merged.
-const MOST_CALLS: u32 = if cfg!(tracing_latency_loom) { 2 } else { 256 };
+const MAX_CLOSED: u32 = if cfg!(tracing_latency_loom) { 2 } else { 256 };
 /// After about this many, a call *gives way*: its list takes only long children. One that lives for
 /// ever, such as an accept loop, thus stops being something that all threads write to.
-const MOST_MERGED: u32 = 16_384;
+const MAX_MERGED: u32 = 16_384;
 /// A long child lasted over this fraction of its parent's life so far, as only a few can.
 const LONG_FRACTION: u64 = 64;
 /// A thread tells the budget of waiting slots in steps of this many.
@@ -46,9 +46,8 @@ impl ChildList {
         Self(call.bits() & Self::SERIAL)
     }
 
-    /// Takes the list of a call that is closing. `None` if another thread is closing it too.
     #[inline(always)]
-    pub(super) fn take(call: Handle, slot: &Slot, slots: &SlotTable) -> Option<Self> {
+    fn take(call: Handle, slot: &Slot, slots: &SlotTable) -> Option<Self> {
         // No other thread has a reason to change the list of a call that is childless and vacant.
         if slot.may_have_children.get() == 0 && slot.occupancy.is_vacant() {
             return Some(Self(0));
@@ -100,7 +99,7 @@ impl ChildList {
 #[derive(Debug, Clone, Copy)]
 struct OccupantList(u32);
 
-const _: () = assert!(MOST_CALLS < 1 << (u32::BITS - INDEX_BITS));
+const _: () = assert!(MAX_CLOSED < 1 << (u32::BITS - INDEX_BITS));
 
 impl OccupantList {
     #[inline(always)]
@@ -135,12 +134,24 @@ pub(super) struct Closed<'a> {
     pub(super) children: ChildList,
 }
 
+impl<'a> Closed<'a> {
+    /// For a call that is closing. `None` if another thread is closing it too.
+    #[inline(always)]
+    pub(super) fn take(call: Handle, slot: &'a Slot, slots: &SlotTable) -> Option<Self> {
+        Some(Self { index: call.index(), slot, children: ChildList::take(call, slot, slots)? })
+    }
+
+    /// Whether its timeline has nothing but itself: no children and no values.
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        self.children.len() == 0 && !self.slot.has(flag::VALUES)
+    }
+}
+
 /// A thread's part in keeping timelines.
 #[derive(Debug, Default)]
 pub(super) struct Timelines {
     timeline: RawTimeline,
-    /// The slot of each call that was read into `timeline`.
-    indexes: Vec<u32>,
     /// How many more slots are waiting than the budget knows of.
     uncharged: isize,
     /// How many more parents must give way at once, because the budget has no room for children.
@@ -157,7 +168,7 @@ impl Timelines {
             (ChildList(parent.children.get()), OccupantList(parent.occupant_children.get()));
         let len = own.len() + closed.children.len() + 1;
         if shared.0 & ChildList::ONLY_LONG != 0
-            || shared.len() + len > MOST_CALLS
+            || shared.len() + len > MAX_CLOSED
             || self.uncharged + 1 >= CHARGE_STEP
             || self.parents_to_drop > 0
         {
@@ -188,7 +199,7 @@ impl Timelines {
             return self.free_tree(closed, slots, free, store);
         };
         self.uncharged += 1;
-        if waiting > MOST_CALLS || self.uncharged >= CHARGE_STEP || self.parents_to_drop > 0 {
+        if waiting > MAX_CLOSED || self.uncharged >= CHARGE_STEP || self.parents_to_drop > 0 {
             self.keep_within_limits(parent, waiting, slots, free, store);
         }
     }
@@ -320,7 +331,7 @@ impl Timelines {
         if self.parents_to_drop > 0 {
             self.parents_to_drop -= 1;
             self.drop_children(parent, slots, free, store);
-        } else if waiting > MOST_CALLS {
+        } else if waiting > MAX_CLOSED {
             self.coalesce(parent, slots, free);
             self.shrink_unless_often_large();
         }
@@ -369,30 +380,30 @@ impl Timelines {
 
     /// Only a thread that often reads large timelines keeps the room for one.
     fn shrink_unless_often_large(&mut self) {
-        if self.indexes.capacity() > 32 && self.large_timelines < 16 {
+        if self.timeline.calls.capacity() > 32 && self.large_timelines < 16 {
             self.large_timelines += 1;
-            (self.timeline, self.indexes) = Default::default();
+            self.timeline = RawTimeline::default();
         }
     }
 
     fn read(&mut self, root: TimelineCall, children: ChildList, slots: &SlotTable) {
-        let (calls, indexes) = (&mut self.timeline.calls, &mut self.indexes);
+        let (calls, len) = (&mut self.timeline.calls, children.len() as usize + 1);
         calls.clear();
+        calls.reserve(len);
         calls.push(root);
-        indexes.clear();
-        indexes.push(0);
+        // Breadth first. The calls that have been read are also the queue of parents to visit.
         let (mut parent, mut index) = (0, children.first());
-        while calls.len() <= children.len() as usize {
-            if let Some(slot) = slots.at(index).filter(|_| index != 0) {
-                calls.push(read_call(slot, index, parent));
-                indexes.push(index);
+        while calls.len() < len {
+            if index != 0
+                && let Some(slot) = slots.at(index)
+            {
+                let call = read_call(slot, index, parent);
                 index = slot.next_sibling.get();
+                calls.push(call);
+            } else if let Some(next) = calls.get(parent as usize + 1) {
+                (parent, index) = (parent + 1, next.first_child);
             } else {
-                parent += 1;
-                let Some(slot) = indexes.get(parent as usize).and_then(|&at| slots.at(at)) else {
-                    break;
-                };
-                index = slot.first_child();
+                break;
             }
         }
     }
@@ -404,9 +415,11 @@ impl Timelines {
         let empty = ChildList::empty(call);
         let Some(list) = replace_list(slot, empty, empty.0) else { return };
         self.read(TimelineCall::default(), list, slots);
-        self.timeline.coalesce(MOST_CALLS as usize / 2 + 1);
+        self.timeline.coalesce(MAX_CLOSED as usize / 2 + 1, |gone| {
+            slots.at(gone.slot).inspect(|slot| free.add_one(gone.slot, slot));
+        });
 
-        let (calls, indexes) = (&self.timeline.calls, &self.indexes);
+        let calls = &self.timeline.calls;
         let (mut first, mut last) = (0, None);
         for call in calls.iter().skip(1) {
             let (index, Some(slot)) = (call.slot, slots.at(call.slot)) else { continue };
@@ -423,11 +436,6 @@ impl Timelines {
             }
         }
         let (kept, incomplete) = (calls.len() as u32 - 1, calls[0].incomplete);
-        // The calls that are left are in the order in which they were read.
-        let mut left = calls.iter().map(|call| call.slot).peekable();
-        for &index in indexes.iter().filter(|index| left.next_if_eq(*index).is_none()) {
-            slots.at(index).inspect(|slot| free.add_one(index, slot));
-        }
         self.uncharged -= (list.len() - kept) as isize;
         if let Some(last) = last {
             self.link_or_free(call, (first, last, kept), true, slots, free);
@@ -436,7 +444,7 @@ impl Timelines {
             let merged = extra.children_merged.saturating_add(list.len() - kept);
             std::mem::replace(&mut extra.children_merged, merged)
         });
-        if merged_before >= Some(MOST_MERGED) || incomplete {
+        if merged_before >= Some(MAX_MERGED) || incomplete {
             ChildList::mark(call, slot, ChildList::ONLY_LONG);
         }
     }
@@ -499,21 +507,23 @@ fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
     slot.children.0.fetch_update(Acquire, Relaxed, replace).ok().map(ChildList)
 }
 
+#[inline(always)]
 pub(super) fn read_call(slot: &Slot, index: u32, parent: u32) -> TimelineCall {
-    let (start, end) = (slot.created.get(), slot.last_exit.get());
-    let (merged, wall) = match slot.has(flag::MERGED) {
-        true => (slot.merged().0.get(), slot.merged().1.get()),
-        false => (0, end.saturating_sub(start)),
+    let (start, end, flags) = (slot.created.get(), slot.last_exit.get(), slot.flags.get());
+    let (merged, wall) = match flags & flag::MERGED {
+        0 => (0, end.saturating_sub(start)),
+        _ => (slot.merged().0.get(), slot.merged().1.get()),
     };
     TimelineCall {
         parent,
         path: slot.path.get(),
         merged,
         nested: slot.entries().some_nested(),
-        incomplete: slot.has(flag::INCOMPLETE),
-        has_values: slot.has(flag::VALUES),
+        incomplete: flags & flag::INCOMPLETE != 0,
+        has_values: flags & flag::VALUES != 0,
         outcome: slot.outcome(),
         slot: index,
+        first_child: slot.first_child(),
         thread: slot.thread.get(),
         split_us: slot.split_us(),
         start,

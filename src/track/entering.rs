@@ -5,7 +5,9 @@
 
 use std::thread::panicking;
 
+use super::labels::CallLabels;
 use super::local::{this_thread, this_thread_if_ready};
+use super::memory::prefetch_for_write;
 use super::occupancy::Role;
 use super::slot::{Handle, Slot, flag};
 use super::stack::{Exit, Frame};
@@ -32,8 +34,10 @@ impl Tracker {
         if !call.is_timed() {
             return self.enter_untimed(call);
         }
+        let slot = self.slots.at(call.index())?;
+        prefetch_for_write(slot);
         let now = self.store.clock.now();
-        let slot = self.slots.get(call)?;
+        slot.is_of(call).then_some(())?;
         if let Some(thread) = this_thread_if_ready(self).as_deref_mut()
             && !slot.has(RARE)
             && now < thread.gauge.due
@@ -70,7 +74,7 @@ impl Tracker {
     #[inline(never)]
     fn enter_untimed(&self, span: Handle) -> Option<OnDevice> {
         let slot = self.slots.get(span)?;
-        let now = slot.has(flag::KEPT).then(|| self.store.clock.now());
+        let now = slot.has(flag::PER_ENTRY).then(|| self.store.clock.now());
         let thread = &mut *this_thread(self)?;
         let role = self.arrive(thread, span, slot)?;
         let now = now.map(|now| self.read_if_due(thread, now, true));
@@ -109,12 +113,10 @@ impl Tracker {
                 thread.record(self, slot.path.get(), Sample::Reused);
             }
             if before.last_was_nested() {
-                self.suspect_parent(thread, (call, slot), now);
+                thread.cancellation(self).suspect_parent(call, slot, now);
             }
         }
-        if slot.created.get() <= thread.drops.cancelling_since {
-            self.note_entry_in_a_drop(thread, slot);
-        }
+        thread.drops.on_entry(slot);
         self.push_frame(thread, call, slot, role, now);
     }
 
@@ -163,7 +165,7 @@ impl Tracker {
         let has_ended = slot.has(flag::ENDED);
         if !has_ended {
             if slot.has(flag::BY_THREAD) {
-                self.note_thread(thread, call, slot);
+                CallLabels::of(self, call, slot).note_thread(thread);
             }
             let busy = self.ticks_between(frame.entered, now, slot);
             if all_busy.add(busy).checked_add(busy).is_none() {
@@ -213,14 +215,15 @@ impl Tracker {
     fn exit_untimed(&self, span: Handle, on_device: impl FnOnce(OnDevice)) -> Option<()> {
         let slot = self.slots.get(span)?;
         let mut thread = this_thread(self)?;
-        let entry = slot.has(flag::KEPT).then(|| self.entry_of(&thread, span)).flatten();
+        let entry = slot.has(flag::PER_ENTRY).then(|| self.entry_of(&thread, span)).flatten();
         match (self.leave_from_anywhere(&mut thread, span, slot, 0), entry) {
             (Exit::Untimed(_), Some((call, slot))) if slot.remove_references(1, call) => {
                 drop(thread);
                 self.exit_timed(call, self.store.clock.now()).map(on_device);
-                self.close_timed_span(&mut *this_thread(self)?, call, slot)
+                self.close_timed_span(&mut *this_thread(self)?, call, slot);
+                Some(())
             }
-            (Exit::Unmatched, _) if slot.has(flag::KEPT) => {
+            (Exit::Unmatched, _) if slot.has(flag::PER_ENTRY) => {
                 self.abandon_entries(&mut thread, span, Loss::UnmatchedExit)
             }
             _ => None,

@@ -51,7 +51,7 @@ impl Tracker {
 
     /// The values of `FIELDS` that a call has left in its slot.
     fn values_of(&self, call: &TimelineCall) -> Option<Values> {
-        let site = self.sites.get(self.slots.at(call.slot)?.site.get() as usize)?;
+        let site = self.sites.of(self.slots.at(call.slot)?)?;
         let named = |(position, value): (u8, &[u8])| {
             Some((
                 site.value_name(position)?.to_owned(),

@@ -1,9 +1,13 @@
-//! The labels of a call that are not its own fields: inherited ones, and its site, thread and parent.
+//! The labels of an open call: its own fields, those that it inherits, and its site, thread and parent.
+//!
+//! Usually a slot has only the number of its label set. Labels are kept as text only when that set is
+//! new or may still change, and the set is then found at the close.
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::slot::{Handle, Slot, flag};
-use super::state::{Ancestor, ThreadState};
+use super::state::ThreadState;
+use super::table::SlotTable;
 use super::tracker::Tracker;
 use crate::record::{LabelKey, Placement, SeriesId, Under};
 use crate::text::{ShortText, cut, cut_start};
@@ -11,95 +15,49 @@ use crate::text::{ShortText, cut, cut_start};
 /// Room in a label for a colon and any line number.
 const LINE_BYTES: usize = 11;
 
-impl Tracker {
-    /// The bits of the nearest span at or above `ancestor` that passes labels on, or 0.
-    #[inline(never)]
-    pub(super) fn label_source(&self, ancestor: Ancestor<'_>) -> u64 {
-        match ancestor.call.and_then(|call| Some((call, self.slots.get(call)?))) {
-            Some((call, slot)) if slot.has(flag::PASSES_LABELS_ON) => call.bits(),
-            Some((call, slot)) => slot.label_source(call),
-            None => 0,
-        }
+/// The labels of one span or scope.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct CallLabels<'a> {
+    tracker: &'a Tracker,
+    call: Handle,
+    slot: &'a Slot,
+}
+
+impl<'a> CallLabels<'a> {
+    #[inline(always)]
+    pub(super) fn of(tracker: &'a Tracker, call: Handle, slot: &'a Slot) -> Self {
+        Self { tracker, call, slot }
     }
 
-    /// The series of a span or scope, by the labels that it and those above it have now.
-    pub(super) fn labelled(
-        &self,
-        thread: &mut ThreadState,
-        call: Handle,
-        slot: &Slot,
-    ) -> Placement {
-        let wanted = thread.rules.labels;
-        self.label_set(thread, slot.path.get(), Under(slot.under.get()), |labels| {
-            self.add_own_labels(call, slot, |_| true, labels);
-            let mut above = slot.label_source(call);
-            while let Some(source) = Handle::from_bits(above)
-                && let Some(slot) = self.slots.get(source)
-            {
-                self.add_own_labels(source, slot, |at| wanted.is_inherited(at), labels);
-                above = slot.label_source(source);
+    /// Its series, by the labels that it and the spans above it have now.
+    pub(super) fn series(self, thread: &mut ThreadState) -> Placement {
+        let (Self { tracker, slot, .. }, wanted) = (self, thread.rules.labels);
+        label_set(tracker, thread, slot.path.get(), Under(slot.under.get()), |labels| {
+            self.add_own(|_| true, labels);
+            for above in std::iter::successors(self.source(), |it| it.source()) {
+                above.add_own(|at| wanted.is_inherited(at), labels);
             }
         })
     }
 
-    /// The series of a call outside the tree.
-    #[inline(never)]
-    pub(super) fn labelled_timer(&self, thread: &mut ThreadState, path: SeriesId) -> SeriesId {
-        self.store.admit(self.label_set(thread, path, Under::DETACHED, |_| {}))
-    }
-
-    /// `add_fields` gives the labels that come from fields.
-    fn label_set(
-        &self,
-        thread: &mut ThreadState,
-        path: SeriesId,
-        under: Under,
-        add_fields: impl FnOnce(&mut LabelKey),
-    ) -> Placement {
-        let (mut labels, wanted) = (std::mem::take(&mut thread.spare_labels), thread.rules.labels);
-        add_fields(&mut labels);
-        if let Some(at) = wanted.site
-            && let Some((file, line)) = self.store.site_of(path)
-        {
-            let file = cut_start(file, LINE_BYTES);
-            labels.fill_in(at, ShortText::of(format_args!("{file}:{line}")).as_str().as_bytes());
-        }
-        if let Some(at) = wanted.thread {
-            labels.fill_in(at, cut(thread.name()).as_bytes());
-        }
-        if let Some((at, name)) =
-            wanted.parent.and_then(|at| Some((at, self.store.name_of(under.0)?)))
-        {
-            labels.fill_in(at, cut(name).as_bytes());
-        }
-        labels.sort();
-        let placement = match labels.is_empty() {
-            true => Placement { series: path, ..Placement::default() },
-            false => thread.label_set(self, path, &labels),
-        };
-        labels.clear();
-        thread.spare_labels = labels;
-        placement
+    /// The nearest span above it that passes labels on, if that is still open.
+    fn source(self) -> Option<Self> {
+        let call = Handle::from_bits(self.slot.label_source(self.call))?;
+        Some(Self::of(self.tracker, call, self.tracker.slots.get(call)?))
     }
 
     /// Adds none if another thread has closed the call since its slot was found.
-    fn add_own_labels(
-        &self,
-        call: Handle,
-        slot: &Slot,
-        is_wanted: impl Fn(u8) -> bool,
-        to: &mut LabelKey,
-    ) {
+    fn add_own(self, is_wanted: impl Fn(u8) -> bool, to: &mut LabelKey) {
+        let Self { tracker, call, slot } = self;
         let mut add = |own: &LabelKey| {
-            own.values()
-                .filter(|&(at, _)| is_wanted(at))
-                .for_each(|(at, text)| to.fill_in(at, text));
+            let wanted = own.values().filter(|&(at, _)| is_wanted(at));
+            wanted.for_each(|(at, text)| to.fill_in(at, text));
         };
         match slot.has(flag::LABELS) {
-            true => self.slots.with_extra(call, |extra| add(&extra.labels)),
+            true => tracker.slots.with_extra(call, |extra| add(&extra.labels)),
             // Acquire: pairs with `set_label_set`. If these are the labels of the slot's next call,
             // the second look at its handle shows that.
-            false => self.store.with_labels(slot.series.0.load(Acquire), |own| {
+            false => tracker.store.with_labels(slot.series.0.load(Acquire), |own| {
                 if slot.is_of(call) {
                     add(own);
                 }
@@ -107,31 +65,81 @@ impl Tracker {
         };
     }
 
-    /// Keeps a call's labels as text until it closes. `change` adds newer ones.
+    /// Keeps them as text until the call closes. `change` adds newer ones.
     #[inline(never)]
-    pub(super) fn keep_labels(
-        &self,
-        call: Handle,
-        slot: &Slot,
-        change: impl FnOnce(&mut LabelKey),
-    ) {
-        self.slots.with_extra(call, |extra| {
+    pub(super) fn keep(self, change: impl FnOnce(&mut LabelKey)) {
+        let Self { tracker, call, slot } = self;
+        tracker.slots.with_extra(call, |extra| {
             if slot.raise(flag::LABELS) {
-                self.store.with_labels(slot.series.get(), |so_far| extra.labels.update(so_far));
+                tracker.store.with_labels(slot.series.get(), |so_far| extra.labels.update(so_far));
             }
             change(&mut extra.labels);
         });
     }
 
     /// A span may close on a thread that never ran it, so each exit leaves its thread's name.
-    pub(super) fn note_thread(&self, thread: &ThreadState, call: Handle, slot: &Slot) {
+    pub(super) fn note_thread(self, thread: &ThreadState) {
         if let Some(at) = thread.rules.labels.thread {
-            self.keep_labels(call, slot, |labels| {
+            self.keep(|labels| {
                 labels.push(at, cut(thread.name()));
                 labels.sort();
             });
         }
     }
+}
+
+/// The bits of the nearest span at or above `ancestor` that passes labels on, or 0.
+#[inline(never)]
+pub(super) fn label_source(ancestor: Option<Handle>, slots: &SlotTable) -> u64 {
+    match ancestor.and_then(|call| Some((call, slots.get(call)?))) {
+        Some((call, slot)) if slot.has(flag::PASSES_LABELS_ON) => call.bits(),
+        Some((call, slot)) => slot.label_source(call),
+        None => 0,
+    }
+}
+
+/// The series of a call outside the tree.
+#[inline(never)]
+pub(super) fn timer_series(
+    tracker: &Tracker,
+    thread: &mut ThreadState,
+    path: SeriesId,
+) -> SeriesId {
+    tracker.store.admit(label_set(tracker, thread, path, Under::DETACHED, |_| {}))
+}
+
+/// `add_fields` gives the labels that come from fields.
+fn label_set(
+    tracker: &Tracker,
+    thread: &mut ThreadState,
+    path: SeriesId,
+    under: Under,
+    add_fields: impl FnOnce(&mut LabelKey),
+) -> Placement {
+    let (mut labels, wanted) = (std::mem::take(&mut thread.spare_labels), thread.rules.labels);
+    add_fields(&mut labels);
+    if let Some(at) = wanted.site
+        && let Some((file, line)) = tracker.store.site_of(path)
+    {
+        let file = cut_start(file, LINE_BYTES);
+        labels.fill_in(at, ShortText::of(format_args!("{file}:{line}")).as_str().as_bytes());
+    }
+    if let Some(at) = wanted.thread {
+        labels.fill_in(at, cut(thread.name()).as_bytes());
+    }
+    if let Some(at) = wanted.parent
+        && let Some(name) = tracker.store.name_of(under.0)
+    {
+        labels.fill_in(at, cut(name).as_bytes());
+    }
+    labels.sort();
+    let placement = match labels.is_empty() {
+        true => Placement { series: path, ..Placement::default() },
+        false => thread.label_set(tracker, path, &labels),
+    };
+    labels.clear();
+    thread.spare_labels = labels;
+    placement
 }
 
 impl Slot {
@@ -187,7 +195,7 @@ mod tests {
 
         let read = |call| {
             let mut labels = LabelKey::default();
-            tracker.add_own_labels(call, slot, |_| true, &mut labels);
+            CallLabels::of(&tracker, call, slot).add_own(|_| true, &mut labels);
             (labels, slot.label_source(call))
         };
         assert_eq!(read(next), (tenant, root.bits()));

@@ -235,7 +235,7 @@ impl States {
         let running = self.ending.is_none() && AT_THREAD_END.try_with(|_| ()).is_ok();
         let (name, stack) = match running {
             true => (thread_name(), None),
-            false => ("(ending)".into(), tracker.take_late_stack(self.end())),
+            false => ("(ending)".into(), tracker.late_stacks.take(self.end())),
         };
         #[cfg(all(target_os = "linux", not(tracing_latency_loom)))]
         running.then(end_with_thread_keys);

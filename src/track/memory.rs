@@ -12,12 +12,14 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::slot::{Guests, Slot};
+use super::slot_work::SlotWork;
 
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct Segment<const N: usize> {
     pub(super) slots: [Slot; N],
     pub(super) guests: [Guests; N],
+    pub(super) work: [SlotWork; N],
 }
 
 /// The address of a slot, which is quicker to follow than its index. Only a frame has one.
@@ -39,6 +41,17 @@ impl SlotAddress {
         // SAFETY: a table unmaps its slots only when it is dropped. A stack of frames belongs to one
         // tracker, and is only ever used with that tracker's table.
         unsafe { self.0.as_ref() }
+    }
+}
+
+/// Has the CPU fetch the start of a slot, ready to be written. If another core had it last, a read
+/// followed by a write would wait for that core twice.
+#[inline(always)]
+pub(super) fn prefetch_for_write(_slot: &Slot) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint. The intrinsic would need a target feature to emit it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _slot, options(readonly, nostack, preserves_flags));
     }
 }
 
@@ -71,7 +84,7 @@ impl<const N: usize> SlotMemory<N> {
         unsafe { self.start.load(Acquire).as_ref() }
     }
 
-    /// How many slots the OS can take back at a time: those whose guests fill a page.
+    /// How many slots the OS can take back at a time: those whose guests, or whose work, fill a page.
     pub(super) fn slots_per_page() -> usize {
         #[cfg(unix)]
         // SAFETY: this takes no pointer.
@@ -85,7 +98,8 @@ impl<const N: usize> SlotMemory<N> {
         #[cfg(unix)]
         if let Some(mapping) = self.mapping.get() {
             let guests = (std::mem::offset_of!(Segment<N>, guests), size_of::<Guests>());
-            for (offset, size) in [(0, size_of::<Slot>()), guests] {
+            let work = (std::mem::offset_of!(Segment<N>, work), size_of::<SlotWork>());
+            for (offset, size) in [(0, size_of::<Slot>()), guests, work] {
                 let (start, len) = (offset + _slots.start * size, _slots.len() * size);
                 let advice = memmap2::UncheckedAdvice::DontNeed;
                 // SAFETY: to whoever still reads these, this is like a store of 0 to each atomic.
@@ -103,10 +117,10 @@ pub(super) struct SlotMemory<const N: usize>(OnceLock<Box<Segment<N>>>);
 #[cfg(tracing_latency_loom)]
 impl<const N: usize> SlotMemory<N> {
     pub(super) fn map(&self) -> Option<()> {
-        let slots = std::array::from_fn(|_| Slot::default());
-        self.0
-            .set(Box::new(Segment { slots, guests: std::array::from_fn(|_| Guests::default()) }))
-            .ok()
+        fn zeros<T: Default, const N: usize>() -> [T; N] {
+            std::array::from_fn(|_| T::default())
+        }
+        self.0.set(Box::new(Segment { slots: zeros(), guests: zeros(), work: zeros() })).ok()
     }
 
     pub(super) fn get(&self) -> Option<&Segment<N>> {

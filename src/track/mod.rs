@@ -1,6 +1,7 @@
 //! Open calls: their table, each thread's stack, and one open, enter, exit and close.
 //!
-//! Every way in drives a [`Tracker`], which hands its samples to `record`. Start at `life.rs`.
+//! Every way in drives a [`Tracker`], which hands its samples to `record`. A call goes
+//! through `opening.rs`, `entering.rs` and `closing.rs`, in that order.
 
 mod annotate;
 mod caches;
@@ -8,21 +9,21 @@ mod cancel;
 mod capture;
 mod carried;
 mod children;
+mod closing;
 mod device;
-mod drops;
 mod entering;
 mod entries;
 mod examine;
 mod fields;
 mod gauge;
-mod kept;
 mod labels;
-mod life;
 mod local;
 mod memory;
 #[cfg(tracing_latency_loom)]
 mod models;
 mod occupancy;
+mod opening;
+mod per_entry;
 mod readings;
 mod reference_count;
 mod references;
@@ -31,7 +32,9 @@ mod rulebook;
 mod rules;
 #[cfg(feature = "otlp")]
 mod shipped;
+mod sites;
 mod slot;
+mod slot_work;
 mod stack;
 mod stale;
 mod state;
@@ -39,12 +42,13 @@ mod table;
 mod timers;
 mod tracker;
 mod visits;
+mod work;
 mod wrapped;
 
 pub(crate) use self::carried::current_calls;
+pub(crate) use self::closing::ParentInDoubt;
 pub(crate) use self::entering::OnDevice;
 pub(crate) use self::fields::Fields;
-pub(crate) use self::life::ParentInDoubt;
 #[cfg(unix)]
 pub(crate) use self::local::after_fork;
 #[cfg(feature = "otlp")]

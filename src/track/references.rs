@@ -2,7 +2,7 @@
 
 use tracing_core::Metadata;
 
-use super::life::usual_wall;
+use super::closing::usual_wall;
 use super::local::{this_thread, this_thread_if_ready};
 use super::reference_count::Hold;
 use super::slot::{Handle, Slot, flag};
@@ -127,7 +127,7 @@ impl Tracker {
     pub(crate) fn current_span(&self) -> Option<(Handle, &'static Metadata<'static>)> {
         let thread = &mut *this_thread(self)?;
         let (span, slot) = thread.stack.top_with(flag::REF_COUNTED, &self.slots)?;
-        Some((span, self.sites.get(slot.site.get() as usize)?.metadata))
+        Some((span, self.sites.of(slot)?.metadata))
     }
 }
 

@@ -24,7 +24,7 @@ impl Tracker {
         self.store.label_names.keep_only(names, || {
             let thread = self.store.label_names.mask([values::THREAD]);
             let of_slot = |slot: &Slot| {
-                let roles = self.sites.get(slot.site.get() as usize).map(|site| &site.roles);
+                let roles = self.sites.of(slot).map(|site| &site.roles);
                 let positions = roles.into_iter().flatten().filter_map(|role| role.label);
                 let by_thread = if slot.has(flag::BY_THREAD) { thread } else { 0 };
                 positions.fold(by_thread, |all, at| all | 1 << at)
@@ -40,7 +40,7 @@ impl Tracker {
         let (labels, inherited) = (names.mask(&ended.labels), names.mask(&ended.inherited));
         let (mut own_fields, mut untimed) = (HashMap::<Site, LabelMask>::new(), HashSet::new());
         let mut timed_for_good = HashSet::new();
-        for (_, site) in &self.sites {
+        for site in self.sites.iter() {
             let Some(place) = site.metadata.file().zip(site.metadata.line()) else { continue };
             let fields = site.metadata.fields().iter().map(|field| field.name());
             *own_fields.entry(place).or_default() |= names.mask(fields);

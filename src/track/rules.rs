@@ -198,7 +198,7 @@ impl Rules {
     }
 
     /// Whether each entry of a timed span is a call.
-    pub(crate) fn is_kept(&self, site: &Metadata<'_>) -> bool {
+    pub(crate) fn is_per_entry(&self, site: &Metadata<'_>) -> bool {
         self.per_entry.takes(site)
     }
 
@@ -217,7 +217,7 @@ impl Rules {
             |role: &FieldRole| role.label.is_some_and(|at| self.common.labels.is_inherited(at));
         let flags = [
             (self.common.flags, true),
-            (flag::KEPT, self.is_kept(metadata)),
+            (flag::PER_ENTRY, self.is_per_entry(metadata)),
             (flag::PASSES_LABELS_ON, roles.iter().any(is_inherited)),
             (flag::BY_THREAD, self.common.labels.thread.is_some()),
             (flag::ON_DEVICE, self.on_device(metadata)),

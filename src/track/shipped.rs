@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::labels::CallLabels;
 use super::local::this_thread;
 use super::slot::{Handle, flag};
 use super::tracker::Tracker;
@@ -26,14 +27,15 @@ impl Tracker {
     pub(crate) fn end_span(&self, call: Handle, by_child: impl FnOnce() -> bool) -> Option<Ending> {
         let thread = &mut *this_thread(self)?;
         let slot = self.slots.get(call).filter(|slot| slot.has(flag::TIMED))?;
-        self.gather(thread, call, slot);
-        self.judge_end(thread, call, slot, by_child());
+        self.settle_outcome(thread, call, slot, by_child());
         self.settle_end(thread, slot);
         let is_ours = !slot.raise(flag::ENDED) || slot.has(flag::CANCELLED);
         let wall = self.store.clock.ns(slot.last_exit.get().saturating_sub(slot.created.get()));
         let path = slot.path.get();
         let late_name = slot.has(flag::RENAMED).then(|| self.store.name_of(path)).flatten();
-        let series = slot.has(flag::MORE_LABELS).then(|| self.labelled(thread, call, slot).series);
+        let series = slot
+            .has(flag::MORE_LABELS)
+            .then(|| CallLabels::of(self, call, slot).series(thread).series);
         Some(Ending {
             labels: series.map(|series| self.store.named_labels(series)),
             outcome: slot.outcome(),

@@ -77,7 +77,7 @@ pub(super) mod flag {
     /// Its end is known, so later entries are not part of it.
     pub const ENDED: u32 = 1 << 14;
     /// It is one of `PER_ENTRY`'s spans: not a call itself, but each outermost entry of it is.
-    pub const KEPT: u32 = 1 << 15;
+    pub const PER_ENTRY: u32 = 1 << 15;
     /// It may have labels that are not its own fields.
     pub const MORE_LABELS: u32 = 1 << 16;
     /// Its call site has a field of `INHERIT`.
@@ -129,7 +129,7 @@ pub(super) struct Slot {
     pub(super) may_have_children: RelaxedU8,
     /// The references that occupants have added, less those that they have dropped.
     pub(super) occupant_references: RelaxedU8,
-    /// The bits of its nearest timed ancestor's handle, or 0. For a `KEPT` span, this and `path` are
+    /// The bits of its nearest timed ancestor's handle, or 0. For a `PER_ENTRY` span, this and `path` are
     /// those of its latest entry.
     pub(super) parent: RelaxedU64,
     pub(super) created: RelaxedU64,
@@ -139,9 +139,9 @@ pub(super) struct Slot {
     pub(super) busy: RelaxedU64,
     pub(super) own: RelaxedU64,
 
-    /// For a `REF_COUNTED` span. An entry of a `KEPT` span has one, which whoever ends that entry takes.
+    /// For a `REF_COUNTED` span. An entry of a `PER_ENTRY` span has one, which whoever ends that entry takes.
     pub(super) references: ReferenceCount,
-    /// Its [`Hold`](super::reference_count::Hold), if it is `REF_COUNTED`. For an entry of a `KEPT`
+    /// Its [`Hold`](super::reference_count::Hold), if it is `REF_COUNTED`. For an entry of a `PER_ENTRY`
     /// span, the bits of that span's handle.
     pub(super) holds: RelaxedU64,
     /// If it has `MORE_LABELS`, the bits of the nearest span above it that passes labels on, or 0.

@@ -4,6 +4,7 @@ use super::memory::SlotAddress;
 use super::occupancy::Role;
 use super::slot::{Handle, Slot};
 use super::table::SlotTable;
+use crate::sync::{Mutex, lock};
 
 /// A span or scope that this thread has entered.
 #[derive(Debug, Clone, Copy)]
@@ -238,5 +239,36 @@ impl Stack {
         if let Some(top) = self.frames.last_mut() {
             top.own += since;
         }
+    }
+}
+
+/// The frames that threads were still inside of as they ended. A later destructor may yet exit them,
+/// and nothing tells us when the last one has run, so they stay until they are stale.
+#[derive(Debug, Default)]
+pub(super) struct LateStacks(Mutex<ByThread>);
+
+#[derive(Debug, Default)]
+struct ByThread {
+    all: Vec<(u64, Stack)>,
+    /// How many there must be before the stale ones are looked for again.
+    sweep_at: usize,
+}
+
+impl LateStacks {
+    /// Gives the frames of other threads that it found to be stale, and has let go of.
+    pub(super) fn keep(&self, thread: u64, stack: Stack, slots: &SlotTable) -> Vec<Frame> {
+        let (ByThread { all, sweep_at }, mut stale) = (&mut *lock(&self.0), Vec::new());
+        if all.len() > *sweep_at {
+            all.iter_mut().for_each(|(_, stack)| stack.drop_stale(slots, |it| stale.push(it)));
+            all.retain(|(_, stack)| !stack.is_empty());
+            *sweep_at = 2 * all.len();
+        }
+        all.push((thread, stack));
+        stale
+    }
+
+    pub(super) fn take(&self, thread: u64) -> Option<Stack> {
+        let all = &mut lock(&self.0).all;
+        Some(all.swap_remove(all.iter().rposition(|&(other, _)| other == thread)?).1)
     }
 }

@@ -14,6 +14,17 @@ impl Tracker {
         thread.stack = stack;
     }
 
+    /// Takes the stack of a thread that is ending, if it has any frame left.
+    pub(super) fn keep_late_stack(&self, number: u64, thread: &mut ThreadState) {
+        self.drop_stale_frames(thread);
+        let stack = std::mem::take(&mut thread.stack);
+        if !stack.is_empty() {
+            stack.frames().iter().for_each(|frame| self.stop_writing(thread, frame));
+            let stale = self.late_stacks.keep(number, stack, &self.slots);
+            stale.into_iter().for_each(|frame| self.desert(thread, frame));
+        }
+    }
+
     /// Lets go of the slot of a stale frame, which has been taken off its stack.
     #[cold]
     pub(super) fn desert(&self, thread: &mut ThreadState, frame: Frame) {
@@ -25,7 +36,7 @@ impl Tracker {
     }
 
     /// Settles what an occupant has done with plain stores, though it may never exit.
-    pub(super) fn stop_writing(&self, thread: &mut ThreadState, frame: &Frame) {
+    fn stop_writing(&self, thread: &mut ThreadState, frame: &Frame) {
         let (call, slot) = (frame.call, frame.slot(&self.slots));
         if frame.role != Role::Occupant {
             return;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use tracing_core::Metadata;
 
 use super::caches::{Caches, SitePath, TextKind};
+use super::cancel::{Cancellation, Drops};
 use super::children::Timelines;
-use super::drops::Drops;
 use super::fields::Fields;
 use super::gauge::Gauge;
 use super::occupancy::Role;
@@ -156,20 +156,17 @@ impl ThreadState {
         }
     }
 
-    /// The calls that end from now on may turn out to have been cancelled, by this tick.
-    pub(super) fn mark_samples(&self, in_doubt_until: u64) {
-        self.samples.buffer.mark(in_doubt_until);
-    }
-
-    /// Cancels those of them that lasted over these ticks.
-    pub(super) fn cancel_marked_samples(&self, tracker: &Tracker, over: (u64, u64)) {
-        self.samples.buffer.cancel_since_mark(over, &tracker.store.clock);
+    #[inline(always)]
+    pub(super) fn cancellation<'a>(&'a mut self, tracker: &'a Tracker) -> Cancellation<'a> {
+        let Self { drops, stack, samples, .. } = self;
+        let (slots, clock) = (&tracker.slots, &tracker.store.clock);
+        Cancellation { drops, stack, samples: &samples.buffer, slots, clock }
     }
 
     #[cold]
     #[inline(never)]
     fn drain(&self, tracker: &Tracker) {
-        self.samples.drain_unless(self.drops.suspect.is_some(), &tracker.store);
+        self.samples.drain_unless(self.drops.has_suspect(), &tracker.store);
         make_room(&tracker.store, &tracker.threads);
     }
 
@@ -265,25 +262,27 @@ impl ThreadState {
     ) -> SitePath {
         let address = std::ptr::from_ref(metadata).addr();
         self.site_path(tracker, address, under, move || {
-            let (number, site) = tracker.site(metadata);
-            let kept = site.flags & flag::KEPT != 0;
-            let flags = if kept { site.flags & (flag::KEPT | flag::FIELDS) } else { site.flags };
+            let (number, site) = tracker.sites.find_or_add(metadata, &tracker.rules());
+            let flags = match site.flags & flag::PER_ENTRY {
+                0 => site.flags,
+                _ => site.flags & (flag::PER_ENTRY | flag::FIELDS),
+            };
             let place = || tracker.store.path(under, site.name(None));
             let placement = (flags & flag::TIMED != 0).then(place).unwrap_or_default();
             SitePath { placement, flags, site: number }
         })
     }
 
-    /// The path of an entry of a kept span. It has no flags if such spans are not timed any more.
+    /// The path of an entry of a `PER_ENTRY` span. It has no flags if such spans are not timed any more.
     pub(super) fn entry_path(
         &mut self,
         tracker: &Tracker,
         site: u32,
         under: Under,
     ) -> Option<SitePath> {
-        let stored = tracker.sites.get(site as usize)?;
+        let stored = tracker.sites.get(site)?;
         Some(self.site_path(tracker, std::ptr::from_ref(stored).addr(), under, move || {
-            let (_, now) = tracker.site(stored.metadata);
+            let (_, now) = tracker.sites.find_or_add(stored.metadata, &tracker.rules());
             let place = || tracker.store.path(under, stored.name(None));
             let placement = (now.flags != 0).then(place).unwrap_or_default();
             // Its values were read under the rules of its own time.
@@ -333,7 +332,7 @@ impl ThreadState {
     }
 
     /// The path of a span with an `otel.name`, unless that is empty.
-    #[inline]
+    #[inline(always)]
     pub(super) fn renamed(
         &mut self,
         tracker: &Tracker,
@@ -341,7 +340,7 @@ impl ThreadState {
         under: Under,
         name: &str,
     ) -> Option<Placement> {
-        let stored = tracker.sites.get(site as usize).filter(|_| !name.is_empty())?;
+        let stored = (!name.is_empty()).then(|| tracker.sites.get(site))??;
         let place = || tracker.store.path(under, stored.name(Some(name)));
         Some(self.text(tracker, TextKind::SpanName(site, under.0), name.as_bytes(), place))
     }
@@ -380,7 +379,7 @@ impl ThreadState {
         self.caches.path(address, under).copied().unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(never)]
     fn text(
         &mut self,
         tracker: &Tracker,

@@ -8,7 +8,8 @@ use super::fields::Fields;
 use super::memory::SlotMemory;
 use super::occupancy::Habits;
 use super::slot::{Guests, Handle, INDEX_BITS, SERIAL_BITS, Slot};
-use crate::record::{Declared, LabelKey};
+use super::slot_work::SlotWork;
+use crate::record::LabelKey;
 use crate::sync::{Mutex, MutexGuard, lock};
 
 /// Threads take free slots a group at a time. A group fills a page of 4 kB.
@@ -17,8 +18,9 @@ const ALL_FREE: u32 = u32::MAX >> (32 - GROUP);
 /// Memory is mapped a segment at a time.
 const SEGMENT: usize = if cfg!(tracing_latency_loom) { 4 } else { 4096 };
 const SEGMENTS: usize = if cfg!(tracing_latency_loom) { 4 } else { (1 << INDEX_BITS) / SEGMENT };
-/// A thread may keep a group of free slots, and a few more each time it has had too many, up to this.
-const MOST_MORE_KEPT: usize = 16 * GROUP;
+/// A thread may keep one group of free slots at first. Each time that it has to give some back, it may
+/// keep a few more, up to this many more.
+const MAX_EXTRA_SLOTS: usize = 16 * GROUP;
 /// A thread takes this many serial numbers at a time.
 const SERIALS: u64 = 1 << 12;
 
@@ -42,26 +44,25 @@ struct GroupExtras {
     visit: Mutex<()>,
 }
 
-/// What few calls have, such as labels as text and work. Its buffers serve the slot's later calls too.
+/// What few calls have, such as labels as text. Its buffers serve the slot's later calls too.
 #[derive(Debug, Default)]
 pub(super) struct Extra {
     call: Option<Handle>,
     pub(super) labels: LabelKey,
-    /// The values of `FIELDS`. They stay while the closed call waits in its slot.
-    pub(super) values: LabelKey,
-    pub(super) work: Declared,
+    /// The values of `FIELDS`, if the slot has `VALUES`. They stay while the closed call waits there.
+    values: LabelKey,
     /// The ticks that a wrapped future waited for its polls.
     pub(super) scheduled: Option<u64>,
     /// Its threads' CPU times at their exits, less those at their enters, and how many have yet to exit.
     pub(super) cpu: Option<(u64, i32)>,
-    /// The parent of a call that was recorded before its span closed.
-    pub(super) parent: Option<Handle>,
+    /// The bits of a wrapped call's parent, which its slot loses if it is recorded before its span closes.
+    pub(super) parent: u64,
     /// How many of its closed descendants have been merged into others.
     pub(super) children_merged: u32,
     /// If it closed while occupied, the occupant's list of children as the close found and took it.
     pub(super) children_taken: Option<u32>,
-    /// The values of a `KEPT` span.
-    pub(super) kept: Option<Box<Fields>>,
+    /// The fields of a `PER_ENTRY` span, which each of its entries starts with.
+    pub(super) entry_fields: Option<Box<Fields>>,
     /// Whether this root call is one of those whose work on a device is timed.
     pub(super) has_device_turn: Option<bool>,
     pub(super) pending_work: Option<crate::record::PendingWork>,
@@ -83,7 +84,8 @@ pub(super) struct FreeSlots {
     next: u32,
     later: Vec<u32>,
     count: usize,
-    more_kept: usize,
+    /// How many more than a group it may keep.
+    extra_allowed: usize,
     next_serial: u64,
 }
 
@@ -137,6 +139,12 @@ impl SlotTable {
     pub(super) fn guests(&self, call: Handle) -> Option<&Guests> {
         let index = call.index() as usize;
         Some(&self.segment(index).get()?.guests[index % SEGMENT])
+    }
+
+    #[inline(always)]
+    pub(super) fn work(&self, call: Handle) -> Option<&SlotWork> {
+        let index = call.index() as usize;
+        Some(&self.segment(index).get()?.work[index % SEGMENT])
     }
 
     /// The slot of a call, unless that call has closed.
@@ -224,9 +232,9 @@ impl SlotTable {
     /// Keeps a thread that closes more calls than it opens from hoarding their slots.
     #[inline(always)]
     pub(super) fn trim(&self, free: &mut FreeSlots) {
-        if free.count > GROUP + free.more_kept {
-            self.give_back(free, (GROUP + free.more_kept) / 2);
-            free.more_kept = MOST_MORE_KEPT.min(free.more_kept + GROUP / 4);
+        if free.count > GROUP + free.extra_allowed {
+            self.give_back(free, (GROUP + free.extra_allowed) / 2);
+            free.extra_allowed = MAX_EXTRA_SLOTS.min(free.extra_allowed + GROUP / 4);
         }
     }
 
@@ -264,11 +272,9 @@ impl SlotTable {
         self.get(call)?;
         let extra = extra_of(index, &mut extras);
         if extra.call != Some(call) {
-            let [mut labels, mut values] =
-                [&mut extra.labels, &mut extra.values].map(std::mem::take);
-            labels.clear();
-            values.clear();
+            let [labels, values] = [&mut extra.labels, &mut extra.values].map(std::mem::take);
             *extra = Extra { call: Some(call), labels, values, ..Extra::default() };
+            extra.labels.clear();
         }
         Some(work(extra))
     }
@@ -284,7 +290,7 @@ impl SlotTable {
         Some(work(extras.get_mut(index % GROUP).filter(|extra| extra.call == Some(call))))
     }
 
-    /// Runs `work` under a lock on the values in a slot that has `VALUES`, open or closed.
+    /// Runs `work` under a lock on the values in a slot, whether its call is open or closed.
     pub(super) fn with_values<R>(
         &self,
         index: u32,

@@ -3,11 +3,12 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use super::annotate::mark_copies;
+use super::labels::timer_series;
 use super::local::this_thread;
 use super::slot::flag;
 use super::state::{Naming, Parent, ThreadState};
 use super::tracker::Tracker;
+use super::work::mark_copies;
 use crate::Loss;
 use crate::record::{Call, Declared, Inside, Outcome, Sample, SeriesId, Under};
 
@@ -34,7 +35,7 @@ impl Tracker {
     ) -> Option<()> {
         let end = self.store.clock.now();
         let thread = &mut *this_thread(self)?;
-        let outcome = Outcome::of(failed, start < thread.drops.cancelling_since);
+        let outcome = Outcome::of(failed, thread.drops.cancels(start));
         let ticks = end.checked_sub(start).unwrap_or_else(|| {
             self.store.lose(Loss::ClockFault);
             0
@@ -70,12 +71,12 @@ impl Tracker {
         work: Option<&Declared>,
     ) {
         let has_labels = thread.rules.flags & flag::MORE_LABELS != 0;
-        let series = if has_labels { self.labelled_timer(thread, path) } else { path };
+        let series = if has_labels { timer_series(self, thread, path) } else { path };
         let inside = Inside::SelfNs(0);
         thread.record(self, path, Sample::Call(Call { series, end, wall_ns, inside, outcome }));
         if let Some(work) = work {
             if work.shape.is_transfer() {
-                mark_copies(self, thread.ancestor(self, Parent::Current).call);
+                mark_copies(&self.slots, thread.ancestor(self, Parent::Current).call);
             }
             if work.shape.is_work() {
                 thread.record(

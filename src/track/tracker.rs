@@ -1,21 +1,19 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, RwLock, Weak};
+use std::sync::{Arc, Weak};
 
-use hashbrown::HashMap;
-use tracing_core::{LevelFilter, Metadata};
+use tracing_core::LevelFilter;
 
 use super::rulebook::{CurrentRules, Rulebook};
-use super::rules::{Extras, Rules, SpanSite};
+use super::rules::{Extras, Rules};
+use super::sites::SpanSites;
 use super::slot::flag;
-use super::stack::Stack;
-use super::state::ThreadState;
+use super::stack::LateStacks;
 use super::table::SlotTable;
 use crate::config::Settings;
 use crate::record::{CaptureBuffer, OpenCalls, Store, Threads};
 use crate::runtimes::Runtimes;
-use crate::snapshot::Name;
-use crate::sync::{Mutex, RelaxedU64, lock, unpoisoned};
+use crate::sync::RelaxedU64;
 
 /// How many forks lie between the first process and this one. Relaxed: a child has one thread.
 pub(super) static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -38,24 +36,12 @@ pub(crate) struct Tracker {
     forks: u32,
     pub(crate) rulebook: Arc<Rulebook>,
     pub(super) capture: Box<CaptureBuffer>,
-    /// The call sites of spans, numbered so that a slot can name its own.
-    pub(super) sites: boxcar::Vec<SpanSite>,
-    /// By the address of a call site, the version of the rules that it was last seen under, and its number then.
-    site_numbers: Box<RwLock<HashMap<usize, (usize, u32)>>>,
+    pub(crate) sites: SpanSites,
     pub(crate) threads: Box<Threads>,
     pub(crate) runtimes: Box<Runtimes>,
     /// Numbers each thread, and seeds its choice of timelines, so that a test gets the same ones at every run.
     pub(super) threads_so_far: Box<RelaxedU64>,
-    /// By thread, the frames that were entered as it ended. A later destructor may yet exit them,
-    /// and nothing tells us when the last one has run, so they stay until they are stale.
-    late_stacks: Box<Mutex<LateStacks>>,
-}
-
-#[derive(Debug, Default)]
-struct LateStacks {
-    all: Vec<(u64, Stack)>,
-    /// How many there must be before the stale ones are looked for again.
-    sweep_at: usize,
+    pub(super) late_stacks: Box<LateStacks>,
 }
 
 pub(crate) fn forks_from_first_process() -> u32 {
@@ -86,8 +72,7 @@ impl Tracker {
             id,
             this: this.clone(),
             forks: FORKS.load(Relaxed),
-            sites: boxcar::Vec::new(),
-            site_numbers: Box::default(),
+            sites: SpanSites::default(),
             threads: Box::default(),
             runtimes: Box::default(),
             threads_so_far: Box::default(),
@@ -136,46 +121,6 @@ impl Tracker {
         self.forks != FORKS.load(Relaxed)
     }
 
-    pub(super) fn site(&self, metadata: &'static Metadata<'static>) -> (u32, &SpanSite) {
-        let address = std::ptr::from_ref(metadata).addr();
-        let rules = self.rules();
-        let version = rules.number();
-        let up_to_date = |known: &(usize, u32)| Some(known.1).filter(|_| known.0 == version);
-        let known = unpoisoned(self.site_numbers.read()).get(&address).and_then(up_to_date);
-        let number = known.unwrap_or_else(|| {
-            let (numbers, site) =
-                (&mut *unpoisoned(self.site_numbers.write()), rules.site(metadata));
-            let seen = numbers.contains_key(&address).then(|| self.sites.iter());
-            let alike = seen.and_then(|mut all| all.find(|(_, other)| other.is_like(&site)));
-            let number = alike.map_or_else(|| self.sites.push(site), |(number, _)| number) as u32;
-            numbers.insert(address, (version, number));
-            number
-        });
-        (number, &self.sites[number as usize])
-    }
-
-    /// Gives each name the fields of its call sites.
-    pub(crate) fn add_field_names(&self, names: &mut [Name]) {
-        let mut by_place = HashMap::<_, Vec<_>>::new();
-        for site in self.sites.iter().map(|(_, site)| site.metadata) {
-            if let Some((file, line)) =
-                site.file().zip(site.line()).filter(|_| !site.fields().is_empty())
-            {
-                by_place.entry(format!("{file}:{line}")).or_default().push(site);
-            }
-        }
-        for name in names.iter_mut().filter(|name| !name.target.is_empty()) {
-            let sites = name.sites.iter().filter_map(|place| by_place.get(place)).flatten();
-            name.fields.extend(sites.flat_map(|site| site.fields()).map(|it| it.name().to_owned()));
-        }
-    }
-
-    /// Whether a span of this call site has ever reached us.
-    pub(crate) fn has_opened(&self, metadata: &'static Metadata<'static>) -> bool {
-        let address = std::ptr::from_ref(metadata).addr();
-        unpoisoned(self.site_numbers.read()).contains_key(&address)
-    }
-
     pub(crate) fn open_calls(&self) -> OpenCalls {
         let (mut open, began) = (OpenCalls::new(), self.store.clock.now());
         for slot in self.slots.in_use() {
@@ -190,32 +135,5 @@ impl Tracker {
             }
         }
         open
-    }
-
-    /// Takes the stack of a thread that is ending, if it has any frame left.
-    pub(super) fn keep_late_stack(&self, number: u64, thread: &mut ThreadState) {
-        self.drop_stale_frames(thread);
-        let (stack, mut stale) = (std::mem::take(&mut thread.stack), Vec::new());
-        if stack.is_empty() {
-            return;
-        }
-        stack.frames().iter().for_each(|frame| self.stop_writing(thread, frame));
-        {
-            let LateStacks { all, sweep_at } = &mut *lock(&self.late_stacks);
-            if all.len() > *sweep_at {
-                for (_, stack) in all.iter_mut() {
-                    stack.drop_stale(&self.slots, |frame| stale.push(frame));
-                }
-                all.retain(|(_, stack)| !stack.is_empty());
-                *sweep_at = 2 * all.len();
-            }
-            all.push((number, stack));
-        }
-        stale.into_iter().for_each(|frame| self.desert(thread, frame));
-    }
-
-    pub(super) fn take_late_stack(&self, thread: u64) -> Option<Stack> {
-        let all = &mut lock(&self.late_stacks).all;
-        Some(all.swap_remove(all.iter().rposition(|&(other, _)| other == thread)?).1)
     }
 }

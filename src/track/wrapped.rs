@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use tracing_core::Metadata;
 
-use super::annotate::settle_extras;
-use super::children::{ChildList, Closed};
+use super::children::Closed;
 use super::local::{for_each_state, this_thread};
 use super::slot::{Handle, Slot, flag};
 use super::state::ThreadState;
@@ -28,8 +27,8 @@ pub(crate) fn find_entered(span: &Metadata<'_>, mut found: impl FnMut(&Arc<Track
     for_each_state(|thread, tracker| {
         if let Some((call, slot)) = thread.top(tracker)
             && slot.has(flag::TIMED)
-            && !slot.has(flag::KEPT | flag::ENDED)
-            && let Some(site) = tracker.sites.get(slot.site.get() as usize)
+            && !slot.has(flag::PER_ENTRY | flag::ENDED)
+            && let Some(site) = tracker.sites.of(slot)
             && site.metadata.callsite() == span.callsite()
         {
             found(tracker, call);
@@ -54,7 +53,9 @@ impl Tracker {
         if end.cancelled {
             slot.raise(flag::CANCELLED);
         }
-        self.slots.with_extra(call, |extra| extra.scheduled = Some(end.scheduled));
+        self.slots.with_extra(call, |extra| {
+            (extra.scheduled, extra.parent) = (Some(end.scheduled), slot.parent.get());
+        });
         // A shipped span's status and name are known only at its close.
         if end.is_final && !self.rules().ships_spans() {
             self.record_early(thread, call, slot);
@@ -65,14 +66,11 @@ impl Tracker {
     /// Records a call while its span is open. That becomes one that is not timed and is its own
     /// nearest timed ancestor, so that later calls below it keep their path and labels.
     fn record_early(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) {
-        let wall_ns = self.wall_ns(slot);
-        settle_extras(self, thread, call, slot, wall_ns);
-        self.slots.with_extra(call, |extra| extra.parent = Handle::from_bits(slot.parent.get()));
-        slot.parent.set(call.bits());
-        // In this order, so that a snapshot which has the sample does not find the call open.
-        slot.set_flag(flag::TIMED | flag::FIELDS, false);
         let inside = Inside::BusyNs(self.store.clock.ns(self.slots.busy(call, slot)));
-        self.record_call(thread, slot, (wall_ns, inside, slot.outcome()));
+        self.record_whole(thread, call, slot, inside, || {
+            slot.parent.set(call.bits());
+            slot.set_flag(flag::TIMED | flag::FIELDS, false);
+        });
     }
 
     /// Closes the span of a call that was recorded early. Only now is its timeline whole: a task that
@@ -84,10 +82,10 @@ impl Tracker {
         slot: &Slot,
     ) -> Option<()> {
         let parent = self.slots.with_extra(call, |extra| extra.parent)?;
-        let children = ChildList::take(call, slot, &self.slots)?;
+        let closed = Closed::take(call, slot, &self.slots)?;
         slot.handle.set(0);
-        slot.parent.set(parent.map_or(0, Handle::bits));
-        self.pass_up(thread, Closed { index: call.index(), slot, children }, self.wall_ns(slot));
+        slot.parent.set(parent);
+        self.pass_up(thread, closed, self.wall_ns(slot));
         Some(())
     }
 }

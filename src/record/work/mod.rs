@@ -6,7 +6,6 @@ mod pending;
 mod stored;
 
 pub(super) use self::backends::{BackendId, Backends};
-pub(crate) use self::declared::Declared;
-pub(super) use self::declared::Shape;
+pub(crate) use self::declared::{Declared, Shape};
 pub(crate) use self::pending::PendingWork;
 pub(super) use self::stored::{StoredWork, WorkCaps, WorkClass, WorkTotals, add_work};

@@ -103,7 +103,7 @@ impl<S> Shipping<S> {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
     /// A span of `PER_ENTRY` lasts as long as the object that keeps it, which no trace should show.
     pub(crate) fn ships(&self, site: &Metadata<'_>) -> bool {
-        self.tracker.rules().times(site) && !self.tracker.rules().is_kept(site)
+        self.tracker.rules().times(site) && !self.tracker.rules().is_per_entry(site)
     }
 
     /// This span or its nearest timed ancestor, if that is shipped. Other layers may have asked for more.

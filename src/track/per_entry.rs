@@ -19,7 +19,7 @@ use crate::Loss;
 impl Tracker {
     /// It has no parent, since where it was made says nothing about where it is used.
     #[inline(never)]
-    pub(super) fn open_kept(
+    pub(super) fn open_per_entry_span(
         &self,
         thread: &mut ThreadState,
         path: SitePath,
@@ -29,41 +29,42 @@ impl Tracker {
     ) -> Option<(Handle, &Slot)> {
         let (span, slot) = self.open(thread, Ancestor::NONE, path, ref_counted, now)?;
         if slot.has(flag::FIELDS) {
-            self.keep_values(span, fields);
+            self.keep_for_entries(span, fields);
         }
         Some((span, slot))
     }
 
     /// Keeps values for the entries to come.
-    pub(super) fn keep_values(&self, span: Handle, newer: &Fields) {
-        self.slots.with_extra(span, |extra| extra.kept.get_or_insert_default().update(newer));
+    pub(super) fn keep_for_entries(&self, span: Handle, newer: &Fields) {
+        self.slots
+            .with_extra(span, |extra| extra.entry_fields.get_or_insert_default().update(newer));
     }
 
     /// Opens the call of an entry that is about to begin, under whatever the thread is inside of.
     pub(super) fn open_entry(
         &self,
         thread: &mut ThreadState,
-        (span, kept): (Handle, &Slot),
+        (span, span_slot): (Handle, &Slot),
         now: u64,
     ) -> Option<(Handle, &Slot)> {
         let ancestor = thread.ancestor(self, Parent::Current);
-        let path = thread.entry_path(self, kept.site.get(), ancestor.under)?;
+        let path = thread.entry_path(self, span_slot.site.get(), ancestor.under)?;
         if path.flags == 0 {
-            kept.parent.set(ancestor.call.map_or(0, Handle::bits));
-            kept.path.set(ancestor.under.0);
+            span_slot.parent.set(ancestor.call.map_or(0, Handle::bits));
+            span_slot.path.set(ancestor.under.0);
             return None;
         }
-        let (call, slot) = match kept.has(flag::FIELDS) {
+        let (call, slot) = match span_slot.has(flag::FIELDS) {
             false => self.open(thread, ancestor, path, false, now),
             true => {
                 let mut fields = thread.borrow_fields();
                 self.slots.with_extra(span, |extra| {
-                    let values = extra.kept.get_or_insert_default();
+                    let values = extra.entry_fields.get_or_insert_default();
                     fields.update(values);
                     // A bad value is counted once, and not at every entry.
                     values.refused.clear();
                 });
-                let opened = self.open_given(thread, ancestor, path, false, now, &fields);
+                let opened = self.open_given(thread, ancestor, path, false, now, &mut fields);
                 thread.return_fields(fields);
                 opened
             }
@@ -71,15 +72,15 @@ impl Tracker {
         slot.holds.set(span.bits());
         slot.set_entries(Entries::nested_if(true));
         slot.occupancy.occupy_new();
-        // Any thread can open a child under it, by naming the kept span as the parent.
+        // Any thread can open a child under it, by naming the span as the parent.
         slot.may_have_children.set(1);
-        kept.parent.set(call.bits());
-        kept.path.set(slot.path.get());
+        span_slot.parent.set(call.bits());
+        span_slot.path.set(slot.path.get());
         slot.set_one_reference(call);
         Some((call, slot))
     }
 
-    /// The call of the entry that this thread has of a kept span.
+    /// The call of the entry that this thread has of such a span.
     pub(super) fn entry_of(&self, thread: &ThreadState, span: Handle) -> Option<(Handle, &Slot)> {
         let call = thread.stack.next_above(span)?;
         Some((call, self.slots.get(call).filter(|slot| is_entry_of(slot, span))?))
@@ -107,5 +108,5 @@ impl Tracker {
 }
 
 fn is_entry_of(slot: &Slot, span: Handle) -> bool {
-    slot.has(flag::KEPT) && slot.has(flag::TIMED) && slot.holds.get() == span.bits()
+    slot.has(flag::PER_ENTRY) && slot.has(flag::TIMED) && slot.holds.get() == span.bits()
 }
