@@ -298,10 +298,12 @@ mod tests {
     fn a_counter_that_fills_loses_nothing() {
         let mut histogram = filled(std::iter::repeat_n(500, BATCH), true);
         let almost = u32::MAX - 1;
-        histogram.counters[500 - histogram.first as usize] = almost;
+        let replaced =
+            std::mem::replace(&mut histogram.counters[500 - histogram.first as usize], almost);
+        assert_eq!(replaced as usize, BATCH);
         assert_eq!([(); 3].map(|()| histogram.add(500)), [false, true, true]);
         let counts = Vec::from_iter(histogram.copy().packed.iter());
-        assert_eq!(counts, [(500, u64::from(almost) + 3 + BATCH as u64)]);
+        assert_eq!(counts, [(500, u64::from(almost) + 3)]);
     }
 
     #[test]

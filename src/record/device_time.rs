@@ -7,6 +7,7 @@ use super::series::StoredSeries;
 use super::{PendingWork, SeriesId, Store};
 use crate::Loss;
 use crate::snapshot::DeviceWork;
+use crate::snapshot::Measure;
 
 /// It names a series and never a span, which may have closed when the result comes.
 #[derive(Debug)]
@@ -46,7 +47,9 @@ impl Store {
     }
 
     pub(crate) fn add_device_time(&self, sample: PendingSample, device: u32, ns: u64) {
-        self.add_gpu_time(self.series_of(&sample), device, ns);
+        self.update(self.series_of(&sample), |stats| {
+            _ = stats.histogram((Measure::Gpu, device)).add(ns)
+        });
         if let Some(work) = sample.work {
             work.timed(self, device, ns);
         }

@@ -8,7 +8,7 @@ use super::budget::Use;
 use super::sample::Words;
 use super::stats::{Drain, SeriesStats};
 use super::work::WorkClass;
-use super::{Declared, Sample, SeriesId, Store};
+use super::{Call, Declared, Sample, SeriesId, Store};
 use crate::histogram::Histogram;
 use crate::snapshot::Totals;
 
@@ -70,6 +70,7 @@ impl HotSeries {
         store: &Store,
     ) {
         let Some(Some(hot)) = self.by_id.get_mut(path as usize) else { return };
+        let hot = &mut **hot;
         if words.started(path) {
             hot.stats.started += 1;
         }
@@ -83,15 +84,19 @@ impl HotSeries {
             let untidy = hot.stats.add_entry(entry);
             hot.tidy_if(untidy, store);
         }
-        if let Some(mut call) = words.call(path) {
-            call.series = store.series_in_use(path, call.series);
-            hot.stats.add_to_path(call, drain, &store.clock);
+        if let Some((call, busy_ns)) = words.succeeded_span(path) {
+            let series = store.series_in_use(path, call.series);
+            hot.stats.add_to_path(Call { series, ..call }, drain, &store.clock);
             self.update(
-                call.series,
+                series,
                 store,
                 #[inline(always)]
-                move |stats| stats.add_times(call),
+                move |stats| stats.succeeded.add(call.wall_ns) | stats.busy.add(busy_ns),
             );
+        } else if let Some(call) = words.plain_scope(path) {
+            hot.stats.add_to_path(call, drain, &store.clock);
+            let untidy = hot.stats.succeeded.add(call.wall_ns);
+            hot.tidy_if(untidy, store);
         }
     }
 

@@ -95,14 +95,34 @@ impl LabelNames {
 
 /// A call's label values in one reusable buffer, which doubles as the key of their series.
 ///
-/// Each value is its field's position among all the labels, its length, and its text.
+/// Each value is its field's position among all the labels, its length, its text, and zeros up to a
+/// whole word. A key is looked up just after it is written, and a load has to wait if the bytes that
+/// it reads came from several stores. So a key is written and read in whole words.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct LabelKey(Vec<u8>);
+pub(crate) struct LabelKey(Vec<[u8; 8]>);
+
+/// How many words a value of this length takes.
+#[inline(always)]
+fn words_for(length: u8) -> usize {
+    (2 + usize::from(length)).div_ceil(8)
+}
+
+/// At most eight bytes as a little-endian number, without a trip through memory.
+#[inline(always)]
+fn number_of(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk().zip(bytes.last_chunk()) {
+        Some((&first, &last)) => {
+            let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(half)));
+            first | last << (8 * (bytes.len() - 4))
+        }
+        None => bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)),
+    }
+}
 
 impl LabelKey {
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0
+        self.0.as_flattened()
     }
 
     #[inline]
@@ -118,15 +138,21 @@ impl LabelKey {
     /// Adds a value that has been [cut](crate::text::cut). Call [`Self::sort`] after the last.
     #[inline]
     pub(crate) fn push(&mut self, field: u8, value: &str) {
-        self.0.extend_from_slice(&[field, value.len() as u8]);
-        self.0.extend_from_slice(value.as_bytes());
+        self.push_bytes(field, value.as_bytes());
+    }
+
+    #[inline(always)]
+    fn push_bytes(&mut self, field: u8, value: &[u8]) {
+        let (start, rest) = value.split_at(value.len().min(6));
+        let first = u64::from(field) | u64::from(value.len() as u8) << 8 | number_of(start) << 16;
+        self.0.push(first.to_le_bytes());
+        rest.chunks(8).for_each(|bytes| self.0.push(number_of(bytes).to_le_bytes()));
     }
 
     /// Adds a value unless its field has one. Call [`Self::sort`] after the last.
     pub(crate) fn fill_in(&mut self, field: u8, value: &[u8]) {
         if self.values().all(|(other, _)| other != field) {
-            self.0.extend_from_slice(&[field, value.len() as u8]);
-            self.0.extend_from_slice(value);
+            self.push_bytes(field, value);
         }
     }
 
@@ -142,7 +168,7 @@ impl LabelKey {
     /// Leaves the last value of each field, in field order, so that equal label sets are equal keys.
     #[inline]
     pub(crate) fn sort(&mut self) {
-        let has_several = self.0.get(1).is_some_and(|&first| 2 + usize::from(first) < self.0.len());
+        let has_several = self.0.first().is_some_and(|first| words_for(first[1]) < self.0.len());
         if has_several {
             self.reorder();
         }
@@ -156,7 +182,7 @@ impl LabelKey {
         let mut end = 0;
         for (field, value) in self.values() {
             let start = end;
-            end += 2 + value.len();
+            end += words_for(value.len() as u8);
             places[usize::from(field)] = Some((start, end));
         }
         places.into_iter().flatten().for_each(|(start, end)| self.0.extend_from_within(start..end));
@@ -191,12 +217,31 @@ impl LabelKey {
 
     #[inline]
     pub(crate) fn values(&self) -> impl Iterator<Item = (u8, &[u8])> {
-        let mut rest = self.bytes();
+        let mut rest = &self.0[..];
         std::iter::from_fn(move || {
-            let (&[field, length], after) = rest.split_first_chunk()?;
-            let value;
-            (value, rest) = after.split_at_checked(length.into())?;
-            Some((field, value))
+            let &[field, length, ..] = rest.first()?;
+            let words;
+            (words, rest) = rest.split_at_checked(words_for(length))?;
+            Some((field, &words.as_flattened()[2..][..length.into()]))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_gives_back_values_of_every_length_in_the_order_of_their_fields() {
+        let text = String::from_iter(('!'..='~').cycle().take(crate::text::MAX_TEXT));
+        for length in 0..=text.len() {
+            let (start, end) = text.split_at(length);
+            let mut key = LabelKey::default();
+            [(7, "replaced"), (2, end), (7, start)]
+                .into_iter()
+                .for_each(|(at, it)| key.push(at, it));
+            key.sort();
+            assert_eq!(Vec::from_iter(key.values()), [(2, end.as_bytes()), (7, start.as_bytes())]);
+        }
     }
 }

@@ -62,7 +62,7 @@ impl Periods {
         let mut delta = (self.current.activity() > 0).then(|| self.current.take())?;
         self.current.exemplars = delta.exemplars.take_undescribed();
         self.unfinished_before_cut += delta.unfinished();
-        add_to(&mut self.interval, &delta, room, clock);
+        part_of(&mut self.interval, &self.current).merge_within(room, &delta, clock);
         Some(delta)
     }
 
@@ -71,7 +71,9 @@ impl Periods {
         match period {
             Period::Interval => {
                 let ended = self.interval.take().map(|mut ended| ended.copy());
-                ended.iter().for_each(|it| add_to(&mut self.earlier, it, Room::Plenty, clock));
+                ended
+                    .iter()
+                    .for_each(|it| part_of(&mut self.earlier, &self.current).merge(it, clock));
                 Vec::from_iter(ended)
             }
             Period::Earlier => self.earlier.iter_mut().map(|it| it.copy()).collect(),
@@ -86,7 +88,8 @@ impl Periods {
         self.unfinished_before_cut += other.unfinished_before_cut;
         let older = [(&mut self.earlier, other.earlier), (&mut self.interval, other.interval)];
         for (own, more) in older {
-            more.into_iter().for_each(|mut more| add_to(own, &more.copy(), Room::Plenty, clock));
+            more.into_iter()
+                .for_each(|mut more| part_of(own, &self.current).merge(&more.copy(), clock));
         }
         self.current.merge(&other.current.copy(), clock);
     }
@@ -143,7 +146,10 @@ impl Periods {
     }
 }
 
-fn add_to(part: &mut Option<Box<SeriesStats>>, delta: &SeriesStats, room: Room, clock: &TickClock) {
-    let part = part.get_or_insert_with(|| Box::new(SeriesStats::new(delta.geometry())));
-    part.merge_within(room, delta, clock);
+/// One of the older parts, which is made with the precision of the current one if it is missing.
+fn part_of<'a>(
+    part: &'a mut Option<Box<SeriesStats>>,
+    current: &SeriesStats,
+) -> &'a mut SeriesStats {
+    part.get_or_insert_with(|| Box::new(SeriesStats::new(current.geometry())))
 }

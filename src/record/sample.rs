@@ -209,10 +209,21 @@ impl Words<'_> {
         Some(Call { series: path, end, wall_ns, inside, outcome })
     }
 
+    /// A span that succeeded, with or without labels, and its busy time.
     #[inline(always)]
-    pub(super) fn call(&mut self, path: SeriesId) -> Option<Call> {
-        let is_call = |first: u64| first as u32 == path && matches!(first >> 32 & 15, SPAN | SCOPE);
-        self.take_if(is_call).map(Call::decode)
+    pub(super) fn succeeded_span(&mut self, path: SeriesId) -> Option<(Call, u64)> {
+        let is_it = |first| first % (1 << OTHER_SHIFT) == head(path, SPAN, 0, 0);
+        let [first, end, wall_ns, ns] = self.take_if(is_it)?;
+        let (series, inside) = (path ^ (first >> OTHER_SHIFT) as u32, Inside::BusyNs(ns));
+        Some((Call { series, end, wall_ns, inside, outcome: Outcome::Succeeded }, ns))
+    }
+
+    /// A scope or a timer that succeeded, and has no labels.
+    #[inline(always)]
+    pub(super) fn plain_scope(&mut self, path: SeriesId) -> Option<Call> {
+        let [_, end, wall_ns, ns] = self.take_if(|first| first == head(path, SCOPE, 0, 0))?;
+        let (inside, outcome) = (Inside::SelfNs(ns), Outcome::Succeeded);
+        Some(Call { series: path, end, wall_ns, inside, outcome })
     }
 
     #[inline(always)]

@@ -21,7 +21,7 @@ use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
 use crate::histogram::Geometry;
-use crate::snapshot::{BRIEF_NS, Labels, Measure, Part, SpanName, Totals};
+use crate::snapshot::{BRIEF_NS, Labels, Part, SpanName, Totals};
 use crate::sync::lock_std;
 
 /// The time of a call that is nested deeper than this is split only among its own children. Such
@@ -183,10 +183,6 @@ impl Store {
             add(current);
             current.for_each_histogram(|histogram| histogram.tidy(|_| false));
         });
-    }
-
-    pub(super) fn add_gpu_time(&self, series: SeriesId, device: u32, ns: u64) {
-        self.update(series, |stats| _ = stats.histogram((Measure::Gpu, device)).add(ns));
     }
 
     /// Adds where the time of a call went to its path's totals, `weight` times over.

@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 
-use hashbrown::HashMap;
-
 use super::{Outcome, SeriesId};
 use crate::snapshot::Split;
 
@@ -63,8 +61,8 @@ pub(crate) struct RawTimeline {
     critical: Vec<(u64, u64)>,
     parts: Vec<TimePart>,
     walls: Vec<u64>,
-    /// The index of each merged call, by its parent, whether it is nested, and its path, in one word.
-    groups: HashMap<u64, u32>,
+    /// A hash table of the indexes of the merged calls, with 0 for a free place. See [`group_place`].
+    groups: Vec<u32>,
 }
 
 impl RawTimeline {
@@ -119,31 +117,36 @@ impl RawTimeline {
         let longest_merged = self.nth_longest(limit / 2);
         let Self { calls, order: new_index, groups, .. } = self;
         groups.clear();
+        groups.resize((2 * limit).next_power_of_two(), 0);
         new_index.clear();
         new_index.resize(calls.len(), 0);
+        let (all, new_index, groups) = (&mut calls[..], &mut new_index[..], &mut groups[..]);
         let mut kept = 1;
-        for at in 1..calls.len() {
-            let (before, from_here) = calls.split_at_mut(at);
-            let call = &mut from_here[0];
+        for at in 1..all.len() {
+            let (before, from_here) = all.split_at_mut(at);
+            let call = &from_here[0];
             let parent = new_index[call.parent as usize];
-            let Some(above) = before.get_mut(parent as usize) else {
+            let Some(above) = before.get(parent as usize) else {
                 new_index[at] = DROPPED;
                 removed(call);
                 continue;
             };
             let merges = above.merged > 0 || call.merged > 0 || call.wall <= longest_merged;
-            let key = u64::from(parent) << 33 | u64::from(call.nested) << 32 | u64::from(call.path);
-            if merges && let Some(&group) = groups.get(&key) {
+            let place = merges.then(|| group_place(groups, before, parent, call));
+            if let Some(group @ 1..) = place.map(|at| groups[at]) {
                 before[group as usize].absorb(call);
                 new_index[at] = group;
                 removed(call);
             } else if kept < limit {
-                groups.extend(merges.then_some((key, kept as u32)));
-                calls[kept] =
-                    TimelineCall { parent, merged: call.merged.max(merges.into()), ..*call };
+                if let Some(at) = place {
+                    groups[at] = kept as u32;
+                }
+                all[kept] = all[at];
+                all[kept].parent = parent;
+                all[kept].merged = all[kept].merged.max(merges.into());
                 (new_index[at], kept) = (kept as u32, kept + 1);
             } else {
-                (above.incomplete, new_index[at]) = (true, DROPPED);
+                (before[parent as usize].incomplete, new_index[at]) = (true, DROPPED);
                 removed(call);
             }
         }
@@ -158,6 +161,22 @@ impl RawTimeline {
         walls.extend(calls[1..].iter().filter(|call| call.merged == 0).map(|call| call.wall));
         let from_shortest = walls.len().checked_sub(rank + 1);
         from_shortest.map_or(0, |at| *walls.select_nth_unstable(at).1)
+    }
+}
+
+/// The place in `groups` of the merged call that `call` belongs to under `parent`, or else the free
+/// place for that. With a general hash table, merging would take a third longer.
+#[inline(always)]
+fn group_place(groups: &[u32], kept: &[TimelineCall], parent: u32, call: &TimelineCall) -> usize {
+    let key = (parent, call.path, call.nested);
+    let mut at = ((parent << 12 ^ call.path).wrapping_mul(0x9E37_79B9) >> 16) as usize;
+    loop {
+        at &= groups.len() - 1;
+        let group = &kept[groups[at] as usize];
+        if groups[at] == 0 || (group.parent, group.path, group.nested) == key {
+            return at;
+        }
+        at += 1;
     }
 }
 

@@ -38,8 +38,9 @@ impl Watcher {
                 let during = now.saturating_sub(store.clock.ticks(late.as_nanos() as u64))..now;
                 store.tell(EVERY_THREAD, Event::Starved { thread: EVERY_THREAD, during });
             }
-            let pause = (tracker.runtimes)
-                .look(&store.clock, |stall| store.tell(EVERY_THREAD, Event::Stalled(stall)));
+            let has_open_call_since = |tick| tracker.may_have_open_call_since(tick);
+            let tell = |stall| store.tell(EVERY_THREAD, Event::Stalled(stall));
+            let pause = tracker.runtimes.look(&store.clock, &has_open_call_since, tell);
             let began = Instant::now();
             if began >= self.next_round {
                 self.look_for_throttling(&tracker, now);

@@ -30,6 +30,7 @@ impl Runtimes {
     pub(crate) fn look(
         &self,
         _: &crate::clock::TickClock,
+        _: &dyn Fn(u64) -> bool,
         _: impl FnMut(Stalled),
     ) -> Option<std::time::Duration> {
         None

@@ -9,6 +9,8 @@ const SHORTEST_STALL_NS: u64 = 8_000_000;
 /// The time between two looks at a runtime that is in use, and at one in which nothing happens.
 const SHORTEST_PAUSE_NS: u64 = 4_000_000;
 const LONGEST_PAUSE_NS: u64 = 250_000_000;
+/// While a call waits for a runtime, the pause stays at its shortest for this long after the last sign of life.
+const ALERT_FOR_NS: u64 = 100_000_000;
 /// If a look is later than this, we got no CPU, and the workers may have got none either.
 const LATE_NS: u64 = 21_000_000;
 /// A runtime that may have been dropped is let go at the first look after so long without a change,
@@ -101,11 +103,22 @@ impl Progress {
     ///
     /// A runtime that nobody drives looks just like one whose worker is stuck. So unless it
     /// `is_surely_driven`, a stall's length is given less exactly, for fewer looks.
-    pub(super) fn plan(&mut self, is_surely_driven: bool, clock: &TickClock) -> Duration {
+    ///
+    /// `has_open_call_since` says whether a call that began at or after a tick is still open. A stall
+    /// would hold that call up, though every worker sleeps now.
+    pub(super) fn plan(
+        &mut self,
+        is_surely_driven: bool,
+        has_open_call_since: impl FnOnce(u64) -> bool,
+        clock: &TickClock,
+    ) -> Duration {
         let quiet_ns = clock.ns(self.last_look.saturating_sub(self.active_at));
+        let lately = self.active_at.saturating_sub(clock.ticks(ALERT_FOR_NS));
+        let is_awaited = self.active_at != 0 && quiet_ns > 0 && has_open_call_since(lately);
         let pause_ns = match self.busy().next() {
             Some(_) if is_surely_driven => quiet_ns / 32,
-            Some(_) if !self.was_undriven => quiet_ns / 4,
+            _ if is_awaited && quiet_ns < ALERT_FOR_NS => 0,
+            Some(_) if is_awaited || !self.was_undriven => quiet_ns / 4,
             _ => quiet_ns.saturating_mul(2),
         };
         let pause_ns = pause_ns.clamp(SHORTEST_PAUSE_NS, LONGEST_PAUSE_NS);
@@ -145,7 +158,8 @@ mod tests {
     use crate::ManualClock;
 
     /// A runtime of two workers, one of which has just run a span.
-    struct Watch(ManualClock, TickClock, Progress);
+    struct Watch(ManualClock, TickClock, Progress, HasOpenCall);
+    type HasOpenCall = bool;
 
     impl Watch {
         fn new() -> Self {
@@ -154,7 +168,7 @@ mod tests {
             let mut progress = Progress::new(RuntimeId::MIN, clock.now());
             progress.note_worker_in_a_span(clock.now());
             assert!(progress.is_active() && progress.is_next_look_far(clock.now(), &clock));
-            Self(manual, clock, progress)
+            Self(manual, clock, progress, false)
         }
 
         /// Gives the milliseconds and the busy workers of the stall that it finds.
@@ -174,7 +188,7 @@ mod tests {
         ) -> Vec<Option<(u64, u32)>> {
             let mut left = Duration::from_millis(ms);
             let looks = std::iter::from_fn(|| {
-                let pause = self.2.plan(is_driven, &self.1);
+                let pause = self.2.plan(is_driven, |_| self.3, &self.1);
                 left = left.checked_sub(pause)?;
                 Some(self.look_after(pause, counts))
             });
@@ -186,7 +200,7 @@ mod tests {
     fn stalls(looks: [(u64, [u64; 2]); 4]) -> [Option<(u64, u32)>; 4] {
         let mut watch = Watch::new();
         looks.map(|(ms, counts)| {
-            watch.2.plan(true, &watch.1);
+            watch.2.plan(true, |_| false, &watch.1);
             watch.look_after(Duration::from_millis(ms), counts)
         })
     }
@@ -218,6 +232,18 @@ mod tests {
         let mut watch = Watch::new();
         let looks = [2, 4, 6].map(|count| watch.follow(100, [count, 1], false).len());
         assert!(looks[0] > 8 && looks[2] <= 4, "{looks:?}");
+    }
+
+    #[test]
+    fn a_stall_that_begins_while_a_call_waits_on_a_sleeping_runtime_is_found_nearly_whole() {
+        for was_undriven in [false, true] {
+            let mut watch = Watch::new();
+            (watch.2.was_undriven, watch.3) = (was_undriven, true);
+            watch.follow(45, [1, 1], false);
+            assert_eq!(watch.follow(60, [2, 1], false).pop().flatten(), Some((56, 1)));
+            let (found, _) = watch.follow(940, [2, 1], false).pop().flatten().unwrap();
+            assert!((750..=1000).contains(&found), "{found}");
+        }
     }
 
     #[test]

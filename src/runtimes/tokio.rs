@@ -67,7 +67,7 @@ impl Runtimes {
                 runtime.progress.note_worker_in_a_span(clock.now());
             }
             if is_far && runtime.progress.is_active() {
-                runtime.plan(clock);
+                runtime.plan(&|_| true, clock);
                 watcher.unpark();
             }
         }
@@ -76,9 +76,12 @@ impl Runtimes {
 
     /// Tells of each stall that is going on. Gives how soon to look again, if any runtime is still
     /// watched. The calling thread is unparked if it should look sooner than that.
+    ///
+    /// `has_open_call_since` is as for [`Progress::plan`].
     pub(crate) fn look(
         &self,
         clock: &TickClock,
+        has_open_call_since: &dyn Fn(u64) -> bool,
         mut tell: impl FnMut(Stalled),
     ) -> Option<Duration> {
         let mut state = lock_std(&self.0);
@@ -91,7 +94,7 @@ impl Runtimes {
             it.look(clock).map(&mut tell);
             !it.progress.is_worth_watching(it.has_tasks(), clock)
         }));
-        let pause = state.watched.iter_mut().map(|it| it.plan(clock)).min();
+        let pause = state.watched.iter_mut().map(|it| it.plan(has_open_call_since, clock)).min();
         // The last handle drops the program's callbacks, so the lock goes first.
         drop((state, let_go));
         pause
@@ -143,10 +146,10 @@ impl Watched {
         self.progress.look(workers, clock)
     }
 
-    fn plan(&mut self, clock: &TickClock) -> Duration {
+    fn plan(&mut self, has_open_call_since: &dyn Fn(u64) -> bool, clock: &TickClock) -> Duration {
         // Any other kind runs only while some thread is in its `block_on`.
         let has_own_threads = self.handle.runtime_flavor() == RuntimeFlavor::MultiThread;
-        self.progress.plan(has_own_threads && self.has_tasks(), clock)
+        self.progress.plan(has_own_threads && self.has_tasks(), has_open_call_since, clock)
     }
 }
 
@@ -166,11 +169,11 @@ mod tests {
         let _context = runtime.enter();
         let busy_workers = || {
             let mut held = None;
-            runtimes.look(&clock, |_| ());
+            runtimes.look(&clock, &|_| false, |_| ());
             runtimes.find_current(None, clock.now(), &clock, |_| ());
             for _ in 0..4 {
                 manual.advance(Duration::from_millis(4));
-                runtimes.look(&clock, |stall| held = Some(stall.held));
+                runtimes.look(&clock, &|_| false, |stall| held = Some(stall.held));
             }
             held
         };
@@ -205,7 +208,7 @@ mod tests {
         let pause_after_a_span = || {
             manual.advance(Duration::from_millis(100));
             runtimes.find_current(None, clock.now(), &clock, |_| ());
-            runtimes.look(&clock, |_| ()).map(|pause| pause.as_millis())
+            runtimes.look(&clock, &|_| false, |_| ()).map(|pause| pause.as_millis())
         };
         let context = runtime.enter();
         assert!((0..30).all(|_| pause_after_a_span().is_none_or(|ms| ms == 250)));
@@ -217,12 +220,12 @@ mod tests {
     fn a_worker_that_comes_out_of_a_long_stall_tells_its_whole_length() {
         let manual = ManualClock::new();
         let (clock, runtimes) = (TickClock::start(&manual.clone().into()), Runtimes::default());
-        runtimes.look(&clock, |_| ());
+        runtimes.look(&clock, &|_| false, |_| ());
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
             let (began, mut during) = (clock.now(), None);
             runtimes.find_current(None, began, &clock, |_| ());
             while clock.now() - began < 300_000_000 {
-                manual.advance(runtimes.look(&clock, |_| ()).unwrap() / 2);
+                manual.advance(runtimes.look(&clock, &|_| false, |_| ()).unwrap() / 2);
             }
             runtimes.find_current(None, clock.now(), &clock, |stall| during = Some(stall.during));
             assert_eq!(during, Some(began..clock.now()));
@@ -233,12 +236,12 @@ mod tests {
     fn runtimes_that_come_and_go_make_room_for_each_other_and_not_for_one_that_lasts() {
         let manual = ManualClock::new();
         let (clock, runtimes) = (TickClock::start(&manual.clone().into()), Runtimes::default());
-        runtimes.look(&clock, |_| ());
+        runtimes.look(&clock, &|_| false, |_| ());
         let new = || tokio::runtime::Builder::new_current_thread().build().unwrap();
         let find = |runtime: &tokio::runtime::Runtime, before| {
             let _context = runtime.enter();
             runtimes.find_current(before, clock.now(), &clock, |_| ());
-            runtimes.look(&clock, |_| ());
+            runtimes.look(&clock, &|_| false, |_| ());
             runtimes.find_current(before, clock.now(), &clock, |_| ())
         };
         let (lasting, with_a_task) = (new(), new());

@@ -1,15 +1,14 @@
 //! The tool's end of the local socket.
 
-#![allow(unsafe_code)]
-
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::peer::{Peer, own_uid};
@@ -119,12 +118,9 @@ fn in_network_of<T: Send>(
         return Ok(None);
     }
     let enter = || {
-        let namespace = File::open(&theirs)?;
-        // SAFETY: the descriptor is open, and the call moves only this thread, which ends soon.
-        match unsafe { libc::setns(namespace.as_raw_fd(), libc::CLONE_NEWNET) } {
-            0 => Ok(find()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        // This moves only the calling thread, which ends soon.
+        move_into_link_name_space(File::open(&theirs)?.as_fd(), Some(LinkNameSpaceType::Network))?;
+        io::Result::Ok(find())
     };
     std::thread::scope(|scope| scope.spawn(enter).join().unwrap_or(Ok(None))).map_err(|error| {
         format!(

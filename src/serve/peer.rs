@@ -6,6 +6,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::{fmt, fs, io};
 
+use rustix::process::{DumpableBehavior, dumpable_behavior, geteuid};
+
 /// As seen from our own namespaces. A process that we cannot see has pid 0.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Peer {
@@ -25,6 +27,7 @@ pub(super) struct Door {
 
 impl Peer {
     pub(super) fn of(stream: &UnixStream) -> io::Result<Self> {
+        // rustix's version of this call cannot give a pid of 0.
         let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
         let mut size = size_of_val(&peer) as libc::socklen_t;
         let (socket, to) = (stream.as_raw_fd(), (&raw mut peer).cast());
@@ -48,8 +51,7 @@ impl fmt::Display for Peer {
 }
 
 pub(super) fn own_uid() -> u32 {
-    // SAFETY: it takes nothing, and cannot fail.
-    unsafe { libc::geteuid() }
+    geteuid().as_raw()
 }
 
 impl Door {
@@ -61,8 +63,7 @@ impl Door {
         let stranger = || read("/proc/sys/kernel/overflowuid").trim().parse().unwrap_or(65534);
         Self {
             uid: own_uid(),
-            // SAFETY: this option takes no argument, and only reads a flag.
-            is_dumpable: unsafe { libc::prctl(libc::PR_GET_DUMPABLE) } == 1,
+            is_dumpable: dumpable_behavior() == Ok(DumpableBehavior::Dumpable),
             stranger: (!has_every_user).then(stranger),
         }
     }

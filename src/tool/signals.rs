@@ -90,8 +90,7 @@ fn is_ignored(signal: c_int) -> bool {
 #[cfg(target_os = "linux")]
 pub fn end_with_us(command: &mut Command) {
     let ask = || {
-        // SAFETY: this request takes no pointers.
-        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
+        _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
         Ok(())
     };
     // SAFETY: `ask` makes one system call, and neither locks nor allocates.

@@ -125,17 +125,37 @@ pub(super) fn settle_extras(
     if slot.has(flag::CAPTURED) {
         tracker.capture.add(buffered_call(call, slot, slot.last_exit.get(), &tracker.slots));
     }
-    if slot.has(flag::ENDED)
-        && let Some(Some(ticks)) = tracker.slots.with_extra(call, |extra| extra.scheduled)
-    {
-        let (series, ns) = (slot.series.get(), tracker.store.clock.ns(ticks));
-        thread.record(tracker, path, Sample::Measured { measure: Measure::Scheduled, series, ns });
+    if slot.has(flag::HAS_RARE_MEASURE) {
+        for &measure in Measure::ALL {
+            if let Some(ns) = rare_measure(measure, tracker, call, slot) {
+                let series = slot.series.get();
+                thread.record(tracker, path, Sample::Measured { measure, series, ns });
+            }
+        }
     }
-    // A call that was never entered has none, and neither has one whose guard left its thread.
-    if slot.has(flag::CPU)
-        && let Some(Some((ns, 0))) = tracker.slots.with_extra(call, |extra| extra.cpu)
-    {
-        let series = slot.series.get();
-        thread.record(tracker, path, Sample::Measured { measure: Measure::Cpu, series, ns });
+}
+
+/// A closing call's nanoseconds of a measure that only some calls have.
+#[inline(always)]
+fn rare_measure(measure: Measure, tracker: &Tracker, call: Handle, slot: &Slot) -> Option<u64> {
+    match measure {
+        Measure::Scheduled if slot.has(flag::ENDED) => {
+            Some(tracker.store.clock.ns(tracker.slots.with_extra(call, |extra| extra.scheduled)??))
+        }
+        // A call that was never entered has none, and neither has one whose guard left its thread.
+        Measure::Cpu if slot.has(flag::CPU) => {
+            let (ns, still_inside) = tracker.slots.with_extra(call, |extra| extra.cpu)??;
+            (still_inside == 0).then_some(ns)
+        }
+        Measure::Scheduled | Measure::Cpu => None,
+        // These come with a call's own sample, or have samples of their own.
+        Measure::Wall
+        | Measure::Succeeded
+        | Measure::Failed
+        | Measure::Cancelled
+        | Measure::Busy
+        | Measure::Entry
+        | Measure::LateClose
+        | Measure::Gpu => None,
     }
 }

@@ -4,11 +4,12 @@ use std::hash::{BuildHasher, Hasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::slot::flag;
 use crate::record::{Budget, Placement, SeriesId, Under, Use};
 
 /// They may be this large however short memory is.
 const UNCHARGED_BYTES: usize = 4096;
+/// Multiplying by this spreads a number over all bits.
+const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// What a call site comes to under one parent.
 #[derive(Debug, Clone, Copy, Default)]
@@ -21,12 +22,12 @@ pub(super) struct SitePath {
 }
 
 impl SitePath {
-    /// Itself, if its calls are timed and need nothing else. The constants let an open skip its tests.
+    /// Itself, if it has just these flags and a series of its own. The constants let an open skip its tests.
     #[inline(always)]
-    pub(super) fn if_plain(&self) -> Option<Self> {
+    pub(super) fn with_only(&self, flags: u32) -> Option<Self> {
         let placement = Placement { series: self.placement.series, ..Placement::default() };
-        let is_plain = self.flags == flag::TIMED && self.placement.overflow.is_none();
-        is_plain.then_some(Self { placement, flags: flag::TIMED, site: self.site })
+        let has_only = self.flags == flags && self.placement.overflow.is_none();
+        has_only.then_some(Self { placement, flags, site: self.site })
     }
 }
 
@@ -60,7 +61,7 @@ impl Caches {
     fn find(&self, address: usize, under: Under) -> Result<&SitePath, usize> {
         // Addresses come from the program and not from its input, so this hash is enough.
         let key = address as u64 ^ u64::from(under.0) << 20;
-        let mut at = (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) as usize;
+        let mut at = (key.wrapping_mul(GOLDEN_RATIO) >> 40) as usize;
         loop {
             at &= self.paths.len().wrapping_sub(1);
             match self.paths.get(at) {
@@ -103,8 +104,12 @@ impl Caches {
 
     #[inline(always)]
     pub(super) fn text(&self, kind: TextKind, text: &[u8]) -> Option<Placement> {
-        let is_it = |entry: &(TextKind, Box<[u8]>, Placement)| entry.0 == kind && *entry.1 == *text;
-        self.texts.find(hash_of(&self.hasher, kind, text), is_it).map(|entry| entry.2)
+        let found = self.texts.find(
+            hash_of(&self.hasher, kind, text),
+            #[inline(always)]
+            |entry| entry.0 == kind && same(&entry.1, text),
+        );
+        found.map(|entry| entry.2)
     }
 
     /// Texts that overflow are not kept: there is no end to them.
@@ -145,11 +150,21 @@ impl Caches {
 /// Texts can come from the program's input, so this hash has a random seed.
 #[inline(always)]
 fn hash_of(seed: &DefaultHashBuilder, kind: TextKind, text: &[u8]) -> u64 {
-    let mut hasher = seed.build_hasher();
-    hasher.write_u64(match kind {
+    let number = match kind {
         TextKind::Labels(number) | TextKind::Name(number) => number.into(),
         TextKind::SpanName(site, under) => u64::from(site) << 32 | u64::from(under),
-    });
+    };
+    let mut hasher = seed.build_hasher();
     hasher.write(text);
-    hasher.finish()
+    // Mixed in apart from the text, so that neither multiplication waits for the other.
+    hasher.finish() ^ number.wrapping_mul(GOLDEN_RATIO)
+}
+
+/// `==` a word at a time, since `memcmp` would wait for the stores of a [`LabelKey`](crate::record::LabelKey).
+#[inline(always)]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    let ((a_words, a_rest), (b_words, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    a.len() == b.len()
+        && std::iter::zip(a_words, b_words).all(|(a, b)| a == b)
+        && std::iter::zip(a_rest, b_rest).all(|(a, b)| a == b)
 }

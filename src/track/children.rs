@@ -9,6 +9,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::memory::prefetch_for_write;
 use super::slot::{Handle, INDEX_BITS, Slot, flag};
 use super::table::{FreeSlots, SlotTable};
 use crate::Loss;
@@ -78,8 +79,14 @@ impl ChildList {
 
     fn mark(call: Handle, slot: &Slot, mark: u64) -> bool {
         let marked = |list| (list & Self::SERIAL == Self::empty(call).0).then_some(list | mark);
-        // Relaxed: a mark says nothing about other memory. A visit is ordered by its lock.
-        slot.children.0.fetch_update(Relaxed, Relaxed, marked).is_ok()
+        // Acquire: pairs with `Timelines::share`.
+        slot.children.0.fetch_update(Acquire, Relaxed, marked).is_ok()
+    }
+
+    /// False once its call has closed or given way.
+    #[inline(always)]
+    fn takes_any_child(self) -> bool {
+        (1..=Self::SERIAL).contains(&(self.0 & (Self::SERIAL | Self::ONLY_LONG)))
     }
 
     /// The slot of the child that closed last, or 0.
@@ -167,7 +174,7 @@ impl Timelines {
         let (shared, own) =
             (ChildList(parent.children.get()), OccupantList(parent.occupant_children.get()));
         let len = own.len() + closed.children.len() + 1;
-        if shared.0 & ChildList::ONLY_LONG != 0
+        if !shared.takes_any_child()
             || shared.len() + len > MAX_CLOSED
             || self.uncharged + 1 >= CHARGE_STEP
             || self.parents_to_drop > 0
@@ -224,7 +231,11 @@ impl Timelines {
         slots.trim(free);
     }
 
-    /// Moves the occupant's list to the shared one. For the occupant, while it keeps the call open.
+    /// Moves the occupant's list to the shared one, as the occupant exits.
+    ///
+    /// A thread that entered by a bare id does not keep the span open, so another may be closing it.
+    /// That one marks the shared list and then reads the occupant's, while this one empties the
+    /// occupant's and then looks for the mark. So only one of them has the list without a lock.
     #[inline(never)]
     pub(super) fn share(
         &mut self,
@@ -233,12 +244,22 @@ impl Timelines {
         slots: &SlotTable,
         free: &mut FreeSlots,
     ) {
-        self.share_list(call, OccupantList(slot.occupant_children.get()), slots, free);
+        let list = OccupantList(slot.occupant_children.get());
         slot.occupant_children.set(0);
+        if fill_empty_list(call, slot, list) {
+            return;
+        }
+        // Release: pairs with `ChildList::mark`. It is a write so that the two are ordered.
+        let shared = slot.children.0.fetch_or(0, Release);
+        if shared & (ChildList::SERIAL | ChildList::VISITED) == ChildList::empty(call).0 {
+            return self.link_list(call, list, slots, free);
+        }
+        // Release: as in `hand_to_occupant`.
+        slot.occupant_children.0.store(list.0, Release);
+        self.share_unless_taken(call, slot, slots, free);
     }
 
-    /// The same for an occupant whose call may be closing on another thread. The children that came
-    /// too late for that close are freed.
+    /// The same under a lock. The children that came too late for a close on another thread are freed.
     #[cold]
     pub(super) fn share_unless_taken(
         &mut self,
@@ -248,14 +269,16 @@ impl Timelines {
         free: &mut FreeSlots,
     ) {
         slots.with_extra_if_any(call, |extra| {
-            let Some(taken) = extra.and_then(|extra| extra.children_taken.as_mut()) else {
-                return self.share(call, slot, slots, free);
-            };
-            let (all, taken) =
-                (OccupantList(slot.occupant_children.get()), OccupantList(std::mem::take(taken)));
-            if let Some(last) = last_sibling(all.first(), taken.first(), slots) {
-                last.next_sibling.set(0);
-                self.free(all.first(), all.len() - taken.len(), free);
+            let all = OccupantList(slot.occupant_children.get());
+            let taken = extra.and_then(|extra| extra.children_taken.as_mut());
+            match taken.map(|taken| OccupantList(std::mem::take(taken))) {
+                None => self.link_list(call, all, slots, free),
+                Some(taken) => {
+                    if let Some(last) = last_sibling(all.first(), taken.first(), slots) {
+                        last.next_sibling.set(0);
+                        self.free(all.first(), all.len() - taken.len(), free);
+                    }
+                }
             }
             slot.occupant_children.set(0);
         });
@@ -274,34 +297,25 @@ impl Timelines {
     ) {
         slots.with_extra(call, |extra| {
             if extra.children_taken.is_none() {
+                ChildList::mark_visited(call, slot);
                 // Acquire: pairs with `hand_to_occupant`.
                 let list = OccupantList(slot.occupant_children.0.load(Acquire));
                 extra.children_taken = Some(list.0);
-                self.share_list(call, list, slots, free);
+                self.link_list(call, list, slots, free);
             }
         });
     }
 
-    #[inline(always)]
-    fn share_list(
+    fn link_list(
         &mut self,
         call: Handle,
         list: OccupantList,
         slots: &SlotTable,
         free: &mut FreeSlots,
     ) {
-        let (first, len, empty) = (list.first(), list.len(), ChildList::empty(call).0);
-        let alone = empty | u64::from(len) << ChildList::LEN_SHIFT | u64::from(first);
-        // Release: as in `link`.
-        let fill = |slot: &Slot| {
-            slot.children.get() == empty
-                && slot.children.0.compare_exchange(empty, alone, Release, Relaxed).is_ok()
-        };
-        if !slots.at(call.index()).is_some_and(fill)
-            && let Some(last) = last_sibling(first, 0, slots)
-        {
+        if let Some(last) = last_sibling(list.first(), 0, slots) {
             // If the call has given way meanwhile, these go as its other children did.
-            self.link_or_free(call, (first, last, len), false, slots, free);
+            self.link_or_free(call, (list.first(), last, list.len()), false, slots, free);
         }
     }
 
@@ -388,24 +402,26 @@ impl Timelines {
 
     fn read(&mut self, root: TimelineCall, children: ChildList, slots: &SlotTable) {
         let (calls, len) = (&mut self.timeline.calls, children.len() as usize + 1);
-        calls.clear();
-        calls.reserve(len);
-        calls.push(root);
+        // What is left of an earlier timeline is written over.
+        calls.resize(len, root);
+        let (all, mut read) = (&mut calls[..], 1);
+        all[0] = root;
         // Breadth first. The calls that have been read are also the queue of parents to visit.
         let (mut parent, mut index) = (0, children.first());
-        while calls.len() < len {
+        while read < len {
             if index != 0
                 && let Some(slot) = slots.at(index)
             {
-                let call = read_call(slot, index, parent);
-                index = slot.next_sibling.get();
-                calls.push(call);
-            } else if let Some(next) = calls.get(parent as usize + 1) {
-                (parent, index) = (parent + 1, next.first_child);
+                slots.at(slot.first_child()).map(prefetch_for_write);
+                all[read] = read_call(slot, index, parent as u32);
+                (index, read) = (slot.next_sibling.get(), read + 1);
+            } else if parent + 1 < read {
+                (parent, index) = (parent + 1, all[parent + 1].first_child);
             } else {
                 break;
             }
         }
+        calls.truncate(read);
     }
 
     /// Takes the list of an open call, shortens it, and puts it back.
@@ -423,7 +439,10 @@ impl Timelines {
         let (mut first, mut last) = (0, None);
         for call in calls.iter().skip(1) {
             let (index, Some(slot)) = (call.slot, slots.at(call.slot)) else { continue };
-            write_call(slot, call);
+            slot.set_first_child(0);
+            if call.merged > 0 || call.incomplete {
+                write_call(slot, call);
+            }
             match slots.at(calls[call.parent as usize].slot).filter(|_| call.parent != 0) {
                 Some(parent) => {
                     slot.next_sibling.set(parent.first_child());
@@ -469,6 +488,16 @@ impl Timelines {
         }
         self.parents_to_drop = CHARGE_STEP as u32;
     }
+}
+
+/// False if the shared list has a child or a mark.
+#[inline(always)]
+fn fill_empty_list(call: Handle, slot: &Slot, list: OccupantList) -> bool {
+    let empty = ChildList::empty(call).0;
+    let filled = empty | u64::from(list.len()) << ChildList::LEN_SHIFT | u64::from(list.first());
+    // Release: as in `link`.
+    slot.children.get() == empty
+        && slot.children.0.compare_exchange(empty, filled, Release, Relaxed).is_ok()
 }
 
 /// Puts siblings in front of an open call's list, and gives its new length. `len` includes their
@@ -553,5 +582,4 @@ fn write_call(slot: &Slot, call: &TimelineCall) {
         slot.merged().0.set(call.merged);
         slot.merged().1.set(call.wall);
     }
-    slot.set_first_child(0);
 }

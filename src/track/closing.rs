@@ -1,6 +1,6 @@
 //! A span or a scope closes: it is recorded, and then passed to its parent as part of a timeline.
 //!
-//! A span that ended in the [usual way](usual_wall) skips the steps that settle how it ended.
+//! A span that ended in the [usual way](wall_if_usual_end) skips the steps that settle how it ended.
 
 use super::annotate::settle_extras;
 use super::children::{ChildList, Closed};
@@ -29,7 +29,7 @@ impl Tracker {
     ) -> Option<ParentInDoubt> {
         let slot = self.slots.get(call)?;
         if let Some(thread) = this_thread_if_ready(self).as_deref_mut()
-            && let Some(wall) = usual_wall(thread, slot, 0)
+            && let Some(wall) = wall_if_usual_end(thread, slot, 0)
         {
             self.close_usual_span(thread, call, slot, wall);
             return Some(ParentInDoubt(false));
@@ -49,7 +49,7 @@ impl Tracker {
         Some(ParentInDoubt(thread.drops.has_suspect()))
     }
 
-    /// For a span that has a [`usual_wall`]. Gives its parent's slot if this thread occupies that.
+    /// For a span that has a [`wall_if_usual_end`]. Gives its parent's slot if this thread occupies that.
     #[inline(always)]
     pub(super) fn close_usual_span(
         &self,
@@ -85,7 +85,7 @@ impl Tracker {
             if slot.has(flag::PER_ENTRY) && !slot.occupancy.is_vacant() {
                 self.abandon_entries(thread, call, Loss::NeverExited);
             }
-            self.vacate(thread, call, slot);
+            self.free_without_sample(thread, call, slot);
         }
     }
 
@@ -98,7 +98,7 @@ impl Tracker {
         slot: &Slot,
         by_child: bool,
     ) {
-        self.gather(thread, call, slot);
+        self.collect_from_threads(thread, call, slot);
         if (!slot.entries().are_plain() || thread.drops.has_suspect())
             && let Some(late_close) = thread.cancellation(self).on_close(call, slot, by_child)
         {
@@ -108,7 +108,7 @@ impl Tracker {
 
     /// Brings into the slot of a call that is closing what its guests and its occupant still have.
     #[inline(always)]
-    fn gather(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) {
+    fn collect_from_threads(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) {
         if slot.has(flag::GUESTS) && !self.slots.absorb_guests(call, slot) {
             self.lose_once(Loss::Clamped, flag::CLAMPED, slot);
         }
@@ -140,7 +140,7 @@ impl Tracker {
         self.store.lose_many(Loss::NeverExited, never_exited.into());
         slot.last_exit.set(self.store.clock.now());
         if thread.stack.timed_top().is_some_and(|host| host.call.bits() == slot.parent.get()) {
-            slot.set_entries(Entries::nested_if(true));
+            slot.set_entries(Entries::ONE_NESTED);
         }
         if thread.drops.cancels(slot.created.get()) {
             slot.raise(flag::CANCELLED);
@@ -186,8 +186,8 @@ impl Tracker {
             self.store.lose(why);
             thread.record(self, slot.path.get(), Sample::Withdrawn);
         }
-        self.gather(thread, call, slot);
-        self.vacate(thread, call, slot)
+        self.collect_from_threads(thread, call, slot);
+        self.free_without_sample(thread, call, slot)
     }
 
     /// Records a call that ended at its slot's `last_exit`, and [passes it up](Self::pass_up).
@@ -254,11 +254,10 @@ impl Tracker {
         }
         let parent = slot.parent.get();
         let occupied = thread.stack.occupied(parent, &self.slots);
-        if parent == 0 {
-            thread.timelines.free_tree(closed, &self.slots, &mut thread.free, &self.store);
-        } else if !occupied.is_some_and(|parent| thread.timelines.hand_to_occupant(closed, parent))
-        {
-            self.hand_to_shared_list(thread, index, slot, children);
+        match occupied {
+            Some(parent) if thread.timelines.hand_to_occupant(closed, parent) => {}
+            _ if parent != 0 => self.hand_to_shared_list(thread, index, slot, children),
+            _ => thread.timelines.free_tree(closed, &self.slots, &mut thread.free, &self.store),
         }
         thread.drain_if_due(self);
         occupied
@@ -299,7 +298,12 @@ impl Tracker {
 
     /// Frees the slot of a call that leaves no sample, and those of its closed children.
     #[inline(never)]
-    fn vacate(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) -> Option<()> {
+    fn free_without_sample(
+        &self,
+        thread: &mut ThreadState,
+        call: Handle,
+        slot: &Slot,
+    ) -> Option<()> {
         let closed = Closed::take(call, slot, &self.slots)?;
         slot.handle.set(0);
         thread.timelines.free_tree(closed, &self.slots, &mut thread.free, &self.store);
@@ -330,7 +334,11 @@ impl Tracker {
 /// entered and exited, and has succeeded with no sign of a cancellation.
 /// `ref_counted` is that flag if the span must have it, or else 0.
 #[inline(always)]
-pub(super) fn usual_wall(thread: &ThreadState, slot: &Slot, ref_counted: u32) -> Option<u64> {
+pub(super) fn wall_if_usual_end(
+    thread: &ThreadState,
+    slot: &Slot,
+    ref_counted: u32,
+) -> Option<u64> {
     let unusual = flag::GUESTS | flag::UNSUCCESSFUL | flag::ENDED;
     if slot.flags.get() & (flag::TIMED | ref_counted | unusual) != flag::TIMED | ref_counted
         || !slot.occupancy.is_vacant()

@@ -18,7 +18,7 @@ use crate::record::{Entry, Sample};
 
 /// The flags that give an enter or an exit more to do.
 const RARE: u32 = flag::ENDED
-    | flag::CPU
+    | flag::HAS_RARE_MEASURE
     | flag::ON_DEVICE
     | flag::BY_THREAD
     | flag::GUESTS
@@ -130,18 +130,18 @@ impl Tracker {
         if !panicking()
             && let Some(thread) = this_thread_if_ready(self).as_deref_mut()
             && now < thread.gauge.due
-            && let Some(top) = thread.stack.ready_to_pop(span)
+            && let Some(&top) = thread.stack.ready_to_pop(span)
             && let Some(busy) = now.checked_sub(top.entered)
             && let slot = top.slot(&self.slots)
             && slot.is_of(span)
             && !slot.has(RARE)
         {
-            let own = thread.stack.pop(now).map_or(0, |frame| frame.own);
+            let own = thread.stack.pop(top, now).own;
             // With no guests, and a frame that is timed, this thread is the occupant.
             let last_exit = slot.last_exit.get();
             slot.last_exit.set(last_exit.max(now));
             slot.own.set(slot.own.get().wrapping_add(own));
-            // One thread at a time cannot be busy for longer than the clock can count.
+            // Occupants' entries never overlap, so their sum cannot overflow.
             slot.busy.set(slot.busy.get().wrapping_add(busy));
             self.record_entry(thread, slot, (busy, own), last_exit != 0);
             self.depart(thread, span, slot, Role::Occupant);
@@ -278,7 +278,8 @@ impl Tracker {
         {
             return None;
         }
-        let frame = thread.stack.pop(now)?;
+        let top = *thread.stack.top()?;
+        let frame = thread.stack.pop(top, now);
         if slot.has(flag::CPU) {
             self.read_cpu_time(call, false);
         }
@@ -303,7 +304,7 @@ impl Tracker {
             Exit::Untimed(role) => self.depart(thread, call, slot, role),
             // The guard crossed threads. The thread that entered will find its frame stale.
             Exit::Unmatched => {
-                slot.flags.add(flag::UNMATCHED_EXIT);
+                slot.count_unmatched_exit();
                 if slot.has(flag::TIMED) && !slot.has(flag::ENDED) {
                     self.slots.note_exit(call, slot, now);
                     self.store.lose(Loss::UnmatchedExit);

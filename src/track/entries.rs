@@ -16,10 +16,8 @@ impl Entries {
     /// The last entry came while a wrapped future was being dropped unfinished.
     const DROPPED: u8 = 16;
 
-    #[inline(always)]
-    pub(super) fn nested_if(nested: bool) -> Self {
-        Self(nested.into())
-    }
+    /// Those of a call that has had one entry, inside its parent.
+    pub(super) const ONE_NESTED: Self = Self(Self::NESTED);
 
     #[inline(always)]
     pub(super) fn then_nested(self, at_once: bool) -> Self {

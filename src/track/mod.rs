@@ -16,6 +16,7 @@ mod entries;
 mod examine;
 mod fields;
 mod gauge;
+mod guests;
 mod labels;
 mod local;
 mod memory;

@@ -13,11 +13,13 @@ use tracing_core::{Kind, Level, Metadata};
 
 use super::children::ChildList;
 use super::local::AtThreadEnd;
+use super::slot_work::SlotWork;
 use super::table::{FreeSlots, SlotTable};
 use super::{Handle, Naming, Parent, Tracker};
 use crate::config::Settings;
 use crate::config::values::parse_per_entry;
-use crate::record::Reader;
+use crate::record::{Declared, Reader};
+use crate::snapshot::Unit;
 use crate::sync::{explore, spawn};
 use crate::{Loss, ManualClock, Snapshot};
 
@@ -53,6 +55,13 @@ fn open(tracker: &Tracker, site: &'static Metadata<'static>, parent: Parent) -> 
     tracker.open_span(site, parent, true, |_, _| ()).unwrap()
 }
 
+fn run_span(tracker: &Tracker, site: &'static Metadata<'static>) {
+    let span = open(tracker, site, Parent::Current);
+    tracker.enter(span);
+    tracker.exit(span, drop);
+    tracker.release(span);
+}
+
 fn read(tracker: &Tracker) -> Snapshot {
     let mut reader = Reader::new(tracker.store.clock.moment());
     reader.gather(&tracker.store, &tracker.threads);
@@ -61,12 +70,16 @@ fn read(tracker: &Tracker) -> Snapshot {
 
 /// Ends this thread's part, and checks that every slot can then be had, and only once.
 fn assert_all_slots_are_free(tracker: &Tracker) {
+    assert_eq!(free_slots(tracker), Vec::from_iter(1..16));
+}
+
+fn free_slots(tracker: &Tracker) -> Vec<u32> {
     drop(AtThreadEnd);
     let mut free = FreeSlots::default();
     let all = std::iter::from_fn(|| Some(tracker.slots.take(true, &mut free)?.0.index()));
     let mut all: Vec<_> = all.collect();
     all.sort_unstable();
-    assert_eq!(all, Vec::from_iter(1..16));
+    all
 }
 
 #[test]
@@ -155,12 +168,15 @@ fn children_that_close_on_two_threads_and_are_merged_all_reach_the_timeline() {
     });
 }
 
-#[test]
-fn whoever_drops_a_span_last_sees_every_threads_entries() {
-    explore(2, || {
+/// Two threads enter one span, so either may be its occupant or a guest. It is reserved for one of
+/// them if its call site has had `earlier_spans`.
+fn race_two_entries(earlier_spans: u64) {
+    explore(2, move || {
         let clock = ManualClock::new();
         let tracker = tracker(clock.clone());
+        (0..earlier_spans).for_each(|_| run_span(&tracker, &PARENT));
         let span = open(&tracker, &PARENT, Parent::Current);
+        assert_eq!(tracker.slots.get(span).unwrap().occupancy.is_reserved(), earlier_spans > 0);
         assert!(tracker.retain(span));
         let visit = move |tracker: &Tracker| {
             tracker.enter(span);
@@ -172,9 +188,95 @@ fn whoever_drops_a_span_last_sees_every_threads_entries() {
         assert_ne!(visit(&tracker), other.join().unwrap());
         let snapshot = read(&tracker);
         let seen = snapshot.get("parent").unwrap();
-        assert_eq!((seen.completed(), seen.busy().sum()), (1, seen.entry().sum()));
+        assert_eq!((seen.completed(), seen.busy().sum()), (earlier_spans + 1, seen.entry().sum()));
         assert_eq!(seen.wall().sum(), Duration::from_nanos(10), "the later exit ends it");
-        assert_eq!((seen.entry().count(), snapshot.losses().iter().count()), (2, 0));
+        assert_eq!(
+            (seen.entry().count(), snapshot.losses().iter().count()),
+            (earlier_spans + 2, 0)
+        );
+    });
+}
+
+#[test]
+fn whoever_drops_a_span_last_sees_every_threads_entries() {
+    race_two_entries(0);
+}
+
+#[test]
+fn a_span_that_is_reserved_for_its_maker_loses_no_entry_of_another_thread() {
+    race_two_entries(1);
+}
+
+#[test]
+fn a_child_that_the_occupant_counted_may_close_on_another_thread() {
+    explore(2, || {
+        let tracker = tracker(ManualClock::new());
+        let parent = open(&tracker, &PARENT, Parent::Current);
+        tracker.enter(parent);
+        let sent = open(&tracker, &CHILD, Parent::Current);
+        let closer = thread(&tracker, move |tracker| tracker.release(sent));
+        run_span(&tracker, &CHILD);
+        tracker.exit(parent, drop);
+        tracker.release(parent);
+        closer.join().unwrap();
+        let snapshot = read(&tracker);
+        let calls = [snapshot.paths[0].part(0, 0).calls, snapshot.paths[1].part(1, 0).calls];
+        assert_eq!((calls, snapshot.losses().iter().count()), ([1, 2], 0));
+        assert_all_slots_are_free(&tracker);
+    });
+}
+
+#[test]
+fn an_exit_that_races_the_close_frees_no_slot_twice() {
+    explore(2, || {
+        let tracker = tracker(ManualClock::new());
+        let span = open(&tracker, &PARENT, Parent::Current);
+        // One child is on the shared list, and the other on the occupant's.
+        tracker.release(open(&tracker, &CHILD, Parent::Given(Some(span))));
+        tracker.enter(span);
+        run_span(&tracker, &CHILD);
+        // It was entered by its id, with no guard to keep it open.
+        let closer = thread(&tracker, move |tracker| tracker.release(span));
+        tracker.exit(span, drop);
+        assert!(closer.join().unwrap());
+        assert_eq!(read(&tracker).get("parent").unwrap().completed(), 1);
+        // The exit may overwrite the note that leaves the span's own slot to it.
+        let others =
+            |all: Vec<u32>| Vec::from_iter(all.into_iter().filter(|&at| at != span.index()));
+        assert_eq!(others(free_slots(&tracker)), others(Vec::from_iter(1..16)));
+    });
+}
+
+#[test]
+fn a_span_closes_if_its_last_references_go_on_two_threads_after_its_guard_has_moved() {
+    explore(2, || {
+        let tracker = tracker(ManualClock::new());
+        let span = open(&tracker, &PARENT, Parent::Current);
+        tracker.enter(span);
+        let child = open(&tracker, &CHILD, Parent::Current);
+        thread(&tracker, move |tracker| tracker.exit(span, drop)).join().unwrap();
+        let other = thread(&tracker, move |tracker| tracker.release(span));
+        tracker.release(child);
+        run_span(&tracker, &NEXT);
+        other.join().unwrap();
+        assert_eq!(read(&tracker).get("parent").unwrap().completed(), 1);
+        assert_all_slots_are_free(&tracker);
+    });
+}
+
+#[test]
+fn two_threads_may_each_declare_a_part_of_a_calls_work() {
+    explore(3, || {
+        let part = |unit, amount| {
+            let mut work = Declared::default();
+            work.set_amount(unit, amount);
+            work
+        };
+        let work = Arc::new(SlotWork::default());
+        let other = thread(&work, move |work| work.update(part(Unit::Bytes, 2)));
+        work.update(part(Unit::Flops, 3));
+        other.join().unwrap();
+        assert_eq!(work.get(), part(Unit::Bytes, 2).updated(part(Unit::Flops, 3)));
     });
 }
 

@@ -14,8 +14,6 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::slot::{Handle, Slot, flag};
-use super::table::SlotTable;
 use crate::sync::AtomicU8;
 
 const VACANT: u8 = 0;
@@ -24,19 +22,19 @@ const RESERVED: u8 = 1;
 const OCCUPIED: u8 = 2;
 /// A thread entered and will never exit, but it writes to the slot no more.
 const DESERTED: u8 = 3;
-/// The slot would be free, but for its occupant, which must now free it.
+/// The call has closed, but a stale frame still points here. That thread frees the slot.
 const LEFT_TO_OCCUPANT: u8 = 4;
 
 /// A call site's spans are reserved once so many were first entered by their makers, and none by
 /// another thread.
-const HABIT: u8 = if cfg!(tracing_latency_loom) { 1 } else { 4 };
+const FIRST_ENTRIES_TO_RESERVE: u8 = if cfg!(tracing_latency_loom) { 1 } else { 4 };
 /// Stands for a call site that has had a span which another thread entered first.
-const HANDED_ON: u8 = u8::MAX;
+const NEVER_RESERVE: u8 = u8::MAX;
 
 #[derive(Debug, Default)]
 pub(super) struct Occupancy(AtomicU8);
 
-/// For each call site, how many of its spans were first entered by their makers, up to `HABIT`.
+/// For each call site, how many of its spans were first entered by their makers, up to `FIRST_ENTRIES_TO_RESERVE`.
 ///
 /// It is only a guess about speed, so call sites may share a count, and an update may be lost.
 #[derive(Debug)]
@@ -55,12 +53,12 @@ impl Habits {
     }
 
     #[inline(always)]
-    fn note_first_entry(&self, slot: &Slot, thread: u32) {
-        let habit = self.of(slot.site.get());
+    pub(super) fn note_first_entry(&self, site: u32, by_maker: bool) {
+        let habit = self.of(site);
         match habit.load(Relaxed) {
-            HANDED_ON => {}
-            _ if slot.thread.get() != thread => habit.store(HANDED_ON, Relaxed),
-            HABIT => {}
+            NEVER_RESERVE => {}
+            _ if !by_maker => habit.store(NEVER_RESERVE, Relaxed),
+            FIRST_ENTRIES_TO_RESERVE => {}
             count => habit.store(count + 1, Relaxed),
         }
     }
@@ -79,7 +77,7 @@ impl Occupancy {
     /// For a span that is being opened.
     #[inline(always)]
     pub(super) fn start(&self, site: u32, habits: &Habits) {
-        let is_reserved = habits.of(site).load(Relaxed) == HABIT;
+        let is_reserved = habits.of(site).load(Relaxed) == FIRST_ENTRIES_TO_RESERVE;
         self.0.store(if is_reserved { RESERVED } else { VACANT }, Relaxed);
     }
 
@@ -90,8 +88,28 @@ impl Occupancy {
     }
 
     #[inline(always)]
+    pub(super) fn is_reserved(&self) -> bool {
+        // Relaxed: no thread but the maker changes a reserved slot's state.
+        self.0.load(Relaxed) == RESERVED
+    }
+
+    /// False if it is occupied or reserved.
+    #[inline(always)]
+    pub(super) fn try_occupy(&self) -> bool {
+        // Acquire: pairs with `vacate`, so the last occupant's stores are seen.
+        self.0.compare_exchange(VACANT, OCCUPIED, Acquire, Relaxed).is_ok()
+    }
+
+    /// For a call that is closing with a guest inside, which counts as never having exited.
+    pub(super) fn note_guest_inside(&self) {
+        if self.is_vacant() {
+            self.0.store(DESERTED, Relaxed);
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn vacate(&self) {
-        // Release: pairs with `SlotTable::occupy` and `is_vacant`.
+        // Release: pairs with `try_occupy` and `is_vacant`.
         self.0.store(VACANT, Release);
     }
 
@@ -117,74 +135,5 @@ impl Occupancy {
         // AcqRel: pairs with `desert`, whichever comes first.
         !self.is_occupied()
             || self.0.compare_exchange(OCCUPIED, LEFT_TO_OCCUPANT, AcqRel, Acquire).is_err()
-    }
-}
-
-impl SlotTable {
-    /// Makes the thread with this number the occupant of a span that has no guests, if it can.
-    #[inline(always)]
-    pub(super) fn occupy(&self, slot: &Slot, thread: u32) -> bool {
-        let state = &slot.occupancy.0;
-        // Relaxed: no thread but the maker changes a reserved slot's state. Only a guest, which
-        // never comes here again, can have put another number in `thread` so far.
-        if state.load(Relaxed) == RESERVED && slot.thread.get() == thread {
-            slot.occupancy.occupy_new();
-            return true;
-        }
-        if slot.entries().is_empty() {
-            self.habits.note_first_entry(slot, thread);
-        }
-        // Acquire: pairs with `vacate`, so the last occupant's stores are seen.
-        state.compare_exchange(VACANT, OCCUPIED, Acquire, Relaxed).is_ok()
-    }
-
-    /// Counts a thread as inside a span.
-    pub(super) fn arrive(&self, call: Handle, slot: &Slot, thread: u32) -> Role {
-        if !slot.has(flag::GUESTS) && self.occupy(slot, thread) {
-            return Role::Occupant;
-        }
-        slot.raise(flag::GUESTS);
-        self.guests(call).map(|guests| guests.inside.add(1));
-        Role::Guest
-    }
-
-    /// Whether some thread has entered a span and not exited it.
-    #[inline]
-    pub(super) fn is_entered(&self, call: Handle, slot: &Slot) -> bool {
-        !slot.occupancy.is_vacant()
-            || slot.has(flag::GUESTS) && self.guests(call).is_some_and(|it| it.inside.get() != 0)
-    }
-
-    /// The busy time of an open call so far.
-    pub(super) fn busy(&self, call: Handle, slot: &Slot) -> u64 {
-        let guests = self.guests(call).filter(|_| slot.has(flag::GUESTS));
-        slot.busy.get().saturating_add(guests.map_or(0, |guests| guests.busy.get()))
-    }
-
-    /// [`Slot::note_exit`], for a thread that is not the occupant.
-    pub(super) fn note_exit(&self, call: Handle, slot: &Slot, now: u64) -> bool {
-        if slot.occupancy.is_occupied() {
-            slot.raise(flag::GUESTS);
-            self.guests(call).map(|guests| guests.last_exit.0.fetch_max(now, Relaxed));
-        }
-        slot.note_exit(now)
-    }
-
-    /// Moves the guests' times into the slot of a call that is closing. False if its busy time
-    /// does not fit.
-    pub(super) fn absorb_guests(&self, call: Handle, slot: &Slot) -> bool {
-        let Some(guests) = self.guests(call).filter(|_| slot.has(flag::GUESTS)) else {
-            return true;
-        };
-        if guests.inside.0.swap(0, Relaxed) != 0 && slot.occupancy.is_vacant() {
-            slot.occupancy.0.store(DESERTED, Relaxed);
-        }
-        let [last_exit, busy, own] =
-            [&guests.last_exit, &guests.busy, &guests.own].map(|time| time.0.swap(0, Relaxed));
-        let busy = slot.busy.get().checked_add(busy);
-        let (last_exit, own) =
-            (slot.last_exit.get().max(last_exit), slot.own.get().wrapping_add(own));
-        slot.set_times(last_exit, busy.unwrap_or(u64::MAX), own);
-        busy.is_some()
     }
 }

@@ -20,7 +20,7 @@ use super::slot::{Handle, Slot, flag};
 use super::state::{Ancestor, Naming, Parent, ThreadState};
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Sample, Under};
+use crate::record::{LabelKey, Sample, Under};
 
 impl Tracker {
     /// Opens a span. Those of our own subscriber are `ref_counted`, and keep their parents open.
@@ -40,7 +40,7 @@ impl Tracker {
             && let Some(ancestor) = thread.occupied_ancestor(self)
             && let Some(path) = thread.known_span_path(metadata, ancestor.under)
         {
-            if let Some(path) = path.if_plain() {
+            if let Some(path) = path.with_only(flag::TIMED) {
                 return Some(self.open(&mut thread, ancestor, path, ref_counted, now)?.0);
             }
             if path.flags & flag::FIELDS != 0 {
@@ -81,19 +81,39 @@ impl Tracker {
     #[inline(never)]
     fn open_with_fields(
         &self,
-        (call, under): (Option<Handle>, Under),
+        above: (Option<Handle>, Under),
         path: SitePath,
         ref_counted: bool,
         now: u64,
         (mut fields, read): (Box<Fields>, impl FnOnce(&[FieldRole], &mut Fields)),
     ) -> Option<Handle> {
         read(&self.sites.get(path.site)?.roles, &mut fields);
+        if !fields.has_more_than_labels
+            && let Some(path) = path.with_only(flag::TIMED | flag::FIELDS)
+            && let Some(thread) = this_thread_if_ready(self).as_deref_mut()
+        {
+            let ancestor = thread.ancestor_again(self, above);
+            let opened =
+                self.open_labelled(thread, ancestor, path, ref_counted, now, &fields.labels);
+            thread.return_fields(fields);
+            return Some(opened?.0);
+        }
+        self.open_with_any_fields(above, path, ref_counted, now, fields)
+    }
+
+    #[inline(never)]
+    fn open_with_any_fields(
+        &self,
+        above: (Option<Handle>, Under),
+        path: SitePath,
+        ref_counted: bool,
+        now: u64,
+        mut fields: Box<Fields>,
+    ) -> Option<Handle> {
         let thread = &mut *this_thread(self)?;
         // The time that a value takes to format is not the span's.
         let now = if fields.formatted { self.store.clock.now() } else { now };
-        // The user's code may have changed the stack.
-        let occupied = call.and_then(|call| thread.stack.occupied(call.bits(), &self.slots));
-        let ancestor = Ancestor { call, under, occupied };
+        let ancestor = thread.ancestor_again(self, above);
         let opened = match path.flags & flag::PER_ENTRY {
             0 => self.open_given(thread, ancestor, path, ref_counted, now, &mut fields),
             _ => self.open_per_entry_span(thread, path, ref_counted, now, &fields),
@@ -118,17 +138,8 @@ impl Tracker {
             path.placement = renamed.unwrap_or(path.placement);
             path.flags |= if fields.values.is_empty() { 0 } else { flag::VALUES };
         }
-        // Each step of this search waits for the last, so it comes first and the open runs beside it.
-        let known_labels = match fields.labels.is_empty() {
-            true => Some(path.placement.series),
-            false => thread.known_label_set(path.placement.series, &fields.labels),
-        };
-        let (call, slot) = self.open(thread, ancestor, path, ref_counted, now)?;
-        match known_labels {
-            Some(series) => slot.set_label_set(series),
-            // A new label set is admitted only at the close, so values that get replaced use up no series.
-            None => CallLabels::of(self, call, slot).keep(|labels| labels.update(&fields.labels)),
-        }
+        let (call, slot) =
+            self.open_labelled(thread, ancestor, path, ref_counted, now, &fields.labels)?;
         if path.flags & flag::WORK != 0 {
             self.slots.work(call)?.start(fields.work);
         }
@@ -142,6 +153,30 @@ impl Tracker {
     }
 
     #[inline(always)]
+    fn open_labelled(
+        &self,
+        thread: &mut ThreadState,
+        ancestor: Ancestor<'_>,
+        path: SitePath,
+        ref_counted: bool,
+        now: u64,
+        labels: &LabelKey,
+    ) -> Option<(Handle, &Slot)> {
+        // This search is a chain of dependent loads. Starting it first lets the CPU overlap it with `open`.
+        let known_labels = match labels.is_empty() {
+            true => Some(path.placement.series),
+            false => thread.known_label_set(path.placement.series, labels),
+        };
+        let (call, slot) = self.open(thread, ancestor, path, ref_counted, now)?;
+        match known_labels {
+            Some(series) => slot.set_label_set(series),
+            // A new label set is admitted only at the close, so values that get replaced use up no series.
+            None => CallLabels::of(self, call, slot).keep(|kept| kept.update(labels)),
+        }
+        Some((call, slot))
+    }
+
+    #[inline(always)]
     pub(crate) fn open_scope(&self, name: Naming<'_>) -> Option<Handle> {
         let now = self.store.clock.now();
         let thread = &mut *this_thread(self)?;
@@ -150,7 +185,7 @@ impl Tracker {
         let path =
             Some(thread.named_path(self, name, ancestor.under)).filter(|it| it.flags != 0)?;
         let (call, slot) = self.open(thread, ancestor, path, false, now)?;
-        slot.set_entries(Entries::nested_if(true));
+        slot.set_entries(Entries::ONE_NESTED);
         slot.occupancy.occupy_new();
         self.push_frame(thread, call, slot, Role::Occupant, now);
         Some(call)

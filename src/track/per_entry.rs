@@ -70,7 +70,7 @@ impl Tracker {
             }
         }?;
         slot.holds.set(span.bits());
-        slot.set_entries(Entries::nested_if(true));
+        slot.set_entries(Entries::ONE_NESTED);
         slot.occupancy.occupy_new();
         // Any thread can open a child under it, by naming the span as the parent.
         slot.may_have_children.set(1);

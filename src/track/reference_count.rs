@@ -3,6 +3,9 @@
 //! The count is in two parts: an atomic word, and a byte that the call's occupant changes with plain
 //! stores as children open and close inside it. Whoever brings their sum to zero closes the call.
 //!
+//! The word has the count in its low half, and the low bits of the call's serial number in its high
+//! half. So a thread whose handle has gone stale cannot change the count of the slot's next call.
+//!
 //! A child that was counted in the byte may close on another thread, which takes it off the word. But
 //! nothing that was counted in the word is ever taken off the byte. So a thread that reads the word
 //! and then the byte may find too many references, but never too few.
@@ -10,12 +13,6 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::slot::{Handle, INDEX_BITS, SERIAL_BITS, Slot};
-use crate::sync::AtomicU64;
-
-/// The count is in the low half, and the low bits of the call's serial number are in the high half.
-/// So a thread whose handle has gone stale cannot change the count of the slot's next call.
-#[derive(Debug, Default)]
-pub(super) struct ReferenceCount(AtomicU64);
 
 /// What the low half is for a count of zero. It leaves room below for what the occupant has added.
 const ZERO: u32 = 1 << u8::BITS;
@@ -41,7 +38,7 @@ impl Slot {
 
     /// Whether there are `count` references, if the atomic word is `word`.
     #[inline(always)]
-    fn comes_to(&self, count: u32, word: u64) -> bool {
+    fn total_is(&self, count: u32, word: u64) -> bool {
         (word as u32).wrapping_add(self.occupant_references.get().into()) == ZERO + count
     }
 
@@ -49,7 +46,7 @@ impl Slot {
     #[inline(always)]
     pub(super) fn has_one_reference(&self) -> bool {
         // Acquire: pairs with `remove_references`.
-        self.comes_to(1, self.references.0.load(Acquire))
+        self.total_is(1, self.references.0.load(Acquire))
     }
 
     /// False if the last reference has gone.
@@ -65,7 +62,7 @@ impl Slot {
     pub(super) fn remove_references(&self, count: u32, call: Handle) -> bool {
         let mut is_last = false;
         let fewer = |word| {
-            is_last = self.comes_to(count, word);
+            is_last = self.total_is(count, word);
             is_of(word, call).then(|| if is_last { 0 } else { word - u64::from(count) })
         };
         // AcqRel: as in `Arc`, the last reference to go sees what all the others wrote. That

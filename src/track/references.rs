@@ -2,7 +2,7 @@
 
 use tracing_core::Metadata;
 
-use super::closing::usual_wall;
+use super::closing::wall_if_usual_end;
 use super::local::{this_thread, this_thread_if_ready};
 use super::reference_count::Hold;
 use super::slot::{Handle, Slot, flag};
@@ -54,7 +54,7 @@ impl Tracker {
         // that still has the span on its stack can, and such a span is not of the usual kind.
         if slot.has_one_reference()
             && let Some(thread) = this_thread_if_ready(self).as_deref_mut()
-            && let Some(wall) = usual_wall(thread, slot, flag::REF_COUNTED)
+            && let Some(wall) = wall_if_usual_end(thread, slot, flag::REF_COUNTED)
         {
             let held = Hold(slot.holds.get());
             let parent = self.close_usual_span(thread, span, slot, wall);
@@ -71,7 +71,7 @@ impl Tracker {
 
     #[inline(never)]
     fn let_go(&self, thread: &mut ThreadState, held: Hold) {
-        if let Some(span) = self.if_last_hold(thread, held) {
+        if let Some(span) = self.release_parent(thread, held) {
             self.close_with_ancestors(thread, span, true);
         }
     }
@@ -107,13 +107,13 @@ impl Tracker {
         while let Some((span, slot)) = next {
             let held = Hold(slot.holds.get());
             self.close_any_span(thread, span, slot, by_child);
-            (next, by_child) = (self.if_last_hold(thread, held), true);
+            (next, by_child) = (self.release_parent(thread, held), true);
         }
     }
 
     /// Drops the reference that a closed child held. Gives that span if it must close.
     #[inline(always)]
-    fn if_last_hold(&self, thread: &ThreadState, held: Hold) -> Option<(Handle, &Slot)> {
+    fn release_parent(&self, thread: &ThreadState, held: Hold) -> Option<(Handle, &Slot)> {
         let span = held.span()?;
         let occupied =
             thread.stack.occupied(span.bits(), &self.slots).filter(|_| held.is_by_occupant());

@@ -1,4 +1,4 @@
-//! Gives back the labels and the label sets that nothing needs any more, but for open calls.
+//! Frees the labels and label sets that are no longer in use, except those that open calls still have.
 
 use hashbrown::{HashMap, HashSet};
 

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::entries::Entries;
 use super::occupancy::Occupancy;
-use super::reference_count::ReferenceCount;
 use crate::record::Outcome;
 use crate::sync::{RelaxedU8, RelaxedU32, RelaxedU64};
 
@@ -102,8 +101,10 @@ pub(super) mod flag {
 
     /// A call with none of these has succeeded.
     pub const UNSUCCESSFUL: u32 = FAILED | STATUS_ERROR | CANCELLED;
+    /// A call with none of these has only the measures that all calls have.
+    pub const HAS_RARE_MEASURE: u32 = ENDED | CPU;
     /// Those that give a close more to record.
-    pub const SETTLED_AT_CLOSE: u32 = LABELS | MORE_LABELS | WORK | ENDED | CAPTURED | CPU;
+    pub const SETTLED_AT_CLOSE: u32 = LABELS | MORE_LABELS | WORK | CAPTURED | HAS_RARE_MEASURE;
 }
 
 /// Times are in ticks. All zeros is a free slot, and there is no pointer in it, so the table can
@@ -139,8 +140,8 @@ pub(super) struct Slot {
     pub(super) busy: RelaxedU64,
     pub(super) own: RelaxedU64,
 
-    /// For a `REF_COUNTED` span. An entry of a `PER_ENTRY` span has one, which whoever ends that entry takes.
-    pub(super) references: ReferenceCount,
+    /// See `reference_count.rs`. For a `REF_COUNTED` span. An entry of a `PER_ENTRY` span has one, which whoever ends that entry takes.
+    pub(super) references: RelaxedU64,
     /// Its [`Hold`](super::reference_count::Hold), if it is `REF_COUNTED`. For an entry of a `PER_ENTRY`
     /// span, the bits of that span's handle.
     pub(super) holds: RelaxedU64,
@@ -223,8 +224,15 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(super) fn unmatched_exits(&self) -> u8 {
-        (self.flags.get() / flag::UNMATCHED_EXIT) as u8
+    pub(super) fn unmatched_exits(&self) -> u16 {
+        (self.flags.get() / flag::UNMATCHED_EXIT) as u16
+    }
+
+    pub(super) fn count_unmatched_exit(&self) {
+        // The count skips zero when it wraps, since zero means that there has been none.
+        if self.flags.add(flag::UNMATCHED_EXIT) >= flag::UNMATCHED_EXITS {
+            self.flags.add(flag::UNMATCHED_EXIT);
+        }
     }
 
     /// Keeps the latest exit of any thread. False if this is the first.

@@ -18,7 +18,8 @@ pub(super) struct Frame {
     /// Further enters of the same span that have yet to exit.
     pub(super) repeats: u32,
     /// The slot's count at entry. A higher one means that the exit came on another thread.
-    pub(super) unmatched_exits: u8,
+    /// Its width leaves no padding. Padding is written with overlapping stores, which stall the exit's loads.
+    pub(super) unmatched_exits: u16,
     /// Whether the thread was panicking already.
     pub(super) unwinding: bool,
     pub(super) role: Role,
@@ -191,12 +192,13 @@ impl Stack {
         self.top().filter(|top| top.call == call && top.repeats == 0 && top.entered != 0)
     }
 
+    /// Ends the top frame, of which the caller has this copy. Gives it with all its own time.
     #[inline(always)]
-    pub(super) fn pop(&mut self, now: u64) -> Option<Frame> {
-        let mut frame = self.frames.pop()?;
-        self.last_entry_began = frame.entered;
-        frame.own += now.saturating_sub(std::mem::replace(&mut self.changed, now));
-        Some(frame)
+    pub(super) fn pop(&mut self, top: Frame, now: u64) -> Frame {
+        self.frames.pop();
+        self.last_entry_began = top.entered;
+        let since = now.saturating_sub(std::mem::replace(&mut self.changed, now));
+        Frame { own: top.own + since, ..top }
     }
 
     /// Deals with any exit of `call`, wherever its frame is. `now` matters only if it is timed.
@@ -219,7 +221,8 @@ impl Stack {
         if let Some(below) = self.frames[..at].last_mut() {
             below.own += frame.own;
         }
-        Exit::Untimed(frame.role)
+        // A carrier has not entered its call.
+        if frame.role == Role::Carrier { Exit::Unmatched } else { Exit::Untimed(frame.role) }
     }
 
     /// Takes away a carrier's frame, unless it went stale and is gone already.

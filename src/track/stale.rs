@@ -15,11 +15,11 @@ impl Tracker {
     }
 
     /// Takes the stack of a thread that is ending, if it has any frame left.
-    pub(super) fn keep_late_stack(&self, number: u64, thread: &mut ThreadState) {
+    pub(super) fn keep_frames_of_ending_thread(&self, number: u64, thread: &mut ThreadState) {
         self.drop_stale_frames(thread);
         let stack = std::mem::take(&mut thread.stack);
         if !stack.is_empty() {
-            stack.frames().iter().for_each(|frame| self.stop_writing(thread, frame));
+            stack.frames().iter().for_each(|frame| self.flush_occupant(thread, frame));
             let stale = self.late_stacks.keep(number, stack, &self.slots);
             stale.into_iter().for_each(|frame| self.desert(thread, frame));
         }
@@ -28,7 +28,7 @@ impl Tracker {
     /// Lets go of the slot of a stale frame, which has been taken off its stack.
     #[cold]
     pub(super) fn desert(&self, thread: &mut ThreadState, frame: Frame) {
-        self.stop_writing(thread, &frame);
+        self.flush_occupant(thread, &frame);
         let slot = frame.slot(&self.slots);
         if frame.role == Role::Occupant && slot.occupancy.desert() {
             thread.free.add_one(frame.call.index(), slot);
@@ -36,15 +36,18 @@ impl Tracker {
     }
 
     /// Settles what an occupant has done with plain stores, though it may never exit.
-    fn stop_writing(&self, thread: &mut ThreadState, frame: &Frame) {
+    fn flush_occupant(&self, thread: &mut ThreadState, frame: &Frame) {
         let (call, slot) = (frame.call, frame.slot(&self.slots));
         if frame.role != Role::Occupant {
             return;
         }
         thread.share_children(self, call, slot);
         // If this thread and another dropped the last two references at the same moment, neither saw
-        // the count reach zero.
-        if slot.has(flag::REF_COUNTED) && slot.remove_references(0, call) {
+        // the count reach zero. A reference is added and removed, which changes the atomic word, so
+        // that a thread which is still in the middle of its own removal counts again.
+        if slot.has(flag::REF_COUNTED)
+            && slot.remove_references(slot.add_reference_as_occupant().into(), call)
+        {
             self.close_with_ancestors(thread, (call, slot), true);
         }
     }

@@ -119,7 +119,7 @@ impl ThreadState {
 
     /// Gives the tracker all that an ending thread has. No result depends on this being called.
     pub(super) fn retire(mut self, tracker: &Tracker, thread: u64) {
-        tracker.keep_late_stack(thread, &mut self);
+        tracker.keep_frames_of_ending_thread(thread, &mut self);
         tracker.threads.remove(&self.samples, &tracker.store);
         tracker.store.thread_names.note_end(self.number);
         make_room(&tracker.store, &tracker.threads);
@@ -216,6 +216,17 @@ impl ThreadState {
         }
         slot.may_have_children.set(1);
         Some(Ancestor { call: Some(top.call), under: Under(slot.path.get()), occupied: Some(slot) })
+    }
+
+    /// An ancestor that was found before the user's code ran, which may have changed the stack.
+    #[inline(always)]
+    pub(super) fn ancestor_again<'a>(
+        &self,
+        tracker: &'a Tracker,
+        (call, under): (Option<Handle>, Under),
+    ) -> Ancestor<'a> {
+        let occupied = call.and_then(|call| self.stack.occupied(call.bits(), &tracker.slots));
+        Ancestor { call, under, occupied }
     }
 
     /// The nearest timed call at or above `given`, or else above the top frame.

@@ -7,7 +7,7 @@ use tracing_core::LevelFilter;
 use super::rulebook::{CurrentRules, Rulebook};
 use super::rules::{Extras, Rules};
 use super::sites::SpanSites;
-use super::slot::flag;
+use super::slot::{Slot, flag};
 use super::stack::LateStacks;
 use super::table::SlotTable;
 use crate::config::Settings;
@@ -119,6 +119,13 @@ impl Tracker {
     /// Whether this is a forked child's copy, which holds the parent's samples and locks.
     pub(crate) fn is_inherited(&self) -> bool {
         self.forks != FORKS.load(Relaxed)
+    }
+
+    /// Whether a call that began at or after this tick is open. True if there are too many to look at.
+    pub(crate) fn may_have_open_call_since(&self, tick: u64) -> bool {
+        const MAX_SLOTS: usize = 2048;
+        let is_it = |slot: &Slot| slot.handle.get() != 0 && slot.created.get() >= tick;
+        self.slots.in_use().enumerate().any(|(at, slot)| at >= MAX_SLOTS || is_it(slot))
     }
 
     pub(crate) fn open_calls(&self) -> OpenCalls {

@@ -5,7 +5,8 @@
 //! and its slot then serves the next one.
 //!
 //! So a visitor takes a lock, and marks the call's list of children, which succeeds only while that
-//! call is open. A close takes the list anyway, and waits for the lock only if it finds the mark.
+//! call is open. A close that finds the mark waits for the lock. It does not look if the call has had
+//! no child and no thread is inside, since only a handle that keeps it open can then lead there.
 
 use super::children::ChildList;
 use super::slot::{Handle, Slot};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tracing::info_span;
 use tracing::span::EnteredSpan;
-use tracing_latency::{Loss, scope, timer};
+use tracing_latency::{Loss, carry_once, scope, timer};
 
 use crate::rig::{Rig, each_way, ms};
 
@@ -86,6 +86,55 @@ fn a_span_that_exited_on_another_thread_can_be_entered_again() {
         drop(span);
         assert_eq!(rig.totals("crossed"), (1, ms(102), ms(2)));
         assert_eq!(rig.losses(), [(Loss::UnmatchedExit, 1)]);
+    });
+}
+
+#[test]
+fn a_span_whose_guard_was_dropped_inside_carry_can_be_entered_again() {
+    each_way(|rig| {
+        let span = info_span!("crossed");
+        let guard = span.enter();
+        rig.elsewhere(carry_once(move || drop(guard)));
+        rig.pass(100);
+        span.in_scope(|| rig.pass(2));
+        drop(span);
+        assert_eq!(rig.totals("crossed"), (1, ms(102), ms(2)));
+        assert_eq!(rig.losses(), [(Loss::UnmatchedExit, 1)]);
+    });
+}
+
+#[test]
+fn a_span_ends_at_its_last_exit_however_many_were_on_other_threads() {
+    for crossings in [127, 128, 129, 256] {
+        each_way(|rig| {
+            let span = info_span!("crossed");
+            for _ in 0..crossings {
+                let guard = span.enter();
+                rig.pass(1);
+                rig.elsewhere(move || drop(guard));
+            }
+            rig.pass(1000);
+            rig.elsewhere(move || drop(span));
+            // A registry keeps a span open for as long as it is on some thread's stack.
+            if rig.get("crossed").in_flight() == 0 {
+                assert_eq!(rig.get("crossed").wall().sum(), ms(crossings));
+            }
+            assert_eq!(rig.losses(), [(Loss::UnmatchedExit, crossings)]);
+        });
+    }
+}
+
+#[test]
+fn a_span_is_timed_on_another_thread_though_its_call_site_is_usually_entered_by_its_maker() {
+    each_way(|rig| {
+        let make = || info_span!("usually local");
+        (0..100).for_each(|_| make().in_scope(|| rig.pass(1)));
+        let span = make();
+        rig.elsewhere(|| span.in_scope(|| info_span!("child").in_scope(|| rig.pass(7))));
+        span.in_scope(|| rig.pass(3));
+        drop(span);
+        assert_eq!(rig.totals("usually local"), (101, ms(110), ms(110)));
+        assert_eq!((rig.get("usually local").self_time(), rig.losses()), (ms(103), vec![]));
     });
 }
 

@@ -6,6 +6,9 @@ use std::io;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+#[cfg(unix)]
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
 /// Dropping it ends whatever is left of it.
 pub struct Job(Child);
 
@@ -20,8 +23,7 @@ impl Job {
             crate::tool::signals::end_with_us(command);
             // Orphans become our children. Otherwise, in a container whose first process reaps
             // none, they would stay in their group for ever.
-            // SAFETY: this request takes no pointers.
-            unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) };
+            _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
         }
     }
 
@@ -45,8 +47,7 @@ impl Job {
 
     #[cfg(unix)]
     fn is_gone(&mut self) -> bool {
-        // SAFETY: it takes no pointers, and signal 0 is sent to nobody.
-        self.has_ended() && unsafe { libc::kill(-(self.0.id() as libc::pid_t), 0) != 0 }
+        self.has_ended() && test_kill_process_group(Pid::from_child(&self.0)).is_err()
     }
 }
 
@@ -73,12 +74,12 @@ impl Drop for Job {
     fn drop(&mut self) {
         /// As long as a process takes over its final report, at the most.
         const GRACE: Duration = Duration::from_secs(5);
-        for signal in [libc::SIGTERM, libc::SIGKILL] {
+        for signal in [Signal::TERM, Signal::KILL] {
             if self.is_gone() {
                 return;
             }
-            // SAFETY: it takes no pointers. A group's id goes to no other while it has a member.
-            unsafe { libc::kill(-(self.0.id() as libc::pid_t), signal) };
+            // A group's id goes to no other while it has a member.
+            _ = kill_process_group(Pid::from_child(&self.0), signal);
             let sent = Instant::now();
             wait_until(|| self.is_gone() || sent.elapsed() >= GRACE);
         }
