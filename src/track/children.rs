@@ -9,7 +9,6 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::memory::prefetch_for_write;
 use super::slot::{Handle, INDEX_BITS, Slot, flag};
 use super::table::{FreeSlots, SlotTable};
 use crate::Loss;
@@ -412,8 +411,7 @@ impl Timelines {
             if index != 0
                 && let Some(slot) = slots.at(index)
             {
-                slots.at(slot.first_child()).map(prefetch_for_write);
-                all[read] = read_call(slot, index, parent as u32);
+                read_call(slot, index, parent as u32, &mut all[read]);
                 (index, read) = (slot.next_sibling.get(), read + 1);
             } else if parent + 1 < read {
                 (parent, index) = (parent + 1, all[parent + 1].first_child);
@@ -536,31 +534,39 @@ fn replace_list(slot: &Slot, empty: ChildList, with: u64) -> Option<ChildList> {
     slot.children.0.fetch_update(Acquire, Relaxed, replace).ok().map(ChildList)
 }
 
+/// Fills in `into` a field at a time, since there are too few registers to hold them all.
 #[inline(always)]
-pub(super) fn read_call(slot: &Slot, index: u32, parent: u32) -> TimelineCall {
-    let (start, end, flags) = (slot.created.get(), slot.last_exit.get(), slot.flags.get());
-    let (merged, wall) = match flags & flag::MERGED {
-        0 => (0, end.saturating_sub(start)),
-        _ => (slot.merged().0.get(), slot.merged().1.get()),
-    };
-    TimelineCall {
+pub(super) fn read_call(slot: &Slot, index: u32, parent_at: u32, into: &mut TimelineCall) {
+    let TimelineCall {
         parent,
-        path: slot.path.get(),
+        path,
         merged,
-        nested: slot.entries().some_nested(),
-        incomplete: flags & flag::INCOMPLETE != 0,
-        has_values: flags & flag::VALUES != 0,
-        outcome: slot.outcome(),
-        slot: index,
-        first_child: slot.first_child(),
-        thread: slot.thread.get(),
-        split_us: slot.split_us(),
+        nested,
+        incomplete,
+        has_values,
+        outcome,
+        slot: slot_index,
+        first_child,
+        thread,
+        split_us,
         start,
         end,
         wall,
-        busy: slot.busy.get(),
-        own: slot.own.get(),
-    }
+        busy,
+        own,
+    } = into;
+    (*parent, *slot_index, *path) = (parent_at, index, slot.path.get());
+    let (created, last_exit, flags) = (slot.created.get(), slot.last_exit.get(), slot.flags.get());
+    (*start, *end) = (created, last_exit);
+    (*merged, *wall) = match flags & flag::MERGED {
+        0 => (0, last_exit.saturating_sub(created)),
+        _ => (slot.merged().0.get(), slot.merged().1.get()),
+    };
+    (*incomplete, *has_values) = (flags & flag::INCOMPLETE != 0, flags & flag::VALUES != 0);
+    (*nested, *outcome) = (slot.entries().some_nested(), slot.outcome());
+    (*first_child, *thread) = (slot.first_child(), slot.thread.get());
+    (*busy, *own) = (slot.busy.get(), slot.own.get());
+    *split_us = slot.split_us();
 }
 
 /// Writes a call back to the slot that it was read from.

@@ -17,7 +17,8 @@ impl Tracker {
         Closed { index, slot, children }: Closed<'_>,
         weight: u64,
     ) {
-        let (store, call) = (&self.store, read_call(slot, index, 0));
+        let (store, mut call) = (&self.store, TimelineCall::default());
+        read_call(slot, index, 0, &mut call);
         let wall_ns = store.clock.ns(call.wall);
         if wall_ns >= LONG_NS && store.is_top(call.path) {
             store
