@@ -250,7 +250,7 @@ impl TickClock {
     /// in microseconds without recording anything.
     pub(crate) fn span_cost_ns(&self) -> Option<u64> {
         /// About how many readings take as long as an empty span.
-        const READINGS_PER_SPAN: u64 = if cfg!(debug_assertions) { 128 } else { 8 };
+        const READINGS_PER_SPAN: u64 = if cfg!(debug_assertions) { 128 } else { 6 };
         if let TickSource::Manual(_) = self.source {
             return None;
         }
