@@ -248,9 +248,10 @@ impl Timelines {
         if fill_empty_list(call, slot, list) {
             return;
         }
+        let (state, empty) = (ChildList::SERIAL | ChildList::VISITED, ChildList::empty(call).0);
+        let if_unmarked = |bits| (bits & state == empty).then_some(bits);
         // Release: pairs with `ChildList::mark`. It is a write so that the two are ordered.
-        let shared = slot.children.0.fetch_or(0, Release);
-        if shared & (ChildList::SERIAL | ChildList::VISITED) == ChildList::empty(call).0 {
+        if slot.children.0.fetch_update(Release, Relaxed, if_unmarked).is_ok() {
             return self.link_list(call, list, slots, free);
         }
         // Release: as in `hand_to_occupant`.

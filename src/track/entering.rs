@@ -138,12 +138,11 @@ impl Tracker {
         {
             let own = thread.stack.pop(top, now).own;
             // With no guests, and a frame that is timed, this thread is the occupant.
-            let last_exit = slot.last_exit.get();
-            slot.last_exit.set(last_exit.max(now));
+            let again = slot.note_occupants_exit(now);
             slot.own.set(slot.own.get().wrapping_add(own));
             // Occupants' entries never overlap, so their sum cannot overflow.
             slot.busy.set(slot.busy.get().wrapping_add(busy));
-            self.record_entry(thread, slot, (busy, own), last_exit != 0);
+            self.record_entry(thread, slot, (busy, own), again);
             self.depart(thread, span, slot, Role::Occupant);
             return Some(());
         }

@@ -46,10 +46,8 @@ impl SlotTable {
 
     /// [`Slot::note_exit`], for a thread that is not the occupant.
     pub(super) fn note_exit(&self, call: Handle, slot: &Slot, now: u64) -> bool {
-        if slot.occupancy.is_occupied() {
-            slot.raise(flag::GUESTS);
-            self.guests(call).map(|guests| guests.last_exit.0.fetch_max(now, Relaxed));
-        }
+        slot.raise(flag::GUESTS);
+        self.guests(call).map(|guests| guests.last_exit.0.fetch_max(now, Relaxed));
         slot.note_exit(now)
     }
 

@@ -297,6 +297,8 @@ fn race_a_moved_guard(work: fn(&Tracker)) {
         let next = other.join().unwrap();
         SLOT_WAS_REUSED.fetch_or(next.index() == span.index(), Relaxed);
         assert!(tracker.release(next), "something keeps the next call open");
+        // If both threads let go of the span at one moment, it closes when this one drops its frame.
+        drop(AtThreadEnd);
         let snapshot = read(&tracker);
         let [span, next] = ["parent", "next"].map(|name| snapshot.get(name).unwrap());
         assert_eq!((span.completed(), next.succeeded().count(), next.entry().count()), (1, 1, 0));

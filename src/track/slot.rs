@@ -245,6 +245,18 @@ impl Slot {
         before != 0
     }
 
+    /// The same with a plain store, which may overwrite a guest's. [`Guests`] has a copy of that.
+    #[inline(always)]
+    pub(super) fn note_occupants_exit(&self, now: u64) -> bool {
+        let before = self.last_exit.get();
+        // loom lets a later load see a swap that a store has overwritten, which no processor does.
+        match cfg!(tracing_latency_loom) {
+            true => _ = self.last_exit.0.swap(before.max(now), Relaxed),
+            false => self.last_exit.set(before.max(now)),
+        }
+        before != 0
+    }
+
     /// The microseconds of a [`Split`](crate::snapshot::Split) of its own time.
     #[inline]
     pub(super) fn split_us(&self) -> [u32; 3] {
