@@ -289,7 +289,8 @@ impl Tracker {
         children: ChildList,
     ) {
         let Some(parent) = Handle::from_bits(slot.parent.get()) else { return };
-        if let Some(occupied) = thread.stack.occupied(parent.bits(), &self.slots) {
+        // The children that closed earlier go first, so that the list stays in order.
+        if let Some(occupied) = thread.stack.occupied_anywhere(parent, &self.slots) {
             thread.share_children(self, parent, occupied);
         }
         let closed = Closed { index, slot, children };

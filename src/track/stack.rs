@@ -128,6 +128,16 @@ impl Stack {
         (top.call.bits() == call && top.role == Role::Occupant).then(|| top.slot(slots))
     }
 
+    /// The same, wherever the call's frame is.
+    pub(super) fn occupied_anywhere<'a>(
+        &self,
+        call: Handle,
+        slots: &'a SlotTable,
+    ) -> Option<&'a Slot> {
+        let is_it = |frame: &&Frame| frame.call == call && frame.role == Role::Occupant;
+        Some(self.frames.iter().rfind(is_it)?.slot(slots))
+    }
+
     pub(super) fn frames(&self) -> &[Frame] {
         &self.frames
     }

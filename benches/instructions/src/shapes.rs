@@ -7,7 +7,7 @@ mod functions;
 #[expect(dead_code, reason = "its spans are counted by the recorder")]
 mod h2_pipe;
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
@@ -37,10 +37,24 @@ pub const ALL: [Shape; 6] = [
     Shape { name: "empty", calls_per_round: 1000, start: || calls(functions::span) },
     Shape { name: "nested", calls_per_round: 110, start: || calls(nested) },
     Shape { name: "labelled", calls_per_round: 1000, start: || calls(functions::labelled) },
-    Shape { name: "polled", calls_per_round: 200, start: || calls(functions::ten_polls) },
+    Shape { name: "polled", calls_per_round: 200, start: || calls(ten_polls) },
     Shape { name: "moving", calls_per_round: 250, start: moving },
     Shape { name: "h2", calls_per_round: 18, start: h2_pipe::start },
 ];
+
+fn ten_polls() {
+    #[instrument(skip_all)]
+    async fn future() {
+        let mut polls = 0;
+        std::future::poll_fn(|_| {
+            polls += 1;
+            if polls < 10 { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+    let mut future = pin!(future());
+    while future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {}
+}
 
 fn calls(function: fn()) -> Run {
     threads::on_one_thread(move |calls| (0..calls).for_each(|_| function()))
