@@ -32,6 +32,10 @@ pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Valu
             work["cells"] = without_sizes(work["cells"].take());
         }
     }
+    let slowest = names.iter_mut().flat_map(|name| name["slowest"].as_array_mut()).flatten();
+    for timeline in slowest.filter_map(|call| call.get_mut("timeline")) {
+        timeline["steps"] = as_tree(take_list(&mut timeline["steps"]));
+    }
     let name_keys: Vec<_> =
         names.iter().map(|name| text(&name["target"]) + "::" + &text(&name["name"])).collect();
 
@@ -65,6 +69,25 @@ pub fn opens_whole(json: &str) -> Result<(), String> {
         [json, &serde_json::to_string(&read).unwrap()].map(|it| serde_json::from_str(it).unwrap());
     let may_change = |field: &str, _: &Value, _: &Value| (field == "version").then_some(true);
     differences(&file, &saved_again, &may_change).into_iter().next().map_or(Ok(()), Err)
+}
+
+/// Siblings are stored in no set order, and reports sort them. So this does too.
+fn as_tree(mut steps: Vec<Value>) -> Value {
+    let mut children = vec![Vec::<Value>::new(); steps.len()];
+    loop {
+        let (mut step, mut own) = (steps.pop().unwrap(), children.pop().unwrap());
+        let parent = step.as_object_mut().unwrap().remove("parent").and_then(|it| it.as_u64());
+        // Calls that are merged into one step give it the thread of whichever comes first.
+        if step["merged"].as_u64() > Some(1) {
+            step["thread"].take();
+        }
+        own.sort_by_cached_key(Value::to_string);
+        step["children"] = own.into();
+        match children.get_mut(parent.unwrap_or(0) as usize) {
+            Some(siblings) => siblings.push(step),
+            None => return step,
+        }
+    }
 }
 
 fn without_sizes(cells: Value) -> Value {

@@ -57,6 +57,8 @@ fn agree(field: &str, old: &Value, new: &Value) -> Option<bool> {
         "start_unix_us" | "end_unix_us" => Some(same_time_of_day(old, new)),
         "slowest" => same_slowest(old.as_array()?, new.as_array()?).then_some(true),
         "recent" => same_recent(old.as_array()?, new.as_array()?).then_some(true),
+        // The release keeps a step's own time in 48 bits, and so wraps it after 78 hours.
+        "own_ns" => (new.as_u64()? % (1 << 48) == old.as_u64()?).then_some(true),
         _ => None,
     }
 }
