@@ -93,6 +93,7 @@ mod histogram;
 mod identity;
 mod instrument;
 mod kernel;
+mod number;
 mod record;
 mod recorder;
 mod report;
@@ -108,7 +109,7 @@ mod track;
 #[cfg(feature = "wgpu")]
 pub mod wgpu31;
 
-pub use analysis::{CallTree, Diff, Limits, Node, Order, work};
+pub use analysis::{CallTree, Diff, FindingKind, Limits, Node, Order, work};
 pub use clock::{Clock, ManualClock};
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
@@ -130,7 +131,7 @@ pub use instrument::{
 #[doc(hidden)]
 pub use recorder::Site as __Site;
 pub use recorder::{Builder, GpuThreshold, Recorder, init, layer};
-pub use report::{Finding, FindingKind, Format, ReportOptions};
+pub use report::{Finding, Format, ReportOptions};
 pub use snapshot::{
     Call, Device, DeviceMemory, Direction, Loss, Losses, Peak, Roof, Series, Snapshot, Summary,
 };

@@ -1,5 +1,6 @@
 //! Pure functions of snapshots.
 
+mod chance;
 pub(crate) mod diff;
 mod hidden;
 pub(crate) mod kept_spans;
@@ -10,6 +11,7 @@ pub(crate) mod restarts;
 pub(crate) mod select;
 pub(crate) mod stages;
 pub(crate) mod tail;
+mod thresholds;
 pub(crate) mod traffic;
 mod tree;
 pub(crate) mod trouble;
@@ -20,3 +22,4 @@ pub use diff::{Diff, Limits};
 pub(crate) use hidden::Hidden;
 pub use select::Order;
 pub use tree::{CallTree, Node};
+pub use why::FindingKind;

@@ -1,11 +1,10 @@
 //! The roots that are called, or fail, more or less often than in the stretch before.
 
-use super::why::is_more_common;
+use super::chance::is_more_common;
+use super::thresholds::{INCIDENT_NS, SLOWER};
 use crate::Snapshot;
 use crate::snapshot::{FEW_CALLS, Path, SpanName};
 use crate::sorting::Sorting;
-
-const LEAST_FACTOR: f64 = 1.5;
 
 /// Each pair is of the stretch before and of now, and is there only if they clearly differ.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,7 +21,7 @@ impl Snapshot {
         let Some(then) = self.past.before.as_deref() else { return Vec::new() };
         let (same, is_top) = (self.find_paths(then, &self.find_names(then)), then.top_paths());
         let has_rates = self.times_the_same_spans_since(then.start_unix_us)
-            && self.elapsed_ns.min(then.elapsed_ns) >= 1_000_000_000;
+            && self.elapsed_ns.min(then.elapsed_ns) >= INCIDENT_NS.into();
         let [then_ns, now_ns] = [then, self].map(|it| it.elapsed().as_nanos() as u64);
         let (mut all, no_calls) = (Vec::new(), Path::default());
         for (at, path) in then.paths.iter().enumerate().filter(|&(at, _)| is_top[at]) {
@@ -31,11 +30,10 @@ impl Snapshot {
             let failed =
                 both.map(|it| it.cells.iter().map(|cell| cell.failed.count()).sum::<u64>());
             let rates = differing([(calls[0], then_ns), (calls[1], now_ns)])
-                .filter(|_| has_rates && calls[0].max(calls[1]) >= FEW_CALLS.into());
+                .filter(|_| has_rates && calls[0].max(calls[1]) >= FEW_CALLS);
             let failed = differing([(failed[0], calls[0]), (failed[1], calls[1])]);
             if rates.is_some() || failed.is_some() {
-                let name = &then.names[path.name];
-                let span = (name.target.clone(), name.name.clone());
+                let span = then.span_at(at);
                 let calls_per_second = rates.map(|rates| rates.map(|per_ns| per_ns * 1e9));
                 all.push((calls[0].max(calls[1]), Traffic { span, calls_per_second, failed }));
             }
@@ -46,6 +44,6 @@ impl Snapshot {
 }
 
 fn differing([a, b]: [(u64, u64); 2]) -> Option<[f64; 2]> {
-    (is_more_common(a, b, LEAST_FACTOR) || is_more_common(b, a, LEAST_FACTOR))
+    (is_more_common(a, b, SLOWER) || is_more_common(b, a, SLOWER))
         .then(|| [a, b].map(|(count, of)| count as f64 / of as f64))
 }

@@ -2,16 +2,12 @@
 
 use std::cmp::Reverse;
 
-use crate::snapshot::{FEW_CALLS, Path, SpanName};
+use super::thresholds::{
+    FAILING_PART, FAR_SLOWER, FEWEST_TO_COMPARE, INCIDENT_NS, NEVER_ENDED_NS, STRIKING,
+};
+use crate::snapshot::{FEW_CALLS, MANY_CHILDREN, Path, SpanName};
 use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
-
-/// A call is stuck once it has been open for a second, and this many times the p99.
-const STUCK: (u64, u64) = (1_000_000_000, 10);
-/// Where no call has ended to compare with, it takes this many and this long.
-const STUCK_ALONE: (u64, u64) = (100, 60_000_000_000);
-/// How many calls must fail, and what part.
-const FAILING: (u64, f64) = (10, 0.2);
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Trouble {
@@ -33,7 +29,7 @@ impl Snapshot {
     pub(crate) fn troubles(&self) -> Vec<Trouble> {
         let (is_top, children) = (self.top_paths(), self.children_by_path());
         let name = |at: usize| &self.names[self.paths[at].name];
-        let span = |at: usize| (name(at).target.clone(), name(at).name.clone());
+        let span = |at| self.span_at(at);
         let earlier = self
             .past
             .before
@@ -64,11 +60,13 @@ impl Snapshot {
                 }
             };
             let then = earlier.as_ref().and_then(|(then, same)| Some((*then, same[root]?)));
-            if let Some(stuck) = self.stuck(root, then) {
+            if let Some(stuck) =
+                self.stuck(root, then).filter(|_| !self.is_serving(root, &children))
+            {
                 add(stuck, &|at| name(at).in_flight);
             }
             let (failed, of_calls) = (failures(&self.paths[root]), self.paths[root].completed());
-            if failed >= FAILING.0 && failed as f64 >= FAILING.1 * of_calls as f64 {
+            if failed >= FEWEST_TO_COMPARE && failed as f64 >= FAILING_PART * of_calls as f64 {
                 add(TroubleKind::Failing { of_calls }, &|at| failures(&self.paths[at]));
             }
         }
@@ -76,23 +74,35 @@ impl Snapshot {
         all
     }
 
+    /// Whether the open calls of a path hold work, as connections do, and that work keeps ending.
+    fn is_serving(&self, path: usize, children: &[Vec<usize>]) -> bool {
+        let name = |at: usize| &self.names[self.paths[at].name];
+        let calls = self.paths[path].completed().saturating_add(name(path).in_flight);
+        let lately_us = INCIDENT_NS.max(name(path).oldest_open_ns.unwrap_or(0) / FAR_SLOWER) / 1000;
+        children[path].iter().any(|&child| {
+            let last_end_us = name(child).recent.last().map_or(0, |&(end, _)| end);
+            self.paths[child].completed() / MANY_CHILDREN >= calls
+                && last_end_us.saturating_add(lately_us) >= self.end_unix_us
+        })
+    }
+
     /// A stream or two that stay open are no trouble, so far more must be open than usual, or none end.
     fn stuck(&self, root: usize, then: Option<(&Self, usize)>) -> Option<TroubleKind> {
         let name = &self.names[self.paths[root].name];
-        let oldest_ns = name.oldest_open_ns.filter(|&ns| ns >= STUCK.0)?;
+        let oldest_ns = name.oldest_open_ns.filter(|&ns| ns >= INCIDENT_NS)?;
         let stretches = || then.into_iter().chain([(self, root)]);
         let wall =
             Distribution::merged(&Vec::from_iter(stretches().map(|(of, at)| of.paths[at].wall())));
-        let p99_ns = wall.percentile_ns(99.0).filter(|_| wall.count() >= FEW_CALLS.into());
+        let p99_ns = wall.percentile_ns(99.0).filter(|_| wall.count() >= FEW_CALLS);
         let usually_open = wall.sum_ns() as f64
             / stretches().map(|(of, _)| of.elapsed_ns as f64).sum::<f64>().max(1.0);
         let is_stuck = match p99_ns {
             Some(p99_ns) => {
-                oldest_ns / STUCK.1 >= p99_ns
-                    && (name.in_flight as f64 >= 5.0 + 3.0 * usually_open
+                oldest_ns / FAR_SLOWER >= p99_ns
+                    && (name.in_flight as f64 >= 5.0 + STRIKING * usually_open
                         || self.paths[root].completed() == 0)
             }
-            None => wall.is_empty() && name.started >= STUCK_ALONE.0 && oldest_ns >= STUCK_ALONE.1,
+            None => wall.is_empty() && name.started >= FEW_CALLS && oldest_ns >= NEVER_ENDED_NS,
         };
         is_stuck.then_some(TroubleKind::Stuck { oldest_ns, p99_ns })
     }

@@ -9,7 +9,7 @@ use super::series::StoredSeries;
 use super::{Event, LONG_NS, Outcome, RawTimeline, SeriesId, Store, TimelineCall};
 use crate::Loss;
 use crate::runtimes::RuntimeId;
-use crate::snapshot::{FEW_CALLS, MAX_STEPS, Step};
+use crate::snapshot::{MAX_STEPS, Step};
 
 /// About how much heap the target and the name of one span take.
 const NAMES_BYTES: usize = 96;
@@ -26,10 +26,10 @@ pub(crate) struct Candidate {
 }
 
 impl Store {
-    /// Whether a path's tail is reported: it is a root, or its ancestors have had few calls.
+    /// Whether a path's tail is reported: it is a root, or all its ancestors hold work.
     pub(crate) fn is_top(&self, path: SeriesId) -> bool {
         let mut above = self.catalog.ancestry(path).skip(1).map(|key| self.catalog.get(key.path));
-        above.all(|series| series.is_some_and(|series| series.sampler.taken() < FEW_CALLS))
+        above.all(|series| series.is_some_and(|series| series.sampler.holds_work()))
     }
 
     /// Whether a call may be among the slowest of its path.

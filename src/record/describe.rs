@@ -108,7 +108,17 @@ struct Describer<'a> {
 impl Describer<'_> {
     fn example(&self, priority: u32) -> Example {
         let (clock, window) = (&self.store.clock, &self.call.window);
-        let starved = self.journal.starved(&self.call.threads, window).cover(window);
+        let (starved, paused) = (
+            self.journal.starved(&self.call.threads, window).cover(window),
+            self.journal.paused.cover(window),
+        );
+        // A cgroup's quota stops the whole process too, for lack of CPU time.
+        let was_throttled = self.journal.throttled.cover(window) > 0;
+        let (starved, paused) = if was_throttled {
+            (starved.max(paused), 0)
+        } else {
+            (starved.saturating_sub(paused), paused)
+        };
         let share = |stall: &KnownStall| length(&intersection(&stall.stalled.during, window));
         let stalled = self.stalled(self.stalls().map(share).sum());
         Example {
@@ -118,7 +128,8 @@ impl Describer<'_> {
             main: self.call.main.iter().flatten().map(|&path| self.name(path)).collect(),
             cancelled_in: self.call.cancelled_in.map(|path| self.name(path)),
             starved_ns: clock.ns(starved),
-            throttled: starved > 0 && self.journal.throttled.cover(window) > 0,
+            throttled: starved > 0 && was_throttled,
+            paused_ns: clock.ns(paused),
             stalled_ns: clock.ns(stalled),
             stall: (self.stalls().max_by_key(|it| share(it)).filter(|_| stalled > 0))
                 .map(|stall| self.stall(stall)),
@@ -185,8 +196,16 @@ impl Describer<'_> {
         Some(DeviceWait { ns: self.store.clock.ns(ticks), device, span: self.name(path) })
     }
 
+    /// The stalls that held it up. A call goes on as such a stall ends, or once the tasks that were
+    /// queued before it have run.
     fn stalls(&self) -> impl Iterator<Item = &KnownStall> {
-        self.journal.stalls(self.call.runtime, &self.call.threads, &self.call.window)
+        let all = self.journal.stalls(self.call.runtime, &self.call.threads, &self.call.window);
+        all.filter(|KnownStall { stalled, .. }| {
+            let (end, slack) = (stalled.during.end, self.store.clock.ticks(LONG_NS));
+            let soon_after =
+                end.saturating_sub(slack)..=end.saturating_add(length(&stalled.during));
+            self.call.went_on.iter().any(|tick| soon_after.contains(tick))
+        })
     }
 
     /// Of the `ticks` for which its runtime was stalled, how many the call surely spent waiting.
@@ -270,7 +289,8 @@ impl Describer<'_> {
         };
         let pause = |during: &Range<u64>, stall| {
             let during = intersection(during, window);
-            Pause { start_ns: since_start(during.start), end_ns: since_start(during.end), stall }
+            let (start_ns, end_ns) = (since_start(during.start), since_start(during.end));
+            Pause { start_ns, end_ns, stall, whole_process: false }
         };
         let starved = self.journal.starved(&self.call.threads, window);
         // A wait for a CPU delayed the call only if a step was running then, or ended right after.
@@ -285,6 +305,12 @@ impl Describer<'_> {
         let starved = starved.touching(window).filter(held_it_up);
         let mut pauses = Vec::from_iter(starved.map(|during| pause(during, None)));
         pauses.extend(self.stalls().map(|it| pause(&it.stalled.during, Some(self.stall(it)))));
+        pauses.extend(
+            self.journal
+                .paused
+                .touching(window)
+                .map(|it| Pause { whole_process: true, ..pause(it, None) }),
+        );
         pauses.order_by_key(|pause| Reverse(pause.end_ns - pause.start_ns));
         pauses.truncate(MAX_PAUSES);
         pauses.order_by_key(|pause| pause.start_ns);

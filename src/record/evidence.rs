@@ -44,6 +44,8 @@ pub(super) struct ClosedCall {
     pub(super) own: u64,
     /// The ticks of its critical path in which a call waited.
     pub(super) waiting: u64,
+    /// The ticks at which its longest pauses between two steps ended.
+    pub(super) went_on: [u64; 4],
     /// Its longest child, the longest child of that, and so on.
     pub(super) main: [Option<SeriesId>; MAIN_DEPTH],
     /// If it was cancelled, the innermost call that was still going on then.
@@ -118,6 +120,7 @@ impl ClosedCall {
     ) -> Self {
         let parts = timeline.split_time(|_| true).iter();
         let (own, waiting) = parts.fold((0, 0), |sum, it| (sum.0 + it.own, sum.1 + it.waiting));
+        let went_on = timeline.ends_of_longest_gaps();
         let (calls, first) = (&timeline.calls, timeline.calls[0]);
         let (mut threads, mut count) = ([first.thread; MAX_THREADS], 1);
         for call in calls {
@@ -135,6 +138,7 @@ impl ClosedCall {
             runtime,
             own,
             waiting,
+            went_on,
             main,
             cancelled_in: (first.outcome == Outcome::Cancelled).then(|| last_place(calls, clock)),
             fields: values_of(

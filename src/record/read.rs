@@ -105,17 +105,23 @@ impl Reader {
     }
 
     /// A snapshot of about the last `ns`, up to the latest cut. Its past holds a snapshot of the time
-    /// before that, and time series over both.
-    pub(crate) fn last(&self, store: &Store, ns: u64, open: FindOpen<'_>) -> Snapshot {
+    /// before that, and time series over both. `end_of_calm` is shown the whole history, and may give
+    /// a step at which that time must end.
+    pub(crate) fn last(
+        &self,
+        store: &Store,
+        ns: u64,
+        open: FindOpen<'_>,
+        end_of_calm: fn(&Past) -> Option<usize>,
+    ) -> Snapshot {
         let Some(latest) = self.history.last(ns, None).latest(&store.clock) else {
             return Snapshot::default();
         };
         let mut snapshot = read_slice(store, latest, Some(open));
-        // An incident is compared with the time before it, however late someone looks.
         let (_, path_of) = draft::list_paths(store);
         let whole =
             (ns > 1_000_000_000).then(|| self.history.whole().past(&snapshot, &path_of, store));
-        let window = self.history.last(ns, whole.and_then(|past| past.lasting_rise()));
+        let window = self.history.last(ns, whole.as_ref().and_then(end_of_calm));
         let before = window.before(&store.clock).map(|it| Box::new(read_slice(store, it, None)));
         let past = window.past(&snapshot, &path_of, store);
         snapshot.past = Past { asked_ns: Some(ns), before, ..past };

@@ -7,6 +7,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
 
+use crate::snapshot::holds_work;
+
 /// Four to each doubling, so durations that share a group are alike or over a billion times apart.
 const GROUPS: usize = 128;
 /// The effort after which half as many calls of a group are taken.
@@ -24,14 +26,17 @@ pub(super) struct Sampler {
     /// What a call must take to be among the slowest.
     slowest_from_ns: AtomicU64,
     taken: AtomicU32,
+    /// How many of those lasted long and had many children.
+    long_lived: AtomicU32,
     has_examples: AtomicBool,
 }
 
 impl Sampler {
     pub(super) fn new() -> Self {
-        let (recovered_at_ns, slowest_from_ns, taken, has_examples) = Default::default();
+        let (recovered_at_ns, slowest_from_ns, taken, long_lived, has_examples) =
+            Default::default();
         let effort = [const { AtomicU16::new(0) }; GROUPS];
-        Self { effort, recovered_at_ns, slowest_from_ns, taken, has_examples }
+        Self { effort, recovered_at_ns, slowest_from_ns, taken, long_lived, has_examples }
     }
 
     #[inline(always)]
@@ -46,6 +51,14 @@ impl Sampler {
     /// How many calls have ever been taken. At first that is all.
     pub(super) fn taken(&self) -> u32 {
         self.taken.load(Relaxed)
+    }
+
+    pub(super) fn note_long_lived(&self) {
+        self.long_lived.store(self.long_lived.load(Relaxed).saturating_add(1), Relaxed);
+    }
+
+    pub(super) fn holds_work(&self) -> bool {
+        holds_work(self.taken().into(), self.long_lived.load(Relaxed) > self.taken() / 2)
     }
 
     pub(super) fn has_examples(&self) -> bool {

@@ -21,7 +21,7 @@ use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
 use crate::histogram::Geometry;
-use crate::snapshot::{BRIEF_NS, Labels, Part, SpanName, Totals};
+use crate::snapshot::{BRIEF_NS, LONG_LIVED_NS, Labels, MANY_CHILDREN, Part, SpanName, Totals};
 use crate::sync::lock_std;
 
 /// The time of a call that is nested deeper than this is split only among its own children. Such
@@ -198,6 +198,9 @@ impl Store {
             _ => 32,
         };
         series.sampler.note(wall_ns, wanted, self.clock.ns(call.end));
+        if wall_ns >= LONG_LIVED_NS && timeline.calls.len() as u64 > MANY_CHILDREN {
+            series.sampler.note_long_lived();
+        }
 
         let levels = if depth <= DEEPEST_FULL_TAIL { usize::MAX } else { 2 };
         let is_below = |path| self.catalog.ancestry(path).take(levels).any(|p| p.path == call.path);

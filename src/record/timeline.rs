@@ -60,7 +60,7 @@ pub(crate) struct RawTimeline {
     /// For each call, the first and the last tick of its part of the critical path.
     critical: Vec<(u64, u64)>,
     parts: Vec<TimePart>,
-    walls: Vec<u64>,
+    ticks: Vec<u64>,
     /// A hash table of the indexes of the merged calls, with 0 for a free place. See [`group_place`].
     groups: Vec<u32>,
 }
@@ -107,6 +107,19 @@ impl RawTimeline {
             parts.push(part);
         }
         parts
+    }
+
+    /// Of the stretches in which no call starts or ends, the last ticks of the longest.
+    pub(super) fn ends_of_longest_gaps<const N: usize>(&mut self) -> [u64; N] {
+        let Self { calls, ticks, .. } = self;
+        ticks.clear();
+        ticks.extend(calls.iter().flat_map(|call| [call.start, call.end]));
+        ticks.sort_unstable();
+        let mut longest = [(0, 0); N];
+        for gap in ticks.windows(2).map(|pair| (pair[1] - pair[0], pair[1])) {
+            longest.iter_mut().min().into_iter().for_each(|least| *least = gap.max(*least));
+        }
+        longest.map(|(_, end)| end)
     }
 
     /// Leaves at most `limit` calls: the longest as they are, and the rest merged by path. `removed`
@@ -156,7 +169,7 @@ impl RawTimeline {
     /// Among the calls that are not merged, the wall time of the one with `rank` longer ones. 0 if
     /// there are not that many.
     fn nth_longest(&mut self, rank: usize) -> u64 {
-        let Self { calls, walls, .. } = self;
+        let Self { calls, ticks: walls, .. } = self;
         walls.clear();
         walls.extend(calls[1..].iter().filter(|call| call.merged == 0).map(|call| call.wall));
         let from_shortest = walls.len().checked_sub(rank + 1);

@@ -8,13 +8,14 @@ use super::coverage::{self, Coverage};
 use super::governor::call_cost_ns;
 use super::threads::warn_if_that_cannot_block;
 use super::threshold::Thresholds;
+use crate::analysis::why::end_of_calm;
 use crate::clock::Moment;
 use crate::config::Settings;
 #[cfg(feature = "cuda")]
 use crate::gpu::Contexts;
 use crate::instrument::Thread;
+use crate::number::listed;
 use crate::record::{Load, Reader, Store};
-use crate::report::number::listed;
 use crate::snapshot::{Attached, Gpus, Process, Setup};
 use crate::sync::lock_std;
 use crate::track::{Tracker, inside_recorder};
@@ -112,7 +113,7 @@ impl Snapshotter {
         let ns = length.as_nanos().try_into().unwrap_or(u64::MAX);
         let last = self.read(|reader, store, gpus| {
             reader.cut(store);
-            let mut last = reader.last(store, ns, &|| self.tracker.open_calls());
+            let mut last = reader.last(store, ns, &|| self.tracker.open_calls(), end_of_calm);
             last.past.before = last.past.before.map(|it| Box::new(self.describe(*it, gpus)));
             self.describe(last, gpus)
         });

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::throttling::Throttling;
+use crate::clock::TickClock;
 use crate::config::Settings;
 use crate::record::{EVERY_THREAD, Event};
 use crate::track::{Tracker, inside_recorder};
@@ -20,13 +21,15 @@ pub(super) struct Watcher {
     /// `None` with `THREAD_TIMES=off`, since it opens files.
     throttling: Option<Throttling>,
     next_round: Instant,
+    /// How long this thread had waited for a CPU at its last round.
+    run_queue_ns: Option<u64>,
 }
 
 impl Watcher {
     pub(super) fn new(tracker: &Arc<Tracker>, settings: &Settings) -> Self {
         let throttling = settings.thread_times.then(Throttling::default);
         let next_round = Instant::now() + DESCRIBE_EVERY;
-        Self { tracker: Arc::downgrade(tracker), throttling, next_round }
+        Self { tracker: Arc::downgrade(tracker), throttling, next_round, run_queue_ns: None }
     }
 
     /// Gives when to look again, or `None` once nothing is recorded. The thread woke `late` by so much.
@@ -36,13 +39,20 @@ impl Watcher {
         inside_recorder(|| {
             if late >= FROZEN {
                 let during = now.saturating_sub(store.clock.ticks(late.as_nanos() as u64))..now;
-                store.tell(EVERY_THREAD, Event::Starved { thread: EVERY_THREAD, during });
+                let was_queued = self.newly_queued(&store.clock) >= late / 2;
+                let event = if was_queued {
+                    Event::Starved { thread: EVERY_THREAD, during }
+                } else {
+                    Event::Paused(during)
+                };
+                store.tell(EVERY_THREAD, event);
             }
             let has_open_call_since = |tick| tracker.may_have_open_call_since(tick);
             let tell = |stall| store.tell(EVERY_THREAD, Event::Stalled(stall));
             let pause = tracker.runtimes.look(&store.clock, &has_open_call_since, tell);
             let began = Instant::now();
             if began >= self.next_round {
+                self.newly_queued(&store.clock);
                 self.look_for_throttling(&tracker, now);
                 store.describe_older_calls(&|| tracker.open_calls());
                 let rest = (began.elapsed() * DESCRIBE_SHARE).min(4 * DESCRIBE_EVERY);
@@ -50,6 +60,13 @@ impl Watcher {
             }
             Some(pause.map_or(self.next_round, |pause| self.next_round.min(began + pause)))
         })
+    }
+
+    /// How long this thread has waited for a CPU since it last asked, as far as that is known.
+    fn newly_queued(&mut self, clock: &TickClock) -> Duration {
+        let now = self.throttling.as_ref().and_then(|_| clock.thread_run_queue_ns());
+        let both = std::mem::replace(&mut self.run_queue_ns, now).zip(now);
+        Duration::from_nanos(both.map_or(0, |(before, now)| now.saturating_sub(before)))
     }
 
     fn look_for_throttling(&mut self, tracker: &Tracker, now: u64) {

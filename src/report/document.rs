@@ -5,9 +5,9 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::number;
 use crate::Distribution;
 use crate::histogram::rank;
+use crate::number;
 
 /// How much a report has room for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

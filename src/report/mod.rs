@@ -15,7 +15,6 @@ mod hlog_histogram;
 mod html;
 mod log;
 mod markdown;
-pub(crate) mod number;
 mod options;
 pub(crate) mod prometheus;
 mod rows;
@@ -32,9 +31,9 @@ pub(crate) mod why;
 #[cfg(feature = "cli")]
 pub(crate) use self::sections::slips;
 pub use choices::ReportOptions;
+pub use findings::Finding;
 #[cfg(any(feature = "cli", feature = "http"))]
 pub(crate) use findings::write_json as write_findings;
-pub use findings::{Finding, FindingKind};
 pub use format::Format;
 pub(crate) use formats::write;
 pub(crate) use log::log_lines;

@@ -25,6 +25,9 @@ pub(crate) struct Options {
     pub(crate) by_pid: bool,
     /// The running process that it is of, whose settings can be changed.
     pub(crate) pid: Option<u32>,
+    /// Whether the findings of every root are shown.
+    #[cfg(feature = "cli")]
+    pub(crate) all_findings: bool,
     /// `None` leaves each format its own order.
     pub(crate) order: Option<crate::analysis::select::Order>,
 }

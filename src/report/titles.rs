@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Snapshot;
+use crate::snapshot::SpanName;
 use crate::sorting::Sorting;
 
 /// What reports call each name: the name alone, or `target::name` where targets share it.
@@ -35,6 +36,10 @@ impl<'a> Titles<'a> {
     /// The title of a target and name.
     pub(super) fn get(&self, (target, name): (&str, &str)) -> String {
         self.0.get(&(target, name)).map_or(name, String::as_str).to_owned()
+    }
+
+    pub(super) fn of(&self, (target, name): &SpanName) -> String {
+        self.get((target, name))
     }
 }
 

@@ -202,6 +202,7 @@ fn pause_name(pause: &Pause, titles: &Titles<'_>) -> String {
             format!("runtime stalled in {}", titles.get((&holder.span.0, &holder.span.1)))
         }
         Some(None) => "runtime stalled".into(),
+        None if pause.whole_process => "process paused".into(),
         None => "no CPU".into(),
     }
 }

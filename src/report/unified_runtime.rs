@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::number::grouped;
 use super::rows::{Row, rows};
 use super::titles::{Distinct, Titles};
 use super::{Options, csv, text};
 use crate::Snapshot;
+use crate::number::grouped;
 use crate::snapshot::Measure;
 use crate::sorting::Sorting;
 

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::document::{Block, Detail, Row, Table, Value};
-use super::number::{grouped, time};
 use super::text;
 use super::titles::Titles;
 use crate::Call;
-use crate::snapshot::{Pause, Step, Timeline};
+use crate::number::{grouped, time};
+use crate::snapshot::{Pause, PauseKind, Step, Timeline};
 use crate::sorting::{Sorting, distinct};
 
 /// If a call has more children of one name than this, the short ones share a row.
@@ -129,8 +129,11 @@ impl Waterfall<'_> {
     }
 
     fn add_pauses(&mut self) {
-        for (name, is_stall) in [("(runtime stalled)", true), ("(no CPU)", false)] {
-            let pauses = self.timeline.pauses.iter().filter(|it| it.stall.is_some() == is_stall);
+        let kinds = [PauseKind::Stall, PauseKind::NoCpu, PauseKind::Process];
+        for (kind, name) in
+            kinds.into_iter().zip(["(runtime stalled)", "(no CPU)", "(process paused)"])
+        {
+            let pauses = self.timeline.pauses.iter().filter(|it| it.kind() == kind);
             let length = |pause: &Pause| pause.end_ns - pause.start_ns;
             let Some(longest) = pauses.clone().max_by_key(|pause| length(pause)) else { continue };
             let holder = longest.stall.as_ref().and_then(|stall| stall.holders.first());

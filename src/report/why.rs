@@ -18,7 +18,7 @@ pub(crate) fn write(
 ) -> io::Result<()> {
     if format == Format::Json {
         return super::write_findings(
-            &snapshot.findings_in(&sections::explanations(snapshot, names)),
+            &snapshot.findings_in(&sections::answer(snapshot, options, names).main),
             out,
         );
     }

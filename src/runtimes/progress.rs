@@ -60,6 +60,7 @@ impl Progress {
         }
     }
 
+    /// Gives the stall that is going on. One of no length takes back what was said of it before.
     pub(super) fn look(
         &mut self,
         workers: impl Iterator<Item = Counters>,
@@ -70,10 +71,12 @@ impl Progress {
         if clock.ns(now.saturating_sub(self.next_look)) > LATE_NS {
             self.unchanged_since = now;
         }
+        let (began, mut has_a_busy_one_moved) = (self.unchanged_since, false);
         for (at, counters) in workers.enumerate() {
             match self.workers.get_mut(at) {
                 Some((known, _)) if *known == counters => continue,
                 Some((known, since)) => {
+                    has_a_busy_one_moved |= known.is_awake();
                     if known.is_awake() && unchanged_ns >= SHORTEST_STALL_NS {
                         let worked = counters.busy.saturating_sub(known.busy);
                         self.was_undriven = worked < Duration::from_nanos(unchanged_ns / 2);
@@ -91,6 +94,13 @@ impl Progress {
             workers: self.workers.len() as u32,
             held: self.busy().count() as u32,
         };
+        // If it is a sleeping worker that ends it, that one was watching the timers and I/O all along.
+        if unchanged_ns >= SHORTEST_STALL_NS
+            && began != self.unchanged_since
+            && !has_a_busy_one_moved
+        {
+            return Some(Stalled { during: began..began, ..stalled });
+        }
         (self.unchanged_ns(clock) >= SHORTEST_STALL_NS).then_some(stalled)
     }
 
@@ -212,6 +222,12 @@ mod tests {
         assert_eq!(stalls([[2, 5]; 4]), [None, None, Some((8, 1)), Some((12, 1))]);
         assert_eq!(stalls([[3, 5]; 4]), [None; 4]);
         assert_eq!(stalls([[2, 5], [2, 7], [2, 9], [2, 11]]), [None; 4]);
+    }
+
+    #[test]
+    fn a_stall_that_a_sleeping_worker_ends_is_taken_back() {
+        let ended_by = |counts| stalls([[2, 5], [2, 5], [2, 5], counts].map(|each| (4, each)))[3];
+        assert_eq!((ended_by([2, 7]), ended_by([4, 7])), (Some((0, 1)), None));
     }
 
     #[test]

@@ -37,6 +37,9 @@ pub(crate) struct Example {
     /// Whether it was starved while its cgroup was being throttled.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) throttled: bool,
+    /// How long the whole process did not run.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) paused_ns: u64,
     /// How long it waited during stalls of its runtime.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) stalled_ns: u64,

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::part::is_zero;
 use super::past::PastOf;
 use super::version::{Marker, Version};
-use super::{Example, Gpus, Labels, Losses, NameWork, Part, Peak, Setup, Timeline, Values};
+use super::{
+    Example, Gpus, Labels, Losses, NameWork, Part, Peak, Setup, SpanName, Timeline, Values,
+};
 use crate::Distribution;
 use crate::histogram::{Geometry, duration};
 
@@ -61,12 +63,23 @@ pub struct Snapshot {
     pub(crate) unseen_labels: Vec<String>,
     /// A merge of two snapshots has none.
     pub(crate) past: Past,
+    /// Only the command-line tool fills this in, when it reads several processes.
+    pub(crate) fleet: Fleet,
+}
+
+/// By the id of each process. It is not stored.
+pub(crate) type Fleet = BTreeMap<String, Member>;
+
+/// What a merge remembers of one process, so that a slow host can be told from the rest.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Member {
+    pub(crate) process: Process,
+    /// For each path that may be a unit of work, by its spans, how many calls are in each band of
+    /// `Geometry::BANDS`. A band may be listed twice.
+    pub(crate) walls: BTreeMap<Vec<SpanName>, Vec<(u32, u64)>>,
 }
 
 pub(crate) type Past = PastOf<Snapshot>;
-
-/// A path with fewer calls than this has no tail, and gives way to its children.
-pub(crate) const FEW_CALLS: u32 = 100;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Process {
@@ -211,14 +224,22 @@ impl Snapshot {
         self.paths.iter().flat_map(|path| &path.cells)
     }
 
-    /// For each path, whether its calls may be requests: it has no ancestor with many calls.
-    pub(crate) fn top_paths(&self) -> Vec<bool> {
-        let mut is_top = Vec::<bool>::with_capacity(self.paths.len());
-        for path in &self.paths {
-            let gives_way = |at: usize| is_top[at] && self.paths[at].completed() < FEW_CALLS.into();
-            is_top.push(path.place.parent().is_none_or(gives_way));
-        }
-        is_top
+    /// The target and the name of a path.
+    pub(crate) fn span_at(&self, path: usize) -> SpanName {
+        let name = &self.names[self.paths[path].name];
+        (name.target.clone(), name.name.clone())
+    }
+
+    /// The spans from the root down to a path.
+    pub(crate) fn spans_down_to(&self, path: usize) -> Vec<SpanName> {
+        let upwards = Vec::from_iter(std::iter::once(path).chain(self.ancestors(path)));
+        upwards.into_iter().rev().map(|at| self.span_at(at)).collect()
+    }
+
+    /// A path's parent, that one's parent, and so on.
+    pub(crate) fn ancestors(&self, path: usize) -> impl Iterator<Item = usize> {
+        let parent = |&at: &usize| self.paths[at].place.parent();
+        std::iter::successors(parent(&path), parent)
     }
 
     /// Whether no change of settings, and no budget, has touched the time from then to its end.

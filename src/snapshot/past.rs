@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::labels::Labels;
 use crate::Distribution;
 use crate::histogram::Geometry;
-use crate::sorting::Sorting;
 
 /// `S` is a snapshot.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +54,12 @@ impl Point {
         let bands = if with_bands { wall.coarse_counts(Geometry::COURSE) } else { Vec::new() };
         Self { calls: wall.count(), p50_ns, p99_ns, bands }
     }
+
+    /// How many of its calls are in this band or a later one.
+    pub(crate) fn calls_from(&self, first_band: u32) -> u64 {
+        let later = self.bands.iter().filter(|&&(band, _)| band >= first_band);
+        later.fold(0u64, |sum, it| sum.saturating_add(it.1)).min(self.calls)
+    }
 }
 
 impl<S: Default> PastOf<S> {
@@ -69,30 +74,6 @@ impl<S: Default> PastOf<S> {
 
     pub(crate) fn course(&self, path: usize, labels: Option<&Labels>) -> Option<&Course> {
         self.courses.iter().find(|course| course.path == path && course.labels.as_ref() == labels)
-    }
-
-    /// The step from which the usual calls of a main root have stayed 1.5 times as slow as before.
-    pub(crate) fn lasting_rise(&self) -> Option<usize> {
-        let has_bands = |course: &&Course| course.points.iter().any(|it| !it.bands.is_empty());
-        self.courses.iter().filter(has_bands).take(3).find_map(|course| {
-            let points =
-                Vec::from_iter(course.points.iter().enumerate().filter(|(_, it)| it.calls > 0));
-            let median = |points: &[(usize, &Point)]| {
-                let mut all = Vec::from_iter(points.iter().map(|(_, it)| it.p50_ns));
-                all.order();
-                all.get(all.len() / 2).copied()
-            };
-            let level = median(&points[points.len().checked_sub(5)?..])? / 3 * 2;
-            // One quick step does not end it.
-            let last_calm =
-                points.windows(3).rposition(|it| it.iter().all(|(_, it)| it.p50_ns <= level))?;
-            let (before, since) = points.split_at(last_calm + 3);
-            let before = &before[before.len().saturating_sub(30)..];
-            let calls =
-                |points: &[(usize, &Point)]| points.iter().map(|(_, it)| it.calls).sum::<u64>();
-            (median(before)? <= level && calls(before) >= 100 && since.len() >= 3)
-                .then(|| since[0].0)
-        })
     }
 
     pub(super) fn check(&self, paths: usize) -> Result<(), &'static str> {

@@ -43,6 +43,8 @@ struct Stored {
     unseen_labels: Vec<String>,
     #[serde(default, skip_serializing_if = "Past::is_empty", deserialize_with = "read_past")]
     past: Past,
+    #[serde(skip)]
+    fleet: super::Fleet,
 }
 
 impl Serialize for Snapshot {

@@ -80,9 +80,30 @@ pub(crate) struct Step {
 pub(crate) struct Pause {
     pub(crate) start_ns: u64,
     pub(crate) end_ns: u64,
-    /// Without this, one of its threads was ready to run and had no CPU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stall: Option<Stall>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) whole_process: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PauseKind {
+    /// Its runtime was stalled.
+    Stall,
+    /// One of its threads was ready to run and had no CPU.
+    NoCpu,
+    /// The whole process did not run.
+    Process,
+}
+
+impl Pause {
+    pub(crate) fn kind(&self) -> PauseKind {
+        match (&self.stall, self.whole_process) {
+            (Some(_), _) => PauseKind::Stall,
+            (None, false) => PauseKind::NoCpu,
+            (None, true) => PauseKind::Process,
+        }
+    }
 }
 
 impl Timeline {

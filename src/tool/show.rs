@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use crate::number;
+pub(super) use crate::number::{counted, rate};
 pub(super) use crate::report::fit::shorten as shortened;
-use crate::report::number;
-pub(super) use crate::report::number::{counted, rate};
 pub(super) use crate::report::text::plain;
 pub(super) use crate::snapshot::SCHEDULED_TITLE;
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use crate::Snapshot;
 use crate::analysis::merger::Merger;
+use crate::histogram::Geometry;
+use crate::snapshot::Fleet;
 use crate::tool::values::parse_time;
 
 use crate::tool::bad_input::BadInput;
@@ -53,12 +55,19 @@ impl Source {
         let earlier =
             self.since.as_deref().map(|file| Ok((file, input::read(file)?))).transpose()?;
 
-        let mut merger = Merger::default();
-        input::read_each(&files, None, |snapshot| merger.add(snapshot))?;
+        let (mut merger, mut fleet) = (Merger::default(), Fleet::new());
+        let mut add = |snapshot: Snapshot| {
+            join(&mut fleet, &snapshot);
+            merger.add(snapshot);
+        };
+        input::read_each(&files, None, &mut add)?;
         for (process, last) in processes {
-            merger.add(process.snapshot(last, true)?);
+            add(process.snapshot(last, true)?);
         }
-        let snapshot = merger.finish();
+        let snapshot = Snapshot {
+            fleet: if fleet.len() > 1 { fleet } else { Fleet::new() },
+            ..merger.finish()
+        };
         let Some((file, earlier)) = earlier else { return Ok(snapshot) };
         snapshot.since(&earlier).map_err(|_| {
             let [then, now] = [&earlier, &snapshot];
@@ -105,5 +114,16 @@ impl Source {
     pub fn is_whole_process(&self) -> bool {
         let is_whole = |all: Vec<(_, Option<_>)>| all.iter().any(|(_, last)| last.is_none());
         self.since.is_none() && self.processes().is_ok_and(is_whole)
+    }
+}
+
+/// Notes whose calls a snapshot has, unless it is a merge already.
+fn join(fleet: &mut Fleet, snapshot: &Snapshot) {
+    let [process] = &snapshot.processes[..] else { return };
+    let (member, is_top) = (fleet.entry(process.id.clone()).or_default(), snapshot.top_paths());
+    member.process = process.clone();
+    for (at, path) in snapshot.paths.iter().enumerate().filter(|&(at, _)| is_top[at]) {
+        let bands = member.walls.entry(snapshot.spans_down_to(at)).or_default();
+        bands.extend(path.wall().coarse_counts(Geometry::BANDS));
     }
 }

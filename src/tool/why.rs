@@ -33,6 +33,10 @@ pub struct Why {
     /// Only this span, with the timeline of each of its slowest calls; * is any text; may be repeated
     #[arg(long, visible_alias = "filter", value_name = "NAME")]
     name: Vec<String>,
+
+    /// Every root's findings, also where little time is lost or another root shows the same
+    #[arg(long)]
+    all: bool,
 }
 
 impl Why {
@@ -45,7 +49,8 @@ impl Why {
             .map_err(|it| BadInput(it.to_string()))?;
         let names = Vec::from_iter(self.name.iter().map(|name| Pattern::new(name)));
         output.write_from(&snapshot, |options, out| {
-            let options = Options { pid: self.source.only_pid(), ..options };
+            let options =
+                Options { pid: self.source.only_pid(), all_findings: self.all, ..options };
             write(&snapshot, &names, output.format, &options, out)
         })?;
         loss_line(&snapshot).into_iter().for_each(output::say);

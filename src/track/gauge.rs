@@ -41,6 +41,8 @@ pub(super) struct Gauge {
     /// Whether the thread slept for most of the time between its last two readings.
     is_idle: bool,
     expects_long_calls_until: u64,
+    /// `None` until that matters.
+    has_run_queue: Option<bool>,
     run_queue_ns: u64,
     run_queue_read_at: u64,
     /// Since then it has been off its CPU for this long, perhaps in the run queue.
@@ -88,8 +90,15 @@ impl Gauge {
         let wanted = slept && surely_off_ns >= LONG_NS / 2 && is_worth_reading;
         let Some(queued_ns) = wanted.then(|| self.read_run_queue(now, clock)).flatten() else {
             self.unread_ns = self.unread_ns.saturating_add(off_ns);
-            // With no sleep, it was preempted, or the hypervisor took its CPU.
-            let starved_ns = if slept { 0 } else { surely_off_ns };
+            // With no sleep, it was preempted, or the hypervisor took its CPU. But a sandbox that has no
+            // run queue to show, such as gVisor, counts no sleeps either.
+            let mut has_run_queue =
+                || *self.has_run_queue.get_or_insert_with(|| clock.thread_run_queue_ns().is_some());
+            let starved_ns = if !slept && surely_off_ns >= LONG_NS / 2 && has_run_queue() {
+                surely_off_ns
+            } else {
+                0
+            };
             return Some(Split { computing_ns, blocked_ns: 0, starved_ns });
         };
         let earlier_ns = std::mem::take(&mut self.unread_ns).saturating_add(lead_ns.min(off_ns));

@@ -1,6 +1,9 @@
 //! `why` prints the findings, and a call that shows them.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tracing_latency::{ManualClock, Recorder};
 
 use crate::shop::{shop, with_fields};
 use crate::stage::{Stage, run_of};
@@ -60,4 +63,48 @@ fn with_nothing_to_explain_it_says_so() {
         let findings = stage.run(&format!("why {file} -f json")).exits(0);
         assert_eq!(serde_json::from_str::<Value>(&findings).unwrap(), json!({ "findings": [] }));
     }
+}
+
+/// Requests whose query takes a millisecond, or `slow_ms` in one of 50.
+fn service(slow_ms: u64) -> tracing_latency::Snapshot {
+    let clock = ManualClock::new();
+    let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+    for (root, calls, slow_ms) in [("request", 1000, slow_ms), ("job", 200, 2)] {
+        for call in 0..calls {
+            let _default = tracing::dispatcher::set_default(&recorder.dispatch());
+            let _root = tracing::info_span!("root", otel.name = root).entered();
+            let _query = tracing::info_span!("query").entered();
+            clock.advance(Duration::from_millis(if call % 50 == 0 { slow_ms } else { 1 }));
+        }
+    }
+    recorder.snapshot()
+}
+
+#[test]
+fn a_healthy_service_is_told_so_and_a_minor_root_is_left_to_all() {
+    let stage = Stage::new();
+    stage.save("well.json", &service(4));
+    assert!(stage.run("why well.json").exits(0).starts_with("Nothing stands out"));
+    stage.save("ill.json", &service(90));
+    let [main, all] = ["why ill.json", "why ill.json --all"].map(|it| stage.run(it).exits(0));
+    assert!(main.starts_with("request: ") && main.contains("not shown: job; --all"), "{main}");
+    assert!(all.contains("\njob: p99 is 2.0ms") && !main.contains("job: "), "{all}");
+}
+
+#[test]
+fn the_one_slow_process_of_several_is_named_and_none_if_all_are_alike() {
+    let stage = Stage::new();
+    for (pid, slow_ms) in [(1, 1), (3, 90), (4, 90), (5, 90)] {
+        let mut file = serde_json::to_value(service(slow_ms)).unwrap();
+        file["processes"][0]["pid"] = pid.into();
+        stage.save(&format!("{pid}.json"), &serde_json::from_value(file).unwrap());
+    }
+    let first = |files: &str| {
+        let all: Value =
+            serde_json::from_str(&stage.run(&format!("why {files} -f json")).exits(0)).unwrap();
+        ["kind", "subject"].map(|key| all["findings"][0][key].as_str().unwrap().to_owned())
+    };
+    let [kind, subject] = first("1.json 3.json");
+    assert!(kind == "process" && subject.ends_with(":3"), "{kind} {subject}");
+    assert_eq!(first("3.json 4.json 5.json"), ["child", "query"]);
 }

@@ -76,7 +76,10 @@ fn when_every_call_gets_slower_the_rise_is_explained() {
         serve(rig, 60, |_| 30_000);
         for stretch in [rig.recorder.last(MINUTE), rig.recorder.snapshot().since(&earlier).unwrap()]
         {
-            let findings = stretch.findings();
+            let mut findings = stretch.findings();
+            // Only the history knows when it happened.
+            let change = findings.extract_if(..1, |it| it.kind() == FindingKind::Change).next();
+            assert!(change.is_none_or(|it| it.subject() == Some("query") && it.began().is_some()));
             assert_eq!(
                 Vec::from_iter(findings.iter().map(|it| it.text())),
                 [
@@ -99,7 +102,8 @@ fn a_span_that_only_began_to_be_timed_is_not_blamed() {
         rig.recorder.set(Change::new().filter("debug")).unwrap();
         serve(rig, 30, |_| 1500);
         let last = rig.recorder.last(Duration::from_secs(30));
-        assert_eq!(Vec::from_iter(last.findings().iter().flat_map(|it| it.subject())), ["query"]);
+        let findings = last.findings();
+        assert_eq!(Vec::from_iter(findings.iter().flat_map(|it| it.subject())), ["query"; 2]);
         assert_says(&last, "FILTER=\"debug\"");
     });
 }

@@ -6,16 +6,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Cause, Compared, Culprit, FEWEST_CALLS, Mean, Tail, Verdict};
+use super::{Cause, Compared, Culprit, Mean, Tail, Verdict};
+use crate::analysis::thresholds::{CAUSE_SHARE, EVEN};
 use crate::histogram::rank;
-use crate::snapshot::{BRIEF_NS, descendants};
+use crate::snapshot::{BRIEF_NS, FEW_CALLS, descendants};
 use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
-
-/// Slow calls that take less than this fraction longer than typical ones are no tail.
-const LEAST_EXTRA: f64 = 0.01;
-/// The trail stops before a step that has less than this share of the extra time.
-const LEAST_SHARE: f64 = 1.0 / 3.0;
 
 pub(crate) struct Paths<'a> {
     pub(super) snapshot: &'a Snapshot,
@@ -44,7 +40,7 @@ impl<'a> Paths<'a> {
         let calls = wall.count();
         let slow_calls = calls.saturating_sub(rank(99.0, calls));
         let (typical_ns, slow_ns, causes, trail, by_path) = Default::default();
-        let (path, verdict) = (self.names_down_to(index), Verdict::TooFewCalls);
+        let (path, verdict) = (self.snapshot.spans_down_to(index), Verdict::TooFewCalls);
         let mut tail = Tail {
             path,
             index,
@@ -58,7 +54,7 @@ impl<'a> Paths<'a> {
             trail,
             by_path,
         };
-        if calls < FEWEST_CALLS {
+        if calls < FEW_CALLS {
             return tail;
         }
         let ranges = [rank(45.0, calls)..rank(55.0, calls), calls - slow_calls..calls];
@@ -66,7 +62,7 @@ impl<'a> Paths<'a> {
         (tail.typical_ns, tail.slow_ns) = (typical_ns.round() as u64, slow_ns.round() as u64);
         let extra = slow_ns - typical_ns;
         tail.verdict = Verdict::Even;
-        if extra <= typical_ns * LEAST_EXTRA {
+        if extra <= typical_ns * EVEN {
             return tail;
         }
         // Brief calls that have left no timeline had no children.
@@ -101,7 +97,7 @@ impl<'a> Paths<'a> {
             _ => None,
         };
         let steps = std::iter::successors(grown.first().copied(), deeper).map(|step| cause(&step));
-        tail.trail = steps.take_while(|step| step.share >= LEAST_SHARE).collect();
+        tail.trail = steps.take_while(|step| step.share >= CAUSE_SHARE).collect();
         let compared = |(path, _)| Compared { path, typical: typical[&path], slow: slow[&path] };
         tail.by_path = descendants(&self.children, index).into_iter().map(compared).collect();
         Tail { verdict: Verdict::Explained, causes: grown.iter().map(cause).collect(), ..tail }
@@ -174,25 +170,12 @@ impl<'a> Paths<'a> {
     fn culprit(&self, place: Where) -> Culprit {
         match place {
             Where::Child(child) => {
-                let (target, name) = self.name(child);
+                let (target, name) = self.snapshot.span_at(child);
                 Culprit::Child { name, target }
             }
             Where::Own => Culprit::OwnTime,
             Where::Waiting => Culprit::Waiting,
             Where::Untracked => Culprit::Untracked,
         }
-    }
-
-    fn names_down_to(&self, index: usize) -> Vec<(String, String)> {
-        let parent = |&at: &usize| self.snapshot.paths[at].place.parent();
-        let mut names: Vec<_> =
-            std::iter::successors(Some(index), parent).map(|at| self.name(at)).collect();
-        names.reverse();
-        names
-    }
-
-    pub(super) fn name(&self, index: usize) -> (String, String) {
-        let name = &self.snapshot.names[self.snapshot.paths[index].name];
-        (name.target.clone(), name.name.clone())
     }
 }

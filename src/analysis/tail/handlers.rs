@@ -5,11 +5,9 @@
 
 use super::explain::Paths;
 use super::{Handler, Mean, Tail};
+use crate::analysis::thresholds::HANDLERS_PART;
 use crate::histogram::rank;
 use crate::snapshot::MAIN_DEPTH;
-
-/// Handlers, or a wrapper around them, have this much of their caller's time.
-const LEAST_TIME: f64 = 0.6;
 
 impl Paths<'_> {
     /// The children that take turns, of this path or of the wrapper that has most of its time.
@@ -23,11 +21,12 @@ impl Paths<'_> {
         });
         let (some, all): (Vec<_>, Vec<_>) = parts.partition(|&(_, calls, _)| calls < 0.99);
         let (calls, time) = some.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.1, sum.1 + it.2));
-        if some.len() > 1 && (0.5..1.05).contains(&calls) && time >= LEAST_TIME {
+        if some.len() > 1 && (0.5..1.05).contains(&calls) && time >= HANDLERS_PART {
             return some.into_iter().map(|(child, ..)| child).collect();
         }
-        let wraps =
-            |(_, calls, time): &&(_, f64, f64)| *calls < 1.05 && (LEAST_TIME..=1.0).contains(time);
+        let wraps = |(_, calls, time): &&(_, f64, f64)| {
+            *calls < 1.05 && (HANDLERS_PART..=1.0).contains(time)
+        };
         let wrapper = all.iter().find(wraps).filter(|_| levels > 1);
         wrapper.map(|&(child, ..)| self.handlers(child, levels - 1)).unwrap_or_default()
     }
@@ -50,14 +49,13 @@ impl Paths<'_> {
                 }
             }
             let added_ns = fair.by_path[at].typical.with_children - before.with_children;
-            let parent = |&at: &usize| self.snapshot.paths[at].place.parent();
-            for above in std::iter::successors(parent(&index), parent).map_while(position) {
+            for above in self.snapshot.ancestors(index).map_while(position) {
                 fair.by_path[above].typical.with_children += added_ns;
             }
             outside_ns -= before.with_children;
             handlers.push(Handler {
                 index,
-                span: self.name(index),
+                span: self.snapshot.span_at(index),
                 of_slowest: of_slowest.min(1.0),
                 typical_ns: typical_ns as u64,
                 usual_up_to_ns: wall.percentile_ns(75.0).unwrap_or(0),

@@ -10,32 +10,33 @@ mod handlers;
 mod model;
 
 pub(crate) use self::explain::Paths;
-pub(crate) use self::model::{
-    Cause, Compared, Culprit, FEWEST_CALLS, Handler, Mean, Tail, Verdict,
-};
+pub(crate) use self::model::{Cause, Compared, Culprit, Handler, Mean, Tail, Verdict};
+use super::thresholds::MOST;
 use crate::Snapshot;
-use crate::snapshot::Place;
+use crate::snapshot::{FEW_CALLS, Place};
 use crate::sorting::Sorting;
 
 impl Snapshot {
-    /// The tail of each outermost span or scope that completed, most total time first.
-    ///
-    /// A span with no completed call, such as an accept loop, gives way to its children. One with
-    /// too few calls is listed, and so are its outermost descendants that have enough.
+    /// The tail of each unit of work, most total time first. An outermost path with too few calls is
+    /// listed too. One whose many calls hold work is not, unless they are mostly at work.
     pub(crate) fn tails(&self) -> Vec<Tail> {
-        let paths = Paths::new(self);
-        let roots = (0..self.paths.len()).filter(|&index| self.paths[index].place == Place::Root);
-        let mut pending: Vec<_> = roots.map(|index| (index, true)).collect();
-        let mut tails = Vec::new();
-        while let Some((index, outermost)) = pending.pop() {
-            let wall = self.paths[index].wall();
-            let enough = wall.count() >= FEWEST_CALLS;
-            if enough || (outermost && !wall.is_empty()) {
-                tails.push((wall.sum_ns(), index, paths.tail(index, &wall)));
-            }
-            if !enough {
-                let outermost = outermost && wall.is_empty();
-                pending.extend(paths.children[index].iter().map(|&child| (child, outermost)));
+        let (paths, is_top, mut tails) = (Paths::new(self), self.top_paths(), Vec::new());
+        for (index, path) in self.paths.iter().enumerate().filter(|&(at, _)| is_top[at]) {
+            let (calls, children) = (path.completed(), &paths.children[index]);
+            let is_listed = match calls {
+                0 => false,
+                1..FEW_CALLS => {
+                    self.ancestors(index).all(|above| self.paths[above].completed() == 0)
+                }
+                _ if self.holds_work(index, children) => {
+                    let at_work =
+                        children.iter().map(|&child| self.paths[child].wall_sum_ns() as f64);
+                    at_work.sum::<f64>() + path.self_ns as f64 >= MOST * path.wall_sum_ns() as f64
+                }
+                _ => true,
+            };
+            if is_listed && matches!(path.place, Place::Root | Place::ChildOf(_)) {
+                tails.push((path.wall_sum_ns(), index, paths.tail(index, &path.wall())));
             }
         }
         tails.order_by_key(|&(time, index, _)| (std::cmp::Reverse(time), index));

@@ -1,9 +1,7 @@
 //! What is found out about a tail.
 
 use crate::Distribution;
-
-/// The fewest calls among which one lies beyond p99.
-pub(crate) const FEWEST_CALLS: u64 = 100;
+use crate::snapshot::FEW_CALLS;
 
 /// The slowest 1% of one call path, compared with its calls around the median.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,6 +26,20 @@ pub(crate) struct Tail {
     pub(crate) trail: Vec<Cause>,
     /// For it and each path below it, parents first. Empty unless [`Verdict::Explained`].
     pub(crate) by_path: Vec<Compared>,
+}
+
+impl Tail {
+    pub(crate) fn has_enough_calls(&self) -> bool {
+        self.calls >= FEW_CALLS
+    }
+
+    pub(in crate::analysis) fn is_slower_by(&self, ratio: f64) -> bool {
+        self.extra_ns() > 0 && self.slow_ns as f64 >= ratio * self.typical_ns as f64
+    }
+
+    pub(crate) fn extra_ns(&self) -> u64 {
+        self.slow_ns.saturating_sub(self.typical_ns)
+    }
 }
 
 /// One of the spans among which a root divides its calls, such as a route's.

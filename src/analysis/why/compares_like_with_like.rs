@@ -61,7 +61,7 @@ fn it_does_not_hide_one_slow_tenant() {
 fn nor_a_quick_routes_tail_that_is_shorter_than_its_own_usual_calls() {
     let findings =
         findings(|number, route, _| if route == "/user" && number % 50 == 0 { 20 } else { 0 });
-    assert_eq!(subjects(&findings), [(Kind::Child, "query"), (Kind::Child, "get_report")]);
+    assert_eq!(subjects(&findings), [(Kind::Child, "query")]);
     assert!(findings[0].text().starts_with("the slowest 1% of get_user"), "{}", findings[0].text());
 }
 

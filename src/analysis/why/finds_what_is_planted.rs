@@ -187,10 +187,8 @@ fn a_slow_query() {
 fn the_longer_of_two_children() {
     let table = finds(Planted::Together, &[(Kind::Child, "stock")]);
     assert!(!table.contains("in price"), "{table}");
-    assert!(
-        ["2.9ms", "3.0ms", "3.1ms"].iter().any(|it| table.contains(&format!("a usual {it}"))),
-        "{table}"
-    );
+    // In a usual call it is often not on the critical path, so its time there would mislead.
+    assert!(table.contains("ms more than in usual calls") && !table.contains("a usual"), "{table}");
 }
 
 #[test]
@@ -243,6 +241,12 @@ fn one_value_and_not_the_range_that_unlucky_neighbours_make_with_it() {
 #[test]
 fn a_range_and_not_its_commonest_value() {
     let found = field_among(|nth| (if nth < 12 { 500 } else { 600 }, 50));
+    assert_eq!(found.as_deref(), Some("tenant=500.."));
+}
+
+#[test]
+fn a_range_and_not_its_least_value_which_half_of_the_slow_calls_have() {
+    let found = field_among(|nth| (if nth < 17 { 500 } else { 484 + nth }, 50));
     assert_eq!(found.as_deref(), Some("tenant=500.."));
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::Distribution;
 use crate::analysis::tail::{Handler, Tail};
+use crate::analysis::thresholds::{CAUSE_SHARE, GRAVE_NS, HICCUP_NS};
 use crate::snapshot::{Example, Path, class_of};
 use crate::sorting::{Sorting, groups};
 
@@ -24,12 +25,8 @@ pub(super) struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub(super) fn new(
-        path: &Path,
-        all: &'a [Example],
-        tail: &Tail,
-        handlers: &'a [Handler],
-    ) -> Self {
+    pub(super) fn new(path: &'a Path, tail: &Tail, handlers: &'a [Handler]) -> Self {
+        let all = &path.examples[..];
         let cancelled = Distribution::merged(path.cells.iter().map(|cell| &cell.cancelled));
         let finished = path.cells.iter().flat_map(|cell| [&cell.succeeded, &cell.failed]);
         let wall = &tail.wall;
@@ -46,6 +43,10 @@ impl<'a> Sample<'a> {
             }
             for example in all.iter().filter(|it| wanted(it.wall_ns, it.cancelled_in.is_some())) {
                 classes.entry(example.class()).and_modify(|(_, class)| class.push(example));
+            }
+            // Few of a class may be wanted, and none of those an example. Its others are the most like them.
+            for (&class, (_, examples)) in classes.iter_mut().filter(|(_, it)| it.1.is_empty()) {
+                examples.extend(all.iter().filter(|it| it.class() == class));
             }
             let each = classes.into_values().flat_map(|(calls, examples)| {
                 let weight = calls / examples.len() as f64;
@@ -86,10 +87,6 @@ impl<'a> Sample<'a> {
         }))
     }
 
-    pub(super) fn has_handlers(&self) -> bool {
-        !self.handlers.is_empty()
-    }
-
     pub(super) fn extra_ns(&self, example: &Example) -> f64 {
         let handler = self.handlers.iter().find(|it| example.main.contains(&it.span));
         example.wall_ns.saturating_sub(handler.map_or(self.typical_ns, |it| it.typical_ns)) as f64
@@ -109,6 +106,24 @@ impl<'a> Sample<'a> {
 
     fn share_in(&self, ns: impl Fn(&Example) -> f64) -> f64 {
         (self.slow.mean(ns) / self.slow.mean(|it| self.extra_ns(it)).max(1.0)).clamp(0.0, 1.0)
+    }
+
+    /// Whether a pause that has this share of the extra time was long enough, and came often enough,
+    /// to be no hiccup. `ns` gives what a call has of it.
+    pub(super) fn is_no_hiccup(
+        &self,
+        share: f64,
+        ns: fn(&Example) -> u64,
+        least_times: usize,
+    ) -> bool {
+        let pause_ns = share * self.slow.mean(|it| self.extra_ns(it));
+        let is_hit =
+            |it: &&Example| ns(it) >= HICCUP_NS.max((CAUSE_SHARE * self.extra_ns(it)) as u64);
+        let times =
+            separate(self.slow.examples().chain(self.about_as_slow()).filter(is_hit)).len().max(1);
+        share >= CAUSE_SHARE
+            && pause_ns >= self.typical_ns.clamp(HICCUP_NS, 2 * HICCUP_NS) as f64
+            && (times >= least_times || pause_ns * times as f64 >= GRAVE_NS as f64)
     }
 
     /// The calls with at least half as much extra time as the slowest 1%. Those may all come from one
@@ -146,6 +161,10 @@ impl<'a> Weighted<'a> {
         let total: f64 = all.iter().map(|(_, weight)| weight).sum();
         all.iter_mut().for_each(|(_, weight)| *weight /= total);
         Self(all)
+    }
+
+    pub(super) fn only(&self, holds: impl Fn(&Example) -> bool) -> Self {
+        Self::new(self.0.iter().copied().filter(|(example, _)| holds(example)))
     }
 
     pub(super) fn examples(&self) -> impl Iterator<Item = &'a Example> + Clone {

@@ -67,6 +67,12 @@ impl Machine {
         self.spend(Split { starved_ns, ..Split::default() });
     }
 
+    /// Time passes, in which no thread of ours runs either.
+    pub(super) fn stop(&self, ns: u64) {
+        self.polling_since.set(None);
+        self.block(ns);
+    }
+
     fn spend(&self, split: Split) {
         self.now.set(self.now() + split.to_array().iter().sum::<u64>());
         self.clock.spend(split);

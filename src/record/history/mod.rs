@@ -105,15 +105,15 @@ impl History {
     }
 
     /// The latest slices whose length comes closest to `ns`. The earlier ones end where those start,
-    /// or if latency rose for good at slice `step`, where that starts.
+    /// or where slice `step` does if that is sooner.
     pub(super) fn last(&self, ns: u64, step: Option<usize>) -> Window<'_> {
         let start_nearest = |slices: &[Slice], ns: u64| {
             let length = |at: usize| slices[slices.len() - 1].end.ns_since(&slices[at].start);
             (0..slices.len()).min_by_key(|&at| length(at).abs_diff(ns)).unwrap_or(0)
         };
         let start = start_nearest(&self.slices, ns);
-        let before = step.unwrap_or(start);
-        let earliest = start_nearest(&self.slices[..before.min(start)], ns.max(MIN_BASELINE));
+        let before = step.map_or(start, |step| step.min(start));
+        let earliest = start_nearest(&self.slices[..before], ns.max(MIN_BASELINE));
         Window {
             slices: &self.slices[earliest..],
             before: before - earliest,

@@ -25,6 +25,8 @@ pub(crate) enum Event {
         thread: u32,
         during: Range<u64>,
     },
+    /// The whole process did not run.
+    Paused(Range<u64>),
     Stalled(Stalled),
     /// At some time in this range, the cgroup's quota ran out.
     Throttled(Range<u64>),

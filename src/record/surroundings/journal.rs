@@ -25,6 +25,7 @@ pub(in crate::record) struct Journal {
     pub(in crate::record) open: BTreeMap<(SeriesId, bool), TimeRanges>,
     starved: BTreeMap<u32, TimeRanges>,
     pub(in crate::record) throttled: TimeRanges,
+    pub(in crate::record) paused: TimeRanges,
     /// The latest is last.
     stalls: VecDeque<KnownStall>,
 }
@@ -49,9 +50,9 @@ fn entry<K: Ord + Copy>(all: &mut BTreeMap<K, TimeRanges>, key: K) -> &mut TimeR
 
 impl Journal {
     pub(super) fn new(max_memory: usize, now: u64) -> Self {
-        let (open, starved, throttled, stalls) = Default::default();
+        let (open, starved, throttled, paused, stalls) = Default::default();
         let max_len = 1 << (max_memory >> 17).clamp(8, 512).ilog2();
-        Self { began: now, max_len, open, starved, throttled, stalls }
+        Self { began: now, max_len, open, starved, throttled, paused, stalls }
     }
 
     pub(in crate::record) fn add_open(
@@ -69,6 +70,10 @@ impl Journal {
 
     pub(super) fn add_throttled(&mut self, during: Range<u64>) {
         self.throttled.add(during, 0, self.max_len);
+    }
+
+    pub(super) fn add_paused(&mut self, during: Range<u64>) {
+        self.paused.add(during, 0, self.max_len);
     }
 
     pub(super) fn add_stall(&mut self, stalled: Stalled) {
@@ -140,7 +145,8 @@ impl Journal {
     }
 
     pub(in crate::record) fn bytes(&self) -> usize {
-        let ranges = self.open.values().chain(self.starved.values()).chain([&self.throttled]);
+        let ranges =
+            self.open.values().chain(self.starved.values()).chain([&self.throttled, &self.paused]);
         let stalls = self.stalls.capacity() * 2 * size_of::<KnownStall>();
         stalls + ranges.map(TimeRanges::bytes).sum::<usize>()
     }

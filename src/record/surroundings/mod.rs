@@ -92,6 +92,7 @@ impl Filed {
                 Event::Open { path, during } => journal.add_open((path, false), during, clock),
                 Event::Held(held) => journal.add_held(held, clock),
                 Event::Starved { thread, during } => journal.add_starved(thread, during),
+                Event::Paused(during) => journal.add_paused(during),
                 Event::Stalled(stalled) => journal.add_stall(stalled),
                 Event::Throttled(during) => journal.add_throttled(during),
                 Event::Kept(path) => _ = undescribed.insert(path),

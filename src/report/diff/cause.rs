@@ -1,7 +1,7 @@
 //! The causes of a diff, in words.
 
 use crate::analysis::diff::{Cause, Comparison, Diff, Fault};
-use crate::report::number::{counted, grouped, percent};
+use crate::number::{counted, grouped, percent};
 use crate::report::text;
 
 /// For the span's row.

@@ -1,7 +1,7 @@
 //! The sentences about time: how calls did before, and when slow ones began.
 
 use crate::analysis::why::{Onset, Shift};
-use crate::report::number::{clock, grouped, percent, time};
+use crate::number::{clock, grouped, percent, time, when};
 
 /// As `up from 21ms`. Only a clear change gets a direction.
 pub(in crate::report) fn compared(shift: Shift) -> String {
@@ -15,18 +15,16 @@ pub(in crate::report) fn compared(shift: Shift) -> String {
 
 /// `root` is the title of the span.
 pub(in crate::report) fn onset(onset: &Onset, root: &str) -> String {
-    let (step, slow) = (&onset.began_unix_us, time(onset.slow_ns));
-    let began = match step.end - step.start < 2_500_000 {
-        true => format!("at {}", clock(step.end)),
-        false => format!("between {} and {}", clock(step.start), clock(step.end)),
-    };
+    let (began, slow) = (when(&onset.began_unix_us), time(onset.slow_ns));
     let part = |(slow, all): (u64, u64)| percent(slow as f64 / all as f64, 1);
     let before = match onset.before {
         (0, all) => format!("none of the {} before", grouped(all, ',')),
         some => format!("{} before", part(some)),
     };
     let (when, which) = match onset.ended_unix_us {
-        Some(end) if end == step.end => (format!("It happened {began}"), "then"),
+        Some(end) if clock(end) == clock(onset.began_unix_us.end) => {
+            (format!("It happened {began}"), "then")
+        }
         Some(end) => (format!("It began {began} and was over by {}", clock(end)), "in that time"),
         None => (format!("It began {began}"), "since"),
     };

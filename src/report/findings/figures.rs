@@ -2,32 +2,35 @@
 
 use std::cmp::Reverse;
 
-use crate::Snapshot;
 use crate::analysis::tail::{Compared, Mean, Tail};
-use crate::analysis::why::{Explanation, Reason};
+use crate::analysis::why::{Explanation, Lead, Rank, Sign};
 use crate::report::document::{Block, Row, Table, Value};
 use crate::report::titles::Titles;
 use crate::snapshot::{Example, SpanName, time_of_day};
 use crate::sorting::Sorting;
+use crate::{FindingKind, Snapshot};
 
 pub(super) fn behind(
     snapshot: &Snapshot,
-    (of, reason): (&Explanation, &Reason),
+    (of, lead): (&Explanation, &Lead),
     titles: &Titles<'_>,
 ) -> Vec<Block> {
-    let (note, mut table) = match (reason, reason.place()) {
-        (Reason::Rise(rise), _) => (
+    let (note, mut table) = match (
+        of.rise.as_ref().filter(|_| lead.rank == Rank::Change),
+        &lead.sign,
+    ) {
+        (Some(rise), _) => (
             "What a usual call had on its critical path before, and has now, on average:",
             spans(snapshot, (&rise.compared, ["before", "now"]), titles),
         ),
-        (_, Some(_)) => (
+        (_, Sign::TimeInSubject) => (
             "What a usual call and one of the slowest have on their critical path, on average. What \
              its thread did is known only for stretches of a millisecond or more:",
             spans(snapshot, (&of.fair, ["usual", "slow"]), titles),
         ),
-        (_, None) => (
+        _ => (
             "Some of the sampled calls, the slowest and then usual ones:",
-            examples(snapshot, (of, reason), titles),
+            examples(snapshot, (of, lead), titles),
         ),
     };
     table.drop_blank_columns();
@@ -58,25 +61,21 @@ fn spans(
     Table::new(headings.into_iter().chain(calls).chain(known), rows.collect())
 }
 
-fn examples(
-    snapshot: &Snapshot,
-    (of, reason): (&Explanation, &Reason),
-    titles: &Titles<'_>,
-) -> Table {
+fn examples(snapshot: &Snapshot, (of, lead): (&Explanation, &Lead), titles: &Titles<'_>) -> Table {
     let mut slowest = Vec::from_iter(&snapshot.paths[of.tail.index].examples);
     slowest.order_by_key(|it| Reverse(it.wall_ns));
     let mut usual = slowest.split_off(slowest.len().min(8));
     usual.order_by_key(|it| it.wall_ns.abs_diff(of.fair.typical_ns));
 
-    let title = |(target, name): &SpanName| titles.get((target, name));
+    let title = |span: &SpanName| titles.of(span);
     let names = |spans: Vec<&SpanName>| match spans.is_empty() {
         true => Value::Blank,
         false => Value::Text(Vec::from_iter(spans.into_iter().map(title)).join(", ")),
     };
-    let field = if let Reason::Field(field) = reason { &*field.name } else { "" };
+    let field = if let Sign::Value(test) = &lead.sign { &*test.field } else { "" };
     let row = |it: &Example| {
         let holders = it.stall.iter().flat_map(|stall| &stall.holders);
-        let beside = it.overlaps.iter().filter(|_| matches!(reason, Reason::Overlap(_)));
+        let beside = it.overlaps.iter().filter(|_| lead.kind == FindingKind::Overlap);
         let values = vec![
             Value::time(Some(it.wall_ns)),
             it.fields.get(field).cloned().map_or(Value::Blank, Value::Text),

@@ -12,14 +12,16 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 pub(super) use self::slow_call::slow_call;
-pub(super) use self::wording::{Wording, untried_fields};
+pub(super) use self::wording::{Wording, also_hit, untried_fields};
 use super::document::{Block, Claim};
 use super::text::plain;
 use super::titles::Titles;
-use crate::Snapshot;
 use crate::analysis::trouble::{Trouble, TroubleKind};
-use crate::analysis::why::{Explanation, Reason};
+#[cfg(feature = "otlp")]
+use crate::analysis::why::Sign;
+use crate::analysis::why::{Explanation, Lead, Rank, Subject};
 use crate::snapshot::time_of_day;
+use crate::{FindingKind, Snapshot};
 
 /// Why some calls are slow. With serde it has the fields `kind`, `span`, `subject`, `share` and `text`,
 /// and `began_unix_us` if that is known.
@@ -41,7 +43,7 @@ pub struct Finding {
 #[cfg(feature = "otlp")]
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Basis {
-    pub(crate) reason: Reason,
+    pub(crate) sign: Sign,
     pub(crate) typical_ns: u64,
     pub(crate) extra_ns: u64,
 }
@@ -50,16 +52,16 @@ pub(crate) struct Basis {
 #[cfg_attr(not(feature = "html"), allow(unused_variables))]
 pub(super) fn block(
     (snapshot, titles): (&Snapshot, &Titles<'_>),
-    (of, reason): (&Explanation, &Reason),
+    (of, lead): (&Explanation, &Lead),
     (share, text): (Option<String>, String),
 ) -> Block {
     Block::Finding(Claim {
         share,
         text,
-        is_alarm: !matches!(reason, Reason::Child(_) | Reason::Waiting(_) | Reason::Handler(..)),
+        is_alarm: of.stands_out && lead.rank < Rank::Place,
         #[cfg(feature = "html")]
-        evidence: (figures::behind(snapshot, (of, reason), titles).into_iter())
-            .chain(slow_call(snapshot, (of, Some(reason)), titles, super::document::Detail::Full))
+        evidence: (figures::behind(snapshot, (of, lead), titles).into_iter())
+            .chain(slow_call(snapshot, (of, Some(lead)), titles, super::document::Detail::Full))
             .collect(),
     })
 }
@@ -77,90 +79,12 @@ pub(crate) fn write_json(
     writeln!(out)
 }
 
-/// What a [`Finding`] says of the slow calls.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-#[serde(into = "&'static str")]
-#[non_exhaustive]
-pub enum FindingKind {
-    /// They waited longer in the subject, the deepest span that explains it.
-    Child,
-    /// They called the subject more often.
-    Calls,
-    /// They computed longer in the subject.
-    Cpu,
-    /// They had their thread asleep in the kernel inside the subject.
-    Blocked,
-    /// They were ready to run, and got no CPU.
-    Starved,
-    /// They waited while the runtime was stalled. The subject held the workers, if a span did.
-    Executor,
-    /// They waited in the subject, outside any child, for no reason that we saw.
-    Waiting,
-    /// They have this value far more often than usual calls do.
-    Field,
-    /// They ran while the subject, in another tree, was open, as usual calls rarely do.
-    Overlap,
-    /// They were dropped before they finished, most of them in the subject.
-    Cancelled,
-    /// They waited for a GPU, which was running the subject.
-    Device,
-    /// Calls of the root have been open for far longer than usual, most of them in the subject.
-    Stuck,
-    /// A fifth or more of the root's calls failed, as did the subject.
-    Failed,
-}
-
-impl FindingKind {
-    /// Its word in JSON and in the log, such as `child`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Child => "child",
-            Self::Calls => "calls",
-            Self::Cpu => "cpu",
-            Self::Blocked => "blocked",
-            Self::Starved => "starved",
-            Self::Executor => "executor",
-            Self::Waiting => "waiting",
-            Self::Field => "field",
-            Self::Overlap => "overlap",
-            Self::Cancelled => "cancelled",
-            Self::Device => "device",
-            Self::Stuck => "stuck",
-            Self::Failed => "failed",
-        }
-    }
-
-    fn of(reason: &Reason) -> Self {
-        match reason {
-            Reason::Child(_) | Reason::Handler(..) => Self::Child,
-            Reason::Calls { .. } => Self::Calls,
-            Reason::Cpu(_) => Self::Cpu,
-            Reason::Blocked { .. } => Self::Blocked,
-            Reason::Starved(_) => Self::Starved,
-            Reason::Executor(_) => Self::Executor,
-            Reason::Waiting(_) => Self::Waiting,
-            Reason::Field(_) => Self::Field,
-            Reason::Overlap(_) => Self::Overlap,
-            Reason::Cancelled(_) => Self::Cancelled,
-            Reason::Device(_) => Self::Device,
-            Reason::Rise(rise) => Self::of(&rise.reason),
-        }
-    }
-}
-
-impl From<FindingKind> for &'static str {
-    fn from(kind: FindingKind) -> Self {
-        kind.as_str()
-    }
-}
-
 impl Snapshot {
-    /// Why the slowest 1% of each root's calls are slow, most important first. There is no finding for
-    /// a root whose slowest calls take less than 1.5 times as long as usual ones, unless its calls
-    /// were cancelled or its runtime stalls all the time.
+    /// Why calls are slow: first those that are stuck or fail, and then by the time that is lost.
     ///
-    /// If it [remembers](Self::since) the stretch before, and usual calls have become 1.5 times as
-    /// slow since, the reasons for that come first. Before all come calls that are stuck, or fail.
+    /// One incident is told once, for the root that it hit hardest. Roots that lose little time beside
+    /// the worst are left to [`Self::all_findings`]. A root whose slowest 1% take less than 1.5 times as long
+    /// as usual calls has no finding, unless its calls have become slower, were cancelled or were stalled.
     ///
     /// ```
     /// use std::time::Duration;
@@ -181,36 +105,46 @@ impl Snapshot {
     /// # Ok::<(), tracing_latency::Error>(())
     /// ```
     pub fn findings(&self) -> Vec<Finding> {
-        self.findings_in(&self.explanations())
+        self.findings_in(&self.answer().main)
+    }
+
+    /// The same, followed by those of every other root.
+    pub fn all_findings(&self) -> Vec<Finding> {
+        self.findings_in(&self.answer().with_all().main)
     }
 
     pub(super) fn findings_in(&self, explanations: &[Explanation]) -> Vec<Finding> {
         let titles = Titles::new(self);
-        let each = explanations.iter().flat_map(|of| of.reasons.iter().map(move |it| (of, it)));
+        let each =
+            explanations.iter().flat_map(|of| of.leads.iter().enumerate().map(move |it| (of, it)));
         let troubles =
             self.troubles().into_iter().map(|it| Finding::of_trouble(&it, self, &titles));
-        troubles.chain(each.map(|(of, reason)| Finding::new(of, reason, &titles))).collect()
+        troubles
+            .chain(each.map(|(of, (at, lead))| Finding::new(of, lead, at == 0, &titles)))
+            .collect()
     }
 }
 
 impl Finding {
-    fn new(of: &Explanation, reason: &Reason, titles: &Titles<'_>) -> Self {
-        let subject = match reason {
-            Reason::Field(it) => {
-                Some(format!("{}={}{}", it.name, it.value, if it.or_more { ".." } else { "" }))
-            }
-            other => other.span().map(|(_, name)| name.clone()),
+    fn new(of: &Explanation, lead: &Lead, is_first: bool, titles: &Titles<'_>) -> Self {
+        let subject = match &lead.subject {
+            Subject::None => None,
+            Subject::Span((_, text)) | Subject::Other(text) => Some(text.clone()),
         };
+        let sentences = [
+            Some(Wording::new(of, lead, titles).sentence()),
+            also_hit(of, titles).filter(|_| is_first),
+        ];
         Self {
-            kind: FindingKind::of(reason),
+            kind: lead.kind,
             span: of.root.1.clone(),
             subject,
-            share: reason.share().map(|share| (share * 1000.0).round() / 1000.0),
-            text: plain(&Wording::new(of, reason, titles).sentence()),
-            began_unix_us: of.onset.as_ref().map(|onset| onset.began_unix_us.start),
+            share: lead.share.map(|share| (share * 1000.0).round() / 1000.0),
+            text: plain(&Vec::from_iter(sentences.into_iter().flatten()).join(". ")),
+            began_unix_us: of.began_unix_us.as_ref().map(|began| began.start),
             #[cfg(feature = "otlp")]
             basis: Some(Basis {
-                reason: reason.clone(),
+                sign: lead.sign.clone(),
                 typical_ns: of.fair.typical_ns,
                 extra_ns: of.fair.extra_ns(),
             }),
@@ -246,7 +180,7 @@ impl Finding {
         &self.span
     }
 
-    /// A span's name, or `field=value`. For a number, `bytes=4096..` means that much or more.
+    /// A span's name, `field=value`, or a process as `host:pid`. For a number, `bytes=4096..` means that much or more.
     pub fn subject(&self) -> Option<&str> {
         self.subject.as_deref()
     }
@@ -258,7 +192,7 @@ impl Finding {
     }
 
     /// When the root's slow calls began, to one step of the history, if they were not there all along.
-    /// Only a snapshot of a running process, or from [`Recorder::last`](crate::Recorder::last), knows.
+    /// Only a snapshot of a running process, one that is written at exit, or one from [`Recorder::last`](crate::Recorder::last), knows.
     pub fn began(&self) -> Option<SystemTime> {
         self.began_unix_us.map(time_of_day)
     }

@@ -1,15 +1,14 @@
 //! The sentences about calls that do not end, or fail.
 
 use crate::analysis::trouble::{Trouble, TroubleKind};
-use crate::report::number::{counted, grouped, percent, time};
+use crate::number::{counted, grouped, percent, time};
 use crate::report::titles::Titles;
-use crate::snapshot::SpanName;
 
 pub(in crate::report) fn sentence(
     Trouble { root, within, calls, kind }: &Trouble,
     titles: &Titles<'_>,
 ) -> String {
-    let title = |(target, name): &SpanName| titles.get((target, name));
+    let title = |span| titles.of(span);
     let (root, within) = (title(root), Vec::from_iter(within.iter().map(title)).join(" > "));
     let (fact, verb) = match *kind {
         TroubleKind::Stuck { oldest_ns, p99_ns } => {

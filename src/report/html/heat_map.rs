@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use crate::Snapshot;
 use crate::histogram::Geometry;
-use crate::report::number::{clock, counted, time};
+use crate::number::{clock, counted, time};
 use crate::report::text;
 use crate::report::titles::Titles;
 use crate::snapshot::{Course, Past};

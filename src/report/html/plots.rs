@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use serde::Serialize;
 
-use crate::report::number::{counted, time};
+use crate::number::{counted, time};
 use crate::report::sections::work::figures::{percent, place, rate, size_class, whole};
 use crate::report::text::plain;
 use crate::report::titles::Titles;

@@ -6,8 +6,8 @@ use maud::{Markup, html};
 
 use super::{blocks, prose};
 use crate::Snapshot;
+use crate::number::counted;
 use crate::report::document::Detail;
-use crate::report::number::counted;
 use crate::report::waterfall;
 use crate::sorting::Sorting;
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::blocks;
 use super::shape::{Bins, CURVE_PERCENTILES, Curve};
+use crate::number;
 use crate::report::document::Value;
-use crate::report::number;
 use crate::report::sections::Analyses;
 use crate::report::sections::latency::{self, Line};
 use crate::report::text::plain;

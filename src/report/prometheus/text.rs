@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::labels::Labels;
 use super::page::{Kind, Measured, Number, Page, up_to_each};
-use crate::report::number::seconds;
+use crate::number::seconds;
 
 pub(super) struct Text<'a> {
     out: &'a mut dyn Write,

@@ -5,18 +5,16 @@ use super::tail;
 use crate::Snapshot;
 use crate::analysis::traffic::Traffic;
 use crate::analysis::why::Explanation;
+use crate::number::{clock, length, percent, rate, time};
 use crate::report::document::Block;
 use crate::report::findings::change::{compared, onset};
 use crate::report::findings::trouble;
-use crate::report::number::{clock, length, percent, rate, time};
 
 /// The latest changes of settings that are told.
 const MOST_CHANGES: usize = 3;
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
-    let all = source.explanations();
-    let matters = |it: &&Explanation| it.reasons.is_empty() || !it.is_minor_beside(&all[0]);
-    let roots = all.iter().filter(matters).map(|root| {
+    let roots = source.explanations().iter().map(|root| {
         let began = root.onset.iter().map(|it| onset(it, &tail::name(source, &root.tail)));
         Vec::from_iter(shifts(source, root).into_iter().chain(began).map(Block::Note))
     });

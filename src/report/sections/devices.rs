@@ -1,8 +1,8 @@
 //! The GPUs that were timed: what they are, their peaks, and their memory.
 
 use super::source::Source;
+use crate::number::{counted, grouped};
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::{counted, grouped};
 use crate::snapshot::Device;
 
 /// A row's name, and its text for a device if the driver gave the figure.

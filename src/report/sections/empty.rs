@@ -1,8 +1,8 @@
 //! Why a report has no samples.
 
 use crate::Snapshot;
+use crate::number::counted;
 use crate::report::document::Block;
-use crate::report::number::counted;
 use crate::snapshot::{Attached, GlobalFilter, Setup};
 
 /// The likely cause, if no call completed and no span was entered and left.

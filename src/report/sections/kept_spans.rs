@@ -2,8 +2,8 @@
 
 use super::source::Source;
 use crate::analysis::kept_spans;
+use crate::number::listed;
 use crate::report::document::Block;
-use crate::report::number::listed;
 
 const MOST_NAMES: usize = 3;
 

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::source::Source;
+use crate::number::{counted, grouped, listed, time};
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::{counted, grouped, listed, time};
 use crate::sorting::Sorting;
 
 /// Late closes are worth a line once they are one in this many of a name's calls.

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::source::Source;
 use super::{precision, work};
+use crate::number::{age, counted, grouped};
 use crate::report::Options;
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::{age, counted, grouped};
 use crate::report::text::plain;
 use crate::report::titles::Titles;
 use crate::snapshot::Name;

@@ -25,7 +25,7 @@ pub(crate) use self::coverage::slips;
 pub(super) use self::source::Analyses;
 use self::source::Source;
 #[cfg(feature = "cli")]
-pub(super) use self::why::explanations;
+pub(super) use self::why::answer;
 use super::Options;
 use super::document::{Block, Detail, Section};
 use super::titles::Titles;

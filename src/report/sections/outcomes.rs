@@ -5,9 +5,9 @@ use std::collections::HashMap;
 
 use super::source::Source;
 use super::tail;
-use crate::analysis::why::Reason;
+use crate::analysis::why::{Lead, Sign};
+use crate::number::{self, counted, listed};
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::{self, counted, listed};
 use crate::snapshot::SpanName;
 use crate::sorting::Sorting;
 use crate::{Distribution, Series, Snapshot, Summary};
@@ -101,10 +101,9 @@ fn cancellations(source: &Source<'_>) -> Option<Block> {
 fn has_a_finding(source: &Source<'_>, summary: &Summary) -> bool {
     let count = summary.cancelled().count();
     let is_it = |(target, name): &SpanName| summary.details.key() == (target, name);
-    let says_it =
-        |it: &Reason| matches!(it, Reason::Cancelled(it) if it.count == count && is_it(&it.span));
+    let says_it = |it: &Lead| matches!(&it.sign, Sign::Cancelled(span, told) if *told == count && is_it(span));
     let mut shown = source.explanations().iter().take(tail::MOST_IN_BRIEF);
-    shown.any(|it| it.reasons.iter().any(says_it))
+    shown.any(|it| it.leads.iter().any(says_it))
 }
 
 fn row(source: &Source<'_>, summary: &Summary, values: Vec<Value>) -> Row {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::report::number::{grouped, listed};
+use crate::number::{grouped, listed};
 use crate::report::text;
 use crate::report::titles::Titles;
 use crate::sorting::Sorting;

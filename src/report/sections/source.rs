@@ -3,10 +3,10 @@
 use std::cell::OnceCell;
 use std::ops::Deref;
 
-use crate::analysis::why::Explanation;
+use crate::analysis::why::{Answer, Explanation};
+use crate::number::counted;
 use crate::report::Options;
 use crate::report::document::{Block, Detail, Row, Table};
-use crate::report::number::counted;
 use crate::report::titles::Titles;
 use crate::{CallTree, Snapshot, Summary};
 
@@ -17,13 +17,13 @@ pub(in crate::report) struct Analyses<'a> {
     pub(in crate::report) options: &'a Options,
     tree: OnceCell<CallTree>,
     summaries: OnceCell<Vec<Summary>>,
-    explanations: OnceCell<Vec<Explanation>>,
+    answer: OnceCell<Answer>,
 }
 
 impl<'a> Analyses<'a> {
     pub(in crate::report) fn new(snapshot: &'a Snapshot, options: &'a Options) -> Self {
-        let (tree, summaries, explanations) = Default::default();
-        Self { snapshot, options, tree, summaries, explanations }
+        let (tree, summaries, answer) = Default::default();
+        Self { snapshot, options, tree, summaries, answer }
     }
 
     pub(super) fn tree(&self) -> &CallTree {
@@ -34,8 +34,13 @@ impl<'a> Analyses<'a> {
         self.summaries.get_or_init(|| self.snapshot.summaries())
     }
 
+    pub(super) fn answer(&self) -> &Answer {
+        self.answer.get_or_init(|| self.snapshot.answer())
+    }
+
+    /// Those that people are shown.
     pub(super) fn explanations(&self) -> &[Explanation] {
-        self.explanations.get_or_init(|| self.snapshot.explanations())
+        &self.answer().main
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::source::Source;
 use crate::analysis::stages::{Stage, Straggler};
+use crate::number::time;
 use crate::report::document::{Block, Row, Value};
-use crate::report::number::time;
 use crate::report::text;
 
 const MOST_ROOTS: usize = 3;

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::source::Source;
+use crate::number::clock;
 use crate::report::document::{Block, Row, Value};
-use crate::report::number::clock;
 use crate::snapshot::Stopped;
 use crate::sorting::Sorting;
 

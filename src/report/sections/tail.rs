@@ -1,45 +1,49 @@
 //! Why the slowest calls are slow, and where they spend their extra time.
 
 use super::source::{Source, left_out};
-use crate::analysis::tail::{Cause, Culprit, FEWEST_CALLS, Tail, Verdict};
-use crate::analysis::why::{Explanation, Reason};
+use crate::analysis::tail::{Cause, Culprit, Tail, Verdict};
+use crate::analysis::why::{Answer, Explanation, Lead, Rank};
+use crate::number::{counted, grouped, time};
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::findings::{self, Wording, slow_call, untried_fields};
-use crate::report::number::{counted, grouped, time};
+use crate::report::findings::{self, Wording, also_hit, slow_call, untried_fields};
+use crate::snapshot::FEW_CALLS;
 use crate::sorting::Sorting;
 
 pub(super) const MOST_IN_BRIEF: usize = 5;
 
 pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
-    let (too_few, mut tails): (Vec<_>, Vec<_>) = (source.explanations().iter())
-        .partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.reasons.is_empty());
-    let too_few = Vec::from_iter(too_few.into_iter().map(|it| &it.tail));
-    tails.order_by_key(|it| it.reasons.is_empty() && it.tail.verdict != Verdict::Explained);
+    let Answer { main, minor, .. } = source.answer();
+    // A page has room for the tails whose findings are not shown.
+    let has_room = source.detail == Detail::Full;
+    let shown = main
+        .iter()
+        .map(|it| (it, true))
+        .chain(minor.iter().filter(|_| has_room).map(|it| (it, false)));
+    let (too_few, mut tails): (Vec<_>, Vec<_>) =
+        shown.partition(|(it, _)| it.tail.verdict == Verdict::TooFewCalls && it.leads.is_empty());
+    let too_few = Vec::from_iter(too_few.into_iter().map(|(it, _)| &it.tail));
+    tails.order_by_key(|(it, _)| it.leads.is_empty() && it.tail.verdict != Verdict::Explained);
     let most = if source.detail == Detail::Brief { MOST_IN_BRIEF } else { 50 };
 
     let mut blocks = Vec::new();
-    for explanation @ Explanation { tail, reasons, .. } in tails.iter().copied().take(most) {
-        blocks.extend(claims(source, explanation));
+    for (explanation @ Explanation { tail, leads, .. }, is_main) in tails.iter().copied().take(most)
+    {
+        blocks.extend(is_main.then(|| claims(source, explanation)).into_iter().flatten());
         match source.detail {
             _ if tail.verdict == Verdict::TooFewCalls => {}
             Detail::Full => {
                 blocks.extend(in_full(source, tail));
-                if let reason @ Some(_) = reasons.first() {
+                if let lead @ Some(_) = leads.first().filter(|_| is_main) {
                     let (snapshot, Source { titles, detail, .. }) = (source.snapshot, source);
-                    blocks.extend(slow_call(snapshot, (explanation, reason), titles, *detail));
+                    blocks.extend(slow_call(snapshot, (explanation, lead), titles, *detail));
                 }
             }
-            Detail::Brief if reasons.iter().any(|it| it.share().is_some()) => {}
+            Detail::Brief
+                if leads.iter().any(|it| it.share.is_some() || it.rank == Rank::Change) => {}
             Detail::Brief => blocks.extend(lines(source, tail)),
         }
     }
-    blocks.extend(
-        tails
-            .first()
-            .copied()
-            .and_then(|it| untried_fields(it, source.options.pid))
-            .map(Block::Footnote),
-    );
+    blocks.extend(untried_fields(main, source.options.pid));
     blocks.extend(left_out(tails.len().saturating_sub(most), "tail"));
     // A terminal has no room to excuse a `main` that ran once when the spans in it have a tail.
     if !too_few.is_empty() && (tails.is_empty() || source.detail == Detail::Full) {
@@ -50,16 +54,18 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
 
 fn claims(source: &Source<'_>, explanation: &Explanation) -> Vec<Block> {
     let mut has_named_them = false;
-    let line = |reason: &Reason| {
-        let wording = Wording::new(explanation, reason, &source.titles);
+    let line = |lead: &Lead| {
+        let wording = Wording::new(explanation, lead, &source.titles);
         let text = match has_named_them && source.detail == Detail::Brief {
             true => format!("  {}", wording.sequel()),
             false => wording.sentence(),
         };
-        has_named_them |= wording.is_about_the_slowest();
-        findings::block((source.snapshot, &source.titles), (explanation, reason), (None, text))
+        has_named_them |= lead.is_about_the_slowest();
+        findings::block((source.snapshot, &source.titles), (explanation, lead), (None, text))
     };
-    explanation.reasons.iter().map(line).collect()
+    let victims =
+        also_hit(explanation, &source.titles).map(|text| Block::Note(format!("  {text}")));
+    explanation.leads.iter().map(line).chain(victims).collect()
 }
 
 /// The plain account of a tail that has no finding.
@@ -139,7 +145,7 @@ pub(super) fn too_few_calls(source: &Source<'_>, tails: &[&Tail]) -> Block {
     }
     let names = names.join(", ");
     Block::Footnote(format!(
-        "too few samples to explain the tail of {names}: it takes {FEWEST_CALLS} calls"
+        "too few samples to explain the tail of {names}: it takes {FEW_CALLS} calls"
     ))
 }
 

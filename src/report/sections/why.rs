@@ -1,51 +1,67 @@
 //! What `tracing-latency why` prints: the findings about each root, and a call that shows them.
 
-use super::source::{Source, left_out};
+use super::source::Source;
 use super::{changes, coverage, empty, tail};
 use crate::Snapshot;
 use crate::analysis::select::Pattern;
 use crate::analysis::tail::Verdict;
-use crate::analysis::why::{Explanation, Reason};
+use crate::analysis::why::{Answer, Explanation, Lead, Rank};
+use crate::number::{clock, counted, length, listed, time};
 use crate::report::document::{Block, Section};
 use crate::report::findings::change::{compared, onset};
-use crate::report::findings::{self, Wording, slow_call, untried_fields};
-use crate::report::number::{clock, counted, length, listed, time};
-use crate::report::waterfall;
+use crate::report::findings::{self, Wording, also_hit, slow_call, untried_fields};
+use crate::report::{Options, waterfall};
 use crate::snapshot::Name;
 
-const MOST_ROOTS: usize = 10;
+const MAX_ROOTS: usize = 10;
 
 /// With `names`, only those about these spans.
-pub(in crate::report) fn explanations(snapshot: &Snapshot, names: &[Pattern]) -> Vec<Explanation> {
+pub(in crate::report) fn answer(
+    snapshot: &Snapshot,
+    options: &Options,
+    names: &[Pattern],
+) -> Answer {
     match names {
-        [] => snapshot.explanations(),
-        _ => snapshot.explanations_of(|key| names.iter().any(|name| name.matches(key))),
+        [] if options.all_findings => snapshot.answer().with_all(),
+        [] => snapshot.answer(),
+        _ => snapshot.answer_about(|key| names.iter().any(|name| name.matches(key))),
     }
 }
 
 /// With `names`, only those spans, each with all its slowest calls.
 pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
     let snapshot = source.snapshot;
-    let explanations = explanations(snapshot, names);
+    let Answer { main, minor, .. } = answer(snapshot, source.options, names);
     let is_named = |name: &Name| names.iter().any(|pattern| pattern.matches(name.key()));
-    let (too_few, mut roots): (Vec<_>, Vec<_>) = (explanations.iter())
-        .partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.reasons.is_empty());
-    let first = roots.first().copied().filter(|it| names.is_empty() && !it.reasons.is_empty());
-    let is_minor = |it: &mut &Explanation| first.is_some_and(|first| it.is_minor_beside(first));
-    let minor =
-        Vec::from_iter(roots.extract_if(.., is_minor).map(|it| tail::name(source, &it.tail)));
-    let more = left_out(roots.len().saturating_sub(MOST_ROOTS), "root");
-    roots.truncate(MOST_ROOTS);
+    let (too_few, mut roots): (Vec<_>, Vec<_>) =
+        main.iter().partition(|it| it.tail.verdict == Verdict::TooFewCalls && it.leads.is_empty());
+    let max_roots = if source.options.all_findings { usize::MAX } else { MAX_ROOTS };
+    let more = roots.split_off(roots.len().min(max_roots)).into_iter().chain(&minor);
+    let more = Vec::from_iter(
+        more.filter(|it| it.tail.has_enough_calls()).map(|it| tail::name(source, &it.tail)),
+    );
 
     let mut all = Vec::from_iter(Some(changes::troubles(source)).filter(|it| !it.is_empty()));
+    if all.is_empty() && names.is_empty() && roots.first().is_some_and(|it| !it.stands_out) {
+        all.push(vec![Block::Note(
+            "Nothing stands out. This is where the ordinary tail lies.".into(),
+        )]);
+    }
     for root in &roots {
         let mut blocks = account(source, root);
-        if names.is_empty() && !root.reasons.is_empty() {
-            let reason = root.reasons.first();
-            blocks.extend(slow_call(snapshot, (root, reason), &source.titles, source.detail));
+        if names.is_empty() && root.stands_out {
+            blocks.extend(slow_call(
+                snapshot,
+                (root, root.leads.first()),
+                &source.titles,
+                source.detail,
+            ));
         }
         all.push(blocks);
     }
+    all.extend(
+        Some(untried_fields(roots.iter().copied(), source.options.pid)).filter(|it| !it.is_empty()),
+    );
     for name in snapshot.names.iter().filter(|name| is_named(name)) {
         all.extend(name.slowest.iter().map(|call| {
             let caption =
@@ -58,13 +74,12 @@ pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
     if !too_few.is_empty() && roots.is_empty() {
         all.push(vec![tail::too_few_calls(source, &too_few)]);
     }
-    let minor = (!minor.is_empty()).then(|| {
-        Block::Footnote(format!(
-            "little or no time is lost in {}; --name explains any span",
-            listed(&minor, 8)
-        ))
-    });
-    all.extend(more.into_iter().chain(minor).map(|note| vec![note]));
+    if !more.is_empty() {
+        all.push(vec![Block::Footnote(format!(
+            "not shown: {}; --all shows them",
+            listed(&more, 8)
+        ))]);
+    }
     if all.is_empty() {
         all.push(vec![Block::Note(match empty::timed_nothing(snapshot) {
             true => "nothing was timed; tracing-latency report says why".into(),
@@ -85,13 +100,13 @@ pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
 }
 
 fn account(source: &Source<'_>, root: &Explanation) -> Vec<Block> {
-    let claim = |reason: &Reason| {
-        let (share, text) = Wording::new(root, reason, &source.titles).in_columns();
+    let claim = |lead: &Lead| {
+        let (share, text) = Wording::new(root, lead, &source.titles).in_columns();
         let words = (Some(share.unwrap_or_default()), text);
-        findings::block((source.snapshot, &source.titles), (root, reason), words)
+        findings::block((source.snapshot, &source.titles), (root, lead), words)
     };
     let (of_usual, of_slowest): (Vec<_>, Vec<_>) =
-        root.reasons.iter().partition(|it| matches!(it, Reason::Rise(_)));
+        root.leads.iter().partition(|it| it.rank == Rank::Change);
     let (heading, slowest) = (heading(source, root), slowest(root));
     let mut blocks = Vec::new();
     if of_usual.is_empty() {
@@ -103,18 +118,19 @@ fn account(source: &Source<'_>, root: &Explanation) -> Vec<Block> {
         blocks.extend(slowest.filter(|_| !of_slowest.is_empty()).map(Block::Note));
     }
     blocks.extend(of_slowest.into_iter().map(claim));
-    if root.reasons.is_empty() {
-        blocks.push(Block::Note("no cause stands out".into()));
+    if root.leads.is_empty() {
         blocks.extend(tail::lines(source, &root.tail));
     }
     let began = root.onset.iter().map(|it| onset(it, &tail::name(source, &root.tail)));
     blocks.extend(began.map(Block::Note));
-    blocks.extend(untried_fields(root, source.options.pid).map(Block::Footnote));
+    blocks.extend(also_hit(root, &source.titles).map(Block::Note));
     blocks
 }
 
 fn heading(source: &Source<'_>, Explanation { tail, before, .. }: &Explanation) -> String {
-    let (name, calls) = (tail::name(source, tail), counted(tail.calls, "call"));
+    // One name can be at several places in the tree.
+    let name = Vec::from_iter(tail.path.iter().map(|span| source.titles.of(span))).join(" > ");
+    let calls = counted(tail.calls, "call");
     let against = |shift| {
         let elapsed_ns = before.as_ref().map_or(0, |before| before.elapsed_ns);
         format!(", {} in the {} before", compared(shift), length(elapsed_ns))

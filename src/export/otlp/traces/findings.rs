@@ -13,7 +13,7 @@ use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
 
 use super::select::{is_root, wall_ns};
 use crate::Finding;
-use crate::analysis::why::Reason;
+use crate::analysis::why::Sign;
 use crate::export::otlp::exemplars::CANCELLED;
 use crate::export::otlp::{Host, Spawn};
 use crate::sync::lock_std;
@@ -45,7 +45,7 @@ impl Explainer {
     /// Takes a snapshot, so it is for our own threads.
     pub(super) fn up_to_date(host: &dyn Host) -> Self {
         let began = Instant::now();
-        let mut findings = host.snapshot().findings();
+        let mut findings = host.snapshot().all_findings();
         findings.truncate(MOST_FINDINGS);
         let renew_at = began + RENEW_AFTER.max(began.elapsed() * SHARE_OF_TIME);
         Self { findings, signs: HashMap::new(), renew_at: Some(renew_at) }
@@ -57,7 +57,7 @@ impl Explainer {
             self.signs.clear();
         }
         for (at, finding) in self.findings.iter().enumerate() {
-            if let Some(amount @ 1..) = finding.basis.as_ref().map(|it| sign(&it.reason, span)) {
+            if let amount @ 1.. = sign(finding, span) {
                 let signs = self.signs.entry(trace).or_insert_with(|| vec![0; self.findings.len()]);
                 signs[at] = signs[at].saturating_add(amount);
             }
@@ -78,14 +78,15 @@ impl Explainer {
 }
 
 /// The span's nanoseconds if it is the place of a finding, or 1 if it has the finding's value.
-fn sign(reason: &Reason, span: &SpanData) -> u64 {
+fn sign(finding: &Finding, span: &SpanData) -> u64 {
     let has = |name: &str, fits: &dyn Fn(&str) -> bool| {
         span.attributes.iter().any(|it| it.key.as_str() == name && fits(&it.value.as_str())).into()
     };
-    match reason {
-        Reason::Field(field) => has(&field.name, &|value| field.matches(value)),
-        Reason::Cancelled(_) if is_root(span) => has(CANCELLED, &|_| true),
-        other => other.place().filter(|it| it.span.1 == span.name).map_or(0, |_| wall_ns(span)),
+    match finding.basis.as_ref().map(|basis| &basis.sign) {
+        Some(Sign::Value(test)) => has(&test.field, &|value| test.passes(value)),
+        Some(Sign::Cancelled(..)) if is_root(span) => has(CANCELLED, &|_| true),
+        Some(Sign::TimeInSubject) if finding.subject() == Some(&*span.name) => wall_ns(span),
+        _ => 0,
     }
 }
 
@@ -94,15 +95,12 @@ fn fits(finding: &Finding, root: &SpanData, signs: u64) -> bool {
     let extra_ns = wall_ns(root).saturating_sub(basis.typical_ns);
     let is_as_slow = extra_ns > basis.extra_ns / 4;
     finding.span() == root.name
-        && match &basis.reason {
-            Reason::Cancelled(_) => signs > 0,
-            Reason::Field(_) => is_as_slow && signs > 0,
+        && match &basis.sign {
+            Sign::Cancelled(..) => signs > 0,
+            Sign::Value(_) => is_as_slow && signs > 0,
+            Sign::TimeInSubject => is_as_slow && signs >= extra_ns / 3,
             // Spans do not show these.
-            Reason::Starved(_) | Reason::Executor(_) | Reason::Overlap(_) | Reason::Device(_) => {
-                is_as_slow
-            }
-            Reason::Blocked { stalls: Some(_), .. } => is_as_slow,
-            _ => is_as_slow && signs >= extra_ns / 3,
+            Sign::None | Sign::Pause(_) => is_as_slow,
         }
 }
 

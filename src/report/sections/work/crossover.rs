@@ -2,8 +2,8 @@
 
 use super::MOST_LINES;
 use super::figures::{digits, figure, nanos, rate, total, whole};
+use crate::number::grouped;
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::grouped;
 use crate::report::sections::source::{Source, left_out};
 use crate::snapshot::is_gpu;
 use crate::work::{Comparison, Crossing, Crossover, Side, Unit};

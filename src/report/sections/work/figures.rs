@@ -1,8 +1,8 @@
 //! Rates, sizes and efficiencies as people read them.
 
 use crate::Direction;
+use crate::number::{grouped, time};
 use crate::report::document::Value;
-use crate::report::number::{grouped, time};
 use crate::work::{Finding, SizeClass, Unit};
 
 /// Three significant digits, or every whole one.

@@ -8,7 +8,7 @@ pub(super) mod throughput;
 pub(super) mod transfers;
 
 use crate::Snapshot;
-use crate::report::number::counted;
+use crate::number::counted;
 use crate::report::titles::Titles;
 
 /// The most lines that a section takes in a terminal.

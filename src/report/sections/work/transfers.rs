@@ -1,8 +1,8 @@
 //! Copies to, from and within devices.
 
 use super::figures::{figure, rate, scaled};
+use crate::number::grouped;
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::number::grouped;
 use crate::report::sections::source::Source;
 use crate::work::{Rates, Unit};
 

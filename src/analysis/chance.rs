@@ -1,5 +1,16 @@
 //! How likely a coincidence is.
 
+use super::thresholds::LEAST_G;
+
+/// How many calls have something, and how many calls or how much time that is of.
+pub(super) type Counts = (u64, u64);
+
+pub(super) fn sum(counts: impl IntoIterator<Item = Counts>) -> Counts {
+    counts
+        .into_iter()
+        .fold((0, 0), |sum, it| (sum.0.saturating_add(it.0), sum.1.saturating_add(it.1)))
+}
+
 /// The chance of at least `hits` in `tries`, if each has the chance `p`.
 pub(super) fn of_at_least(hits: usize, tries: usize, p: f64) -> f64 {
     let p = p.clamp(1e-12, 1.0 - 1e-12);
@@ -24,10 +35,7 @@ pub(super) fn combined(chances: &[f64]) -> f64 {
 }
 
 /// Whether something is `factor` times as common in one sample as in another, and not by chance.
-/// Each is a count, and how many calls or how much time it is of.
-pub(crate) fn is_more_common(more: (u64, u64), less: (u64, u64), factor: f64) -> bool {
-    /// Of the likelihood ratio test. Chance gets this far less than once in 10,000 times.
-    const LEAST_G: f64 = 16.0;
+pub(super) fn is_more_common(more: Counts, less: Counts, factor: f64) -> bool {
     let [(a, of_a), (b, of_b)] = [more, less].map(|(count, of)| (count as f64, of as f64));
     let term = |count: f64, of: f64| match count {
         0.0 => 0.0,

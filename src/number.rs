@@ -1,5 +1,6 @@
 //! Numbers as people read them.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::snapshot::time_of_day;
@@ -65,7 +66,7 @@ pub(crate) fn time(ns: impl Into<u128>) -> String {
 }
 
 /// A latency to three digits: `8.14ms`.
-pub(super) fn precise_time(ns: u64) -> String {
+pub(crate) fn precise_time(ns: u64) -> String {
     let (value, unit) = scaled(ns.into());
     let decimals = [9.995, 99.95].iter().filter(|&&limit| value < limit && unit != "ns").count();
     format!("{value:.decimals$}{unit}")
@@ -97,7 +98,7 @@ pub(crate) fn clock(unix_us: u64) -> String {
 }
 
 /// A fraction as a percentage that is `0%` or `100%` only if it is exactly that.
-pub(super) fn percent(fraction: f64, decimals: usize) -> String {
+pub(crate) fn percent(fraction: f64, decimals: usize) -> String {
     let step = 0.1f64.powi(decimals as i32);
     match fraction * 100.0 {
         exact @ (0.0 | 100.0) => format!("{exact:.0}%"),
@@ -107,8 +108,25 @@ pub(super) fn percent(fraction: f64, decimals: usize) -> String {
     }
 }
 
+/// An estimate, so it is simply rounded.
+pub(crate) fn rough_percent(fraction: f64) -> String {
+    format!("{:.0}%", 100.0 * fraction)
+}
+
+pub(crate) fn all_or_percent(fraction: f64) -> String {
+    if fraction == 1.0 { "all".to_owned() } else { percent(fraction, 0) }
+}
+
+/// A moment that is known to lie in a range: `at 18:52:10Z`, or `between` its ends if it is long.
+pub(crate) fn when(unix_us: &Range<u64>) -> String {
+    match unix_us.end.saturating_sub(unix_us.start) < 2_500_000 {
+        true => format!("at {}", clock(unix_us.end)),
+        false => format!("between {} and {}", clock(unix_us.start), clock(unix_us.end)),
+    }
+}
+
 /// Nanoseconds as exact decimal seconds.
-pub(super) fn seconds(ns: impl Into<u128>) -> String {
+pub(crate) fn seconds(ns: impl Into<u128>) -> String {
     let ns = ns.into();
     let text = format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000);
     text.trim_end_matches('0').trim_end_matches('.').to_owned()

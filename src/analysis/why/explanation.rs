@@ -1,0 +1,233 @@
+//! Runs the detectors on one call path.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::case::{Case, Found};
+use super::earlier::{Before, Earlier, Rise, between};
+use super::kinds::DETECTORS;
+use super::lead::{FindingKind, Lead, Rank};
+use super::onset::Onset;
+use super::places::Places;
+use super::sample::Sample;
+use super::shape::{Change, Shape};
+use crate::Snapshot;
+use crate::analysis::tail::{Handler, Paths, Tail};
+use crate::analysis::thresholds::{
+    GRAVE_NS, HICCUP_NS, NOTICEABLE_NS, STRIKING, STRIKING_NS, TIMES,
+};
+use crate::snapshot::{Course, SpanName};
+use crate::sorting::Sorting;
+
+/// All that is found out about the calls of one path.
+#[derive(Debug)]
+pub(crate) struct Explanation {
+    pub(crate) tail: Tail,
+    /// What the leads compare: the same slow calls, against usual calls of the same handlers.
+    pub(crate) fair: Tail,
+    pub(super) handlers: Vec<Handler>,
+    /// The unit of work, which is another span than the tail's if that is a part of one.
+    pub(crate) root: SpanName,
+    /// Most important first.
+    pub(crate) leads: Vec<Lead>,
+    /// What all its calls lost by the worst of those, or with none, by its ordinary tail.
+    pub(super) lost_ns: f64,
+    /// Whether something is wrong. Otherwise its leads only say where its ordinary tail lies.
+    pub(crate) stands_out: bool,
+    /// The fields that `FIELDS` could try, if it is not set and only the place of the delay is known.
+    pub(crate) untried_fields: Vec<String>,
+    /// These need a snapshot that knows its past.
+    pub(crate) before: Option<Before>,
+    pub(crate) rise: Option<Rise>,
+    pub(crate) onset: Option<Onset>,
+    pub(crate) began_unix_us: Option<Range<u64>>,
+    /// The other spans that show the same incident, and those like them that are well.
+    pub(crate) also_hit: Vec<SpanName>,
+    pub(crate) not_hit: Vec<SpanName>,
+    /// Whether those were slow at the very same moments.
+    pub(crate) hit_together: bool,
+}
+
+/// What is worked out once for a snapshot.
+pub(super) struct Explainer<'a> {
+    snapshot: &'a Snapshot,
+    pub(super) paths: Paths<'a>,
+    earlier: Option<Earlier<'a>>,
+    uses_a_gpu: bool,
+    /// Each time series in which usual calls changed.
+    pub(super) changes: Vec<(&'a Course, Change)>,
+}
+
+impl<'a> Explainer<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot) -> Self {
+        let past = &snapshot.past;
+        // Slow first calls are a cold start only if they were the process's first, and lie in this snapshot.
+        let is_cold_start = |change: &Change| {
+            let times = &past.times_unix_us;
+            snapshot
+                .processes
+                .iter()
+                .all(|it| times[0] <= it.start_unix_us.saturating_add(TIMES as u64 * 1_000_000))
+                && times[change.slow.end] > snapshot.start_unix_us
+                && change.slow.len() < change.quick.len()
+        };
+        let changes = past.courses.iter().filter_map(|it| Some((it, Change::find(past, it)?)));
+        let changes =
+            changes.filter(|(_, it)| it.shape != Shape::SlowAtFirst || is_cold_start(it)).collect();
+        let uses_a_gpu = snapshot.has_gpus() || snapshot.gpus.problem.is_some();
+        Self {
+            snapshot,
+            paths: Paths::new(snapshot),
+            earlier: Earlier::of(snapshot),
+            uses_a_gpu,
+            changes,
+        }
+    }
+
+    pub(super) fn explain_path(&self, index: usize) -> Explanation {
+        self.explain(self.paths.tail(index, &self.snapshot.paths[index].wall()))
+    }
+
+    pub(super) fn explain(&self, tail: Tail) -> Explanation {
+        let Self { snapshot, paths, earlier, uses_a_gpu, changes } = self;
+        let (fair, handlers) = paths.like_for_like(&tail);
+        let before = earlier.as_ref().and_then(|earlier| earlier.before(&tail));
+        let rise = earlier
+            .as_ref()
+            .zip(before.as_ref())
+            .and_then(|(it, before)| it.rise(paths, &tail, before));
+        // That of all its calls comes before those of its label sets.
+        let change = changes.iter().find(|(course, _)| course.path == tail.index);
+        let case = Case {
+            snapshot,
+            paths,
+            uses_a_gpu: *uses_a_gpu,
+            tail: &tail,
+            fair: &fair,
+            handlers: &handlers,
+            places: Places::new(snapshot, &fair, false),
+            sample: Sample::new(&snapshot.paths[tail.index], &fair, &handlers),
+            rise: rise.as_ref(),
+            change,
+        };
+        let mut found = Found::default();
+        DETECTORS.iter().for_each(|detect| detect(&case, &mut found));
+        let mut leads = found.leads;
+        // A whole sentence has no share, and comes first among its equals.
+        let share =
+            |it: &Lead| it.share.filter(|_| it.rank == Rank::Cause).unwrap_or(f64::INFINITY);
+        leads.order_by(|a, b| a.rank.cmp(&b.rank).then(share(b).total_cmp(&share(a))));
+
+        let onset = change.is_none().then(|| onset(&case, before.as_ref())).flatten();
+        let stands_out =
+            onset.is_some() && !leads.is_empty() || leads.iter().any(|lead| is_wrong(&case, lead));
+        leads.iter_mut().for_each(|lead| lead.advice = lead.advice.filter(|_| stands_out));
+        let only_places = leads.iter().all(|it| {
+            it.rank >= Rank::Place
+                || matches!(it.kind, FindingKind::Calls | FindingKind::Cpu | FindingKind::Blocked)
+        });
+        let untried_fields = if stands_out && only_places && fair.is_slower_by(STRIKING) {
+            untried_fields(&case)
+        } else {
+            Vec::new()
+        };
+        let began_unix_us = change
+            .map_or(onset.as_ref().map(|it| it.began_unix_us.clone()), |(_, it)| {
+                it.began_unix_us.clone()
+            });
+        let of_the_tail = fair.slow_calls as f64 * fair.extra_ns() as f64;
+        let lost_ns = leads
+            .iter()
+            .map(|it| it.lost_ns.unwrap_or(of_the_tail))
+            .reduce(f64::max)
+            .unwrap_or(of_the_tail);
+        let (root, (also_hit, not_hit, hit_together)) = (case.span(), Default::default());
+        Explanation {
+            tail,
+            fair,
+            handlers,
+            root,
+            leads,
+            lost_ns,
+            stands_out,
+            untried_fields,
+            before,
+            rise,
+            onset,
+            began_unix_us,
+            also_hit,
+            not_hit,
+            hit_together,
+        }
+    }
+}
+
+/// Whether a lead is more than any healthy service has.
+fn is_wrong(case: &Case<'_>, lead: &Lead) -> bool {
+    let (fair, extra_ns) = (case.fair, case.fair.extra_ns());
+    let is_striking = fair.is_slower_by(STRIKING)
+        && extra_ns >= if fair.slow_calls >= TIMES as u64 { STRIKING_NS } else { GRAVE_NS };
+    match (lead.rank, lead.kind) {
+        (Rank::Habit, _) => false,
+        (Rank::Change, FindingKind::Change) => true,
+        (Rank::Change, _) => case.rise.is_some_and(|it| it.compared.extra_ns() >= NOTICEABLE_NS),
+        // Usual calls that wait for a GPU are doing what they should.
+        (Rank::Aside, FindingKind::Device) => false,
+        _ if !lead.is_about_the_slowest() => true,
+        (
+            _,
+            FindingKind::Executor
+            | FindingKind::Starved
+            | FindingKind::Paused
+            | FindingKind::Process,
+        ) => true,
+        (Rank::Symptom | Rank::Coincidence, _) => {
+            is_striking || fair.is_slower_by(STRIKING) && extra_ns >= 2 * HICCUP_NS
+        }
+        _ => is_striking,
+    }
+}
+
+fn onset(case: &Case<'_>, before: Option<&Before>) -> Option<Onset> {
+    let past = &case.snapshot.past;
+    let course = past.course(case.tail.index, None)?;
+    let shifts = before.into_iter().flat_map(|it| [Some(it.p50), it.p99]).flatten();
+    let rises = shifts.filter(|it| it.has_risen()).map(|it| between(it.then_ns, it.now_ns));
+    let of_the_tail = case.has_a_tail().then(|| between(case.fair.typical_ns, case.fair.slow_ns));
+    rises.chain(of_the_tail).find_map(|slow_ns| Onset::find(past, course, slow_ns))
+}
+
+/// The fields of the spans in a tail, the program's own before standard ones such as `http.flavor`.
+fn untried_fields(case: &Case<'_>) -> Vec<String> {
+    let Case { snapshot, tail, uses_a_gpu, .. } = case;
+    let paths = tail.by_path.iter().filter(|_| snapshot.setup.fields.is_empty());
+    let fields = paths.flat_map(|it| &snapshot.names[snapshot.paths[it.path].name].fields);
+    let is_a_setting = |name: &str| name.starts_with("otel.") || *uses_a_gpu && name == "gpu";
+    // A label with one value marks no call. Of any other, FIELDS can tell more than its cells do.
+    let is_constant = |name: &str| {
+        let mut values = case.path().cells.iter().map(|cell| cell.labels.get(name));
+        values.next().flatten().is_some_and(|first| values.all(|it| it == Some(first)))
+    };
+    let mut seen = HashSet::new();
+    let mut fields = Vec::from_iter(
+        fields
+            .filter(|name| seen.insert(*name) && !is_a_setting(name) && !is_constant(name))
+            .cloned(),
+    );
+    fields.order_by_key(|name| name.contains('.'));
+    fields
+}
+
+impl Explanation {
+    pub(crate) fn span(&self) -> &SpanName {
+        self.tail.path.last().unwrap_or(&self.root)
+    }
+
+    pub(super) fn is_a_unit(&self) -> bool {
+        *self.span() == self.root
+    }
+
+    pub(super) fn has_become_slower(&self) -> bool {
+        self.stands_out && self.leads.iter().any(|lead| lead.rank == Rank::Change)
+    }
+}

@@ -1,0 +1,136 @@
+//! Puts the explanations in order, and makes one answer of those that show the same incident.
+
+use super::explanation::Explanation;
+use super::lead::{FindingKind, Lead, Rank, Subject};
+use crate::analysis::thresholds::MINOR_PART;
+use crate::sorting::Sorting;
+
+/// So many of the worst are compared with all the others, which bounds the time that this takes.
+const MAX_INCIDENTS: usize = 32;
+
+#[derive(Debug, Default)]
+pub(crate) struct Answer {
+    /// What people are shown, most time lost first.
+    pub(crate) main: Vec<Explanation>,
+    /// Those that one of `main` speaks for.
+    pub(crate) victims: Vec<Explanation>,
+    /// Those that lose little time beside the worst.
+    pub(crate) minor: Vec<Explanation>,
+}
+
+impl Answer {
+    pub(super) fn new(mut all: Vec<Explanation>) -> Self {
+        let key = |it: &Explanation| (it.stands_out, !it.leads.is_empty());
+        let by_importance = |a: &Explanation, b: &Explanation| {
+            key(b).cmp(&key(a)).then(b.lost_ns.total_cmp(&a.lost_ns))
+        };
+        // A unit speaks for its parts, and never a part for its unit.
+        all.order_by(|a, b| {
+            (b.stands_out, b.is_a_unit())
+                .cmp(&(a.stands_out, a.is_a_unit()))
+                .then(by_importance(a, b))
+        });
+        let (mut victims, mut at) = (Vec::new(), 0);
+        while at < MAX_INCIDENTS && all.get(at).is_some_and(|it| it.stands_out) {
+            let mut rest = all.split_off(at + 1);
+            let own = Vec::from_iter(
+                rest.extract_if(.., |other| other.stands_out && all[at].speaks_for(other)),
+            );
+            all[at].note_victims(&own, &rest);
+            victims.extend(own);
+            all.append(&mut rest);
+            at += 1;
+        }
+
+        all.order_by(by_importance);
+        let something_stands_out = all.first().is_some_and(|it| it.stands_out);
+        let is_compared = |it: &&Explanation| it.stands_out == something_stands_out;
+        let worst_ns = all.iter().filter(is_compared).map(|it| it.lost_ns).fold(0.0, f64::max);
+        let is_main = |it: &Explanation| {
+            it.has_become_slower()
+                || is_compared(&it)
+                    && (it.lost_ns >= MINOR_PART * worst_ns
+                        || it.leads.iter().any(|it| it.rank == Rank::Habit))
+        };
+        let (main, minor) = all.into_iter().partition(is_main);
+        Self { main, victims, minor }
+    }
+
+    /// Makes every explanation one that is shown.
+    pub(crate) fn with_all(mut self) -> Self {
+        self.main.append(&mut self.victims);
+        self.main.append(&mut self.minor);
+        self
+    }
+}
+
+impl Explanation {
+    /// Whether the other shows the same incident, and nothing else that matters.
+    fn speaks_for(&self, other: &Self) -> bool {
+        let is_told = |lead: &Lead| {
+            self.leads.iter().any(|own| tell_the_same(own, lead))
+                || lead.kind == FindingKind::Overlap && lead.span() == Some(self.span())
+        };
+        // A handler has no examples of its own, so it shows only where it waited while its root was held up.
+        let was_held_up_with_it = other.root == self.root
+            && other.tail.path.starts_with(&self.tail.path)
+            && other.fair.extra_ns() / 2 <= self.fair.extra_ns()
+            && self.leads.iter().any(|it| {
+                it.rank <= Rank::Aside
+                    && matches!(
+                        it.kind,
+                        FindingKind::Executor | FindingKind::Starved | FindingKind::Paused
+                    )
+            });
+        let is_related = was_held_up_with_it
+            || self.was_slow_with(other)
+            || other.leads.iter().any(|it| it.rank < Rank::Habit && is_told(it));
+        is_related && other.leads.iter().all(|lead| is_told(lead) || lead.rank >= Rank::Aside)
+    }
+
+    fn was_slow_with(&self, other: &Self) -> bool {
+        self.leads.iter().any(|lead| is_slow_with(lead, other))
+            || other.leads.iter().any(|lead| is_slow_with(lead, self))
+    }
+
+    fn note_victims(&mut self, victims: &[Self], others: &[Self]) {
+        self.lost_ns = victims.iter().map(|it| it.lost_ns).fold(self.lost_ns, f64::max);
+        self.hit_together = victims.iter().any(|victim| self.was_slow_with(victim));
+        self.leads.retain(|lead| !victims.iter().any(|victim| is_slow_with(lead, victim)));
+        // A span's own ancestors, and the span that is to blame, say nothing of whom it hit.
+        let is_news = |it: &&Self| {
+            !self.tail.path.starts_with(&it.tail.path)
+                && self.leads.iter().all(|lead| lead.span() != Some(it.span()))
+        };
+        let mut hit = Vec::from_iter(victims.iter().filter(is_news));
+        // A lead names the handler that it lies in, if there is just one.
+        if matches!(hit[..], [only] if only.tail.path.starts_with(&self.tail.path)) {
+            hit.clear();
+        }
+        let callers = |it: &Self| it.tail.path.split_last().map(|(_, callers)| callers.to_vec());
+        let is_a_peer = |it: &Self| hit.iter().any(|victim| callers(victim) == callers(it));
+        let well = others.iter().filter(|it| {
+            !it.stands_out
+                && it.tail.has_enough_calls()
+                && it.fair.slow_ns < self.fair.extra_ns() / 2
+                && is_a_peer(it)
+        });
+        let (not_hit, also_hit) = (
+            well.map(|it| it.span().clone()).collect(),
+            hit.iter().map(|it| it.span().clone()).collect(),
+        );
+        (self.not_hit, self.also_hit) = (not_hit, also_hit);
+    }
+}
+
+/// Two leads with no subject must be of one kind. A change is never the same as a tail.
+fn tell_the_same(a: &Lead, b: &Lead) -> bool {
+    a.subject == b.subject
+        && (a.subject != Subject::None || a.kind == b.kind)
+        && (b.rank != Rank::Change || a.rank == Rank::Change)
+}
+
+fn is_slow_with(lead: &Lead, other: &Explanation) -> bool {
+    (lead.kind, lead.rank) == (FindingKind::Overlap, Rank::Aside)
+        && lead.span() == Some(other.span())
+}

@@ -1,0 +1,194 @@
+//! What a detector finds: a kind, a subject, and a sentence.
+
+use serde::Serialize;
+
+use super::sentence::Sentence;
+use crate::snapshot::{PauseKind, SpanName};
+
+/// Declares the enum and its words together.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident $word:literal,)*) => {
+        /// What a [`Finding`](crate::Finding) says of the slow calls.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+        #[serde(into = "&'static str")]
+        #[non_exhaustive]
+        pub enum FindingKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl FindingKind {
+            /// Its word in JSON and in the log, such as `child`.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $word,)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// They waited longer in the subject, the deepest span that explains it.
+    Child "child",
+    /// They called the subject more often.
+    Calls "calls",
+    /// They computed longer in the subject.
+    Cpu "cpu",
+    /// They had their thread asleep in the kernel inside the subject.
+    Blocked "blocked",
+    /// They were ready to run, and got no CPU.
+    Starved "starved",
+    /// They waited while the runtime was stalled. The subject held the workers, if a span did.
+    Executor "executor",
+    /// They waited in the subject, outside any child, for no reason that we saw.
+    Waiting "waiting",
+    /// They have this value far more often than usual calls do.
+    Field "field",
+    /// They ran while the subject, in another tree, was open, as usual calls rarely do.
+    Overlap "overlap",
+    /// They were dropped before they finished, most of them in the subject.
+    Cancelled "cancelled",
+    /// They waited for a GPU, which was running the subject.
+    Device "device",
+    /// Calls of the root have been open for far longer than usual, most of them in the subject.
+    Stuck "stuck",
+    /// A fifth or more of the root's calls failed, as did the subject.
+    Failed "failed",
+    /// They are the ones since a step, along a steady rise, or just after the start. With no subject,
+    /// every span slowed alike.
+    Change "change",
+    /// They were open while the whole process did not run.
+    Paused "paused",
+    /// They are mostly in one process of several.
+    Process "process",
+}
+
+impl From<FindingKind> for &'static str {
+    fn from(kind: FindingKind) -> Self {
+        kind.as_str()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Lead {
+    pub(crate) kind: FindingKind,
+    pub(crate) rank: Rank,
+    pub(crate) subject: Subject,
+    /// Of the extra time.
+    pub(crate) share: Option<f64>,
+    pub(crate) opening: Opening,
+    pub(crate) text: Sentence,
+    /// What to do next. It is left out if nothing stands out.
+    pub(crate) advice: Option<&'static str>,
+    pub(crate) sign: Sign,
+    /// The time that all calls lost by it, unless that is the extra time of the slowest 1%.
+    pub(crate) lost_ns: Option<f64>,
+}
+
+/// The order of a root's leads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    /// Usual calls are slower than they were.
+    Change,
+    /// What was measured to have taken the time.
+    Cause,
+    /// What was measured too, but may follow from a cause.
+    Symptom,
+    Coincidence,
+    /// A further effect of another lead, or something that the slowest calls have little part in.
+    Aside,
+    /// Only where the time went.
+    Place,
+    /// How the program always behaves.
+    Habit,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Subject {
+    None,
+    Span(SpanName),
+    /// A value or a process.
+    Other(String),
+}
+
+/// The words that a report puts before a lead's text.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Opening {
+    /// "The slowest 1% spend this share of their extra time", and the text says how.
+    Time,
+    /// "Of the slowest 1%, this fraction", and the text says what about them.
+    Calls(f64),
+    /// "Usual calls" with these words on their rise, "and spend this share of the rise".
+    Rise(String),
+    /// The text is a whole sentence.
+    None,
+}
+
+/// How to tell that one call is a case of a lead.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Sign {
+    /// Its spans do not show it.
+    None,
+    TimeInSubject,
+    Pause(PauseKind),
+    Value(ValueTest),
+    /// It is one of so many cancelled calls of this span.
+    Cancelled(SpanName, u64),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ValueTest {
+    pub(crate) field: String,
+    pub(crate) value: String,
+    /// Whether larger numbers pass too.
+    pub(crate) or_more: bool,
+}
+
+impl Lead {
+    /// One that says how a share of the slow calls' extra time is spent.
+    pub(super) fn new(kind: FindingKind, rank: Rank, share: f64, text: Sentence) -> Self {
+        let (subject, opening, sign) = (Subject::None, Opening::Time, Sign::None);
+        Self {
+            kind,
+            rank,
+            subject,
+            share: Some(share),
+            opening,
+            text,
+            advice: None,
+            sign,
+            lost_ns: None,
+        }
+    }
+
+    /// One that is a whole sentence, and not about the slowest calls alone.
+    pub(super) fn whole(kind: FindingKind, rank: Rank, lost_ns: f64, text: Sentence) -> Self {
+        let lost_ns = Some(lost_ns);
+        Self { share: None, opening: Opening::None, lost_ns, ..Self::new(kind, rank, 0.0, text) }
+    }
+
+    pub(super) fn about(self, span: &SpanName) -> Self {
+        Self { subject: Subject::Span(span.clone()), ..self }
+    }
+
+    pub(crate) fn span(&self) -> Option<&SpanName> {
+        if let Subject::Span(span) = &self.subject { Some(span) } else { None }
+    }
+
+    pub(crate) fn is_about_the_slowest(&self) -> bool {
+        matches!(self.opening, Opening::Time | Opening::Calls(_))
+    }
+}
+
+impl ValueTest {
+    pub(crate) fn passes(&self, value: &str) -> bool {
+        match self.or_more {
+            true => number(value).zip(number(&self.value)).is_some_and(|(it, least)| it >= least),
+            false => value == self.value,
+        }
+    }
+}
+
+pub(super) fn number(value: &str) -> Option<f64> {
+    value.parse().ok().filter(|number: &f64| number.is_finite())
+}
