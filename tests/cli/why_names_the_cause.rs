@@ -46,7 +46,7 @@ fn a_name_gets_each_of_its_slowest_calls() {
     assert_eq!(stage.run("why shop.json --name request").exits(0).matches("├ query").count(), 5);
     let inner = stage.run("why shop.json --name qu*").exits(0);
     assert!(
-        inner.starts_with("query: p99 is ") && inner.matches("\nquery: ").count() == 5,
+        inner.starts_with("request > query: p99 is ") && inner.matches("\nquery: ").count() == 5,
         "{inner}"
     );
     stage.run("why shop.json --name nobody").is_refused(&["nobody"]);

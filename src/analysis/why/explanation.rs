@@ -182,7 +182,7 @@ fn is_wrong(case: &Case<'_>, lead: &Lead) -> bool {
             | FindingKind::Process,
         ) => true,
         (Rank::Symptom | Rank::Coincidence, _) => {
-            is_striking || fair.is_slower_by(STRIKING) && extra_ns >= 2 * HICCUP_NS
+            extra_ns >= if fair.is_slower_by(STRIKING) { 2 * HICCUP_NS } else { STRIKING_NS }
         }
         _ => is_striking,
     }

@@ -3,6 +3,7 @@
 use crate::analysis::chance::{Counts, is_more_common, sum};
 use crate::analysis::thresholds::{HICCUP_NS, MORE_COMMON, MOST, SLOWER};
 use crate::analysis::why::case::{Case, Found};
+use crate::analysis::why::earlier::between;
 use crate::analysis::why::lead::{FindingKind, Lead, Opening, Rank, Subject};
 use crate::histogram::Geometry;
 use crate::number::percent;
@@ -11,7 +12,7 @@ pub(super) fn detect(Case { snapshot, tail, .. }: &Case<'_>, found: &mut Found) 
     if !tail.is_slower_by(SLOWER) || tail.extra_ns() < HICCUP_NS {
         return;
     }
-    let first_slow_band = Geometry::BANDS.index(tail.wall.percentile_ns(99.0).unwrap_or(0));
+    let first_slow_band = Geometry::BANDS.index(between(tail.typical_ns, tail.slow_ns));
     let count = |bands: &Vec<(u32, u64)>| {
         sum(bands.iter().map(|&(band, calls)| (calls * u64::from(band >= first_slow_band), calls)))
     };
