@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::thresholds::{
     FAILING_PART, FAR_SLOWER, FEWEST_TO_COMPARE, INCIDENT_NS, NEVER_ENDED_NS, STRIKING,
 };
-use crate::snapshot::{FEW_CALLS, MANY_CHILDREN, Path, SpanName};
+use crate::snapshot::{FEW_CALLS, MANY_CHILDREN, Name, Outlived, Path, SpanName};
 use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
 
@@ -63,7 +63,7 @@ impl Snapshot {
             if let Some(stuck) =
                 self.stuck(root, then).filter(|_| !self.is_serving(root, &children))
             {
-                add(stuck, &|at| name(at).in_flight);
+                add(stuck, &|at| self.waiting_calls(name(at)));
             }
             let (failed, of_calls) = (failures(&self.paths[root]), self.paths[root].completed());
             if failed >= FEWEST_TO_COMPARE && failed as f64 >= FAILING_PART * of_calls as f64 {
@@ -72,6 +72,24 @@ impl Snapshot {
         }
         all.order_by_key(|it| Reverse(it.calls));
         all
+    }
+
+    /// The open calls of a name that have most likely returned, since the child that keeps them open
+    /// has never been as quick as they usually are.
+    pub(crate) fn left_behind<'a>(&self, name: &'a Name) -> Option<&'a Outlived> {
+        let median_ns = |key: (&str, &str)| {
+            let paths = self.paths.iter().filter(|path| self.names[path.name].key() == key);
+            Distribution::merged(&Vec::from_iter(paths.map(Path::wall))).percentile_ns(50.0)
+        };
+        let kept = name.outlived.as_ref()?;
+        let own_ns = median_ns(name.key())?;
+        median_ns((&kept.by.0, &kept.by.1))
+            .is_none_or(|ns| ns / FAR_SLOWER >= own_ns)
+            .then_some(kept)
+    }
+
+    fn waiting_calls(&self, name: &Name) -> u64 {
+        name.in_flight.saturating_sub(self.left_behind(name).map_or(0, |it| it.calls))
     }
 
     /// Whether the open calls of a path hold work, as connections do, and that work keeps ending.
@@ -89,7 +107,8 @@ impl Snapshot {
     /// A stream or two that stay open are no trouble, so far more must be open than usual, or none end.
     fn stuck(&self, root: usize, then: Option<(&Self, usize)>) -> Option<TroubleKind> {
         let name = &self.names[self.paths[root].name];
-        let oldest_ns = name.oldest_open_ns.filter(|&ns| ns >= INCIDENT_NS)?;
+        let oldest_ns =
+            name.oldest_open_ns.filter(|&ns| ns >= INCIDENT_NS && self.waiting_calls(name) > 0)?;
         let stretches = || then.into_iter().chain([(self, root)]);
         let wall =
             Distribution::merged(&Vec::from_iter(stretches().map(|(of, at)| of.paths[at].wall())));
@@ -99,7 +118,7 @@ impl Snapshot {
         let is_stuck = match p99_ns {
             Some(p99_ns) => {
                 oldest_ns / FAR_SLOWER >= p99_ns
-                    && (name.in_flight as f64 >= 5.0 + STRIKING * usually_open
+                    && (self.waiting_calls(name) as f64 >= 5.0 + STRIKING * usually_open
                         || self.paths[root].completed() == 0)
             }
             None => wall.is_empty() && name.started >= FEW_CALLS && oldest_ns >= NEVER_ENDED_NS,

@@ -30,6 +30,8 @@ pub(crate) struct Census {
     asked: Mutex<Filter>,
     stack: Mutex<LatestStack>,
     probed: Mutex<BTreeSet<String>>,
+    /// Where our layer was when it last heard a question of ours.
+    heard_at: Mutex<Option<Position>>,
     /// Every subscriber that we are or are part of.
     subscribers: Mutex<Vec<WeakDispatch>>,
 }
@@ -67,8 +69,8 @@ fn asked(settings: &Settings) -> Filter {
 
 impl Census {
     pub(crate) fn new(settings: &Settings) -> Self {
-        let (sites, stack, probed, subscribers) = Default::default();
-        Self { sites, asked: asked(settings).into(), stack, probed, subscribers }
+        let (sites, stack, probed, heard_at, subscribers) = Default::default();
+        Self { sites, asked: asked(settings).into(), stack, probed, heard_at, subscribers }
     }
 
     /// Has tracing ask anew which call sites are wanted. That runs the program's filters.
@@ -119,6 +121,23 @@ impl Census {
             };
             self.find(|| self.made_up(is_refused));
         }
+    }
+
+    pub(super) fn hear_question(&self, position: Position) {
+        *lock_std(&self.heard_at) = Some(position);
+    }
+
+    /// A boxed subscriber does not tell its layers which stack they are in. So if none has, we ask the
+    /// thread's subscriber a question, and see whether our layer hears it.
+    pub(crate) fn look_for_stack(&self) {
+        if !lock_std(&self.subscribers).is_empty() {
+            return;
+        }
+        let stack = get_default(Dispatch::clone);
+        let ask = || interest(&stack, made_up_site("", Level::ERROR), Asking::WithUs);
+        let heard_at =
+            catch_unwind(AssertUnwindSafe(ask)).ok().and(lock_std(&self.heard_at).take());
+        heard_at.inspect(|&position| self.join(&stack, position));
     }
 
     /// A global filter that is sure to stop spans that we ask for.

@@ -63,6 +63,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> LatencyLayer<S> {
         self.shadowing.as_ref().filter(|shadowing| shadowing.is_needed() && self.find_stack())
     }
 
+    fn position(&self) -> Position {
+        match self.filter.active() {
+            None => Position::Hidden,
+            Some(_) if self.filter.is_last() => Position::Last,
+            Some(_) => Position::Below,
+        }
+    }
+
     /// Before tracing-subscriber 0.3.24, an `Option` or a `Vec` does not tell its layers which stack they
     /// are in. Ours then looks for itself in the thread's subscriber. False until that has worked.
     #[inline(never)]
@@ -88,14 +96,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
         self.if_on(|timing| {
             timing.on_register_dispatch(dispatch);
             if let Some(census) = self.census.as_ref().filter(|_| timing.tracker.is_recording()) {
-                census.join(
-                    dispatch,
-                    match self.filter.active() {
-                        None => Position::Hidden,
-                        Some(_) if self.filter.is_last() => Position::Last,
-                        Some(_) => Position::Below,
-                    },
-                );
+                census.join(dispatch, self.position());
             }
         });
     }
@@ -103,7 +104,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
     fn register_callsite(&self, site: &'static Metadata<'static>) -> Interest {
         match hear_question() {
             Some(Asking::WithoutUs) => return Interest::always(),
-            Some(Asking::WithUs) => {}
+            Some(Asking::WithUs) => {
+                self.census.as_ref().inspect(|census| census.hear_question(self.position()));
+            }
             None => {
                 self.census.as_ref().inspect(|census| census.note(site));
                 self.shadowing.as_ref().inspect(|shadowing| shadowing.note(site));

@@ -28,8 +28,17 @@ pub(crate) struct Candidate {
 impl Store {
     /// Whether a path's tail is reported: it is a root, or all its ancestors hold work.
     pub(crate) fn is_top(&self, path: SeriesId) -> bool {
-        let mut above = self.catalog.ancestry(path).skip(1).map(|key| self.catalog.get(key.path));
-        above.all(|series| series.is_some_and(|series| series.sampler.holds_work()))
+        self.catalog.ancestry(path).skip(1).all(|above| self.holds_work(above.path))
+    }
+
+    /// Whether a path is a unit of work, or lies below one.
+    pub(crate) fn is_in_a_unit(&self, path: SeriesId) -> bool {
+        self.catalog.ancestry(path).any(|key| !self.holds_work(key.path))
+    }
+
+    /// Whether a path's calls are few, or last long and have many children.
+    fn holds_work(&self, path: SeriesId) -> bool {
+        self.catalog.get(path).is_some_and(|series| series.sampler.holds_work())
     }
 
     /// Whether a call may be among the slowest of its path.

@@ -25,7 +25,8 @@ pub(super) struct Sampler {
     recovered_at_ns: AtomicU64,
     /// What a call must take to be among the slowest.
     slowest_from_ns: AtomicU64,
-    taken: AtomicU32,
+    /// How many calls those that were taken stand for.
+    calls: AtomicU32,
     /// How many of those lasted long and had many children.
     long_lived: AtomicU32,
     has_examples: AtomicBool,
@@ -33,10 +34,10 @@ pub(super) struct Sampler {
 
 impl Sampler {
     pub(super) fn new() -> Self {
-        let (recovered_at_ns, slowest_from_ns, taken, long_lived, has_examples) =
+        let (recovered_at_ns, slowest_from_ns, calls, long_lived, has_examples) =
             Default::default();
         let effort = [const { AtomicU16::new(0) }; GROUPS];
-        Self { effort, recovered_at_ns, slowest_from_ns, taken, long_lived, has_examples }
+        Self { effort, recovered_at_ns, slowest_from_ns, calls, long_lived, has_examples }
     }
 
     #[inline(always)]
@@ -48,17 +49,19 @@ impl Sampler {
         self.slowest_from_ns.store(wall_ns.saturating_add(1), Relaxed);
     }
 
-    /// How many calls have ever been taken. At first that is all.
-    pub(super) fn taken(&self) -> u32 {
-        self.taken.load(Relaxed)
-    }
-
-    pub(super) fn note_long_lived(&self) {
-        self.long_lived.store(self.long_lived.load(Relaxed).saturating_add(1), Relaxed);
+    /// Counts a call that was taken, and stands for `weight` calls.
+    pub(super) fn count(&self, weight: u64, is_long_lived: bool) {
+        let weight = weight.try_into().unwrap_or(u32::MAX);
+        let add = |to: &AtomicU32| to.store(to.load(Relaxed).saturating_add(weight), Relaxed);
+        add(&self.calls);
+        if is_long_lived {
+            add(&self.long_lived);
+        }
     }
 
     pub(super) fn holds_work(&self) -> bool {
-        holds_work(self.taken().into(), self.long_lived.load(Relaxed) > self.taken() / 2)
+        let calls = self.calls.load(Relaxed);
+        holds_work(calls.into(), self.long_lived.load(Relaxed) > calls / 2)
     }
 
     pub(super) fn has_examples(&self) -> bool {
@@ -84,7 +87,6 @@ impl Sampler {
 
     /// Notes that a call was taken at `now_ns`. After `wanted` such calls, half as many are.
     pub(super) fn note(&self, wall_ns: u64, wanted: u16, now_ns: u64) {
-        self.taken.store(self.taken().saturating_add(1), Relaxed);
         let periods = now_ns.abs_diff(self.recovered_at_ns.load(Relaxed)) / RECOVERY_NS;
         if periods > 0 {
             self.recovered_at_ns.store(now_ns, Relaxed);

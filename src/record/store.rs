@@ -198,9 +198,8 @@ impl Store {
             _ => 32,
         };
         series.sampler.note(wall_ns, wanted, self.clock.ns(call.end));
-        if wall_ns >= LONG_LIVED_NS && timeline.calls.len() as u64 > MANY_CHILDREN {
-            series.sampler.note_long_lived();
-        }
+        let has_many_children = timeline.calls.len() as u64 > MANY_CHILDREN;
+        series.sampler.count(weight, wall_ns >= LONG_LIVED_NS && has_many_children);
 
         let levels = if depth <= DEEPEST_FULL_TAIL { usize::MAX } else { 2 };
         let is_below = |path| self.catalog.ancestry(path).take(levels).any(|p| p.path == call.path);

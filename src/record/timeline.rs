@@ -8,6 +8,8 @@ use crate::snapshot::Split;
 /// A child on another thread or task was waited for if its parent went on within this fraction of
 /// the child's own duration.
 const WAKE_UP_FRACTION: u64 = 4;
+/// A child ended right after a sibling if it did within this fraction of the sibling's duration.
+const RIGHT_AFTER_FRACTION: u64 = 16;
 
 /// One call, or many short siblings of one path taken together. Times are in ticks.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -204,13 +206,15 @@ fn split_call(
     let (call, (from, to)) = (&calls[at], critical[at]);
     let children = children.iter().map(|&child| (child as usize, &calls[child as usize]));
     let (mut left, mut until, mut after_nested) = (to - from, to, false);
-    for (at, child) in children.clone().filter(|(_, child)| child.merged == 0) {
+    let mut singles = children.clone().filter(|(_, child)| child.merged == 0);
+    while let Some((at, child)) = singles.next() {
         // One that ended while a nested sibling ran did not end just before its parent went on.
         let woke_parent = child.end <= call.end
             && until
                 .checked_sub(child.end)
                 .map_or(!after_nested, |gap| gap <= child.wall / WAKE_UP_FRACTION);
-        let (start, end) = (child.start.max(from), child.end.min(until));
+        let start = waited_for_since(child, singles.clone().map(|(_, sibling)| sibling));
+        let (start, end) = (start.max(from), child.end.min(until));
         if start < end && (child.nested || woke_parent) {
             critical[at] = (start, end);
             (left, until, after_nested) = (left - (end - start), start, child.nested);
@@ -264,6 +268,27 @@ fn split_call(
         _ => call.split().map(|ns| scaled(ns, own, call.own)),
     };
     TimePart { path: call.path, calls, own, waiting, untracked: left, split }
+}
+
+/// The tick from which its parent surely waited for a child. `siblings` ended no later, the last first.
+///
+/// A future in `buffered` or `select!` is not polled while its parent awaits something else, and so
+/// ends right after that, however long it has been ready. It then gets only the time since.
+fn waited_for_since<'a>(
+    child: &TimelineCall,
+    siblings: impl Iterator<Item = &'a TimelineCall>,
+) -> u64 {
+    let gap = |sibling: &TimelineCall| child.end.saturating_sub(sibling.end);
+    let mut near =
+        siblings.take_while(|it| child.nested && gap(it) <= child.wall / RIGHT_AFTER_FRACTION);
+    let awaited_instead = near.find(|it| {
+        it.nested
+            && it.path != child.path
+            && it.start > child.start
+            && it.wall >= child.wall / 2
+            && gap(it) <= it.wall / RIGHT_AFTER_FRACTION
+    });
+    awaited_instead.map_or(child.start, |sibling| sibling.end)
 }
 
 impl TimelineCall {

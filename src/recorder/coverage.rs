@@ -56,6 +56,9 @@ impl Coverage {
         let is_earlier =
             |it: &Stopped| it.until_unix_us.is_some_and(|at| at <= snapshot.start_unix_us);
         let has_opened = |site| inside_recorder(|| tracker.sites.has_opened(site));
+        if attached == Attached::Layer {
+            self.census.look_for_stack();
+        }
         let mut setup = Setup {
             attached,
             filter: settings.filter.to_string(),

@@ -210,6 +210,7 @@ impl Snapshotter {
     }
 
     fn read<R>(&self, read: impl FnOnce(&mut Reader, &Store, &Gpus) -> R) -> R {
+        self.tracker.end_outlived_calls();
         inside_recorder(|| {
             let (reader, store) = (&mut *lock_std(&self.reader), &self.tracker.store);
             // First, so that a GPU sample that arrives meanwhile is at least counted as pending.
@@ -240,7 +241,8 @@ impl Snapshotter {
         let labels = self.control.in_force(|state| state.settings.labels());
         snapshot.unseen_labels =
             labels.into_iter().filter(|it| snapshot.unseen_labels.contains(it)).collect();
-        self.tracker.sites.add_field_names(&mut snapshot.names);
+        self.tracker.sites.describe(&mut snapshot.names);
+        self.tracker.add_outlived(&mut snapshot.names);
         snapshot.set_peak(self.peak.clone());
         snapshot
     }

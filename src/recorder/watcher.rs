@@ -4,7 +4,6 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::throttling::Throttling;
-use crate::clock::TickClock;
 use crate::config::Settings;
 use crate::record::{EVERY_THREAD, Event};
 use crate::track::{Tracker, inside_recorder};
@@ -39,7 +38,7 @@ impl Watcher {
         inside_recorder(|| {
             if late >= FROZEN {
                 let during = now.saturating_sub(store.clock.ticks(late.as_nanos() as u64))..now;
-                let was_queued = self.newly_queued(&store.clock) >= late / 2;
+                let was_queued = self.newly_queued(&tracker) >= late / 2;
                 let event = if was_queued {
                     Event::Starved { thread: EVERY_THREAD, during }
                 } else {
@@ -52,7 +51,7 @@ impl Watcher {
             let pause = tracker.runtimes.look(&store.clock, &has_open_call_since, tell);
             let began = Instant::now();
             if began >= self.next_round {
-                self.newly_queued(&store.clock);
+                self.newly_queued(&tracker);
                 self.look_for_throttling(&tracker, now);
                 store.describe_older_calls(&|| tracker.open_calls());
                 let rest = (began.elapsed() * DESCRIBE_SHARE).min(4 * DESCRIBE_EVERY);
@@ -63,8 +62,9 @@ impl Watcher {
     }
 
     /// How long this thread has waited for a CPU since it last asked, as far as that is known.
-    fn newly_queued(&mut self, clock: &TickClock) -> Duration {
-        let now = self.throttling.as_ref().and_then(|_| clock.thread_run_queue_ns());
+    fn newly_queued(&mut self, tracker: &Tracker) -> Duration {
+        let may_read = self.throttling.is_some() && !tracker.is_on_standby();
+        let now = may_read.then(|| tracker.store.clock.thread_run_queue_ns()).flatten();
         let both = std::mem::replace(&mut self.run_queue_ns, now).zip(now);
         Duration::from_nanos(both.map_or(0, |(before, now)| now.saturating_sub(before)))
     }

@@ -1,7 +1,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Cell, Losses, Name, Past, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot, thin_out};
+use super::{
+    Cell, Losses, Name, Outlived, Past, Path, RECENT_CALLS, SLOWEST_CALLS, Snapshot, thin_out,
+};
 use crate::Distribution;
 use crate::sorting::Sorting;
 
@@ -109,6 +111,8 @@ impl Name {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.sites.extend(other.sites.iter().cloned());
         self.fields.extend(other.fields.iter().cloned());
+        self.held_across_await |= other.held_across_await;
+        self.entered_later |= other.entered_later;
         self.started = self.started.saturating_add(other.started);
         self.reentries = self.reentries.saturating_add(other.reentries);
         self.reuses = self.reuses.saturating_add(other.reuses);
@@ -133,10 +137,19 @@ impl Name {
     pub(super) fn merge_open_calls(&mut self, other: &Self) {
         self.in_flight = self.in_flight.saturating_add(other.in_flight);
         self.oldest_open_ns = self.oldest_open_ns.max(other.oldest_open_ns);
+        other.outlived.iter().for_each(|more| self.add_outlived(more));
+    }
+
+    pub(crate) fn add_outlived(&mut self, more: &Outlived) {
+        match &mut self.outlived {
+            Some(own) if own.by == more.by => own.calls = own.calls.saturating_add(more.calls),
+            Some(own) if (own.calls, &own.by) > (more.calls, &more.by) => {}
+            own => *own = Some(more.clone()),
+        }
     }
 
     fn forget_open_calls(&mut self) {
-        (self.in_flight, self.oldest_open_ns) = (0, None);
+        (self.in_flight, self.oldest_open_ns, self.outlived) = (0, None, None);
     }
 }
 

@@ -107,6 +107,15 @@ pub(crate) struct Name {
     pub(crate) in_flight: u64,
     /// The age of the oldest of them. Timers have none.
     pub(crate) oldest_open_ns: Option<u64>,
+    /// Those of them that may have returned, by the child that keeps most of them open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) outlived: Option<Outlived>,
+    /// Whether its guards are left out of turn, as one is that is held across an `.await`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) held_across_await: bool,
+    /// Whether its spans are entered again, elsewhere, long after they seem to have ended.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) entered_later: bool,
     #[serde(default, skip_serializing_if = "Distribution::is_empty")]
     pub(crate) entry: Distribution,
     /// Entries into a span that had been entered before, as a future is at each later poll.
@@ -130,6 +139,13 @@ pub(crate) struct Name {
     /// Some of the same samples by the labels that they had, where another path still has those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) moved_out: Vec<Cell>,
+}
+
+/// Open calls that have long not been entered, and have an open descendant that they never polled.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Outlived {
+    pub(crate) calls: u64,
+    pub(crate) by: SpanName,
 }
 
 /// One of the slowest calls of a name.

@@ -104,6 +104,13 @@ impl Tracker {
         {
             thread.record(self, slot.path.get(), late_close);
         }
+        // With a suspect, that entry may have been the drop of a cancelled future.
+        if slot.entries().was_resumed_elsewhere()
+            && !slot.has(flag::CANCELLED | flag::ENDED)
+            && !thread.drops.has_suspect()
+        {
+            self.sites.of(slot).inspect(|site| site.mistakes.entered_later.add());
+        }
     }
 
     /// Brings into the slot of a call that is closing what its guests and its occupant still have.

@@ -5,6 +5,7 @@
 
 use std::thread::panicking;
 
+use super::entries::Entries;
 use super::labels::CallLabels;
 use super::local::{this_thread, this_thread_if_ready};
 use super::memory::prefetch_for_write;
@@ -14,7 +15,7 @@ use super::stack::{Exit, Frame};
 use super::state::ThreadState;
 use super::tracker::Tracker;
 use crate::Loss;
-use crate::record::{Entry, Sample};
+use crate::record::{Entry, LONG_NS, Sample};
 
 /// The flags that give an enter or an exit more to do.
 const RARE: u32 = flag::ENDED
@@ -111,6 +112,13 @@ impl Tracker {
             slot.note_entry_outside(before, thread.number);
             if host.is_some_and(|host| host.entered >= slot.last_exit.get()) {
                 thread.record(self, slot.path.get(), Sample::Reused);
+            }
+            let pause = now.saturating_sub(slot.last_exit.get());
+            if (before.last_was_nested() || before.began_outside_any_call())
+                && self.store.clock.ns(pause) >= LONG_NS
+                && pause > slot.last_exit.get().saturating_sub(slot.created.get())
+            {
+                slot.set_entries(slot.entries().resumed_elsewhere());
             }
             if before.last_was_nested() {
                 thread.cancellation(self).suspect_parent(call, slot, now);
@@ -297,7 +305,12 @@ impl Tracker {
         slot: &Slot,
         now: u64,
     ) -> Exit {
+        let mut above = thread.stack.above(call).iter().filter_map(|it| it.live_slot(&self.slots));
+        let is_interleaved = above.any(|other| other.site.get() == slot.site.get());
         let exit = thread.stack.leave(call, now);
+        if is_interleaved && matches!(exit, Exit::ReadyToPop) || matches!(exit, Exit::Unmatched) {
+            self.sites.of(slot).inspect(|site| site.mistakes.held_across_await.add());
+        }
         match exit {
             Exit::ReadyToPop | Exit::Repeat => {}
             Exit::Untimed(role) => self.depart(thread, call, slot, role),
@@ -321,8 +334,10 @@ fn note_plain_entry(slot: &Slot, host: Option<&Frame>, thread: u32) -> bool {
     let before = slot.entries();
     if let Some(parent) = host.filter(|host| host.call.bits() == slot.parent.get()) {
         slot.set_entries(before.then_nested(slot.created.get() >= parent.entered));
-    } else if before.is_empty() || host.is_none() && !before.last_was_nested() {
+    } else if host.is_none() && !before.last_was_nested() {
         slot.note_entry_outside(before, thread);
+    } else if before.is_empty() {
+        slot.note_entry_outside(Entries::BEGUN_IN_ANOTHER_CALL, thread);
     } else {
         return false;
     }

@@ -15,6 +15,13 @@ impl Entries {
     const OUTSIDE: u8 = Self::ONCE_OUTSIDE | Self::OFTEN_OUTSIDE;
     /// The last entry came while a wrapped future was being dropped unfinished.
     const DROPPED: u8 = 16;
+    /// The first entry came inside a call that is not its parent.
+    const HOSTED: u8 = 32;
+    /// After a pause that was longer than its life so far, it was entered away from where it had run.
+    const RESUMED: u8 = 64;
+
+    /// What a call has just before such a first entry.
+    pub(super) const BEGUN_IN_ANOTHER_CALL: Self = Self(Self::HOSTED);
 
     /// Those of a call that has had one entry, inside its parent.
     pub(super) const ONE_NESTED: Self = Self(Self::NESTED);
@@ -27,7 +34,19 @@ impl Entries {
     #[inline(always)]
     pub(super) fn then_outside(self) -> Self {
         let count = if self.has(Self::OUTSIDE) { Self::OFTEN_OUTSIDE } else { Self::ONCE_OUTSIDE };
-        Self(self.0 & (Self::NESTED | Self::AT_ONCE) | count)
+        Self(self.0 & !(Self::OUTSIDE | Self::DROPPED) | count)
+    }
+
+    pub(super) fn resumed_elsewhere(self) -> Self {
+        Self(self.0 | Self::RESUMED)
+    }
+
+    pub(super) fn was_resumed_elsewhere(self) -> bool {
+        self.has(Self::RESUMED)
+    }
+
+    pub(super) fn began_outside_any_call(self) -> bool {
+        !self.has(Self::NESTED | Self::HOSTED)
     }
 
     pub(super) fn dropped(self) -> Self {
@@ -42,7 +61,7 @@ impl Entries {
     /// Whether they say nothing about how it ended: the last was nested, or there was only one.
     #[inline(always)]
     pub(super) fn are_plain(self) -> bool {
-        self.0 <= Self::ONCE_OUTSIDE
+        self.0 & !Self::HOSTED <= Self::ONCE_OUTSIDE
     }
 
     pub(super) fn some_nested(self) -> bool {

@@ -20,10 +20,12 @@ mod guests;
 mod labels;
 mod local;
 mod memory;
+mod mistakes;
 #[cfg(tracing_latency_loom)]
 mod models;
 mod occupancy;
 mod opening;
+mod outlived;
 mod per_entry;
 mod readings;
 mod reference_count;

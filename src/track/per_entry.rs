@@ -82,7 +82,7 @@ impl Tracker {
 
     /// The call of the entry that this thread has of such a span.
     pub(super) fn entry_of(&self, thread: &ThreadState, span: Handle) -> Option<(Handle, &Slot)> {
-        let call = thread.stack.next_above(span)?;
+        let call = thread.stack.above(span).first()?.call;
         Some((call, self.slots.get(call).filter(|slot| is_entry_of(slot, span))?))
     }
 

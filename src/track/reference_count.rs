@@ -44,9 +44,9 @@ impl Slot {
 
     /// For a thread that keeps the slot from going to another call.
     #[inline(always)]
-    pub(super) fn has_one_reference(&self) -> bool {
+    pub(super) fn has_references(&self, count: u32) -> bool {
         // Acquire: pairs with `remove_references`.
-        self.total_is(1, self.references.0.load(Acquire))
+        self.total_is(count, self.references.0.load(Acquire))
     }
 
     /// False if the last reference has gone.
@@ -81,7 +81,7 @@ impl Slot {
     /// it is the last one.
     #[inline(always)]
     pub(super) fn remove_reference_as_occupant(&self) -> bool {
-        let is_last = self.has_one_reference();
+        let is_last = self.has_references(1);
         if !is_last {
             self.occupant_references.set(self.occupant_references.get().wrapping_sub(1));
         }

@@ -52,7 +52,7 @@ impl Tracker {
         let Some(slot) = self.slots.get(span) else { return false };
         // The only reference needs no atomic write, since nobody else can make another. But a thread
         // that still has the span on its stack can, and such a span is not of the usual kind.
-        if slot.has_one_reference()
+        if slot.has_references(1)
             && let Some(thread) = this_thread_if_ready(self).as_deref_mut()
             && let Some(wall) = wall_if_usual_end(thread, slot, flag::REF_COUNTED)
         {

@@ -5,6 +5,7 @@
 
 use tracing_core::{Field, Level, LevelFilter, Metadata};
 
+use super::mistakes::Mistakes;
 use super::slot::flag;
 use crate::config::{Filter, Settings, values};
 use crate::record::{NameKey, Site};
@@ -91,6 +92,7 @@ pub(super) struct SpanSite {
     pub(super) roles: Box<[FieldRole]>,
     /// Whether its spans are timed only because of a temporary filter.
     pub(super) is_temporary: bool,
+    pub(super) mistakes: Mistakes,
 }
 
 /// Whether this is an event that fails the call around it.
@@ -228,7 +230,7 @@ impl Rules {
         let flags = flags.fold(0, |all, (flag, _)| all | flag);
         let is_left_out = |lasting: &Filter| !lasting.takes(metadata) && !self.on_device(metadata);
         let is_temporary = flags != 0 && self.lasting_filter.as_ref().is_some_and(is_left_out);
-        SpanSite { metadata, flags, roles, is_temporary }
+        SpanSite { metadata, flags, roles, is_temporary, mistakes: Mistakes::default() }
     }
 
     /// The fields whose values we read in the spans of a call site.

@@ -59,17 +59,22 @@ impl SpanSites {
         unpoisoned(self.latest.read()).contains_key(&std::ptr::from_ref(metadata).addr())
     }
 
-    /// Gives each name the fields of its call sites.
-    pub(crate) fn add_field_names(&self, names: &mut [Name]) {
+    /// Gives each name what is known of its call sites: their fields, and how their spans are used.
+    pub(crate) fn describe(&self, names: &mut [Name]) {
         let mut by_place = HashMap::<_, Vec<_>>::new();
-        for site in self.iter().map(|site| site.metadata).filter(|it| !it.fields().is_empty()) {
-            if let Some((file, line)) = site.file().zip(site.line()) {
+        for site in
+            self.iter().filter(|it| !it.metadata.fields().is_empty() || it.mistakes.are_any())
+        {
+            if let Some((file, line)) = site.metadata.file().zip(site.metadata.line()) {
                 by_place.entry(format!("{file}:{line}")).or_default().push(site);
             }
         }
         for name in names.iter_mut().filter(|name| !name.target.is_empty()) {
             let sites = name.sites.iter().filter_map(|place| by_place.get(place)).flatten();
-            name.fields.extend(sites.flat_map(|site| site.fields()).map(|it| it.name().to_owned()));
+            for site in Vec::from_iter(sites) {
+                name.fields.extend(site.metadata.fields().iter().map(|it| it.name().to_owned()));
+                site.mistakes.add_to(name);
+            }
         }
     }
 }

@@ -110,9 +110,9 @@ impl Stack {
         self.position(call).is_some()
     }
 
-    /// The call that was entered right after this one.
-    pub(super) fn next_above(&self, call: Handle) -> Option<Handle> {
-        Some(self.frames.get(self.position(call)? + 1)?.call)
+    /// The frames that came after this call's.
+    pub(super) fn above(&self, call: Handle) -> &[Frame] {
+        self.position(call).map_or(&[], |at| &self.frames[at + 1..])
     }
 
     /// It may be stale.

@@ -65,7 +65,7 @@ impl Tracker {
 
     /// Records a call while its span is open. That becomes one that is not timed and is its own
     /// nearest timed ancestor, so that later calls below it keep their path and labels.
-    fn record_early(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) {
+    pub(super) fn record_early(&self, thread: &mut ThreadState, call: Handle, slot: &Slot) {
         let inside = Inside::BusyNs(self.store.clock.ns(self.slots.busy(call, slot)));
         self.record_whole(thread, call, slot, inside, || {
             slot.parent.set(call.bits());

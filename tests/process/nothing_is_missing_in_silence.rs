@@ -33,6 +33,8 @@ fn a_global_filter_is_named_wherever_it_is() {
         ("log+ours+only=warn", unseen),
         ("ours+log+only~warn,[other]=debug", known),
         ("fmt=warn+ours", unseen),
+        ("boxed+only~warn+ours", ""),
+        ("boxed+ours+only~warn", ""),
     ];
     for (stack, words) in stacks {
         let said = said(program(&format!("layers:{stack} work:2 alert")));

@@ -9,6 +9,7 @@
 //! | `only=warn`, `only~warn` | those filters, for the whole stack |
 //! | `none` | an absent `Option` layer |
 //! | `fmt=warn` | first only: `fmt().finish()` in place of the registry |
+//! | `boxed` | first only: the two layers that follow, with the whole stack in a `Box` |
 //! | `vec/a/b`, `and/a/b`, `some/a`, `reload/a` | `Vec`, `and_then`, `Some`, and `reload` with a swap |
 
 use std::cell::{Cell, RefCell};
@@ -95,6 +96,11 @@ pub fn install(description: &str) {
     if let Some(first) = words.next_if(|word| word.starts_with("fmt=")) {
         let level: LevelFilter = first["fmt=".len()..].parse().unwrap();
         install!(fmt().without_time().with_ansi(false).with_max_level(level).finish(), words, 1, 2);
+    } else if words.next_if_eq(&"boxed").is_some() {
+        let stack = registry().with(words.find_map(layer).unwrap());
+        let stack = stack.with(words.find_map(layer).unwrap());
+        let boxed: Box<dyn Subscriber + Send + Sync> = Box::new(stack);
+        boxed.init();
     } else {
         install!(registry(), words, 1, 2, 3, 4);
     }

@@ -33,6 +33,7 @@ mod random_programs;
 mod real_input;
 mod separate_recorders;
 mod short_calls;
+mod spoilt_figures_are_explained;
 mod stages;
 mod temporary_changes_leave_nothing;
 #[cfg(target_os = "linux")]

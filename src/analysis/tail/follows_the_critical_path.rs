@@ -190,3 +190,24 @@ proptest! {
         prop_assert!(total <= wall.sum_ns() && total + 200 >= wall.sum_ns(), "{total}, {wall:?}");
     }
 }
+
+#[test]
+fn a_buffered_future_that_is_not_polled_meanwhile_is_not_blamed() {
+    for buffered in [2, 4] {
+        let snapshot = requests(|scene, request, slow| {
+            let start = || request.in_scope(|| info_span!("fetch").entered().exit());
+            let mut fetches = std::collections::VecDeque::from_iter((0..buffered).map(|_| start()));
+            scene.pass_ms(2);
+            for item in 0..8 {
+                poll(&request, &fetches.pop_front().unwrap());
+                scene.pass_us(5);
+                let save = request.in_scope(|| info_span!("save").entered().exit());
+                scene.pass_us(if slow && item == 3 { 50_000 } else { 700 });
+                poll(&request, &save);
+                scene.pass_us(5);
+                fetches.extend((item + buffered < 8).then(start));
+            }
+        });
+        assert_causes(&snapshot.tails()[0], &[("save", 100)]);
+    }
+}

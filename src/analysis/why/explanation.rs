@@ -38,6 +38,10 @@ pub(crate) struct Explanation {
     pub(crate) untried_fields: Vec<String>,
     /// These need a snapshot that knows its past.
     pub(crate) before: Option<Before>,
+    #[cfg_attr(
+        not(feature = "html"),
+        expect(dead_code, reason = "only the page shows its figures")
+    )]
     pub(crate) rise: Option<Rise>,
     pub(crate) onset: Option<Onset>,
     pub(crate) began_unix_us: Option<Range<u64>>,

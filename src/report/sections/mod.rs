@@ -8,6 +8,7 @@ mod kept_spans;
 mod late_closes;
 pub(super) mod latency;
 pub(super) mod losses;
+mod mistakes;
 mod outcomes;
 pub(super) mod precision;
 mod sites;
@@ -38,6 +39,7 @@ const ORDER: &[(&str, Build)] = &[
     ("Latency", latency::blocks),
     ("Kept spans", kept_spans::blocks),
     ("Late closes", late_closes::blocks),
+    ("How spans are used", mistakes::blocks),
     ("Stages", stages::blocks),
     ("What changed", changes::blocks),
     ("The tail", tail::blocks),

@@ -1,7 +1,7 @@
 //! What `tracing-latency why` prints: the findings about each root, and a call that shows them.
 
 use super::source::Source;
-use super::{changes, coverage, empty, tail};
+use super::{changes, coverage, empty, mistakes, tail};
 use crate::Snapshot;
 use crate::analysis::select::Pattern;
 use crate::analysis::tail::Verdict;
@@ -95,6 +95,7 @@ pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
     all.push(
         changes::around(source).into_iter().chain(empty::standby(snapshot)).chain(slips).collect(),
     );
+    all.push(mistakes::blocks(source));
     all.retain(|blocks| !blocks.is_empty());
     all.into_iter().map(|blocks| Section { title: "Why", blocks }).collect()
 }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
+const MAX_STEPS: usize = 64;
+
 /// Whether a program's calls are so rare that each of them is in the tail.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tail {
@@ -34,7 +36,12 @@ pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Valu
     }
     let slowest = names.iter_mut().flat_map(|name| name["slowest"].as_array_mut()).flatten();
     for timeline in slowest.filter_map(|call| call.get_mut("timeline")) {
-        timeline["steps"] = as_tree(take_list(&mut timeline["steps"]));
+        let mut steps = take_list(&mut timeline["steps"]);
+        // Which steps find no room in a full timeline depends on the order of siblings.
+        if steps.len() == MAX_STEPS && steps.iter().any(|step| step["incomplete"] == true) {
+            steps = vec![json!({ "span": steps[0]["span"], "wall_ns": steps[0]["wall_ns"] })];
+        }
+        timeline["steps"] = as_tree(steps);
     }
     let name_keys: Vec<_> =
         names.iter().map(|name| text(&name["target"]) + "::" + &text(&name["name"])).collect();

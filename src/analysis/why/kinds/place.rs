@@ -104,7 +104,10 @@ fn outside_children(
         return None;
     }
     let is_most = |of: fn(&Mean) -> f64| grown(paths, of) > MOST * all;
+    // Its thread ran other tasks, or slept between them, while it seemed to be entered.
+    let is_misused = case.snapshot.names[case.snapshot.paths[paths[0].path].name].held_across_await;
     let may_name_a_cause = may_name_a_cause
+        && !is_misused
         && all >= CAUSE_SHARE * if has_clear_cause { places.clear_growth } else { places.growth };
     // On a busy machine, a thread that computes for long also waits for its turns.
     let computes = is_most(|mean| mean.computing + mean.starved)
