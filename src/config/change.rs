@@ -60,6 +60,11 @@ impl Change {
         self.with_list(variable::FIELDS, fields)
     }
 
+    /// Which events are noted in a call, and which count as calls.
+    pub fn events(self, filter: &str) -> Self {
+        self.with(variable::EVENTS, filter)
+    }
+
     /// The share of CPU time that timing may take, as `"1%"`, or `"off"`. This also resumes the
     /// spans that the old budget had stopped.
     pub fn budget(self, share: &str) -> Self {
@@ -84,7 +89,7 @@ impl Change {
 
     /// Whether it says anew which spans may be timed.
     pub(crate) fn chooses_spans(&self) -> bool {
-        [variable::FILTER, variable::BUDGET].iter().any(|name| self.sets(name))
+        [variable::FILTER, variable::EVENTS, variable::BUDGET].iter().any(|name| self.sets(name))
     }
 
     pub(crate) fn sets(&self, variable: &str) -> bool {
@@ -107,6 +112,7 @@ impl Change {
                 variable::GROUP_BY => to.group_by = values::group_by(list(text))?,
                 variable::INHERIT => to.inherit = values::inherit(list(text))?,
                 variable::FIELDS => to.fields = values::fields(list(text))?,
+                variable::EVENTS => to.events = values::parse_events(text)?,
                 variable::BUDGET => to.budget = values::parse_budget(text)?,
                 _ => {
                     let problem = format!("this release cannot change {name:?} while it runs");

@@ -53,6 +53,7 @@ pub(crate) fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<
     env.set(variable::GROUP_BY, &mut settings.group_by, |text| values::group_by(list(text)));
     env.set(variable::INHERIT, &mut settings.inherit, |text| values::inherit(list(text)));
     env.set(variable::FIELDS, &mut settings.fields, |text| values::fields(list(text)));
+    env.set(variable::EVENTS, &mut settings.events, values::parse_events);
     env.set_on_or_off(variable::THREAD_TIMES, &mut settings.thread_times);
     env.set_on_or_off(variable::CPU_TIME, &mut settings.cpu_time);
     env.set(variable::WARMUP, &mut settings.warm_up, values::parse_warm_up);

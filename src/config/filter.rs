@@ -1,4 +1,4 @@
-//! A choice of spans by target, name and level.
+//! A choice of spans or events by target, name and level.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -82,8 +82,15 @@ impl Filter {
     }
 
     pub(crate) fn takes(&self, site: &Metadata<'_>) -> bool {
-        let deciding = self.0.iter().find(|entry| entry.is_about(site));
-        deciding.is_some_and(|entry| *site.level() <= entry.level)
+        self.deciding(site).is_some_and(|entry| *site.level() <= entry.level)
+    }
+
+    pub(crate) fn names_target_of(&self, site: &Metadata<'_>) -> bool {
+        self.deciding(site).is_some_and(|entry| !entry.target.is_empty())
+    }
+
+    fn deciding(&self, site: &Metadata<'_>) -> Option<&FilterEntry> {
+        self.0.iter().find(|entry| entry.is_about(site))
     }
 
     pub(crate) fn most_verbose(&self) -> LevelFilter {

@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use tracing_core::LevelFilter;
+
 use super::{Attach, Filter, Output, Serve, values};
 use crate::histogram::Geometry;
 use crate::sorting::distinct;
@@ -28,6 +30,8 @@ pub(crate) struct Settings {
     pub(crate) inherit: Vec<String>,
     /// The fields whose values slow calls keep. `*` stands for all.
     pub(crate) fields: Vec<String>,
+    /// `None` for [the default](Self::events).
+    pub(crate) events: Option<Filter>,
     /// Whether threads ask the kernel what they did with their time.
     pub(crate) thread_times: bool,
     /// Whether each entry reads its thread's CPU time.
@@ -70,6 +74,7 @@ impl Default for Settings {
             group_by: Vec::new(),
             inherit: Vec::new(),
             fields: Vec::new(),
+            events: None,
             thread_times: true,
             cpu_time: false,
             gpu_every: 1,
@@ -97,6 +102,12 @@ impl Settings {
     /// The names of all labels, sorted: those of `GROUP_BY` and of `INHERIT`.
     pub(crate) fn labels(&self) -> Vec<String> {
         distinct(self.group_by.iter().chain(&self.inherit).cloned())
+    }
+
+    /// The events that are noted in a call.
+    pub(crate) fn events(&self) -> Filter {
+        let default = if self.passive { LevelFilter::ERROR } else { LevelFilter::WARN };
+        self.events.clone().unwrap_or_else(|| Filter::of_level(default))
     }
 
     /// Whether metrics or spans have a receiver.

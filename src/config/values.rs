@@ -43,6 +43,21 @@ pub(crate) fn parse_filter(text: &str) -> Result<Filter, Error> {
     Filter::parse(variable::FILTER, text, &default_filter())
 }
 
+/// `1` and `on` are refused, since they would pass for a level and a target.
+pub(crate) fn parse_events(text: &str) -> Result<Option<Filter>, Error> {
+    match parse_boolean(text) {
+        Some(false) => Ok(Some(Filter::of_level(LevelFilter::OFF))),
+        Some(true) => Err(refuse(
+            variable::EVENTS,
+            text,
+            "a filter of events, such as warn,sqlx=trace, or off",
+        )),
+        None => {
+            Filter::parse(variable::EVENTS, text, &Filter::of_level(LevelFilter::WARN)).map(Some)
+        }
+    }
+}
+
 /// These make a span for each layer or system once, and enter it at each use.
 pub(crate) fn default_per_entry() -> Filter {
     Filter::of_targets(&["candle_core", "candle_nn", "candle_transformers", "bevy_ecs"])

@@ -8,6 +8,7 @@ pub(crate) const PERCENTILES: &str = "TRACING_LATENCY_PERCENTILES";
 pub(crate) const GROUP_BY: &str = "TRACING_LATENCY_GROUP_BY";
 pub(crate) const INHERIT: &str = "TRACING_LATENCY_INHERIT";
 pub(crate) const FIELDS: &str = "TRACING_LATENCY_FIELDS";
+pub(crate) const EVENTS: &str = "TRACING_LATENCY_EVENTS";
 pub(crate) const THREAD_TIMES: &str = "TRACING_LATENCY_THREAD_TIMES";
 pub(crate) const PER_ENTRY: &str = "TRACING_LATENCY_PER_ENTRY";
 pub(crate) const PASSIVE: &str = "TRACING_LATENCY_PASSIVE";
@@ -42,6 +43,7 @@ pub(super) const SETTINGS: &[&str] = &[
     PER_ENTRY,
     PASSIVE,
     FIELDS,
+    EVENTS,
     THREAD_TIMES,
     MAX_SERIES,
     MAX_MEMORY,

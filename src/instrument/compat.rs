@@ -16,21 +16,21 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use tracing_core::dispatcher::{WeakDispatch, get_default};
-use tracing_core::{Dispatch, Interest, Level, LevelFilter, Metadata, Subscriber};
+use tracing_core::{Dispatch, Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use super::hidden::address;
 use super::neighbours::{has_filters, is_added_alone, take_filters_answer};
-use crate::track::Rulebook;
+use crate::track::{Rulebook, is_failure};
 
 /// What we ask the stack for.
 pub(super) enum Asks {
     /// We are switched off.
     Nothing,
-    /// Under `PASSIVE`: ERROR events, which fail a call.
-    Errors,
+    /// Under `PASSIVE`: ERROR events, which fail a call, and those of `EVENTS`.
+    Events(Arc<Rulebook>),
     Spans(Arc<Rulebook>),
 }
 
@@ -69,7 +69,7 @@ impl Wanted {
     fn wants(&self, site: &Metadata<'_>) -> bool {
         match &self.asks {
             Asks::Nothing => false,
-            Asks::Errors => site.is_event() && *site.level() == Level::ERROR,
+            Asks::Events(rules) => is_failure(site) || rules.current().notes(site),
             Asks::Spans(rules) => rules.current().wants(site),
         }
     }
@@ -77,7 +77,7 @@ impl Wanted {
     fn level(&self) -> LevelFilter {
         match &self.asks {
             Asks::Nothing => LevelFilter::OFF,
-            Asks::Errors => LevelFilter::ERROR,
+            Asks::Events(rules) => rules.current().most_verbose_event().max(LevelFilter::ERROR),
             Asks::Spans(rules) => rules.current().most_verbose(),
         }
     }

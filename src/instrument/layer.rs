@@ -36,7 +36,7 @@ impl<S> LatencyLayer<S> {
     }
 
     pub(crate) fn passive(timing: Timing<S>, census: Arc<Census>) -> Self {
-        let filter = OwnFilter::new(Asks::Errors);
+        let filter = OwnFilter::new(Asks::Events(timing.tracker.rulebook.clone()));
         Self { timing: Some(timing), census: Some(census), shadowing: None, filter }
     }
 
@@ -143,6 +143,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LatencyLayer<S> {
 
     fn on_follows_from(&self, id: &Id, follows: &Id, context: Context<'_, S>) {
         self.if_on(|timing| timing.on_follows_from(id, follows, context));
+    }
+
+    /// All layers are asked this before any gets the event, and those that were added before ours get
+    /// it first. So the time from here to `on_event` is that of the log.
+    fn event_enabled(&self, _: &Event<'_>, _: Context<'_, S>) -> bool {
+        self.if_on(|timing| timing.tracker.begin_log_line());
+        true
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {

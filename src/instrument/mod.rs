@@ -4,6 +4,7 @@ mod carry;
 mod census;
 mod compat;
 mod device;
+mod events;
 mod fields;
 mod future;
 mod guards;

@@ -29,9 +29,11 @@ struct Call {
     /// The tick of the first wake since the last poll began, or 0.
     woken: AtomicU64,
     scheduled: AtomicU64,
+    /// See [`End::sending_since`].
+    sending_since: AtomicU64,
 }
 
-/// The waker that the future gets. It notes the time, and wakes the task.
+/// The waker that the future gets. It notes the time and who woke it, and wakes the task.
 #[derive(Debug)]
 struct Relay {
     calls: Arc<[Call]>,
@@ -52,6 +54,14 @@ impl Polled {
     #[cfg(feature = "tower")]
     pub(super) fn span(&self) -> &Span {
         &self.span
+    }
+
+    /// Notes that the poll which has just ended gave a response, whose body is still to be sent.
+    #[cfg(feature = "tower")]
+    pub(super) fn begin_sending(&self) {
+        for call in self.calls.iter().flat_map(|calls| calls.iter()) {
+            call.sending_since.store(call.tracker.last_exit(call.handle), Relaxed);
+        }
     }
 
     /// Runs `poll` in the span.
@@ -95,7 +105,9 @@ impl Polled {
     fn end(&mut self, cancelled: bool) {
         for call in self.calls.take().iter().flat_map(|calls| calls.iter()) {
             let (scheduled, is_final) = (call.scheduled.load(Relaxed), self.is_private);
-            call.tracker.end_wrapped(call.handle, End { cancelled, scheduled, is_final });
+            let sending_since = call.sending_since.load(Relaxed);
+            call.tracker
+                .end_wrapped(call.handle, End { cancelled, scheduled, is_final, sending_since });
         }
         self.span = Span::none();
     }
@@ -106,8 +118,8 @@ fn calls_of(span: &Span) -> Option<Arc<[Call]>> {
     // There is seldom a second recorder, and one call takes one allocation.
     let (mut first, mut others) = (None, Vec::new());
     find_entered(span.metadata().filter(|_| !crate::COMPILED_OUT)?, |tracker, handle| {
-        let (woken, scheduled) = Default::default();
-        let call = Call { tracker: tracker.clone(), handle, woken, scheduled };
+        let (woken, scheduled, sending_since) = Default::default();
+        let call = Call { tracker: tracker.clone(), handle, woken, scheduled, sending_since };
         match first {
             None => first = Some(call),
             Some(_) => others.push(call),
@@ -134,7 +146,10 @@ impl Wake for Relay {
 
     fn wake_by_ref(self: &Arc<Self>) {
         for call in self.calls.iter().filter(|call| call.woken.load(Relaxed) == 0) {
-            _ = call.woken.compare_exchange(0, call.tracker.store.clock.now(), Relaxed, Relaxed);
+            let now = call.tracker.store.clock.now();
+            if call.woken.compare_exchange(0, now, Relaxed, Relaxed).is_ok() {
+                call.tracker.note_wake(call.handle, now);
+            }
         }
         self.task.wake_by_ref();
     }

@@ -150,8 +150,9 @@ where
             fail(call.span());
         }
         let bytes_left = result.as_ref().map_or(Some(0), |it| bytes_to_send(this.method, it));
-        if bytes_left == Some(0) {
-            call.finish();
+        match bytes_left {
+            Some(0) => call.finish(),
+            _ => call.begin_sending(),
         }
         let call = this.call.take().filter(|_| bytes_left != Some(0));
         let wrap = |body| ResponseBody { body: Some(body), call, bytes_left };

@@ -1,14 +1,13 @@
 //! What tracing's callbacks come to, whether the layer or our own subscriber gets them.
 
-use tracing_core::Event;
 use tracing_core::span::{Attributes, Id, Record};
 
 use super::fields;
-use crate::track::{Handle, OnDevice, Parent, Tracker, is_failure, may_be_an_err};
+use crate::track::{Handle, OnDevice, Parent, Tracker};
 
 /// `find` gives the handle of a span's id.
 #[inline(always)]
-fn parent(
+pub(super) fn parent(
     contextual: bool,
     given: Option<&Id>,
     find: impl FnOnce(&Id) -> Option<Handle>,
@@ -33,19 +32,6 @@ pub(super) fn record(tracker: &Tracker, span: Handle, values: &Record<'_>) {
     tracker.record_fields(span, |roles, into| {
         fields::read(&tracker.store, roles, into, |visitor| values.record(visitor));
     });
-}
-
-pub(super) fn event(
-    tracker: &Tracker,
-    event: &Event<'_>,
-    find: impl FnOnce(&Id) -> Option<Handle>,
-) {
-    let place = || parent(event.is_contextual(), event.parent(), find);
-    if is_failure(event.metadata()) {
-        tracker.fail(place());
-    } else if may_be_an_err(event.metadata()) {
-        tracker.fail_if_own(place(), event.metadata());
-    }
 }
 
 #[inline(always)]

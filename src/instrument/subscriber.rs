@@ -4,7 +4,7 @@ use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 
 use super::census::Census;
-use super::spans;
+use super::{events, spans};
 use crate::export::LogBridge;
 use crate::track::{Handle, Tracker};
 
@@ -57,11 +57,16 @@ impl Subscriber for Standalone {
         spans::record(&self.tracker, handle(id), values);
     }
 
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn record_follows_from(&self, id: &Id, follows: &Id) {
+        self.tracker.follows_from(handle(id), handle(follows));
+    }
 
     fn event(&self, event: &Event<'_>) {
-        spans::event(&self.tracker, event, |id| Some(handle(id)));
-        self.log.pass_on(event);
+        if self.log.may_take(event.metadata()) {
+            self.tracker.begin_log_line();
+            self.log.pass_on(event);
+        }
+        events::event(&self.tracker, event, |id| Some(handle(id)));
     }
 
     fn enter(&self, id: &Id) {

@@ -10,7 +10,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::index::SpanIndex;
 use super::sites::Site;
-use super::{release, spans};
+use super::{events, release, spans};
 use crate::Loss;
 #[cfg(feature = "otlp")]
 use crate::export::otlp::{SharedTracer, Shipping};
@@ -93,11 +93,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timing<S> {
 
     fn on_follows_from(&self, id: &Id, follows: &Id, context: Context<'_, S>) {
         self.shipping().inspect(|shipping| shipping.on_follows_from(id, follows, context));
+        if let Some((call, earlier)) = self.find(id).zip(self.find(follows)) {
+            self.tracker.follows_from(call, earlier);
+        }
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         self.shipping().inspect(|shipping| shipping.on_event(event, context));
-        spans::event(&self.tracker, event, |id| self.find(id));
+        events::event(&self.tracker, event, |id| self.find(id));
     }
 
     #[inline]

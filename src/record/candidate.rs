@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::evidence::{ClosedCall, Content, Evidence, SlotValues, value_bytes};
+use super::describe_notes::MAX_IN_EXAMPLE;
+use super::evidence::{ClosedCall, Content, Evidence, SlotNotes, value_bytes};
 use super::exemplar::{Exemplar, ExemplarKey, SLOWEST};
 use super::reservoir::{Admission, Room};
 use super::series::StoredSeries;
 use super::{Event, LONG_NS, Outcome, RawTimeline, SeriesId, Store, TimelineCall};
 use crate::Loss;
-use crate::runtimes::RuntimeId;
-use crate::snapshot::{MAX_STEPS, Step};
+use crate::runtimes::Found;
+use crate::snapshot::{MAX_NOTES, MAX_STEPS, Step};
 
 /// About how much heap the target and the name of one span take.
 const NAMES_BYTES: usize = 96;
@@ -22,7 +23,7 @@ pub(crate) struct Candidate {
     /// A random number, if the call was sampled. It becomes an example if that is low enough.
     pub(crate) priority: Option<u32>,
     pub(crate) thread: u32,
-    pub(crate) runtime: Option<RuntimeId>,
+    pub(crate) runtime: Option<Found>,
 }
 
 impl Store {
@@ -46,13 +47,13 @@ impl Store {
         self.catalog.get(path).is_some_and(|series| wall_ns >= series.sampler.slowest_from_ns())
     }
 
-    /// Offers the first call of a timeline to its path's reservoir. `values` reads the values of
-    /// `FIELDS`, which allocates, and so is called only if the call will be kept.
+    /// Offers the first call of a timeline to its path's reservoir. `notes` reads the values of
+    /// `FIELDS` and the marks, which allocates, and so is called only if the call will be kept.
     pub(crate) fn keep(
         &self,
         timeline: &mut RawTimeline,
         Candidate { is_slow, priority, thread, runtime }: Candidate,
-        values: impl FnOnce(&[TimelineCall]) -> SlotValues,
+        notes: impl FnOnce(&[TimelineCall]) -> SlotNotes,
     ) -> Option<()> {
         let call = *timeline.calls.first()?;
         let (series, wall_ns) = (self.catalog.get(call.path)?, self.clock.ns(call.wall));
@@ -74,17 +75,23 @@ impl Store {
         });
         example.or(slowest)?;
 
-        let values = values(&timeline.calls);
-        let closed = ClosedCall::new(timeline, &values, runtime, &self.clock);
+        let SlotNotes { values, marks } = notes(&timeline.calls);
+        let closed = ClosedCall::new(timeline, (&values, marks), runtime, &self.clock);
         if let Some(key) = slowest {
             let steps = timeline.calls.len().min(MAX_STEPS) * (size_of::<Step>() + NAMES_BYTES);
             let of_values: usize = values.iter().map(|(_, it)| value_bytes(it)).sum();
             let whole =
                 ClosedCall { timeline: Some((timeline.calls.clone(), values)), ..closed.clone() };
-            self.add_evidence(series, key, (whole, 512 + steps + of_values), room);
+            self.add_evidence(
+                series,
+                key,
+                (whole, 512 + steps + of_values + closed.note_bytes(MAX_NOTES)),
+                room,
+            );
         }
         if let Some(key) = example {
-            let bytes = 3 * NAMES_BYTES + value_bytes(&closed.fields);
+            let bytes =
+                3 * NAMES_BYTES + value_bytes(&closed.fields) + closed.note_bytes(MAX_IN_EXAMPLE);
             self.add_evidence(series, key, (closed, bytes), room);
         }
         self.tell(thread, Event::Kept(call.path));

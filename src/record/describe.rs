@@ -8,13 +8,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::describe_notes::NoteWriter;
 use super::devices::Placed;
 use super::evidence::{ClosedCall, Content, Evidence, SlotValues, values_in};
 use super::surroundings::{Filed, Journal, KnownStall, intersection, length};
+use super::tallies::Tally;
 use super::timeline::TimePart;
 use super::{LONG_NS, OpenCalls, Outcome, RawTimeline, SeriesId, Store, TimelineCall, Use};
 use crate::snapshot::{
-    self, DeviceWait, Example, Holder, MAX_PAUSES, MAX_STEPS, Overlap, Pause, SpanName, Stall, Step,
+    self, DeviceWait, Example, Holder, MAX_PAUSES, MAX_STEPS, Overlap, Pause, Retries, SpanName,
+    Stall, Step,
 };
 use crate::sorting::Sorting;
 use crate::sync::lock_std;
@@ -63,8 +66,20 @@ impl Store {
             self.surroundings.file_all(filed, &self.clock);
         }
         let Filed { journal, undescribed, charged, .. } = filed;
+        self.tally_open_calls(journal);
         undescribed.retain(|&path| self.describe_path(path, ended_by, journal));
         self.budget.recharge(Use::Evidence, charged, journal.bytes());
+    }
+
+    fn tally_open_calls(&self, journal: &mut Journal) {
+        for of_name in journal.count_open_calls() {
+            let each = (0..).zip(of_name.time_by_open.drain(..)).filter(|&(_, ticks)| ticks > 0);
+            self.update(of_name.path, |stats| {
+                each.for_each(|(open, ticks)| {
+                    stats.tallies.add(Tally::Open(open), self.clock.ns(ticks), 0)
+                });
+            });
+        }
     }
 
     /// Describes those of a path's calls that ended before the tick `ended_by`. Gives whether any
@@ -135,15 +150,32 @@ impl Describer<'_> {
                 .map(|stall| self.stall(stall)),
             overlaps: self.overlaps(),
             device_wait: self.device_wait().map(Box::new),
+            notes: self.notes().for_example(),
+            retries: self.call.retried.map(|it| {
+                let (span, within, ns) =
+                    (self.name(it.path), self.name(it.within), clock.ns(it.ticks));
+                Box::new(Retries {
+                    span,
+                    within,
+                    times: it.times,
+                    ns,
+                    after_failure: it.after_failure,
+                })
+            }),
+            arrivals: self.journal.arrivals(self.call.path, window.start, clock),
+            saturated: self.call.saturated,
             fields: self.call.fields.clone(),
         }
     }
 
+    fn notes(&self) -> NoteWriter<'_> {
+        NoteWriter { call: self.call, journal: self.journal, store: self.store }
+    }
+
     /// Whether this call or one of its descendants queued the work.
     fn is_own(&self, work: &Placed) -> bool {
-        let mut above = self.store.catalog.ancestry(work.launch.path);
         work.launch.owners.contains(&self.call.window.start)
-            && above.any(|key| key.path == self.call.path)
+            && self.store.is_within(work.launch.path, self.call.path)
     }
 
     /// The work that this call queued on a device, and the work of others that had yet to finish
@@ -229,10 +261,10 @@ impl Describer<'_> {
 
     /// The other spans that were open for over half of the call, the least likely by chance first.
     fn overlaps(&self) -> Vec<Overlap> {
-        let (clock, catalog) = (&self.store.clock, &self.store.catalog);
+        let clock = &self.store.clock;
         let (window, wall, own_path) =
             (&self.call.window, length(&self.call.window), self.call.path);
-        let is_above = |above, below| catalog.ancestry(below).any(|key| key.path == above);
+        let is_above = |above, below| self.store.is_within(below, above);
         let (now, mut found) = (clock.now(), Vec::new());
         for (&(path, held_a_thread), ranges) in &self.journal.open {
             let covered = |it: &Range<u64>| length(&intersection(it, window));
@@ -328,6 +360,7 @@ impl Describer<'_> {
             steps: timeline.calls.iter().zip(parts).map(step).collect(),
             threads: timeline.calls.iter().filter_map(named).collect(),
             pauses,
+            notes: self.notes().for_timeline(&timeline.calls),
         }
     }
 

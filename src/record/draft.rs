@@ -61,7 +61,7 @@ pub(super) fn snapshot(
         }
         if let Some(mut stats) = stats {
             tails.extend(stats.tail.drain().map(|(place, part)| (key.depth, place, part)));
-            draft.add(id, path, stats);
+            draft.add(id, path, stats, now);
         }
     });
     // After the samples, so that no call is seen both as completed and as open.
@@ -141,9 +141,12 @@ fn read_name(stored: &StoredName) -> DraftName {
 }
 
 impl Draft<'_> {
-    fn add(&mut self, id: SeriesId, path: usize, mut stats: SeriesStats) {
+    fn add(&mut self, id: SeriesId, path: usize, mut stats: SeriesStats, now: Moment) {
         let path = &mut self.paths[path];
         path.self_ns += stats.self_ns;
+        if stats.tallies.len() > 0 {
+            path.tallies.merge(&stats.tallies.read(self.store, now));
+        }
         let cell = Cell { labels: self.store.named_labels(id), ..stats.cell() };
         path.cells.extend(Some(cell).filter(|cell| !cell.is_empty()));
 

@@ -6,11 +6,14 @@
 
 use std::ops::Range;
 
-use super::{LONG_NS, Outcome, RawTimeline, SeriesId, TimelineCall};
+use super::marks::{Mark, MarkKind, PlacedMark};
+use super::timeline::Retried;
+use super::{LONG_NS, Outcome, RawTimeline, SeriesId, TimelineCall, length};
 use crate::clock::TickClock;
 use crate::config::values::ALL_FIELDS;
-use crate::runtimes::RuntimeId;
-use crate::snapshot::{self, Example, MAIN_DEPTH, Values, values_of};
+use crate::runtimes::{Found, RuntimeId};
+use crate::snapshot::{self, Example, MAIN_DEPTH, MAX_NOTES, Values, values_of};
+use crate::sorting::Sorting;
 
 /// How many of a call's threads have their waits for a CPU counted.
 const MAX_THREADS: usize = 8;
@@ -31,7 +34,7 @@ pub(super) enum Content {
     Timeline(snapshot::Timeline),
 }
 
-/// Without `FIELDS` and a timeline, making one allocates nothing.
+/// Without `FIELDS`, marks and a timeline, making one allocates nothing.
 #[derive(Debug, Clone)]
 pub(super) struct ClosedCall {
     pub(super) path: SeriesId,
@@ -50,6 +53,11 @@ pub(super) struct ClosedCall {
     pub(super) main: [Option<SeriesId>; MAIN_DEPTH],
     /// If it was cancelled, the innermost call that was still going on then.
     pub(super) cancelled_in: Option<SeriesId>,
+    pub(super) retried: Option<Retried>,
+    /// Its own and its descendants'.
+    pub(super) marks: Vec<PlacedMark>,
+    /// Whether its runtime's workers were saturated.
+    pub(super) saturated: bool,
     /// The values of `FIELDS`: its own, and its descendants'.
     pub(super) fields: Values,
     /// Only the slowest calls have it: the call and its descendants, with the values of each.
@@ -57,7 +65,15 @@ pub(super) struct ClosedCall {
 }
 
 /// The values of `FIELDS`, by the slots of the calls that have any.
-pub(crate) type SlotValues = Vec<(u32, Values)>;
+pub(super) type SlotValues = Vec<(u32, Values)>;
+
+/// What the calls of a timeline have left in their slots.
+#[derive(Debug, Default)]
+pub(crate) struct SlotNotes {
+    pub(crate) values: SlotValues,
+    /// With the index of each one's call in the timeline.
+    pub(crate) marks: Vec<(usize, Mark)>,
+}
 
 pub(super) fn values_in<'a>(all: &'a SlotValues, call: &TimelineCall) -> &'a Values {
     static NONE: Values = Values::new();
@@ -84,8 +100,13 @@ impl Content {
         let has_others = |values: &Values| values.keys().any(|field| !is_among(field, fields));
         match self {
             Self::Closed(_) => false,
-            Self::Example(example) => has_others(&example.fields),
-            Self::Timeline(timeline) => timeline.steps.iter().any(|it| has_others(&it.fields)),
+            Self::Example(example) => {
+                has_others(&example.fields) || example.notes.has_other_values(fields)
+            }
+            Self::Timeline(timeline) => {
+                timeline.steps.iter().any(|it| has_others(&it.fields))
+                    || timeline.notes.has_other_values(fields)
+            }
         }
     }
 
@@ -101,8 +122,14 @@ impl Content {
         };
         match self {
             Self::Closed(_) => 0,
-            Self::Example(example) => keep_only(&mut example.fields),
-            Self::Timeline(it) => it.steps.iter_mut().map(|it| keep_only(&mut it.fields)).sum(),
+            Self::Example(example) => {
+                example.notes.keep_only_values(fields);
+                keep_only(&mut example.fields)
+            }
+            Self::Timeline(timeline) => {
+                timeline.notes.keep_only_values(fields);
+                timeline.steps.iter_mut().map(|it| keep_only(&mut it.fields)).sum()
+            }
         }
     }
 }
@@ -114,12 +141,13 @@ fn is_among(field: &str, fields: &[String]) -> bool {
 impl ClosedCall {
     pub(super) fn new(
         timeline: &mut RawTimeline,
-        values: &SlotValues,
-        runtime: Option<RuntimeId>,
+        (values, marks): (&SlotValues, Vec<(usize, Mark)>),
+        runtime: Option<Found>,
         clock: &TickClock,
     ) -> Self {
         let parts = timeline.split_time(|_| true).iter();
         let (own, waiting) = parts.fold((0, 0), |sum, it| (sum.0 + it.own, sum.1 + it.waiting));
+        let retried = timeline.retries(clock.ticks(LONG_NS));
         let went_on = timeline.ends_of_longest_gaps();
         let (calls, first) = (&timeline.calls, timeline.calls[0]);
         let (mut threads, mut count) = ([first.thread; MAX_THREADS], 1);
@@ -135,7 +163,10 @@ impl ClosedCall {
             path: first.path,
             window: first.start..first.start + first.wall,
             threads,
-            runtime,
+            runtime: runtime.map(|it| it.id),
+            saturated: runtime.is_some_and(|it| it.is_saturated),
+            retried,
+            marks: placed(marks, calls),
             own,
             waiting,
             went_on,
@@ -147,6 +178,22 @@ impl ClosedCall {
             timeline: None,
         }
     }
+
+    /// About how much heap its notes will take, if it keeps so many of each kind.
+    pub(super) fn note_bytes(&self, most: usize) -> usize {
+        const NOTE_BYTES: usize = 400;
+        let each = self.marks.iter().take(2 * most).map(|it| match &it.mark.kind {
+            MarkKind::Event { values, .. } => NOTE_BYTES + value_bytes(values),
+            _ => NOTE_BYTES,
+        });
+        each.sum::<usize>() + self.retried.map_or(0, |_| NOTE_BYTES / 2)
+    }
+}
+
+/// Of very many marks, the longest.
+fn placed(mut marks: Vec<(usize, Mark)>, calls: &[TimelineCall]) -> Vec<PlacedMark> {
+    marks.order_by_key(|(_, mark)| std::cmp::Reverse(length(&mark.during)));
+    marks.into_iter().filter_map(|(at, mark)| mark.place(calls, at)).take(4 * MAX_NOTES).collect()
 }
 
 fn last_place(calls: &[TimelineCall], clock: &TickClock) -> SeriesId {

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use super::budget::Use;
 use super::sample::Words;
 use super::stats::{Drain, SeriesStats};
+use super::tallies::Tally;
 use super::work::WorkClass;
 use super::{Call, Declared, Sample, SeriesId, Store};
 use crate::histogram::Histogram;
@@ -124,6 +125,10 @@ impl HotSeries {
                     stats.histogram((measure, 0)).add(ns)
                 });
             }
+            Sample::Logged { site, tick } => self.update(path, store, |stats| {
+                stats.tallies.add(Tally::Event(site), 1, tick);
+                false
+            }),
             Sample::Reused => self.update(path, store, |stats| {
                 stats.reuses += 1;
                 false

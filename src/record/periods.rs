@@ -113,14 +113,14 @@ impl Periods {
         self.parts().map(|stats| &mut stats.exemplars)
     }
 
-    /// Drops the tail totals, or else the recent calls, if together they take over `fair_bytes`.
+    /// Drops the tail totals, or else the recent calls and the tallies, if together they take over `fair_bytes`.
     pub(super) fn drop_detail(&mut self, fair_bytes: usize) -> bool {
         let too_large = self.parts().map(|it| it.detail_bytes()).sum::<usize>() > fair_bytes;
         let has_tail = self.parts().any(|stats| !stats.tail.is_empty());
         for stats in self.parts().filter(|_| too_large) {
             stats.tail = Default::default();
             if !has_tail {
-                stats.recent = Default::default();
+                (stats.recent, stats.tallies) = Default::default();
             }
         }
         too_large

@@ -29,6 +29,11 @@ pub(crate) enum Sample {
     },
     /// A span was entered once more, for a caller that it does not belong to.
     Reused,
+    /// An event fell in it. `site` is the number of the event's call site in the store.
+    Logged {
+        site: u32,
+        tick: u64,
+    },
 }
 
 /// How a call ended. One that failed and was cancelled too is failed.
@@ -88,6 +93,7 @@ const SCOPE: u64 = 4;
 const WORK: u64 = 5;
 const MEASURED: u64 = 6;
 const REUSED: u64 = 7;
+const LOGGED: u64 = 8;
 
 const DETAIL_SHIFT: u32 = 36;
 const OTHER_SHIFT: u32 = 38;
@@ -128,6 +134,7 @@ impl Sample {
                 write_all([head(path, MEASURED, 0, series ^ path), measure as u64, ns], write);
             }
             Self::Reused => write(head(path, REUSED, 0, 0)),
+            Self::Logged { site, tick } => write_all([head(path, LOGGED, 0, site), tick], write),
         }
     }
 }
@@ -164,6 +171,7 @@ impl Words<'_> {
             MEASURED => self.take().and_then(|[_, measure, ns]| {
                 Some(Sample::Measured { measure: *Measure::ALL.get(measure as usize)?, series, ns })
             }),
+            LOGGED => self.take().map(|[_, tick]| Sample::Logged { site: other, tick }),
             REUSED => self.take::<1>().map(|_| Sample::Reused),
             _ => self.take::<5>().map(|[_, wall_ns, amounts @ ..]| Sample::Work {
                 wall_ns,

@@ -30,14 +30,16 @@ pub(super) struct Sampler {
     /// How many of those lasted long and had many children.
     long_lived: AtomicU32,
     has_examples: AtomicBool,
+    /// Whether any of its calls has followed from another.
+    pub(super) follows: AtomicBool,
 }
 
 impl Sampler {
     pub(super) fn new() -> Self {
-        let (recovered_at_ns, slowest_from_ns, calls, long_lived, has_examples) =
+        let (recovered_at_ns, slowest_from_ns, calls, long_lived, has_examples, follows) =
             Default::default();
         let effort = [const { AtomicU16::new(0) }; GROUPS];
-        Self { effort, recovered_at_ns, slowest_from_ns, calls, long_lived, has_examples }
+        Self { effort, recovered_at_ns, slowest_from_ns, calls, long_lived, has_examples, follows }
     }
 
     #[inline(always)]

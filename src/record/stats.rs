@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::exemplar::{Completion, ExemplarKey};
 use super::recent::Recent;
 use super::reservoir::{Reservoir, Room};
+use super::tallies::Tallies;
 use super::work::{WorkTotals, add_work};
 use super::{Call, Entry, Inside, Outcome, SeriesId};
 use crate::Distribution;
@@ -43,6 +44,7 @@ pub(super) struct SeriesStats {
     pub(super) self_ns: u128,
     pub(super) reentries: u64,
     pub(super) reuses: u64,
+    pub(super) tallies: Tallies,
     pub(super) recent: Recent,
     pub(super) exemplars: Reservoir,
     /// Where the time of this path's calls went: by the band of the call, and by the path of the
@@ -69,6 +71,7 @@ impl SeriesStats {
             recent,
             exemplars,
             tail,
+            tallies: Tallies::default(),
             work: WorkTotals::new(),
         }
     }
@@ -195,7 +198,8 @@ impl SeriesStats {
         // A span's busy time comes in the same sample as its wall time.
         let samples = self.histograms().filter(|(key, _)| key.0 != Measure::Busy);
         let samples: u64 = samples.map(|(_, histogram)| histogram.count()).sum();
-        let others = self.exemplars.iter().len() + self.tail.len() + self.work.len();
+        let others =
+            self.exemplars.iter().len() + self.tail.len() + self.work.len() + self.tallies.len();
         samples + self.started.unsigned_abs() + self.reuses + others as u64
     }
 
@@ -209,6 +213,7 @@ impl SeriesStats {
             recent: self.recent.clone(),
             exemplars: self.exemplars.clone(),
             tail: self.tail.clone(),
+            tallies: self.tallies.clone(),
             work: self.work.clone(),
             ..*self
         }
@@ -219,7 +224,7 @@ impl SeriesStats {
         let copy = self.copy();
         self.for_each_histogram(Histogram::clear);
         (self.started, self.self_ns, self.reentries, self.reuses) = Default::default();
-        (self.recent, self.exemplars, self.tail, self.work) = Default::default();
+        (self.recent, self.exemplars, self.tail, self.work, self.tallies) = Default::default();
         copy
     }
 
@@ -233,6 +238,7 @@ impl SeriesStats {
         self.self_ns += copy.self_ns;
         self.reentries += copy.reentries;
         self.reuses += copy.reuses;
+        self.tallies.merge(&copy.tallies);
         self.recent.merge(&copy.recent, clock);
         self.exemplars.merge(&copy.exemplars, room);
         copy.tail.iter().for_each(|(key, part)| self.tail.entry(*key).or_default().merge(part));
@@ -257,6 +263,6 @@ impl SeriesStats {
     /// The bytes of what can be dropped when memory is short.
     #[inline]
     pub(super) fn detail_bytes(&self) -> usize {
-        self.recent.heap_bytes() + self.tail.allocation_size()
+        self.recent.heap_bytes() + self.tail.allocation_size() + self.tallies.heap_bytes()
     }
 }

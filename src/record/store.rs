@@ -4,6 +4,8 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use tracing_core::Metadata;
+
 use super::boundary::{Boundary, TimeOff};
 use super::budget::Budget;
 use super::catalog::Catalog;
@@ -14,9 +16,10 @@ use super::periods::Periods;
 use super::series::Site;
 use super::stats::SeriesStats;
 use super::surroundings::{Event, Surroundings};
+use super::tallies::Tally;
 use super::thread_names::ThreadNames;
 use super::work::{BackendId, Backends, StoredWork, WorkCaps, WorkClass, WorkTotals};
-use super::{LabelKey, NameKey, Placement, RawTimeline, SeriesId, Under};
+use super::{LONG_NS, LabelKey, NameKey, Placement, RawTimeline, SeriesId, TimelineCall, Under};
 use crate::Loss;
 use crate::clock::TickClock;
 use crate::config::Settings;
@@ -47,6 +50,8 @@ pub(crate) struct Store {
     pub(super) fields: Box<Mutex<Vec<String>>>,
     time_off: Box<Mutex<TimeOff>>,
     pub(crate) devices: Box<Devices>,
+    /// The call sites of the events that are counted, by their numbers.
+    pub(crate) event_sites: Box<boxcar::Vec<&'static Metadata<'static>>>,
 }
 
 impl Store {
@@ -58,6 +63,7 @@ impl Store {
             keeps_values: AtomicBool::default(),
             fields: Box::new(settings.fields.clone().into()),
             time_off: Box::default(),
+            event_sites: Box::default(),
             devices: Box::new(Devices::new(settings.gpu_every)),
             clock,
             label_names: Box::default(),
@@ -101,6 +107,36 @@ impl Store {
             Loss::DetailDropped,
             (!self.surroundings.tell(from, event, &self.clock)).into(),
         );
+    }
+
+    /// Tells the journal of a call that has closed. A short one stands for `weight` calls.
+    pub(crate) fn tell_closed(&self, from: u32, call: &TimelineCall, weight: u64) -> Option<()> {
+        let (path, during) = (call.path, call.start..call.end);
+        let event = match self.clock.ns(call.wall) >= LONG_NS {
+            true => {
+                let name = self.catalog.get(path)?.key.name;
+                Event::Closed { path, name, during, is_top: self.is_top(path) }
+            }
+            false if weight > 0 && self.is_top(path) => {
+                Event::Arrived { path, tick: call.start, calls: weight as u32 }
+            }
+            false => return None,
+        };
+        self.tell(from, event);
+        Some(())
+    }
+
+    pub(crate) fn note_follower(&self, path: SeriesId) {
+        self.catalog.get(path).inspect(|series| series.sampler.follows.store(true, Relaxed));
+    }
+
+    pub(crate) fn is_follower(&self, path: SeriesId) -> bool {
+        self.catalog.get(path).is_some_and(|series| series.sampler.follows.load(Relaxed))
+    }
+
+    /// Whether a path is `above`, or lies below that.
+    pub(crate) fn is_within(&self, path: SeriesId, above: SeriesId) -> bool {
+        self.catalog.ancestry(path).any(|key| key.path == above)
     }
 
     pub(crate) fn path(&self, under: Under, key: NameKey<'_>) -> Placement {
@@ -186,7 +222,7 @@ impl Store {
     }
 
     /// Adds where the time of a call went to its path's totals, `weight` times over.
-    pub(crate) fn add_timeline(&self, timeline: &mut RawTimeline, weight: u64) {
+    pub(crate) fn add_timeline(&self, timeline: &mut RawTimeline, weight: u64, saturated: bool) {
         let Some(&call) = timeline.calls.first() else { return };
         let Some(series) = self.catalog.get(call.path) else { return };
         let (wall_ns, depth) = (self.clock.ns(call.wall), series.key.depth);
@@ -206,6 +242,9 @@ impl Store {
         let (parts, band) = (timeline.split_time(is_below), Geometry::BANDS.index(wall_ns));
         let ns = |ticks| u128::from(self.clock.ns(ticks)) * u128::from(weight);
         self.update(call.path, |stats| {
+            if saturated {
+                stats.tallies.add(Tally::SaturatedCalls, weight, 0);
+            }
             for run in parts.chunk_by(|a, b| a.path == b.path) {
                 let total = stats.tail.entry((band, run[0].path)).or_default();
                 run.iter().for_each(|part| {

@@ -23,7 +23,8 @@ pub(crate) struct TimelineCall {
     pub(crate) nested: bool,
     /// Whether it had children that are not in the timeline.
     pub(crate) incomplete: bool,
-    pub(crate) has_values: bool,
+    /// Whether its slot has values or marks.
+    pub(crate) has_notes: bool,
     pub(crate) outcome: Outcome,
     /// The index of the slot that it was read from, and that of the child that closed last, or 0.
     pub(crate) slot: u32,
@@ -49,6 +50,16 @@ pub(super) struct TimePart {
     pub(super) untracked: u64,
     /// What the thread did during `own`. Unlike the other times, this is in nanoseconds.
     pub(super) split: Split,
+}
+
+/// See [`Retries`](crate::snapshot::Retries).
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Retried {
+    pub(super) path: SeriesId,
+    pub(super) within: SeriesId,
+    pub(super) times: u32,
+    pub(super) ticks: u64,
+    pub(super) after_failure: bool,
 }
 
 /// A call and its descendants as they were read from their slots, with scratch space to work on
@@ -109,6 +120,33 @@ impl RawTimeline {
             parts.push(part);
         }
         parts
+    }
+
+    /// The child that lost most time to being called again: after a `pause`, or after it had failed.
+    /// This needs the order that [`Self::split_time`] leaves.
+    pub(super) fn retries(&self, pause: u64) -> Option<Retried> {
+        let call = |&at: &u32| &self.calls[at as usize];
+        let (mut best, mut current) = (None::<Retried>, None::<Retried>);
+        for (at, later) in self.order.iter().map(call).enumerate() {
+            // A pause may have a span of its own, which then lies between the two tries.
+            let mut before = self.order[at + 1..].iter().map(call).take(2).enumerate();
+            let is_alike = |it: &TimelineCall| {
+                (it.parent, it.path, it.merged, later.merged) == (later.parent, later.path, 0, 0)
+            };
+            let Some((between, earlier)) = before.find(|(_, it)| is_alike(it)) else { continue };
+            let Some(gap) = later.start.checked_sub(earlier.end) else { continue };
+            let after_failure = earlier.outcome != Outcome::Succeeded;
+            if after_failure || between == 0 && gap >= pause {
+                let within = self.calls[later.parent as usize].path;
+                let fresh = Retried { path: later.path, within, times: 0, ticks: 0, after_failure };
+                let mut sum = current.filter(|it| it.path == later.path).unwrap_or(fresh);
+                (sum.times, sum.ticks) =
+                    (sum.times + 1, sum.ticks + later.start.saturating_sub(earlier.start));
+                current = Some(sum);
+                best = best.filter(|it| it.ticks > sum.ticks).or(current);
+            }
+        }
+        best
     }
 
     /// Of the stretches in which no call starts or ends, the last ticks of the longest.

@@ -123,6 +123,13 @@ impl Builder {
         self.set(values::fields(fields.into_iter()), |settings, all| settings.fields = all)
     }
 
+    /// Which events are noted in the call that they fall in, as a [filter](Self::filter). An event of a
+    /// target that it names also counts as a child call if it carries a duration, so `"warn,sqlx=trace"`
+    /// times sqlx's statements. The default is `"warn"`, or `"error"` for a [passive](Self::passive) layer.
+    pub fn events(self, filter: &str) -> Self {
+        self.set(values::parse_events(filter), |settings, filter| settings.events = filter)
+    }
+
     /// `TRACING_LATENCY_THREAD_TIMES`: whether threads ask Linux if they computed, slept or waited for
     /// a CPU. On by default. Switch it off in a sandbox that forbids those system calls.
     pub fn thread_times(mut self, read: bool) -> Self {

@@ -78,6 +78,9 @@ impl Coverage {
         };
         if !settings.standby {
             setup.unmatched = Seen::new(settings, &setup, &self.census, snapshot).unmatched();
+            // An event with a message may never come.
+            let is_of_events = |field: &str| field == "message" || tracker.sites.events_have(field);
+            setup.unmatched.retain(|it| it.setting != "FIELDS" || !is_of_events(&it.entry));
         }
         setup
     }

@@ -72,6 +72,7 @@ impl Host for Served {
             group_by: state.settings.group_by.join(","),
             inherit: state.settings.inherit.join(","),
             fields: state.settings.fields.join(","),
+            events: state.settings.events().to_string(),
             budget: state.settings.budget.map_or("off".into(), |percent| format!("{percent}%")),
             temporary: state.to_be_undone(now),
         })

@@ -2,13 +2,31 @@
 
 #[cfg(any(feature = "tokio", test))]
 mod progress;
+#[cfg(any(feature = "tokio", test))]
+mod saturation;
 mod stalled;
 #[cfg(all(feature = "tokio", target_has_atomic = "64"))]
 mod tokio;
 
 pub(crate) use self::stalled::{Found, RuntimeId, Stalled};
 #[cfg(all(feature = "tokio", target_has_atomic = "64"))]
-pub(crate) use self::tokio::Runtimes;
+pub(crate) use self::tokio::{Runtimes, Task};
+
+/// Without the feature, none is ever known.
+#[cfg(not(all(feature = "tokio", target_has_atomic = "64")))]
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Task {}
+
+#[cfg(not(all(feature = "tokio", target_has_atomic = "64")))]
+impl Task {
+    pub(crate) fn current() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn may_be_the_driver() -> bool {
+        false
+    }
+}
 
 /// Without the feature, none is ever found.
 #[cfg(not(all(feature = "tokio", target_has_atomic = "64")))]

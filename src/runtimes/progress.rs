@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::saturation::Saturation;
 use super::stalled::{RuntimeId, Stalled};
 use crate::clock::TickClock;
 
@@ -45,6 +46,7 @@ pub(super) struct Progress {
     active_at: u64,
     /// Whether the last thing that looked like a stall was only a time in which nobody drove the runtime.
     was_undriven: bool,
+    saturation: Saturation,
 }
 
 impl Progress {
@@ -57,6 +59,7 @@ impl Progress {
             unchanged_since: now,
             active_at: 0,
             was_undriven: false,
+            saturation: Saturation::default(),
         }
     }
 
@@ -87,6 +90,12 @@ impl Progress {
             }
             self.unchanged_since = now;
         }
+        let all_busy: Duration = self.workers.iter().map(|(counters, _)| counters.busy).sum();
+        self.saturation.look(
+            clock.ns(now),
+            all_busy / self.workers.len().max(1) as u32,
+            unchanged_ns,
+        );
         let stalled = Stalled {
             runtime: self.runtime,
             during: self.unchanged_since..now,
@@ -139,6 +148,11 @@ impl Progress {
     /// Whether the next look is further off than it is for a runtime in use.
     pub(super) fn is_next_look_far(&self, now: u64, clock: &TickClock) -> bool {
         clock.ns(self.next_look.saturating_sub(now)) > SHORTEST_PAUSE_NS
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(super) fn is_saturated(&self) -> bool {
+        self.saturation.is_saturated
     }
 
     /// Whether the last look found the runtime in use.

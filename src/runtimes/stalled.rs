@@ -11,6 +11,8 @@ pub(crate) struct Found {
     pub(crate) id: RuntimeId,
     /// The threads of `spawn_blocking` belong to a runtime too, but cannot stall it.
     pub(crate) is_worker: bool,
+    /// Whether its workers have lately had next to no rest.
+    pub(crate) is_saturated: bool,
     /// The tick at which the thread first found it.
     #[cfg_attr(not(feature = "tokio"), expect(dead_code))]
     pub(super) since: u64,

@@ -20,6 +20,22 @@ const MAX_RUNTIMES: usize = 256;
 const MAX_NEW_WITHOUT_TASKS: usize = 2;
 const NEW_NS: u64 = 1_000_000_000;
 
+/// What a thread is running: a task, or with `None`, code of its own.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Task(Option<tokio::task::Id>);
+
+impl Task {
+    /// `None` if that may be a runtime's own code.
+    pub(crate) fn current() -> Option<Self> {
+        (!Self::may_be_the_driver()).then(|| Self(tokio::task::try_id()))
+    }
+
+    /// Whether this thread is a worker outside any task, as it is while it looks at timers and I/O.
+    pub(crate) fn may_be_the_driver() -> bool {
+        tokio::task::try_id().is_none() && tokio::runtime::worker_index().is_some()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Runtimes(Mutex<State>);
 
@@ -54,7 +70,9 @@ impl Runtimes {
         let handle = Handle::try_current().ok()?;
         let id = RuntimeId::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(handle.id()))?;
         let since = before.filter(|it| it.id == id).map_or(now, |it| it.since);
-        let found = Found { id, since, is_worker: tokio::runtime::worker_index().is_some() };
+        let is_saturated = before.is_some_and(|it| it.id == id && it.is_saturated);
+        let is_worker = tokio::runtime::worker_index().is_some();
+        let mut found = Found { id, since, is_worker, is_saturated };
         let is_new = clock.ns(now.saturating_sub(since)) < NEW_NS;
         if let Ok(mut state) = self.0.try_lock()
             && let Some((runtime, watcher)) =
@@ -63,6 +81,7 @@ impl Runtimes {
             // While the watcher looks seldom, this thread looks for it, and wakes it only if needed.
             let is_far = runtime.progress.is_next_look_far(now, clock);
             is_far.then(|| runtime.look(clock)).flatten().map(tell);
+            found.is_saturated = runtime.progress.is_saturated();
             if found.is_worker {
                 runtime.progress.note_worker_in_a_span(clock.now());
             }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::notes::{Notes, Retries};
 use super::part::{Split, is_zero};
 use crate::sorting::Sorting;
 
@@ -10,6 +11,9 @@ pub(crate) const EXAMPLES_PER_CLASS: usize = 24;
 
 /// So many levels of an example's longest children are kept.
 pub(crate) const MAIN_DEPTH: usize = 3;
+
+/// The stretch in which the arrivals before an example are counted.
+pub(crate) const ARRIVALS_NS: u64 = 250_000_000;
 
 /// A target and a name.
 pub(crate) type SpanName = (String, String);
@@ -50,6 +54,16 @@ pub(crate) struct Example {
     pub(crate) overlaps: Vec<Overlap>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) device_wait: Option<Box<DeviceWait>>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) notes: Notes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) retries: Option<Box<Retries>>,
+    /// How many calls of its path began in the [`ARRIVALS_NS`] up to its start, or 0 if that is unknown.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) arrivals: u32,
+    /// Whether its runtime's workers were saturated when it ended.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) saturated: bool,
     /// Those of `FIELDS`: its own, and its descendants'.
     #[serde(skip_serializing_if = "Values::is_empty")]
     pub(crate) fields: Values,

@@ -160,6 +160,7 @@ impl Path {
         self.sort_cells();
         self.examples.extend(other.examples.iter().cloned());
         thin_out(&mut self.examples);
+        self.tallies.merge(&other.tallies);
         for (level, bands) in other.tail.iter().enumerate() {
             let own = self.tail_mut(level);
             bands.iter().for_each(|(&band, part)| own.entry(band).or_default().merge(part));

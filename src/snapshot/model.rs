@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
@@ -7,7 +8,7 @@ use super::part::is_zero;
 use super::past::PastOf;
 use super::version::{Marker, Version};
 use super::{
-    Example, Gpus, Labels, Losses, NameWork, Part, Peak, Setup, SpanName, Timeline, Values,
+    Example, Gpus, Labels, Losses, NameWork, Part, Peak, Setup, SpanName, Tallies, Timeline, Values,
 };
 use crate::Distribution;
 use crate::histogram::{Geometry, duration};
@@ -197,6 +198,8 @@ pub(crate) struct Path {
     /// Some of its calls, if it is a root or has only ancestors with few calls.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) examples: Vec<Example>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) tallies: Tallies,
 }
 
 /// The samples of one path with one set of labels.
@@ -256,6 +259,18 @@ impl Snapshot {
     pub(crate) fn ancestors(&self, path: usize) -> impl Iterator<Item = usize> {
         let parent = |&at: &usize| self.paths[at].place.parent();
         std::iter::successors(parent(&path), parent)
+    }
+
+    /// A path's examples. A handler has those of its unit of work that went through it.
+    pub(crate) fn examples_of(&self, path: usize) -> Cow<'_, [Example]> {
+        let mut above = self.ancestors(path).map(|at| &self.paths[at].examples);
+        match above.find(|it| !it.is_empty()).filter(|_| self.paths[path].examples.is_empty()) {
+            None => Cow::Borrowed(&self.paths[path].examples),
+            Some(all) => {
+                let span = self.span_at(path);
+                all.iter().filter(|it| it.main.contains(&span)).cloned().collect()
+            }
+        }
     }
 
     /// Whether no change of settings, and no budget, has touched the time from then to its end.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::labels::Labels;
+use super::part::is_zero;
 use crate::Distribution;
 use crate::histogram::Geometry;
 
@@ -43,6 +44,11 @@ pub(crate) struct Point {
     pub(crate) calls: u64,
     pub(crate) p50_ns: u64,
     pub(crate) p99_ns: u64,
+    /// These two are of all of a path's calls: how many began in the step, and the most open at once.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) started: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) most_open: u32,
     /// Bands of [`Geometry::COURSE`] in rising order, with their counts. Only the main courses have any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) bands: Vec<(u32, u64)>,
@@ -52,7 +58,7 @@ impl Point {
     pub(crate) fn of(wall: &Distribution, with_bands: bool) -> Self {
         let [p50_ns, p99_ns] = [50.0, 99.0].map(|it| wall.percentile_ns(it).unwrap_or(0));
         let bands = if with_bands { wall.coarse_counts(Geometry::COURSE) } else { Vec::new() };
-        Self { calls: wall.count(), p50_ns, p99_ns, bands }
+        Self { calls: wall.count(), p50_ns, p99_ns, bands, ..Self::default() }
     }
 
     /// How many of its calls are in this band or a later one.

@@ -160,6 +160,7 @@ impl Path {
             true => self.cells = self.cells_since(before)?,
             false => self.subtract_cells(&before.cells)?,
         }
+        self.tallies.subtract(&before.tallies);
         let identity = |call: &Example| (call.priority, call.wall_ns, call.end_unix_us);
         let earlier: HashSet<_> = before.examples.iter().map(identity).collect();
         self.examples.retain(|call| !earlier.contains(&identity(call)));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::example::{SpanName, Stall, Values};
+use super::notes::{MAX_NOTES, Notes};
 use super::part::{Split, is_zero};
 use crate::sorting::Sorting;
 
@@ -27,6 +28,8 @@ pub(crate) struct Timeline {
     /// The longest, at most as many as there are steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) device_work: Vec<DeviceWork>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) notes: Notes,
 }
 
 /// A span's time on a GPU. Its length is measured, and its start is the earliest that is possible.
@@ -112,6 +115,7 @@ impl Timeline {
         if !(1..=MAX_STEPS).contains(&self.steps.len())
             || self.pauses.len() > MAX_PAUSES
             || self.device_work.len() > MAX_STEPS
+            || self.notes.held.len().max(self.notes.events.len()) > MAX_NOTES
         {
             Err("has no steps, or too many steps or pauses")
         } else if steps.any(|(at, step)| step.parent >= at.max(1)) {

@@ -19,6 +19,8 @@ struct StoredPath {
     tail: Vec<BTreeMap<u32, Part>>,
     #[serde(default)]
     examples: Vec<Example>,
+    #[serde(default)]
+    tallies: super::Tallies,
     /// Version 1: its part in its own calls.
     #[serde(default)]
     bands: BTreeMap<u32, Band>,
@@ -36,17 +38,20 @@ struct Band {
 }
 
 pub(super) fn read_paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Path>, D::Error> {
-    let convert = |StoredPath { name, place, self_ns, cells, tail, examples, bands, share_ns }| {
-        let mut path = Path { name, place, self_ns, cells, tail, examples };
-        for (band, Band { calls, own_ns, waiting_ns, folded_ns: untracked_ns }) in bands {
-            path.tail_mut(0)
-                .insert(band, Part { calls, own_ns, waiting_ns, untracked_ns, ..Part::default() });
-        }
-        for (band, untracked_ns) in share_ns {
-            path.tail_mut(1).insert(band, Part { untracked_ns, ..Part::default() });
-        }
-        path
-    };
+    let convert =
+        |StoredPath { name, place, self_ns, cells, tail, examples, tallies, bands, share_ns }| {
+            let mut path = Path { name, place, self_ns, cells, tail, examples, tallies };
+            for (band, Band { calls, own_ns, waiting_ns, folded_ns: untracked_ns }) in bands {
+                path.tail_mut(0).insert(
+                    band,
+                    Part { calls, own_ns, waiting_ns, untracked_ns, ..Part::default() },
+                );
+            }
+            for (band, untracked_ns) in share_ns {
+                path.tail_mut(1).insert(band, Part { untracked_ns, ..Part::default() });
+            }
+            path
+        };
     Ok(Vec::deserialize(input)?.into_iter().map(convert).collect())
 }
 

@@ -40,6 +40,10 @@ pub struct Recording {
     #[arg(long, value_name = "FIELDS")]
     fields: Option<String>,
 
+    /// Which events are noted in a call, such as warn,sqlx=trace; those of a named target that carry a duration become calls
+    #[arg(long, value_name = "FILTER")]
+    events: Option<String>,
+
     /// With off, threads do not ask Linux whether they computed, slept or waited for a CPU
     #[arg(long, value_name = "on|off")]
     thread_times: Option<String>,
@@ -162,6 +166,7 @@ impl Recording {
             ("group-by", &self.group_by),
             ("inherit", &self.inherit),
             ("fields", &self.fields),
+            ("events", &self.events),
             ("thread-times", &self.thread_times),
             ("cpu-time", &self.cpu_time),
             ("otlp-max-buckets", &self.otlp_max_buckets),

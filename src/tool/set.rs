@@ -48,6 +48,10 @@ pub struct Set {
     #[arg(long, group = "settings", value_name = "FIELDS")]
     fields: Option<String>,
 
+    /// Which events are noted in a call, such as warn,sqlx=trace; those of a named target that carry a duration become calls
+    #[arg(long, group = "settings", value_name = "FILTER")]
+    events: Option<String>,
+
     /// The share of its CPU time that timing may take, such as 1%, or off
     #[arg(long, group = "settings", value_name = "SHARE")]
     budget: Option<String>,
@@ -89,11 +93,12 @@ impl Set {
             _ => Change::new(),
         };
         type Add = fn(Change, &str) -> Change;
-        let all: [(_, _, Add); 5] = [
+        let all: [(_, _, Add); 6] = [
             ("filter", &self.filter, Change::filter),
             ("group-by", &self.group_by, |change, list| change.group_by([list])),
             ("inherit", &self.inherit, |change, list| change.inherit([list])),
             ("fields", &self.fields, |change, list| change.fields([list])),
+            ("events", &self.events, Change::events),
             ("budget", &self.budget, Change::budget),
         ];
         for (flag, value, add) in all {
@@ -108,13 +113,14 @@ impl Set {
 
 fn write(status: &Status, out: &mut dyn Write) -> io::Result<()> {
     let timing = if status.standby { "standby" } else { "on" };
-    let Status { filter, group_by, inherit, fields, budget, .. } = status;
+    let Status { filter, group_by, inherit, fields, events, budget, .. } = status;
     let all = [
         ("timing", timing),
         ("filter", filter),
         ("group-by", group_by),
         ("inherit", inherit),
         ("fields", fields),
+        ("events", events),
         ("budget", budget),
     ];
     for (name, value) in all {

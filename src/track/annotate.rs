@@ -63,9 +63,9 @@ impl Tracker {
             CallLabels::of(self, call, slot).keep(|labels| labels.update(&fields.labels));
         }
         if !fields.values.is_empty() {
-            self.slots.with_values(call.index(), |values| match slot.raise(flag::VALUES) {
-                true => std::mem::swap(values, &mut fields.values),
-                false => values.update(&fields.values),
+            self.slots.with_notes(call.index(), |notes| match slot.raise(flag::NOTES) {
+                true => notes.start(&mut fields.values),
+                false => notes.values.update(&fields.values),
             });
         }
         if fields.work != Declared::default() {

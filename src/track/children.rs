@@ -126,6 +126,11 @@ impl Slot {
         ChildList(self.children.get()).first()
     }
 
+    /// For an open call, the slot of the latest child on its occupant's list and on its shared one.
+    pub(super) fn latest_children(&self) -> [u32; 2] {
+        [OccupantList(self.occupant_children.get()).first(), self.first_child()]
+    }
+
     #[inline(always)]
     pub(super) fn set_first_child(&self, index: u32) {
         self.children.set(index.into());
@@ -147,10 +152,10 @@ impl<'a> Closed<'a> {
         Some(Self { index: call.index(), slot, children: ChildList::take(call, slot, slots)? })
     }
 
-    /// Whether its timeline has nothing but itself: no children and no values.
+    /// Whether its timeline has nothing but itself: no children and no notes.
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.children.len() == 0 && !self.slot.has(flag::VALUES)
+        self.children.len() == 0 && !self.slot.has(flag::NOTES)
     }
 }
 
@@ -544,7 +549,7 @@ pub(super) fn read_call(slot: &Slot, index: u32, parent_at: u32, into: &mut Time
         merged,
         nested,
         incomplete,
-        has_values,
+        has_notes,
         outcome,
         slot: slot_index,
         first_child,
@@ -563,7 +568,7 @@ pub(super) fn read_call(slot: &Slot, index: u32, parent_at: u32, into: &mut Time
         0 => (0, last_exit.saturating_sub(created)),
         _ => (slot.merged().0.get(), slot.merged().1.get()),
     };
-    (*incomplete, *has_values) = (flags & flag::INCOMPLETE != 0, flags & flag::VALUES != 0);
+    (*incomplete, *has_notes) = (flags & flag::INCOMPLETE != 0, flags & flag::NOTES != 0);
     (*nested, *outcome) = (slot.entries().some_nested(), slot.outcome());
     (*first_child, *thread) = (slot.first_child(), slot.thread.get());
     (*busy, *own) = (slot.busy.get(), slot.own.get());
@@ -575,7 +580,7 @@ fn write_call(slot: &Slot, call: &TimelineCall) {
     let flags = [
         (flag::INCOMPLETE, call.incomplete),
         (flag::MERGED, call.merged > 0),
-        (flag::VALUES, call.has_values && call.merged == 0),
+        (flag::NOTES, call.has_notes && call.merged == 0),
         (flag::FAILED, call.outcome == Outcome::Failed),
         (flag::CANCELLED, call.outcome == Outcome::Cancelled),
     ];

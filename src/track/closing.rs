@@ -199,7 +199,7 @@ impl Tracker {
 
     /// Records a call that ended at its slot's `last_exit`, and [passes it up](Self::pass_up).
     #[inline(always)]
-    fn close(
+    pub(super) fn close(
         &self,
         thread: &mut ThreadState,
         call: Handle,

@@ -13,6 +13,7 @@ mod closing;
 mod device;
 mod entering;
 mod entries;
+mod events;
 mod examine;
 mod fields;
 mod gauge;
@@ -45,6 +46,7 @@ mod table;
 mod timers;
 mod tracker;
 mod visits;
+mod waking;
 mod work;
 mod wrapped;
 
@@ -61,7 +63,9 @@ pub(crate) use self::local::{
 };
 pub(crate) use self::retiring::Ended;
 pub(crate) use self::rulebook::Rulebook;
-pub(crate) use self::rules::{Extras, FieldRole, Meaning, Rules, is_failure, may_be_an_err};
+pub(crate) use self::rules::{
+    DurationField, Extras, FieldRole, Meaning, Rules, SpanSite, is_failure, may_be_an_err,
+};
 #[cfg(feature = "otlp")]
 pub(crate) use self::shipped::Ending;
 pub(crate) use self::slot::Handle;

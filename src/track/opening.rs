@@ -136,15 +136,15 @@ impl Tracker {
         if fields.has_more_than_labels {
             let renamed = thread.renamed(self, path.site, ancestor.under, &fields.name);
             path.placement = renamed.unwrap_or(path.placement);
-            path.flags |= if fields.values.is_empty() { 0 } else { flag::VALUES };
+            path.flags |= if fields.values.is_empty() { 0 } else { flag::NOTES };
         }
         let (call, slot) =
             self.open_labelled(thread, ancestor, path, ref_counted, now, &fields.labels)?;
         if path.flags & flag::WORK != 0 {
             self.slots.work(call)?.start(fields.work);
         }
-        if path.flags & flag::VALUES != 0 {
-            self.slots.with_values(call.index(), |it| std::mem::swap(it, &mut fields.values));
+        if path.flags & flag::NOTES != 0 {
+            self.slots.with_notes(call.index(), |notes| notes.start(&mut fields.values));
         }
         if fields.has_more_than_labels {
             apply_other_fields(self, slot, fields);

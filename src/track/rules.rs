@@ -3,13 +3,15 @@
 //! They are asked once for each call site, and again after a change. A span keeps the answer that it
 //! opened with until it closes.
 
+use std::sync::OnceLock;
+
 use tracing_core::{Field, Level, LevelFilter, Metadata};
 
 use super::mistakes::Mistakes;
 use super::slot::flag;
 use crate::config::{Filter, Settings, values};
-use crate::record::{NameKey, Site};
-use crate::snapshot::Unit;
+use crate::record::{LabelKey, NameKey, Site};
+use crate::snapshot::{Unit, Values};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Rules {
@@ -18,6 +20,7 @@ pub(crate) struct Rules {
     lasting_filter: Option<Filter>,
     on_device: Filter,
     per_entry: Filter,
+    events: Filter,
     /// The labels, and their positions.
     label_names: Vec<(String, u8)>,
     fields: Vec<String>,
@@ -83,16 +86,49 @@ pub(crate) enum Meaning {
     Transfer,
 }
 
+/// A call site of spans, or of events.
 #[derive(Debug)]
-pub(super) struct SpanSite {
+pub(crate) struct SpanSite {
     pub(super) metadata: &'static Metadata<'static>,
     /// The flags that its spans start with. None if they are not timed.
     pub(super) flags: u32,
     /// For each of its fields, in order.
-    pub(super) roles: Box<[FieldRole]>,
+    pub(crate) roles: Box<[FieldRole]>,
     /// Whether its spans are timed only because of a temporary filter.
     pub(super) is_temporary: bool,
     pub(super) mistakes: Mistakes,
+    pub(crate) event: EventRole,
+}
+
+/// What we do with the events of a call site.
+#[derive(Debug, Default)]
+pub(crate) struct EventRole {
+    pub(super) is_noted: bool,
+    /// If each is a call, the field that has its duration.
+    pub(crate) duration: Option<DurationField>,
+    /// Its number in the store, once it has one.
+    pub(super) number: OnceLock<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct DurationField {
+    pub(crate) index: usize,
+    /// The nanoseconds in its unit. `None` if its value is a `Duration`.
+    pub(crate) unit_ns: Option<f64>,
+}
+
+impl DurationField {
+    /// The first field whose name has a unit, or else the first that is named like a `Duration`.
+    fn of(event: &Metadata<'_>) -> Option<Self> {
+        let units = [("_secs", 1e9), ("_ms", 1e6), ("_us", 1e3), ("_ns", 1.0)];
+        let number = event.fields().iter().find_map(|field| {
+            let (_, ns) = units.into_iter().find(|(suffix, _)| field.name().ends_with(suffix))?;
+            Some(Self { index: field.index(), unit_ns: Some(ns) })
+        });
+        let typed =
+            || event.fields().iter().find(|it| ["elapsed", "duration"].contains(&it.name()));
+        number.or_else(|| Some(Self { index: typed()?.index(), unit_ns: None }))
+    }
 }
 
 /// Whether this is an event that fails the call around it.
@@ -138,7 +174,7 @@ impl Rules {
     ) -> Self {
         let if_on = |it: &Filter| if settings.standby { Filter::default() } else { it.clone() };
         let (timed, on_device) = (if_on(&settings.filter), if_on(&settings.gpu));
-        let labels = Labels::new(settings, &label_names);
+        let (events, labels) = (if_on(&settings.events()), Labels::new(settings, &label_names));
         let flags = [
             (flag::TIMED, true),
             (flag::MORE_LABELS, labels.go_beyond_fields()),
@@ -150,7 +186,12 @@ impl Rules {
         let mut stopped = Vec::from_iter(extras.stopped.iter().map(|&(file, line)| (line, file)));
         stopped.sort_unstable();
         Self {
-            most_verbose: timed.most_verbose().max(on_device.most_verbose()).max(least),
+            most_verbose: timed
+                .most_verbose()
+                .max(on_device.most_verbose())
+                .max(events.most_verbose())
+                .max(least),
+            events,
             timed,
             lasting_filter: extras.lasting_filter.cloned(),
             on_device,
@@ -175,7 +216,17 @@ impl Rules {
     /// Whether we ask tracing for this call site.
     pub(crate) fn wants(&self, site: &Metadata<'_>) -> bool {
         *site.level() <= self.most_verbose
-            && (is_failure(site) || may_be_an_err(site) || self.times(site))
+            && (is_failure(site) || may_be_an_err(site) || self.times(site) || self.notes(site))
+    }
+
+    /// Whether `EVENTS` takes this. It may be the `enabled!` with which a library asks before an event.
+    #[inline]
+    pub(crate) fn notes(&self, site: &Metadata<'_>) -> bool {
+        !site.is_span() && self.events.takes(site)
+    }
+
+    pub(crate) fn most_verbose_event(&self) -> LevelFilter {
+        self.events.most_verbose()
     }
 
     pub(crate) fn times(&self, site: &Metadata<'_>) -> bool {
@@ -210,6 +261,9 @@ impl Rules {
 
     pub(super) fn site(&self, metadata: &'static Metadata<'static>) -> SpanSite {
         use Meaning::{Amount, Backend, Transfer};
+        if metadata.is_event() {
+            return self.event_site(metadata);
+        }
         let mut positions = 0..values::MAX_LABELS as u8;
         let role = |field: Field| self.role(field.name(), &mut positions);
         let roles: Box<_> = metadata.fields().iter().map(role).collect();
@@ -230,7 +284,39 @@ impl Rules {
         let flags = flags.fold(0, |all, (flag, _)| all | flag);
         let is_left_out = |lasting: &Filter| !lasting.takes(metadata) && !self.on_device(metadata);
         let is_temporary = flags != 0 && self.lasting_filter.as_ref().is_some_and(is_left_out);
-        SpanSite { metadata, flags, roles, is_temporary, mistakes: Mistakes::default() }
+        SpanSite {
+            metadata,
+            flags,
+            roles,
+            is_temporary,
+            mistakes: Mistakes::default(),
+            event: EventRole::default(),
+        }
+    }
+
+    /// An event's values may be secrets, so only the fields that `FIELDS` names are read.
+    fn event_site(&self, metadata: &'static Metadata<'static>) -> SpanSite {
+        let (is_noted, mut positions) = (self.notes(metadata), 0..values::MAX_LABELS as u8);
+        let role = |field: Field| {
+            let is_named = is_noted && self.fields.iter().any(|name| name == field.name());
+            let value = is_named.then(|| positions.next()).flatten();
+            FieldRole { value, is_formatted: is_named, ..FieldRole::default() }
+        };
+        let roles = metadata.fields().iter().map(role).collect();
+        let may_be_a_call = is_noted && self.events.names_target_of(metadata);
+        let duration = DurationField::of(metadata).filter(|_| may_be_a_call);
+        let is_timed =
+            duration.is_some() && !self.has_stopped(metadata.file().zip(metadata.line()));
+        let flags = if is_timed { self.common.flags & !flag::CPU } else { 0 };
+        let event = EventRole { is_noted, duration, number: OnceLock::new() };
+        SpanSite {
+            metadata,
+            flags,
+            roles,
+            is_temporary: false,
+            mistakes: Mistakes::default(),
+            event,
+        }
     }
 
     /// The fields whose values we read in the spans of a call site.
@@ -270,19 +356,27 @@ impl SpanSite {
         std::ptr::eq(self.metadata, other.metadata)
             && (self.flags, &self.roles, self.is_temporary)
                 == (other.flags, &other.roles, other.is_temporary)
+            && (self.event.is_noted, self.event.duration)
+                == (other.event.is_noted, other.event.duration)
     }
 
-    /// The name of the field whose value has this position.
-    pub(super) fn value_name(&self, position: u8) -> Option<&'static str> {
-        let at = self.roles.iter().position(|role| role.value == Some(position))?;
-        Some(self.metadata.fields().iter().nth(at)?.name())
+    /// Gives values, which are known by their positions, the names of their fields.
+    pub(super) fn named(&self, values: &LabelKey) -> Values {
+        let named = |(position, value): (u8, &[u8])| {
+            let at = self.roles.iter().position(|role| role.value == Some(position))?;
+            let name = self.metadata.fields().iter().nth(at)?.name();
+            Some((name.to_owned(), String::from_utf8_lossy(value).into_owned()))
+        };
+        values.values().filter_map(named).collect()
     }
 
-    /// What its spans are called, with or without an `otel.name`.
+    /// What its spans are called, with or without an `otel.name`. An event is called by its target.
     pub(super) fn name<'a>(&self, renamed: Option<&'a str>) -> NameKey<'a> {
+        let own =
+            if self.metadata.is_event() { self.metadata.target() } else { self.metadata.name() };
         NameKey {
             target: self.metadata.target(),
-            name: renamed.unwrap_or(self.metadata.name()),
+            name: renamed.unwrap_or(own),
             site: self.metadata.file().zip(self.metadata.line()),
             made_at_run_time: renamed.is_some(),
             is_temporary: self.is_temporary,

@@ -1,4 +1,4 @@
-//! The call sites of spans, numbered so that a slot can name its own.
+//! The call sites of spans and events, numbered so that a slot can name its own.
 
 use std::sync::RwLock;
 
@@ -57,6 +57,11 @@ impl SpanSites {
     /// Whether a span of this call site has ever reached us.
     pub(crate) fn has_opened(&self, metadata: &'static Metadata<'static>) -> bool {
         unpoisoned(self.latest.read()).contains_key(&std::ptr::from_ref(metadata).addr())
+    }
+
+    /// Whether an event that we have read had this field.
+    pub(crate) fn events_have(&self, field: &str) -> bool {
+        self.iter().any(|site| site.event.is_noted && site.metadata.fields().field(field).is_some())
     }
 
     /// Gives each name what is known of its call sites: their fields, and how their spans are used.

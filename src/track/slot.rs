@@ -87,8 +87,8 @@ pub(super) mod flag {
     pub const RENAMED: u32 = 1 << 19;
     /// Its `split_us` is in use.
     pub const SPLIT: u32 = 1 << 20;
-    /// It has values of `FIELDS`.
-    pub const VALUES: u32 = 1 << 21;
+    /// It has [`Notes`](crate::track::table::Notes): values of `FIELDS`, or marks.
+    pub const NOTES: u32 = 1 << 21;
     /// A trace of every call is being taken.
     pub const CAPTURED: u32 = 1 << 22;
     /// Its entries read their threads' CPU time.

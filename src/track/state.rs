@@ -16,6 +16,7 @@ use super::slot::{Handle, Slot, flag};
 use super::stack::Stack;
 use super::table::FreeSlots;
 use super::tracker::Tracker;
+use super::waking::JustEnded;
 use crate::Loss;
 use crate::record::{
     Chooser, LabelKey, NameKey, Placement, Sample, SeriesId, ThreadSamples, Under, make_room,
@@ -71,6 +72,9 @@ pub(super) struct ThreadState {
     pub(super) spare_labels: LabelKey,
     /// The same for a span's values. See [`Self::borrow_fields`].
     spare_fields: Option<Box<Fields>>,
+    pub(super) just_ended: Option<JustEnded>,
+    /// The tick at which the log got the event that it is writing, or 0.
+    pub(super) log_line_began: u64,
     pub(super) rules: Common,
     pub(super) tracker_id: u64,
     pub(super) tracker: Weak<Tracker>,
@@ -99,6 +103,8 @@ impl ThreadState {
             timelines,
             spare_labels,
             spare_fields: None,
+            just_ended: None,
+            log_line_began: 0,
             tracker,
         }
     }

@@ -9,7 +9,7 @@ use super::memory::SlotMemory;
 use super::occupancy::Habits;
 use super::slot::{Guests, Handle, INDEX_BITS, SERIAL_BITS, Slot};
 use super::slot_work::SlotWork;
-use crate::record::LabelKey;
+use crate::record::{LabelKey, Mark};
 use crate::sync::{Mutex, MutexGuard, lock};
 
 /// Threads take free slots a group at a time. A group fills a page of 4 kB.
@@ -49,8 +49,8 @@ struct GroupExtras {
 pub(super) struct Extra {
     call: Option<Handle>,
     pub(super) labels: LabelKey,
-    /// The values of `FIELDS`, if the slot has `VALUES`. They stay while the closed call waits there.
-    values: LabelKey,
+    /// They are this call's if the slot has `NOTES`, and stay while the closed call waits there.
+    notes: Notes,
     /// The ticks that a wrapped future waited for its polls.
     pub(super) scheduled: Option<u64>,
     /// Its threads' CPU times at their exits, less those at their enters, and how many have yet to exit.
@@ -66,6 +66,22 @@ pub(super) struct Extra {
     /// Whether this root call is one of those whose work on a device is timed.
     pub(super) has_device_turn: Option<bool>,
     pub(super) pending_work: Option<crate::record::PendingWork>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Notes {
+    /// Those of `FIELDS`.
+    pub(super) values: LabelKey,
+    pub(super) marks: Vec<Mark>,
+}
+
+impl Notes {
+    /// Replaces those of the slot's earlier call. `values` gets that call's buffer in exchange.
+    #[inline]
+    pub(super) fn start(&mut self, values: &mut LabelKey) {
+        std::mem::swap(&mut self.values, values);
+        self.marks.clear();
+    }
 }
 
 #[derive(Debug, Default)]
@@ -272,8 +288,9 @@ impl SlotTable {
         self.get(call)?;
         let extra = extra_of(index, &mut extras);
         if extra.call != Some(call) {
-            let [labels, values] = [&mut extra.labels, &mut extra.values].map(std::mem::take);
-            *extra = Extra { call: Some(call), labels, values, ..Extra::default() };
+            let (labels, notes) =
+                (std::mem::take(&mut extra.labels), std::mem::take(&mut extra.notes));
+            *extra = Extra { call: Some(call), labels, notes, ..Extra::default() };
             extra.labels.clear();
         }
         Some(work(extra))
@@ -290,14 +307,14 @@ impl SlotTable {
         Some(work(extras.get_mut(index % GROUP).filter(|extra| extra.call == Some(call))))
     }
 
-    /// Runs `work` under a lock on the values in a slot, whether its call is open or closed.
-    pub(super) fn with_values<R>(
+    /// Runs `work` under a lock on the notes in a slot, whether its call is open or closed.
+    pub(super) fn with_notes<R>(
         &self,
         index: u32,
-        work: impl FnOnce(&mut LabelKey) -> R,
+        work: impl FnOnce(&mut Notes) -> R,
     ) -> Option<R> {
         let mut extras = lock(&self.extras_from(index as usize).first()?.all);
-        Some(work(&mut extra_of(index as usize, &mut extras).values))
+        Some(work(&mut extra_of(index as usize, &mut extras).notes))
     }
 
     /// No other lock is taken while this one is held.

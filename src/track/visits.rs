@@ -9,8 +9,9 @@
 //! no child and no thread is inside, since only a handle that keeps it open can then lead there.
 
 use super::children::ChildList;
-use super::slot::{Handle, Slot};
+use super::slot::{Handle, Slot, flag};
 use super::table::SlotTable;
+use crate::record::Mark;
 
 impl SlotTable {
     /// Runs `work` unless the call has closed, and holds off its close meanwhile. `work` must take
@@ -21,6 +22,18 @@ impl SlotTable {
         let _lock = self.lock_for_visit(call)?;
         // The list has only a part of the call's serial number.
         (ChildList::mark_visited(call, slot) && slot.is_of(call)).then(|| work(slot))
+    }
+
+    /// Notes something on a call, unless that has closed.
+    pub(super) fn add_mark(&self, call: Handle, mark: Mark) -> Option<()> {
+        self.with_notes(call.index(), |notes| {
+            if self.raise(call, flag::NOTES)? {
+                notes.values.clear();
+                notes.marks.clear();
+            }
+            mark.add_to(&mut notes.marks);
+            Some(())
+        })?
     }
 
     /// [`Slot::raise`], unless the call has closed.

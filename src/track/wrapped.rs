@@ -9,7 +9,7 @@ use super::local::{for_each_state, this_thread};
 use super::slot::{Handle, Slot, flag};
 use super::state::ThreadState;
 use super::tracker::Tracker;
-use crate::record::Inside;
+use crate::record::{Inside, LONG_NS, Mark, MarkKind, length};
 
 /// What a wrapper knows when its future is gone.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +19,8 @@ pub(crate) struct End {
     pub(crate) scheduled: u64,
     /// Whether nothing more will be recorded on the span, so that its sample need not wait for it.
     pub(crate) is_final: bool,
+    /// The tick at which its handler returned a response that had a body to send, or 0.
+    pub(crate) sending_since: u64,
 }
 
 /// Gives `found` the call of the span that this thread has just entered, for each tracker that
@@ -37,10 +39,14 @@ pub(crate) fn find_entered(span: &Metadata<'_>, mut found: impl FnMut(&Arc<Track
 }
 
 impl Tracker {
+    /// The tick at which a call's last poll ended, or 0.
+    pub(crate) fn last_exit(&self, call: Handle) -> u64 {
+        self.slots.get(call).map_or(0, |slot| slot.last_exit.get())
+    }
+
     /// The ticks since a call was woken, or since its last poll ended if it was woken during that.
     pub(crate) fn waited_since(&self, call: Handle, woken: u64) -> u64 {
-        let last_exit = self.slots.get(call).map_or(0, |slot| slot.last_exit.get());
-        self.store.clock.now().saturating_sub(woken.max(last_exit))
+        self.store.clock.now().saturating_sub(woken.max(self.last_exit(call)))
     }
 
     /// Ends a call at its last exit, whoever enters its span afterwards.
@@ -52,6 +58,10 @@ impl Tracker {
         }
         if end.cancelled {
             slot.raise(flag::CANCELLED);
+        }
+        let during = end.sending_since..slot.last_exit.get();
+        if during.start != 0 && self.store.clock.ns(length(&during)) >= LONG_NS {
+            self.slots.add_mark(call, Mark { during, kind: MarkKind::Sending });
         }
         self.slots.with_extra(call, |extra| {
             (extra.scheduled, extra.parent) = (Some(end.scheduled), slot.parent.get());

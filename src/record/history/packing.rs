@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::histogram::{CompactHistogram, Geometry, Histogram};
 use crate::record::SeriesId;
 use crate::record::stats::{HistogramKey, SeriesStats};
+use crate::record::tallies::Tallies;
 use crate::snapshot::{Part, Split};
 
 /// The tail follows these, so that a reader who has no use for it can stop here.
@@ -16,6 +17,7 @@ struct Figures<'a> {
     reentries: u64,
     reuses: u64,
     self_ns: u128,
+    tallies: Tallies,
     #[serde(borrow)]
     histograms: Vec<(HistogramKey, CompactHistogram<'a>)>,
 }
@@ -40,8 +42,9 @@ pub(super) fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
 /// Appends everything but its single calls.
 pub(super) fn pack(stats: &mut SeriesStats, bytes: &mut Vec<u8>) {
     let SeriesStats { started, reentries, reuses, self_ns, .. } = *stats;
+    let tallies = stats.tallies.clone();
     let histograms = stats.measured().map(|(key, histogram)| (key, histogram.compact())).collect();
-    append(bytes, &Figures { started, reentries, reuses, self_ns, histograms });
+    append(bytes, &Figures { started, reentries, reuses, self_ns, tallies, histograms });
     for (&key, &Part { calls, own_ns, waiting_ns, untracked_ns, split }) in &stats.tail {
         let entry: TailEntry = (key, calls, [own_ns, waiting_ns, untracked_ns], split.to_array());
         append(bytes, &entry);
@@ -59,10 +62,10 @@ pub(super) fn unpack(mut bytes: &[u8]) -> Option<SeriesStats> {
 
 /// Leaves the tail in `bytes`.
 pub(super) fn histograms_and_counts(bytes: &mut &[u8]) -> Option<SeriesStats> {
-    let Figures { started, reentries, reuses, self_ns, histograms } = take(bytes)?;
+    let Figures { started, reentries, reuses, self_ns, tallies, histograms } = take(bytes)?;
     let mut stats = SeriesStats::new(Geometry::default());
     (stats.started, stats.self_ns) = (started, self_ns);
-    (stats.reentries, stats.reuses) = (reentries, reuses);
+    (stats.reentries, stats.reuses, stats.tallies) = (reentries, reuses, tallies);
     for (key, compact) in histograms {
         *stats.histogram(key) = Histogram::from_compact(&compact)?;
     }

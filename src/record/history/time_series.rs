@@ -31,6 +31,7 @@ impl Window<'_> {
         let mut rows_of = HashMap::<SeriesId, Vec<usize>>::new();
         for slice in self.slices {
             let mut walls = vec![Vec::new(); courses.len()];
+            let mut loads = vec![(0, 0); courses.len()];
             for (id, mut packed) in slice.packed() {
                 let counts_in = rows_of.entry(id).or_insert_with(|| {
                     let rows = [None, Some(store.named_labels(id))].into_iter();
@@ -42,11 +43,20 @@ impl Window<'_> {
                     && let Some(mut stats) = histograms_and_counts(&mut packed)
                 {
                     let wall = stats.wall();
-                    counts_in.iter().for_each(|&at| walls[at].push(wall.clone()));
+                    for &at in counts_in.iter() {
+                        walls[at].push(wall.clone());
+                        if courses[at].labels.is_none() {
+                            let (started, most_open) = loads[at];
+                            loads[at] =
+                                (started + stats.started, stats.tallies.most_open().max(most_open));
+                        }
+                    }
                 }
             }
             for (at, (course, walls)) in courses.iter_mut().zip(walls).enumerate() {
-                course.points.push(Point::of(&Distribution::merged(&walls), at < with_bands));
+                let (started, most_open) = (loads[at].0.max(0) as u64, loads[at].1);
+                let point = Point::of(&Distribution::merged(&walls), at < with_bands);
+                course.points.push(Point { started, most_open, ..point });
             }
         }
         let starts = self.slices.iter().map(|slice| &slice.start);

@@ -14,11 +14,21 @@ pub(crate) const EVERY_THREAD: u32 = u32::MAX;
 /// Times are in ticks.
 #[derive(Debug)]
 pub(crate) enum Event {
-    /// A call whose tail is reported was open.
-    Open {
+    /// A call of a millisecond or more has closed. `name` is its name's index in the catalog, and
+    /// `is_top` says whether its tail is reported.
+    Closed {
         path: SeriesId,
+        name: usize,
         during: Range<u64>,
+        is_top: bool,
     },
+    /// So many shorter calls whose tail is reported began at about this tick.
+    Arrived {
+        path: SeriesId,
+        tick: u64,
+        calls: u32,
+    },
+    Follower(Follower),
     Held(HeldThread),
     /// A thread was ready to run and had no CPU.
     Starved {
@@ -32,6 +42,15 @@ pub(crate) enum Event {
     Throttled(Range<u64>),
     /// This path has kept a call, which is yet to be described.
     Kept(SeriesId),
+}
+
+/// A long call of a path that follows from other calls.
+#[derive(Debug)]
+pub(crate) struct Follower {
+    pub(crate) path: SeriesId,
+    pub(crate) during: Range<u64>,
+    /// The path at or below it that had most of its time.
+    pub(crate) mostly_in: SeriesId,
 }
 
 /// A thread stayed inside one call for long, and so could run nothing else.

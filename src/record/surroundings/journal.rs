@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::event::{EVERY_THREAD, HeldThread, LONG_NS};
+use super::event::{EVERY_THREAD, Follower, HeldThread, LONG_NS};
 use super::time_ranges::{TimeRanges, intersection, length};
+use super::traffic::{Arrivals, Concurrency, STEP_NS};
 use crate::clock::TickClock;
 use crate::record::SeriesId;
 use crate::runtimes::{RuntimeId, Stalled};
@@ -12,6 +13,8 @@ use crate::snapshot::Split;
 
 /// How many paths, and how many threads, the journal follows. The one with the oldest last event goes first.
 const MAX_KEYS: usize = 128;
+/// To count the calls that are open at once, so many times `max_len` calls of a name are kept.
+const CALLS_PER_RANGE: usize = 8;
 const MAX_HOLDERS: usize = 8;
 /// By this much a span may seem to have begun before the worker that runs it woke up.
 const SLACK_NS: u64 = 5_000_000;
@@ -28,6 +31,11 @@ pub(in crate::record) struct Journal {
     pub(in crate::record) paused: TimeRanges,
     /// The latest is last.
     stalls: VecDeque<KnownStall>,
+    pub(in crate::record) followers: VecDeque<Follower>,
+    arrivals: BTreeMap<SeriesId, Arrivals>,
+    /// By the index of a name.
+    concurrency: BTreeMap<usize, Concurrency>,
+    scratch: Vec<(u64, bool)>,
 }
 
 #[derive(Debug)]
@@ -51,8 +59,21 @@ fn entry<K: Ord + Copy>(all: &mut BTreeMap<K, TimeRanges>, key: K) -> &mut TimeR
 impl Journal {
     pub(super) fn new(max_memory: usize, now: u64) -> Self {
         let (open, starved, throttled, paused, stalls) = Default::default();
+        let (followers, arrivals, concurrency, scratch) = Default::default();
         let max_len = 1 << (max_memory >> 17).clamp(8, 512).ilog2();
-        Self { began: now, max_len, open, starved, throttled, paused, stalls }
+        Self {
+            began: now,
+            max_len,
+            open,
+            starved,
+            throttled,
+            paused,
+            stalls,
+            followers,
+            arrivals,
+            concurrency,
+            scratch,
+        }
     }
 
     pub(in crate::record) fn add_open(
@@ -62,6 +83,51 @@ impl Journal {
         clock: &TickClock,
     ) {
         entry(&mut self.open, key).add(during, clock.ticks(LONG_NS / 2), self.max_len);
+    }
+
+    pub(super) fn add_follower(&mut self, follower: Follower) {
+        self.followers.push_back(follower);
+        if self.followers.len() >= self.max_len {
+            self.followers.pop_front();
+        }
+    }
+
+    pub(super) fn add_arrivals(
+        &mut self,
+        path: SeriesId,
+        tick: u64,
+        calls: u32,
+        clock: &TickClock,
+    ) {
+        if self.arrivals.len() < MAX_KEYS || self.arrivals.contains_key(&path) {
+            let step = clock.ns(tick.saturating_sub(self.began)) / STEP_NS;
+            self.arrivals.entry(path).or_default().add(step, calls, self.max_len);
+        }
+    }
+
+    /// See [`Example::arrivals`](crate::snapshot::Example::arrivals).
+    pub(in crate::record) fn arrivals(&self, path: SeriesId, tick: u64, clock: &TickClock) -> u32 {
+        let step = clock.ns(tick.saturating_sub(self.began)) / STEP_NS;
+        self.arrivals.get(&path).map_or(0, |it| it.up_to(step))
+    }
+
+    pub(super) fn add_to_concurrency(&mut self, (name, path): (usize, SeriesId), call: Range<u64>) {
+        if self.concurrency.len() < MAX_KEYS || self.concurrency.contains_key(&name) {
+            let of_name = self.concurrency.entry(name).or_insert_with(|| Concurrency::new(path));
+            of_name.add(call, CALLS_PER_RANGE * self.max_len, &mut self.scratch);
+        }
+    }
+
+    /// Gives each name that has new calls, with those counted. If there is no room for more names,
+    /// the one that has been idle longest is forgotten first.
+    pub(in crate::record) fn count_open_calls(&mut self) -> impl Iterator<Item = &mut Concurrency> {
+        let Self { concurrency, scratch, max_len, .. } = self;
+        let idlest = concurrency.iter().min_by_key(|(_, it)| it.last_end()).map(|(&name, _)| name);
+        idlest.filter(|_| concurrency.len() >= MAX_KEYS).map(|name| concurrency.remove(&name));
+        for of_name in concurrency.values_mut().filter(|it| it.has_news()) {
+            of_name.count(CALLS_PER_RANGE * *max_len, scratch);
+        }
+        concurrency.values_mut().filter(|it| !it.time_by_open.is_empty())
     }
 
     pub(super) fn add_starved(&mut self, thread: u32, during: Range<u64>) {
@@ -148,6 +214,13 @@ impl Journal {
         let ranges =
             self.open.values().chain(self.starved.values()).chain([&self.throttled, &self.paused]);
         let stalls = self.stalls.capacity() * 2 * size_of::<KnownStall>();
-        stalls + ranges.map(TimeRanges::bytes).sum::<usize>()
+        let traffic = self.arrivals.values().map(Arrivals::bytes);
+        let traffic: usize = traffic.chain(self.concurrency.values().map(Concurrency::bytes)).sum();
+        let followers = self.followers.capacity() * size_of::<Follower>();
+        stalls
+            + traffic
+            + followers
+            + 16 * self.scratch.capacity()
+            + ranges.map(TimeRanges::bytes).sum::<usize>()
     }
 }

@@ -6,14 +6,15 @@
 mod event;
 mod journal;
 mod time_ranges;
+mod traffic;
 
 use std::sync::{Mutex, MutexGuard};
 
 use hashbrown::HashSet;
 
-pub(crate) use self::event::{EVERY_THREAD, Event, HeldThread, LONG_NS};
+pub(crate) use self::event::{EVERY_THREAD, Event, Follower, HeldThread, LONG_NS};
 pub(super) use self::journal::{Journal, KnownStall};
-pub(super) use self::time_ranges::{intersection, length};
+pub(crate) use self::time_ranges::{intersection, length};
 use super::SeriesId;
 use crate::clock::TickClock;
 use crate::sync::lock_std;
@@ -89,7 +90,17 @@ impl Filed {
         }
         for event in spare.drain(..) {
             match event {
-                Event::Open { path, during } => journal.add_open((path, false), during, clock),
+                Event::Closed { path, name, during, is_top } => {
+                    journal.add_to_concurrency((name, path), during.clone());
+                    if is_top {
+                        journal.add_arrivals(path, during.start, 1, clock);
+                        journal.add_open((path, false), during, clock);
+                    }
+                }
+                Event::Arrived { path, tick, calls } => {
+                    journal.add_arrivals(path, tick, calls, clock)
+                }
+                Event::Follower(follower) => journal.add_follower(follower),
                 Event::Held(held) => journal.add_held(held, clock),
                 Event::Starved { thread, during } => journal.add_starved(thread, during),
                 Event::Paused(during) => journal.add_paused(during),

@@ -11,12 +11,12 @@ pub(in crate::record) struct TimeRanges {
     pub(in crate::record) forgotten_until: u64,
 }
 
-pub(in crate::record) fn length(range: &Range<u64>) -> u64 {
+pub(crate) fn length(range: &Range<u64>) -> u64 {
     range.end.saturating_sub(range.start)
 }
 
 /// The result may be empty.
-pub(in crate::record) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+pub(crate) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     a.start.max(b.start)..a.end.min(b.end)
 }
 
