@@ -23,6 +23,12 @@ pub(super) fn of_at_least(hits: usize, tries: usize, p: f64) -> f64 {
     sum.min(1.0)
 }
 
+/// The chance of so many hits among the first few tries, for the few that make it least.
+pub(super) fn of_the_first_few<T>(tries: &[T], is_a_hit: impl Fn(&T) -> bool, p: f64) -> f64 {
+    let hits = (1..).zip(tries).filter(|(_, it)| is_a_hit(it));
+    (1..).zip(hits).map(|(hits, (tries, _))| of_at_least(hits, tries, p)).fold(1.0, f64::min)
+}
+
 /// The chance that so many independent chances have so small a product, by Fisher's method.
 pub(super) fn combined(chances: &[f64]) -> f64 {
     let surprise: f64 = chances.iter().map(|chance| -chance.max(1e-12).ln()).sum();

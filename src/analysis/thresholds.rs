@@ -60,6 +60,22 @@ pub(super) const BY_CHANCE: f64 = 0.002;
 /// Of the likelihood ratio test. Chance gets this far less than once in 10,000 times.
 pub(super) const LEAST_G: f64 = 16.0;
 
+// Ceilings and limits.
+
+/// Calls that one timer ends lie within this part of their duration of each other.
+pub(super) const SAME_DURATION: f64 = 0.03;
+/// Or within this much, since timers tick each millisecond and their tasks must then be run.
+pub(super) const TIMER_SLACK_NS: u64 = 3 * MS;
+/// Traffic wavers by itself, so it must be this many times the usual to be a cause.
+pub(super) const MORE_TRAFFIC: f64 = 2.0;
+/// Without a limit, the largest number of open calls is rarer than the one below. At one, it lasts at
+/// least this many times as long.
+pub(super) const AT_A_LIMIT: f64 = 2.0;
+/// A limit seems to be passed for a moment as one call follows another: for at most this part of the time at it.
+pub(super) const OVER_A_LIMIT: f64 = 0.01;
+/// A root is limited, or its workers are saturated, if that is so for this part of the time or of its calls.
+pub(super) const FULL_PART: f64 = 0.2;
+
 // Calls that do not finish.
 
 /// Some clients always hang up. Cancelled calls are reported from this part of all.

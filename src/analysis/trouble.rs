@@ -5,7 +5,10 @@ use std::cmp::Reverse;
 use super::thresholds::{
     FAILING_PART, FAR_SLOWER, FEWEST_TO_COMPARE, INCIDENT_NS, NEVER_ENDED_NS, STRIKING,
 };
-use crate::snapshot::{FEW_CALLS, MANY_CHILDREN, Name, Outlived, Path, SpanName};
+use crate::snapshot::{
+    EventCount, FEW_CALLS, Logged, MANY_CHILDREN, Name, Outlived, Path, SpanName, Tallies,
+    descendants,
+};
 use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
 
@@ -16,7 +19,14 @@ pub(crate) struct Trouble {
     pub(crate) within: Vec<SpanName>,
     pub(crate) calls: u64,
     pub(crate) kind: TroubleKind,
+    /// If only one part of the root often fails, that part. The other fields are then about it.
+    pub(crate) part: Option<SpanName>,
+    /// The commonest first, each with the values of one such event, if `FIELDS` names any.
+    pub(crate) errors: Vec<(EventCount, Option<String>)>,
 }
+
+/// So many of a failing root's ERROR events are told.
+const MAX_ERRORS: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum TroubleKind {
@@ -37,19 +47,24 @@ impl Snapshot {
             .map(|then| (then, then.find_paths(self, &then.find_names(self))));
         let mut all = Vec::<Trouble>::new();
         for root in (0..self.paths.len()).filter(|&at| is_top[at]) {
-            let mut add = |kind, count: &dyn Fn(usize) -> u64| {
+            let mut add = |kind, top: usize, count: &dyn Fn(usize) -> u64| {
                 let deeper = |&at: &usize| {
                     children[at]
                         .iter()
                         .copied()
                         .max_by_key(|&it| count(it))
-                        .filter(|&it| count(it) > count(root) / 2)
+                        .filter(|&it| count(it) > count(top) / 2)
                 };
                 let trouble = Trouble {
                     root: span(root),
-                    within: std::iter::successors(deeper(&root), deeper).map(span).collect(),
-                    calls: count(root),
+                    within: std::iter::successors(deeper(&top), deeper).map(span).collect(),
+                    calls: count(top),
                     kind,
+                    part: (top != root).then(|| span(top)),
+                    errors: match kind {
+                        TroubleKind::Stuck { .. } => Vec::new(),
+                        TroubleKind::Failing { .. } => self.errors(top, &children),
+                    },
                 };
                 let is_told =
                     |it: &Trouble| it.root == trouble.root || it.within.contains(&trouble.root);
@@ -63,27 +78,50 @@ impl Snapshot {
             if let Some(stuck) =
                 self.stuck(root, then).filter(|_| !self.is_serving(root, &children))
             {
-                add(stuck, &|at| self.waiting_calls(name(at)));
+                add(stuck, root, &|at| self.waiting_calls(name(at)));
             }
-            let (failed, of_calls) = (failures(&self.paths[root]), self.paths[root].completed());
-            if failed >= FEWEST_TO_COMPARE && failed as f64 >= FAILING_PART * of_calls as f64 {
-                add(TroubleKind::Failing { of_calls }, &|at| failures(&self.paths[at]));
+            // One route that fails may be few of all requests. A failure that was retried fails no request.
+            let failed = |at: usize| failures(&self.paths[at]);
+            let often_fails = |&(at, _): &(usize, _)| {
+                failed(at) >= FEWEST_TO_COMPARE
+                    && failed(at) as f64 >= FAILING_PART * self.paths[at].completed() as f64
+                    && failed(root) > failed(at) / 2
+            };
+            let below =
+                (failed(root) > 0).then(|| descendants(&children, root)).unwrap_or_default();
+            if let Some((top, _)) = below.into_iter().find(often_fails) {
+                add(TroubleKind::Failing { of_calls: self.paths[top].completed() }, top, &failed);
             }
         }
         all.order_by_key(|it| Reverse(it.calls));
         all
     }
 
+    fn errors(&self, top: usize, children: &[Vec<usize>]) -> Vec<(EventCount, Option<String>)> {
+        let (below, mut all) = (descendants(children, top), Tallies::default());
+        below.iter().for_each(|&(at, _)| all.merge(&self.paths[at].tallies));
+        all.events.retain(|it| it.event.level == "ERROR");
+        all.events.order_by_key(|it| Reverse(it.count));
+
+        let slowest = below.iter().flat_map(|&(at, _)| &self.names[self.paths[at].name].slowest);
+        let notes = slowest.filter_map(|call| Some(&call.timeline.as_ref()?.notes));
+        let examples = self.paths.iter().flat_map(|path| &path.examples);
+        let logged = notes.chain(examples.map(|it| &it.notes)).flat_map(|it| &it.events);
+        let with_values = |error: EventCount| {
+            let alike = logged.clone().filter(|it| it.event == error.event);
+            let values = alike.filter_map(Logged::values_in_words).next();
+            (error, values)
+        };
+        all.events.into_iter().take(MAX_ERRORS).map(with_values).collect()
+    }
+
     /// The open calls of a name that have most likely returned, since the child that keeps them open
     /// has never been as quick as they usually are.
     pub(crate) fn left_behind<'a>(&self, name: &'a Name) -> Option<&'a Outlived> {
-        let median_ns = |key: (&str, &str)| {
-            let paths = self.paths.iter().filter(|path| self.names[path.name].key() == key);
-            Distribution::merged(&Vec::from_iter(paths.map(Path::wall))).percentile_ns(50.0)
-        };
         let kept = name.outlived.as_ref()?;
-        let own_ns = median_ns(name.key())?;
-        median_ns((&kept.by.0, &kept.by.1))
+        let own_ns = self.wall_of(&(name.target.clone(), name.name.clone())).percentile_ns(50.0)?;
+        self.wall_of(&kept.by)
+            .percentile_ns(50.0)
             .is_none_or(|ns| ns / FAR_SLOWER >= own_ns)
             .then_some(kept)
     }

@@ -89,7 +89,12 @@ impl Change {
 
     /// Whether it says anew which spans may be timed.
     pub(crate) fn chooses_spans(&self) -> bool {
-        [variable::FILTER, variable::EVENTS, variable::BUDGET].iter().any(|name| self.sets(name))
+        self.sets(variable::FILTER) || self.sets(variable::BUDGET)
+    }
+
+    /// Whether calls may have other children afterwards, since events can be calls too.
+    pub(crate) fn chooses_calls(&self) -> bool {
+        self.chooses_spans() || self.sets(variable::EVENTS)
     }
 
     pub(crate) fn sets(&self, variable: &str) -> bool {

@@ -377,7 +377,7 @@ impl InForce {
         self.changes.push(Changed {
             unix_us: now.unix_us(),
             text,
-            chooses_spans: change.chooses_spans(),
+            chooses_spans: change.chooses_calls(),
         });
         self.changes.drain(..self.changes.len().saturating_sub(MOST_CHANGES));
     }

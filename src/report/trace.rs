@@ -19,10 +19,13 @@ use crate::{Call, Snapshot};
 
 /// The name of the track that shows stalls and waits for a CPU.
 const PAUSES: &str = "(pauses)";
+/// The name of the track that shows the calls that others waited for.
+const HOLDERS: &str = "(waited for)";
 
 /// A process's id, and a thread's name and number.
 type Thread = (u32, String, Option<u32>);
 
+#[derive(Default)]
 struct Slice {
     thread: Thread,
     name: String,
@@ -31,6 +34,8 @@ struct Slice {
     /// An index into the slices.
     parent: Option<usize>,
     args: Map<String, Value>,
+    /// The index of the slice that went on when this one ended. An arrow leads there.
+    wakes: Option<usize>,
 }
 
 pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
@@ -55,6 +60,7 @@ pub(crate) fn write_capture(capture: &Capture, out: &mut dyn Write) -> io::Resul
                 ..start + u128::from(call.end_ns.max(call.start_ns)),
             parent: call.parent.filter(|&parent| parent < capture.calls.len()),
             args,
+            wakes: None,
         }
     };
     let on_device =
@@ -73,6 +79,7 @@ fn write_slices(slices: &[Slice], processes: &[Process], out: &mut dyn Write) ->
     }
     // Perfetto takes a thread with its process's number for the main one.
     let mut numbers = (1..).filter(|&it| processes.iter().all(|other| other.pid != it));
+    let mut track_of = vec![0; slices.len()];
     for ((pid, thread, _), tracks) in tracks(slices) {
         for ((at, track), tid) in tracks.into_iter().enumerate().zip(&mut numbers) {
             let name = if at == 0 { thread.clone() } else { format!("{thread} +{at}") };
@@ -80,11 +87,23 @@ fn write_slices(slices: &[Slice], processes: &[Process], out: &mut dyn Write) ->
             events.push(
                 json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args }),
             );
-            events.extend(track.into_iter().map(|Slice { name, during, args, .. }| {
+            track.iter().for_each(|&at| track_of[at] = tid);
+            events.extend(track.into_iter().map(|at| {
+                let Slice { name, during, args, .. } = &slices[at];
                 let (ts, dur) = (micros(during.start - 1000 * start), micros(during.end - during.start));
                 json!({ "ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args })
             }));
         }
+    }
+    for (id, slice) in slices.iter().enumerate() {
+        let Some(woken) = slice.wakes else { continue };
+        // Each end of an arrow belongs to the slice around it, so it must lie just inside both.
+        let at = slice.during.end.min(slices[woken].during.end).saturating_sub(1000);
+        let (pid, ts) = (slice.thread.0, micros(at.max(slice.during.start) - 1000 * start));
+        events.extend([("s", id), ("f", woken)].map(|(ph, end)| {
+            let tid = track_of[end];
+            json!({ "ph": ph, "bp": "e", "cat": "wake", "name": "wake", "id": id, "pid": pid, "tid": tid, "ts": ts })
+        }));
     }
     let start = humantime::format_rfc3339_micros(time_of_day(start as u64)).to_string();
     let trace = json!({ "traceEvents": events, "otherData": { "start": start } });
@@ -130,14 +149,43 @@ fn slices(snapshot: &Snapshot) -> Vec<Slice> {
                 named_thread(timeline.pid, step.thread, &timeline.threads),
                 (at > 0).then_some(first + step.parent),
             );
-            slices.push(Slice { thread, name: titles.get(span), during, parent, args: args(step) });
+            slices.push(Slice {
+                thread,
+                name: titles.get(span),
+                during,
+                parent,
+                args: args(step),
+                wakes: None,
+            });
         }
         slices[first].args.extend(call.labels().map(|(field, value)| (field.into(), value.into())));
         slices.extend(timeline.device_work.iter().map(|it| device_slice(it, timeline.pid, start)));
         for pause in &timeline.pauses {
             let (thread, name) = ((timeline.pid, PAUSES.into(), None), pause_name(pause, &titles));
             let during = during(pause.start_ns, pause.end_ns);
-            slices.push(Slice { thread, name, during, parent: None, args: Map::new() });
+            slices.push(Slice { thread, name, during, ..Slice::default() });
+        }
+        let step = |at: usize| first + at.min(timeline.steps.len() - 1);
+        for wait in &timeline.notes.held {
+            slices.push(Slice {
+                thread: (timeline.pid, HOLDERS.into(), None),
+                name: Vec::from_iter(wait.by.iter().map(|it| titles.of(it))).join(" > "),
+                during: during(wait.start_ns, wait.start_ns.saturating_add(wait.ns)),
+                wakes: Some(step(wait.step)),
+                ..Slice::default()
+            });
+        }
+        for line in &timeline.notes.events {
+            let values =
+                line.fields.iter().map(|(field, value)| (field.clone(), value.as_str().into()));
+            slices.push(Slice {
+                thread: slices[step(line.step)].thread.clone(),
+                name: line.event.to_string(),
+                during: during(line.at_ns, line.at_ns.saturating_add(line.write_ns)),
+                parent: Some(step(line.step)),
+                args: values.collect(),
+                wakes: None,
+            });
         }
     }
     slices
@@ -149,8 +197,7 @@ fn device_slice(work: &DeviceWork, pid: u32, start: u128) -> Slice {
         name: work.span.1.clone(),
         during: start + u128::from(work.start_ns)
             ..start + u128::from(work.end_ns.max(work.start_ns)),
-        parent: None,
-        args: Map::new(),
+        ..Slice::default()
     }
 }
 
@@ -174,7 +221,7 @@ fn lone_call(
         args(&Step { failed: call.failed, cancelled: call.cancelled, ..Step::default() });
     args.extend(call.labels().map(|(field, value)| (field.into(), value.into())));
     let (thread, name) = ((pid, call.thread.clone(), number), titles.get(name.key()));
-    Slice { thread, name, during, parent: None, args }
+    Slice { thread, name, during, args, ..Slice::default() }
 }
 
 fn args(step: &Step) -> Map<String, Value> {
@@ -207,8 +254,8 @@ fn pause_name(pause: &Pause, titles: &Titles<'_>) -> String {
     }
 }
 
-/// For each thread, its tracks, each with its slices in order.
-fn tracks(slices: &[Slice]) -> Vec<(&Thread, Vec<Vec<&Slice>>)> {
+/// For each thread, its tracks, each with the indexes of its slices in order.
+fn tracks(slices: &[Slice]) -> Vec<(&Thread, Vec<Vec<usize>>)> {
     let mut order = Vec::from_iter(0..slices.len());
     order.order_by_key(|&at| {
         (slices[at].during.start, Reverse(slices[at].during.end), ancestors(slices, at).count())
@@ -221,9 +268,9 @@ fn ancestors(slices: &[Slice], at: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(slices[at].parent, |&above| slices[above].parent).take(MAX_DEPTH)
 }
 
-fn tracks_of_one_thread(slices: &[Slice], order: Vec<usize>) -> Vec<Vec<&Slice>> {
+fn tracks_of_one_thread(slices: &[Slice], order: Vec<usize>) -> Vec<Vec<usize>> {
     // Each track also has the indexes of the slices that are open, the innermost last.
-    let mut tracks = Vec::<(Vec<&Slice>, Vec<usize>)>::new();
+    let mut tracks = Vec::<(Vec<usize>, Vec<usize>)>::new();
     for at in order {
         let slice = &slices[at];
         for (_, open) in tracks.iter_mut() {
@@ -236,7 +283,7 @@ fn tracks_of_one_thread(slices: &[Slice], order: Vec<usize>) -> Vec<Vec<&Slice>>
         let free = || tracks.iter().position(|(_, open)| open.is_empty());
         let track = inside.or_else(free).unwrap_or(tracks.len());
         tracks.resize_with(tracks.len().max(track + 1), Default::default);
-        tracks[track].0.push(slice);
+        tracks[track].0.push(at);
         tracks[track].1.push(at);
     }
     tracks.into_iter().map(|(slices, _)| slices).collect()

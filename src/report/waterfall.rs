@@ -8,8 +8,8 @@ use super::text;
 use super::titles::Titles;
 use crate::Call;
 use crate::number::{grouped, time};
-use crate::snapshot::{Pause, PauseKind, Step, Timeline};
-use crate::sorting::{Sorting, distinct};
+use crate::snapshot::{Held, Logged, Pause, PauseKind, Step, Timeline};
+use crate::sorting::{Sorting, distinct, groups};
 
 /// If a call has more children of one name than this, the short ones share a row.
 const MOST_ALIKE: usize = 3;
@@ -37,6 +37,7 @@ pub(super) fn table(call: &Call, titles: &Titles<'_>, detail: Detail) -> Option<
     }
     let mut waterfall = Waterfall { timeline, critical_ns, titles, detail, rows: Vec::new() };
     waterfall.add(&[0], 0);
+    waterfall.add_sending();
     waterfall.add_devices();
     waterfall.add_pauses();
     let mut headings = vec!["span", "timeline", "wall", "note"];
@@ -73,7 +74,7 @@ impl Waterfall<'_> {
         let values = [
             Value::Bar { stretches: stretches.collect(), faint },
             Value::time(Some(sum(&steps, |step| step.wall_ns))),
-            words(note(&steps)),
+            words(note(&steps, self.holder(group))),
             words(alone.and_then(|step| self.timeline.threads.get(&step.thread)).cloned()),
             words(alone.map(|step| text::fields(&step.fields))),
         ];
@@ -87,17 +88,63 @@ impl Waterfall<'_> {
             let is_long = all[at].merged == 0 && all[at].wall_ns >= all[0].wall_ns / SHORT;
             is_long || group.len() == 1 && all[at].merged == 0 && alike <= MOST_ALIKE
         };
-        let mut groups = Vec::<Vec<usize>>::new();
+        let mut rows = Vec::<Vec<usize>>::new();
         for &child in &children {
             let joins = |it: &&mut Vec<usize>| {
                 all[it[0]].span == all[child].span && !stands_alone(it[0]) && !stands_alone(child)
             };
-            match groups.iter_mut().find(joins) {
+            match rows.iter_mut().find(joins) {
                 Some(group) => group.push(child),
-                None => groups.push(vec![child]),
+                None => rows.push(vec![child]),
             }
         }
-        groups.iter().for_each(|group| self.add(group, depth + 1));
+        rows.iter().for_each(|group| self.add(group, depth + 1));
+        self.add_events(group, depth + 1);
+    }
+
+    /// Whom these steps waited for longest, if they waited for other calls for a good part of the whole.
+    fn holder(&self, group: &[usize]) -> Option<String> {
+        let waits = self.timeline.notes.held.iter().filter(|it| group.contains(&it.step));
+        let ns = waits.clone().fold(0, |sum, it| it.ns.saturating_add(sum));
+        let longest = waits.max_by_key(|it| it.ns)?;
+        (ns >= self.timeline.steps[0].wall_ns / SHORT).then(|| held_up_by(longest, self.titles))
+    }
+
+    /// A row for each call site that these steps logged from.
+    fn add_events(&mut self, group: &[usize], depth: usize) {
+        let all = self.timeline.notes.events.iter().filter(|it| group.contains(&it.step));
+        let mut by_site = groups(all.map(|it| (&it.event, it)));
+        by_site.order_by_key(|(_, events)| events[0].at_ns);
+        for (site, events) in by_site {
+            let count = events.iter().map(|it| u64::from(it.count.max(1))).sum::<u64>();
+            let times =
+                if count > 1 { format!(" ×{}", grouped(count, ',')) } else { String::new() };
+            let write_ns = events.iter().fold(0, |sum, it| it.write_ns.saturating_add(sum));
+            let during =
+                |it: &&Logged| self.fraction(it.at_ns..it.at_ns.saturating_add(it.write_ns));
+            let note = (write_ns > 0).then(|| "writing the log".into());
+            let values = [
+                Value::Bar { stretches: events.iter().map(during).collect(), faint: false },
+                Value::time(Some(write_ns).filter(|&ns| ns > 0)),
+                words(note.or_else(|| events[0].values_in_words())),
+                Value::Blank,
+                Value::Blank,
+            ];
+            self.push(depth, format!("{} {}{times}", site.level, site.target), values);
+        }
+    }
+
+    fn add_sending(&mut self) {
+        let (ns, end_ns) = (self.timeline.notes.sending_ns, self.timeline.steps[0].end_ns);
+        if ns > 0 {
+            let stretches = vec![self.fraction(end_ns.saturating_sub(ns)..end_ns)];
+            let (bar, ns) = (Value::Bar { stretches, faint: false }, Value::time(Some(ns)));
+            self.push(
+                1,
+                "(sending the body)".into(),
+                [bar, ns, Value::Blank, Value::Blank, Value::Blank],
+            );
+        }
     }
 
     /// A row for each device, and under it one for each span that ran there.
@@ -168,8 +215,15 @@ fn words(text: Option<String>) -> Value {
     text.filter(|text| !text.is_empty()).map_or(Value::Blank, Value::Text)
 }
 
-/// How they ended, and what their thread did for most of their time.
-fn note(steps: &[&Step]) -> Option<String> {
+/// As `woken by export > db_query`. Only the innermost two of the other call's spans have room.
+pub(super) fn held_up_by(wait: &Held, titles: &Titles<'_>) -> String {
+    let spans = wait.by.iter().skip(wait.by.len().saturating_sub(2));
+    let verb = if wait.follows { "waited for" } else { "woken by" };
+    format!("{verb} {}", Vec::from_iter(spans.map(|it| titles.of(it))).join(" > "))
+}
+
+/// How they ended, what their thread did for most of their time, and whom they waited for.
+fn note(steps: &[&Step], holder: Option<String>) -> Option<String> {
     let is_most = |of| sum(steps, of) > sum(steps, |step| step.wall_ns) / 2;
     let all = [
         ("failed", steps.iter().all(|step| step.failed)),
@@ -180,5 +234,5 @@ fn note(steps: &[&Step]) -> Option<String> {
         ("calls left out", steps.iter().any(|step| step.incomplete)),
     ];
     let true_ones = all.into_iter().filter(|&(_, is_so)| is_so).map(|(word, _)| word.to_owned());
-    true_ones.reduce(|all, word| format!("{all}, {word}"))
+    true_ones.chain(holder).reduce(|all, word| format!("{all}, {word}"))
 }

@@ -273,6 +273,16 @@ impl Snapshot {
         }
     }
 
+    pub(crate) fn is_named(&self, path: usize, (target, name): &SpanName) -> bool {
+        self.names[self.paths[path].name].key() == (target, name)
+    }
+
+    /// Of a span's calls on all paths.
+    pub(crate) fn wall_of(&self, span: &SpanName) -> Distribution {
+        let paths = (0..self.paths.len()).filter(|&at| self.is_named(at, span));
+        Distribution::merged(&Vec::from_iter(paths.map(|at| self.paths[at].wall())))
+    }
+
     /// Whether no change of settings, and no budget, has touched the time from then to its end.
     pub(crate) fn times_the_same_spans_since(&self, unix_us: u64) -> bool {
         let changes = self.setup.changes.iter().filter(|it| it.chooses_spans).map(|it| it.unix_us);

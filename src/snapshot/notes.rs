@@ -97,6 +97,14 @@ impl Notes {
     }
 }
 
+impl Logged {
+    /// As `message="no route", attempt="2"`, if it has any values.
+    pub(crate) fn values_in_words(&self) -> Option<String> {
+        let pairs = self.fields.iter().map(|(field, value)| format!("{field}={value:?}"));
+        pairs.reduce(|all, next| format!("{all}, {next}"))
+    }
+}
+
 impl EventSite {
     pub(crate) fn of(event: &tracing_core::Metadata<'_>) -> Self {
         let site = event.file().zip(event.line()).map(|(file, line)| format!("{file}:{line}"));

@@ -14,6 +14,7 @@ mod budget;
 mod call_tree;
 mod cancelled;
 mod caps;
+mod causes_of_waits;
 mod changed_settings;
 mod device_time;
 mod failures;

@@ -1,5 +1,7 @@
 //! What every detector is given, and what they fill in together.
 
+use std::collections::HashSet;
+
 use super::earlier::Rise;
 use super::lead::{FindingKind, Lead, Rank};
 use super::places::Places;
@@ -7,7 +9,7 @@ use super::sample::Sample;
 use super::shape::Change;
 use crate::Snapshot;
 use crate::analysis::tail::{Handler, Paths, Tail};
-use crate::analysis::thresholds::{FAR_SLOWER, PLACE_SHARE, SLOWER, TIMES};
+use crate::analysis::thresholds::{FAR_SLOWER, MOST, PLACE_SHARE, SLOWER, TIMES};
 use crate::snapshot::{Course, Path, SpanName};
 
 /// The calls of one path, with all the evidence about them.
@@ -15,6 +17,12 @@ pub(super) struct Case<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) paths: &'a Paths<'a>,
     pub(super) uses_a_gpu: bool,
+    /// The index of the unit of work: this path, or the one that it is a part of.
+    pub(super) unit: usize,
+    /// Whether no other unit of work has more calls.
+    pub(super) is_busiest: bool,
+    /// The targets and names of its span and of those below it.
+    pub(super) spans: HashSet<(&'a str, &'a str)>,
     pub(super) tail: &'a Tail,
     /// The same slow calls, against usual calls of the same handlers.
     pub(super) fair: &'a Tail,
@@ -33,6 +41,15 @@ impl Case<'_> {
 
     pub(super) fn span(&self) -> SpanName {
         self.snapshot.span_at(self.tail.index)
+    }
+
+    pub(super) fn is_a_unit(&self) -> bool {
+        self.unit == self.tail.index
+    }
+
+    /// A part has the examples of its unit, and what they say of other spans is not about it.
+    pub(super) fn has(&self, (target, name): &SpanName) -> bool {
+        self.spans.contains(&(&**target, &**name))
     }
 
     /// Whether the slowest calls are slow enough to need a reason.
@@ -58,6 +75,18 @@ pub(super) struct Found {
 impl Found {
     pub(super) fn has(&self, kind: FindingKind) -> bool {
         self.leads.iter().any(|lead| lead.kind == kind)
+    }
+
+    /// Takes away the leads that only point to these spans, if this share of the extra time is most of theirs.
+    pub(super) fn explain_in(&mut self, spans: &[&SpanName], share: f64) {
+        let is_there =
+            |it: &Lead| it.rank == Rank::Place && it.span().is_some_and(|it| spans.contains(&it));
+        if share
+            >= MOST
+                * self.leads.iter().filter(|it| is_there(it)).flat_map(|it| it.share).sum::<f64>()
+        {
+            self.leads.retain(|it| !is_there(it));
+        }
     }
 
     /// Notes that the slow calls were held up for this share of their extra time. The spans that

@@ -6,17 +6,15 @@ use std::ops::Range;
 use super::case::{Case, Found};
 use super::earlier::{Before, Earlier, Rise, between};
 use super::kinds::DETECTORS;
-use super::lead::{FindingKind, Lead, Rank};
+use super::lead::{Alarm, FindingKind, Lead, Rank};
 use super::onset::Onset;
 use super::places::Places;
 use super::sample::Sample;
 use super::shape::{Change, Shape};
 use crate::Snapshot;
 use crate::analysis::tail::{Handler, Paths, Tail};
-use crate::analysis::thresholds::{
-    GRAVE_NS, HICCUP_NS, NOTICEABLE_NS, STRIKING, STRIKING_NS, TIMES,
-};
-use crate::snapshot::{Course, SpanName};
+use crate::analysis::thresholds::{GRAVE_NS, HICCUP_NS, STANDS_OUT, STRIKING, STRIKING_NS, TIMES};
+use crate::snapshot::{Course, SpanName, descendants};
 use crate::sorting::Sorting;
 
 /// All that is found out about the calls of one path.
@@ -58,6 +56,9 @@ pub(super) struct Explainer<'a> {
     pub(super) paths: Paths<'a>,
     earlier: Option<Earlier<'a>>,
     uses_a_gpu: bool,
+    is_top: Vec<bool>,
+    /// The most calls that a unit of work has.
+    most_calls: u64,
     /// Each time series in which usual calls changed.
     pub(super) changes: Vec<(&'a Course, Change)>,
 }
@@ -79,8 +80,12 @@ impl<'a> Explainer<'a> {
         let changes =
             changes.filter(|(_, it)| it.shape != Shape::SlowAtFirst || is_cold_start(it)).collect();
         let uses_a_gpu = snapshot.has_gpus() || snapshot.gpus.problem.is_some();
+        let is_top = snapshot.top_paths();
+        let units = snapshot.paths.iter().zip(&is_top).filter(|&(_, &is_top)| is_top);
         Self {
             snapshot,
+            most_calls: units.map(|(path, _)| path.completed()).max().unwrap_or(0),
+            is_top,
             paths: Paths::new(snapshot),
             earlier: Earlier::of(snapshot),
             uses_a_gpu,
@@ -93,7 +98,7 @@ impl<'a> Explainer<'a> {
     }
 
     pub(super) fn explain(&self, tail: Tail) -> Explanation {
-        let Self { snapshot, paths, earlier, uses_a_gpu, changes } = self;
+        let Self { snapshot, paths, earlier, uses_a_gpu, is_top, most_calls, changes } = self;
         let (fair, handlers) = paths.like_for_like(&tail);
         let before = earlier.as_ref().and_then(|earlier| earlier.before(&tail));
         let rise = earlier
@@ -102,15 +107,22 @@ impl<'a> Explainer<'a> {
             .and_then(|(it, before)| it.rise(paths, &tail, before));
         // That of all its calls comes before those of its label sets.
         let change = changes.iter().find(|(course, _)| course.path == tail.index);
+        let mut upwards = std::iter::once(tail.index).chain(snapshot.ancestors(tail.index));
+        let unit = upwards.find(|&at| is_top[at]).unwrap_or(tail.index);
+        let below = descendants(&paths.children, tail.index).into_iter();
+        let examples = snapshot.examples_of(tail.index);
         let case = Case {
             snapshot,
+            unit,
+            is_busiest: snapshot.paths[unit].completed() >= *most_calls,
+            spans: below.map(|(at, _)| snapshot.names[snapshot.paths[at].name].key()).collect(),
             paths,
             uses_a_gpu: *uses_a_gpu,
             tail: &tail,
             fair: &fair,
             handlers: &handlers,
             places: Places::new(snapshot, &fair, false),
-            sample: Sample::new(&snapshot.paths[tail.index], &fair, &handlers),
+            sample: Sample::new(&snapshot.paths[tail.index], &examples, &fair, &handlers),
             rise: rise.as_ref(),
             change,
         };
@@ -125,7 +137,13 @@ impl<'a> Explainer<'a> {
         let onset = change.is_none().then(|| onset(&case, before.as_ref())).flatten();
         let stands_out =
             onset.is_some() && !leads.is_empty() || leads.iter().any(|lead| is_wrong(&case, lead));
-        leads.iter_mut().for_each(|lead| lead.advice = lead.advice.filter(|_| stands_out));
+        leads.retain(|lead| stands_out || lead.rank != Rank::Detail);
+        let explained = Vec::from_iter(leads.iter().flat_map(|it| it.explains.clone()));
+        for lead in &mut leads {
+            let is_explained =
+                lead.explains.is_empty() && lead.span().is_some_and(|it| explained.contains(it));
+            lead.advice = lead.advice.filter(|_| stands_out && !is_explained);
+        }
         let only_places = leads.iter().all(|it| {
             it.rank >= Rank::Place
                 || matches!(it.kind, FindingKind::Calls | FindingKind::Cpu | FindingKind::Blocked)
@@ -169,27 +187,28 @@ impl<'a> Explainer<'a> {
 /// Whether a lead is more than any healthy service has.
 fn is_wrong(case: &Case<'_>, lead: &Lead) -> bool {
     let (fair, extra_ns) = (case.fair, case.fair.extra_ns());
-    let is_striking = fair.is_slower_by(STRIKING)
-        && extra_ns >= if fair.slow_calls >= TIMES as u64 { STRIKING_NS } else { GRAVE_NS };
-    match (lead.rank, lead.kind) {
-        (Rank::Habit, _) => false,
-        (Rank::Change, FindingKind::Change) => true,
-        (Rank::Change, _) => case.rise.is_some_and(|it| it.compared.extra_ns() >= NOTICEABLE_NS),
-        // Usual calls that wait for a GPU are doing what they should.
-        (Rank::Aside, FindingKind::Device) => false,
-        _ if !lead.is_about_the_slowest() => true,
-        (
-            _,
-            FindingKind::Executor
-            | FindingKind::Starved
-            | FindingKind::Paused
-            | FindingKind::Process,
-        ) => true,
-        (Rank::Symptom | Rank::Coincidence, _) => {
+    let is_striking = || {
+        fair.is_slower_by(STRIKING)
+            && extra_ns >= if fair.slow_calls >= TIMES as u64 { STRIKING_NS } else { GRAVE_NS }
+    };
+    match lead.alarm {
+        Alarm::Always => true,
+        Alarm::IfNoticeable => {
             extra_ns >= if fair.is_slower_by(STRIKING) { 2 * HICCUP_NS } else { STRIKING_NS }
         }
-        _ => is_striking,
+        Alarm::IfStriking if lead.rank == Rank::Place => {
+            is_striking() && fair.slow_ns as f64 >= STANDS_OUT * ordinary_ns(case)
+        }
+        Alarm::IfStriking => is_striking(),
+        Alarm::Never => false,
     }
+}
+
+/// What many calls of the unit of work take. A quick route's tail is no trouble while it stays near that.
+fn ordinary_ns(case: &Case<'_>) -> f64 {
+    let wall = case.snapshot.paths[case.unit].wall();
+    let [p50, p90] = [50.0, 90.0].map(|at| wall.percentile_ns(at).unwrap_or(0) as f64);
+    p90.min(STRIKING * p50)
 }
 
 fn onset(case: &Case<'_>, before: Option<&Before>) -> Option<Onset> {
@@ -197,7 +216,9 @@ fn onset(case: &Case<'_>, before: Option<&Before>) -> Option<Onset> {
     let course = past.course(case.tail.index, None)?;
     let shifts = before.into_iter().flat_map(|it| [Some(it.p50), it.p99]).flatten();
     let rises = shifts.filter(|it| it.has_risen()).map(|it| between(it.then_ns, it.now_ns));
-    let of_the_tail = case.has_a_tail().then(|| between(case.fair.typical_ns, case.fair.slow_ns));
+    // Where routes differ much, calls that are somewhat slow may have been common all along.
+    let usual = [case.fair.typical_ns, case.tail.wall.percentile_ns(90.0)?].into_iter();
+    let of_the_tail = usual.filter(|_| case.has_a_tail()).map(|ns| between(ns, case.fair.slow_ns));
     rises.chain(of_the_tail).find_map(|slow_ns| Onset::find(past, course, slow_ns))
 }
 

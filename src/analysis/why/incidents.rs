@@ -24,12 +24,9 @@ impl Answer {
         let by_importance = |a: &Explanation, b: &Explanation| {
             key(b).cmp(&key(a)).then(b.lost_ns.total_cmp(&a.lost_ns))
         };
-        // A unit speaks for its parts, and never a part for its unit.
-        all.order_by(|a, b| {
-            (b.stands_out, b.is_a_unit())
-                .cmp(&(a.stands_out, a.is_a_unit()))
-                .then(by_importance(a, b))
-        });
+        // A unit speaks for its parts, unless only a part shows that calls have become slower.
+        let speaker = |it: &Explanation| (it.stands_out, it.has_become_slower(), it.is_a_unit());
+        all.order_by(|a, b| speaker(b).cmp(&speaker(a)).then(by_importance(a, b)));
         let (mut victims, mut at) = (Vec::new(), 0);
         while at < MAX_INCIDENTS && all.get(at).is_some_and(|it| it.stands_out) {
             let mut rest = all.split_off(at + 1);
@@ -71,7 +68,7 @@ impl Explanation {
             self.leads.iter().any(|own| tell_the_same(own, lead))
                 || lead.kind == FindingKind::Overlap && lead.span() == Some(self.span())
         };
-        // A handler has no examples of its own, so it shows only where it waited while its root was held up.
+        // A handler has few examples, so it may show only where it waited while its root was held up.
         let was_held_up_with_it = other.root == self.root
             && other.tail.path.starts_with(&self.tail.path)
             && other.fair.extra_ns() / 2 <= self.fair.extra_ns()
@@ -123,10 +120,11 @@ impl Explanation {
     }
 }
 
-/// Two leads with no subject must be of one kind. A change is never the same as a tail.
+/// Whether `a` says what `b` does. Two leads with no subject must be of one kind. A change is never the same as a tail.
 fn tell_the_same(a: &Lead, b: &Lead) -> bool {
-    a.subject == b.subject
-        && (a.subject != Subject::None || a.kind == b.kind)
+    let is_the_same = a.subject == b.subject && (a.subject != Subject::None || a.kind == b.kind);
+    let mut its_spans = b.span().into_iter().chain(b.explains.iter().filter(|_| a.kind == b.kind));
+    (is_the_same || its_spans.any(|span| a.explains.contains(span)))
         && (b.rank != Rank::Change || a.rank == Rank::Change)
 }
 

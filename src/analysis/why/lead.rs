@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::sentence::Sentence;
-use crate::snapshot::{PauseKind, SpanName};
+use crate::snapshot::{EventSite, PauseKind, SpanName};
 
 /// Declares the enum and its words together.
 macro_rules! kinds {
@@ -61,6 +61,17 @@ kinds! {
     Paused "paused",
     /// They are mostly in one process of several.
     Process "process",
+    /// They waited for the subject, another call, which woke them or which follows from them.
+    Held "held",
+    /// They logged the subject far more often than usual calls do.
+    Event "event",
+    /// They called the subject again, after it had failed or after a pause.
+    Retries "retries",
+    /// The subject's slow calls pile up at one duration, or at a fixed amount more than usual.
+    Ceiling "ceiling",
+    /// They came when more calls arrived than usual, while as many calls of the subject were open as
+    /// ever are, or while the workers were saturated.
+    Load "load",
 }
 
 impl From<FindingKind> for &'static str {
@@ -73,6 +84,7 @@ impl From<FindingKind> for &'static str {
 pub(crate) struct Lead {
     pub(crate) kind: FindingKind,
     pub(crate) rank: Rank,
+    pub(super) alarm: Alarm,
     pub(crate) subject: Subject,
     /// Of the extra time.
     pub(crate) share: Option<f64>,
@@ -81,6 +93,8 @@ pub(crate) struct Lead {
     /// What to do next. It is left out if nothing stands out.
     pub(crate) advice: Option<&'static str>,
     pub(crate) sign: Sign,
+    /// The spans whose extra time it accounts for, besides its subject.
+    pub(super) explains: Vec<SpanName>,
     /// The time that all calls lost by it, unless that is the extra time of the slowest 1%.
     pub(crate) lost_ns: Option<f64>,
 }
@@ -99,8 +113,21 @@ pub(crate) enum Rank {
     Aside,
     /// Only where the time went.
     Place,
+    /// More about another lead. It is left out if nothing stands out.
+    Detail,
     /// How the program always behaves.
     Habit,
+}
+
+/// When a lead is more than any healthy service has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Alarm {
+    Always,
+    /// If the slowest calls lose more than a hiccup would cost them.
+    IfNoticeable,
+    /// If they are also several times as slow as usual ones.
+    IfStriking,
+    Never,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -130,6 +157,11 @@ pub(crate) enum Sign {
     /// Its spans do not show it.
     None,
     TimeInSubject,
+    /// It called the subject more than once.
+    Repeated,
+    /// It waited in this span for another call.
+    Held(SpanName),
+    Event(EventSite),
     Pause(PauseKind),
     Value(ValueTest),
     /// It is one of so many cancelled calls of this span.
@@ -148,9 +180,16 @@ impl Lead {
     /// One that says how a share of the slow calls' extra time is spent.
     pub(super) fn new(kind: FindingKind, rank: Rank, share: f64, text: Sentence) -> Self {
         let (subject, opening, sign) = (Subject::None, Opening::Time, Sign::None);
+        let alarm = match rank {
+            Rank::Symptom | Rank::Coincidence => Alarm::IfNoticeable,
+            Rank::Habit => Alarm::Never,
+            _ => Alarm::IfStriking,
+        };
         Self {
             kind,
             rank,
+            alarm,
+            explains: Vec::new(),
             subject,
             share: Some(share),
             opening,
@@ -163,12 +202,22 @@ impl Lead {
 
     /// One that is a whole sentence, and not about the slowest calls alone.
     pub(super) fn whole(kind: FindingKind, rank: Rank, lost_ns: f64, text: Sentence) -> Self {
-        let lost_ns = Some(lost_ns);
-        Self { share: None, opening: Opening::None, lost_ns, ..Self::new(kind, rank, 0.0, text) }
+        let (lost_ns, alarm) = (Some(lost_ns), Alarm::Always);
+        Self {
+            share: None,
+            opening: Opening::None,
+            lost_ns,
+            alarm,
+            ..Self::new(kind, rank, 0.0, text)
+        }
     }
 
     pub(super) fn about(self, span: &SpanName) -> Self {
         Self { subject: Subject::Span(span.clone()), ..self }
+    }
+
+    pub(super) fn always_alarming(self) -> Self {
+        Self { alarm: Alarm::Always, ..self }
     }
 
     pub(crate) fn span(&self) -> Option<&SpanName> {

@@ -22,6 +22,7 @@ mod sentence;
 mod shape;
 #[cfg(test)]
 mod simulated;
+mod spent;
 
 use std::collections::HashSet;
 

@@ -4,12 +4,12 @@
 
 use super::sample::heaviest;
 use super::sentence::{Sentence, say};
-use crate::Snapshot;
 use crate::analysis::tail::{Compared, Mean, Tail};
-use crate::analysis::thresholds::{NEARLY_ALL, STANDS_OUT};
+use crate::analysis::thresholds::{NEARLY_ALL, SLOWER, STANDS_OUT};
 use crate::number::time;
 use crate::snapshot::{Cell, SpanName};
 use crate::sorting::groups;
+use crate::{Distribution, Snapshot};
 
 pub(super) struct Places<'a> {
     pub(super) snapshot: &'a Snapshot,
@@ -62,6 +62,30 @@ impl<'a> Places<'a> {
         let clear = each().filter(|paths| stands_out(paths));
         let clear_growth = clear.map(|paths| grown(paths, Mean::outside_children)).sum();
         Self { snapshot, tail, names, growth, clear_growth, against_before }
+    }
+
+    /// The span, after the callers that most of its extra time lies below.
+    pub(super) fn path_of(&self, span: &SpanName) -> Option<Sentence> {
+        Some(self.place(self.paths_of(span)?, |mean| mean.with_children).path())
+    }
+
+    /// How often a usual call and a slow one call a span.
+    pub(super) fn calls_of(&self, span: &SpanName) -> Option<(f64, f64)> {
+        Some(both(self.paths_of(span)?, |mean| mean.calls))
+    }
+
+    /// Of a span's calls on the path that has most of its extra time, and on those that are about as quick.
+    pub(super) fn wall_of(&self, span: &SpanName) -> Option<Distribution> {
+        let paths = self.paths_of(span)?;
+        let main = heaviest(paths.iter().map(|it| (it.path, grown(&[it], |it| it.with_children))))?;
+        let median_ns = |path: usize| self.snapshot.paths[path].wall().percentile_ns(50.0);
+        let (main_ns, paths) = (median_ns(main.0)? as f64, paths.iter().map(|it| it.path));
+        let is_alike = |&path: &usize| {
+            median_ns(path)
+                .is_some_and(|ns| (main_ns / SLOWER..=main_ns * SLOWER).contains(&(ns as f64)))
+        };
+        let alike = paths.filter(is_alike).map(|path| self.snapshot.paths[path].wall());
+        Some(Distribution::merged(&Vec::from_iter(alike)))
     }
 
     /// The time that slow calls spend entered in a span, if it is below this root.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::Distribution;
 use crate::analysis::tail::{Handler, Tail};
 use crate::analysis::thresholds::{CAUSE_SHARE, GRAVE_NS, HICCUP_NS};
+use crate::number::{grouped, percent};
 use crate::snapshot::{Example, Path, class_of};
 use crate::sorting::{Sorting, groups};
 
@@ -25,8 +26,12 @@ pub(super) struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub(super) fn new(path: &'a Path, tail: &Tail, handlers: &'a [Handler]) -> Self {
-        let all = &path.examples[..];
+    pub(super) fn new(
+        path: &Path,
+        all: &'a [Example],
+        tail: &Tail,
+        handlers: &'a [Handler],
+    ) -> Self {
         let cancelled = Distribution::merged(path.cells.iter().map(|cell| &cell.cancelled));
         let finished = path.cells.iter().flat_map(|cell| [&cell.succeeded, &cell.failed]);
         let wall = &tail.wall;
@@ -176,11 +181,36 @@ impl<'a> Weighted<'a> {
         self.0.iter().fold(0.0, |sum, (example, weight)| sum + of(example) * weight)
     }
 
+    pub(super) fn median(&self, of: impl Fn(&Example) -> u64) -> Option<u64> {
+        let mut all = Vec::from_iter(self.0.iter().map(|&(example, weight)| (of(example), weight)));
+        all.order_by_key(|&(value, _)| value);
+        let mut so_far = 0.0;
+        let is_the_middle = |&(_, weight): &(u64, f64)| {
+            so_far += weight;
+            so_far >= 0.5
+        };
+        all.into_iter().find(is_the_middle).map(|(value, _)| value)
+    }
+
+    /// How common something may be among the calls that these are a sample of, even if none of these has it.
+    pub(super) fn rate(&self, holds: impl Fn(&Example) -> bool) -> f64 {
+        let count = self.0.len() as f64;
+        (self.fraction(holds) * count + 1.0) / (count + 2.0)
+    }
+
     pub(super) fn fraction(&self, holds: impl Fn(&Example) -> bool) -> f64 {
         match self.examples().all(&holds) && !self.0.is_empty() {
             true => 1.0,
             false => self.mean(|example| f64::from(u8::from(holds(example)))),
         }
+    }
+}
+
+/// Words for a fraction of so many usual calls.
+pub(super) fn sampled_part(fraction: f64, calls: u64) -> String {
+    match fraction {
+        0.0 => format!("none of {} usual calls that were sampled", grouped(calls, ',')),
+        part => format!("about {} of usual calls", percent(part, 0)),
     }
 }
 

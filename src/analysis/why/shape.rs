@@ -126,7 +126,8 @@ fn differ_clearly(quick: &Points<'_>, slow: &Points<'_>) -> bool {
     };
     // A job that comes round again is no change.
     let longest_burst = quick.split(|it| !is_slow(it)).map(<[_]>::len).max().unwrap_or(0);
-    let lasts = slow.len() > 2 * longest_burst && (slow.len() > 1 || slow[0].0 < quick[0].0);
+    let is_a_sure_start = slow[0].0 < quick[0].0 && !slow[0].1.bands.is_empty();
+    let lasts = slow.len() > 2 * longest_burst && (slow.len() > 1 || is_a_sure_start);
     median(slow) as f64 >= SLOWER * median(quick) as f64
         && lasts
         && keep_to(quick, false)

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use crate::analysis::tail::{Compared, Mean, Tail};
 use crate::analysis::why::{Explanation, Lead, Rank, Sign};
+use crate::number::time;
 use crate::report::document::{Block, Row, Table, Value};
 use crate::report::titles::Titles;
-use crate::snapshot::{Example, SpanName, time_of_day};
+use crate::snapshot::{ARRIVALS_NS, Example, SpanName, time_of_day};
 use crate::sorting::Sorting;
 use crate::{FindingKind, Snapshot};
 
@@ -62,7 +63,8 @@ fn spans(
 }
 
 fn examples(snapshot: &Snapshot, (of, lead): (&Explanation, &Lead), titles: &Titles<'_>) -> Table {
-    let mut slowest = Vec::from_iter(&snapshot.paths[of.tail.index].examples);
+    let all = snapshot.examples_of(of.tail.index);
+    let mut slowest = Vec::from_iter(&*all);
     slowest.order_by_key(|it| Reverse(it.wall_ns));
     let mut usual = slowest.split_off(slowest.len().min(8));
     usual.order_by_key(|it| it.wall_ns.abs_diff(of.fair.typical_ns));
@@ -76,6 +78,9 @@ fn examples(snapshot: &Snapshot, (of, lead): (&Explanation, &Lead), titles: &Tit
     let row = |it: &Example| {
         let holders = it.stall.iter().flat_map(|stall| &stall.holders);
         let beside = it.overlaps.iter().filter(|_| lead.kind == FindingKind::Overlap);
+        let longest_wait = it.notes.held.iter().max_by_key(|wait| wait.ns);
+        let logged = it.notes.events.iter().find(|it| lead.sign == Sign::Event(it.event.clone()));
+        let retried = it.retries.as_ref().filter(|_| lead.kind == FindingKind::Retries);
         let values = vec![
             Value::time(Some(it.wall_ns)),
             it.fields.get(field).cloned().map_or(Value::Blank, Value::Text),
@@ -84,10 +89,33 @@ fn examples(snapshot: &Snapshot, (of, lead): (&Explanation, &Lead), titles: &Tit
             names(holders.map(|holder| &holder.span).collect()),
             Value::time(Some(it.starved_ns).filter(|&ns| ns > 0)),
             names(it.cancelled_in.iter().collect()),
+            Value::time(it.notes.held.iter().map(|wait| wait.ns).reduce(u64::saturating_add)),
+            names(longest_wait.map(|wait| wait.by.iter().collect()).unwrap_or_default()),
+            logged.map_or(Value::Blank, |line| Value::Text(line.event.to_string())),
+            retried.map_or(Value::Blank, |retries| Value::Count(retries.times.into())),
+            if lead.kind == FindingKind::Load {
+                Value::Count(it.arrivals.into())
+            } else {
+                Value::Blank
+            },
         ];
         Row::new(humantime::format_rfc3339_millis(time_of_day(it.end_unix_us)).to_string(), values)
     };
-    let headings =
-        ["ended", "wall", field, "ran beside", "stalled", "workers in", "no CPU", "cancelled in"];
+    let arrivals = format!("arrivals in {}", time(ARRIVALS_NS));
+    let headings = [
+        "ended",
+        "wall",
+        field,
+        "ran beside",
+        "stalled",
+        "workers in",
+        "no CPU",
+        "cancelled in",
+        "held up",
+        "by a call in",
+        "logged",
+        "retries",
+        &arrivals,
+    ];
     Table::new(headings, slowest.into_iter().chain(usual.into_iter().take(4)).map(row).collect())
 }

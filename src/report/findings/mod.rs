@@ -156,12 +156,14 @@ impl Finding {
             TroubleKind::Stuck { oldest_ns, .. } => {
                 (FindingKind::Stuck, snapshot.end_unix_us.checked_sub(oldest_ns / 1000))
             }
-            TroubleKind::Failing { .. } => (FindingKind::Failed, None),
+            TroubleKind::Failing { .. } => {
+                (FindingKind::Failed, it.errors.first().map(|(error, _)| error.first_unix_us))
+            }
         };
         Self {
             kind,
             span: it.root.1.clone(),
-            subject: Some(it.within.last().unwrap_or(&it.root).1.clone()),
+            subject: Some(it.within.last().or(it.part.as_ref()).unwrap_or(&it.root).1.clone()),
             share: None,
             text: plain(&trouble::sentence(it, titles)),
             began_unix_us,
@@ -180,7 +182,7 @@ impl Finding {
         &self.span
     }
 
-    /// A span's name, `field=value`, or a process as `host:pid`. For a number, `bytes=4096..` means that much or more.
+    /// A span's name, `field=value`, an event's level, target and place, or a process as `host:pid`. For a number, `bytes=4096..` means that much or more.
     pub fn subject(&self) -> Option<&str> {
         self.subject.as_deref()
     }

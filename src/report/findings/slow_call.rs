@@ -30,6 +30,15 @@ fn shows(call: &Call, lead: &Lead) -> bool {
             let steps = timeline.steps.iter().filter(|step| Some(&step.span) == lead.span());
             is_much(steps.map(|step| u128::from(step.wall_ns)).sum())
         }
+        Sign::Repeated => {
+            let steps = timeline.steps.iter().filter(|step| Some(&step.span) == lead.span());
+            steps.map(|step| u64::from(step.merged.max(1))).sum::<u64>() > 1
+        }
+        Sign::Held(span) => {
+            let waits = timeline.notes.held.iter().filter(|it| it.within == *span);
+            is_much(waits.map(|it| u128::from(it.ns)).sum())
+        }
+        Sign::Event(site) => timeline.notes.events.iter().any(|it| it.event == *site),
         Sign::Pause(kind) => {
             let pauses = timeline.pauses.iter().filter(|it| it.kind() == *kind);
             is_much(pauses.map(|it| u128::from(it.end_ns - it.start_ns)).sum())

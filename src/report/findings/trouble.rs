@@ -1,15 +1,19 @@
 //! The sentences about calls that do not end, or fail.
 
 use crate::analysis::trouble::{Trouble, TroubleKind};
-use crate::number::{counted, grouped, percent, time};
+use crate::number::{clock, counted, grouped, percent, time};
 use crate::report::titles::Titles;
+use crate::snapshot::EventCount;
 
 pub(in crate::report) fn sentence(
-    Trouble { root, within, calls, kind }: &Trouble,
+    Trouble { root, within, calls, kind, part, errors }: &Trouble,
     titles: &Titles<'_>,
 ) -> String {
     let title = |span| titles.of(span);
-    let (root, within) = (title(root), Vec::from_iter(within.iter().map(title)).join(" > "));
+    let (root, within) = (
+        title(part.as_ref().unwrap_or(root)),
+        Vec::from_iter(within.iter().map(title)).join(" > "),
+    );
     let (fact, verb) = match *kind {
         TroubleKind::Stuck { oldest_ns, p99_ns } => {
             let usual = p99_ns
@@ -36,8 +40,15 @@ pub(in crate::report) fn sentence(
             )
         }
     };
-    match within.is_empty() {
-        true => fact,
-        false => format!("{fact}. The deepest span that {verb} about as often is {within}"),
-    }
+    let deepest = (!within.is_empty())
+        .then(|| format!("The deepest span that {verb} about as often is {within}"));
+    let errors = errors.iter().map(|(EventCount { event, count, first_unix_us }, values)| {
+        let values = values.as_ref().map(|it| format!(", once with {it}")).unwrap_or_default();
+        format!(
+            "{event} was logged {} since {}{values}",
+            counted(*count, "time"),
+            clock(*first_unix_us)
+        )
+    });
+    Vec::from_iter([fact].into_iter().chain(deepest).chain(errors)).join(". ")
 }

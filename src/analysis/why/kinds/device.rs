@@ -2,7 +2,7 @@
 
 use crate::analysis::thresholds::{FEWEST_ON_A_DEVICE, MOST};
 use crate::analysis::why::case::{Case, Found};
-use crate::analysis::why::lead::{FindingKind, Lead, Rank};
+use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Rank};
 use crate::analysis::why::sample::{Weighted, heaviest};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{rough_percent, time};
@@ -43,7 +43,9 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
             waiting
         ];
         let lost_ns = fair.calls as f64 * usual_ns;
-        found.leads.push(Lead::whole(FindingKind::Device, Rank::Aside, lost_ns, text).about(span));
+        let lead = Lead::whole(FindingKind::Device, Rank::Aside, lost_ns, text).about(span);
+        // Usual calls that wait for a GPU are doing what they should.
+        found.leads.push(Lead { alarm: Alarm::Never, ..lead });
     }
 }
 

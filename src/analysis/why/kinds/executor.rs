@@ -215,7 +215,7 @@ impl Stalls {
             ]
         });
         let text = say![
-            whom.text,
+            whom.text.clone(),
             format!("while the runtime was stalled: {workers} {verb}"),
             holder,
             (!self.all_held).then_some(" while the others slept"),
@@ -223,8 +223,13 @@ impl Stalls {
         ];
         // Computing is the cause, and has a lead of its own.
         let rank = if self.doing() == Some(FindingKind::Cpu) { Rank::Aside } else { whom.rank };
-        let lead =
-            Lead { text, rank, advice: Some(advice), sign: Sign::Pause(PauseKind::Stall), ..whom };
+        let lead = Lead {
+            text,
+            rank,
+            advice: Some(advice),
+            sign: Sign::Pause(PauseKind::Stall),
+            ..whom.always_alarming()
+        };
         match &self.holder {
             Some(holder) => lead.about(&holder.span),
             None => lead,

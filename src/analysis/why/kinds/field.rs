@@ -10,8 +10,7 @@ use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{
     FindingKind, Lead, Opening, Rank, Sign, Subject, ValueTest, number,
 };
-use crate::analysis::why::sample::{Sample, Weighted};
-use crate::number::{grouped, percent};
+use crate::analysis::why::sample::{Sample, Weighted, sampled_part};
 use crate::snapshot::Example;
 use crate::sorting::{Sorting, distinct};
 
@@ -36,10 +35,7 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     else {
         return;
     };
-    let usual = match of_usual {
-        0.0 => format!("none of {} usual calls that were sampled", grouped(usual_calls, ',')),
-        part => format!("about {} of usual calls", percent(part, 0)),
-    };
+    let usual = sampled_part(of_usual, usual_calls);
     let (pair, [or_more, dots]) = (
         format!("{}={}", test.field, test.value),
         if test.or_more { [" or more", ".."] } else { [""; 2] },
@@ -108,14 +104,12 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], field: &str, fields: usize
         let has_it = |call: &Example| passes(&test, call);
         let (share, of_slow, of_usual) =
             (sample.share_of(has_it), sample.slow.fraction(has_it), sample.usual.fraction(has_it));
-        // The usual calls are a sample too, so the value may be more common than they show.
-        let count = usual.0.len() as f64;
-        let rate = (usual.fraction(has_it) * count + 1.0) / (count + 2.0);
+        let rate = usual.rate(has_it);
         let tests =
             (fields * slow.len()) as f64 * if or_more { values.len() as f64 } else { 1.0 / rate };
         let stands_out = share >= CAUSE_SHARE.max(STANDS_OUT * usual.fraction(has_it))
             && of_slow > of_usual
-            && least_chance(evidence, has_it, rate) * tests <= BY_CHANCE;
+            && chance::of_the_first_few(evidence, |it| has_it(it), rate) * tests <= BY_CHANCE;
         let usual_calls = sample.usual.0.len() as u64;
         stands_out.then_some(Value { test, share, of_slow, of_usual, usual_calls })
     };
@@ -138,13 +132,6 @@ fn best_value(sample: &Sample<'_>, slow: &[&Example], field: &str, fields: usize
     };
     let range = best(true, slow).filter(has_the_others).or_else(|| best(true, &others));
     range.into_iter().chain(exact).max_by(by_merit)
-}
-
-/// The chance of so many hits among the slowest few, for the few that make it least.
-fn least_chance(slowest_first: &[&Example], has_it: impl Fn(&Example) -> bool, rate: f64) -> f64 {
-    let hits = (1..).zip(slowest_first).filter(|(_, call)| has_it(call));
-    let chances = (1..).zip(hits).map(|(hits, (tries, _))| chance::of_at_least(hits, tries, rate));
-    chances.fold(1.0, f64::min)
 }
 
 /// Whether a field is a number that mostly rises with time, as a counter does. Then it says when, and not why.

@@ -1,15 +1,22 @@
 //! The detectors, a file for each. To add one, add its function to [`DETECTORS`].
 
+mod body;
 mod cancelled;
+mod ceiling;
 mod change;
 mod device;
+mod event;
 mod executor;
 mod field;
 mod handler;
+mod held;
+mod load;
+mod log_line;
 mod overlap;
 mod pauses;
 mod place;
 mod process;
+mod retries;
 
 use super::case::{Case, Found};
 
@@ -26,7 +33,14 @@ pub(super) const DETECTORS: &[Detector] = &[
     pauses::paused,
     pauses::starved,
     executor::detect,
+    log_line::detect,
+    held::detect,
+    retries::detect,
+    body::detect,
+    event::detect,
     cancelled::detect,
+    ceiling::detect,
+    load::detect,
     handler::detect,
     place::of_a_rise,
     change::detect,

@@ -12,7 +12,7 @@ pub(super) fn paused(case: &Case<'_>, found: &mut Found) {
         found.leads.push(Lead {
             advice: Some("Look for a stop signal, a debugger, a frozen container or a paused virtual machine"),
             sign: Sign::Pause(PauseKind::Process),
-            ..Lead::new(FindingKind::Paused, Rank::Cause, share, "while the whole process did not run".into())
+            ..Lead::new(FindingKind::Paused, Rank::Cause, share, "while the whole process did not run".into()).always_alarming()
         });
     }
 }
@@ -36,6 +36,6 @@ pub(super) fn starvation(share: f64, was_throttled: bool) -> Lead {
     };
     let rank = if share >= MOST { Rank::Cause } else { Rank::Aside };
     let text = format!("ready to run, waiting for a CPU{why}");
-    let lead = Lead::new(FindingKind::Starved, rank, share, text.into());
+    let lead = Lead::new(FindingKind::Starved, rank, share, text.into()).always_alarming();
     Lead { advice: Some(advice), sign: Sign::Pause(PauseKind::NoCpu), ..lead }
 }

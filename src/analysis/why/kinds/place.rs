@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use super::pauses::starvation;
 use crate::analysis::tail::{Compared, Mean};
-use crate::analysis::thresholds::{CAUSE_SHARE, FAR_SLOWER, MOST, NEARLY_ALL, PLACE_SHARE, SLOWER};
+use crate::analysis::thresholds::{
+    CAUSE_SHARE, FAR_SLOWER, MOST, NEARLY_ALL, NOTICEABLE_NS, PLACE_SHARE, SLOWER,
+};
 use crate::analysis::why::case::{Case, Found};
-use crate::analysis::why::lead::{FindingKind, Lead, Opening, Rank, Sign};
+use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Opening, Rank, Sign};
 use crate::analysis::why::places::{Place, Places, both, grown, stands_out};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{grouped, length, time};
@@ -34,8 +36,11 @@ pub(super) fn of_a_rise(case: &Case<'_>, found: &mut Found) {
         length(rise.earlier_ns)
     ));
     let lost_ns = Some(case.tail.calls as f64 * rise.compared.extra_ns() as f64);
+    let alarm =
+        if rise.compared.extra_ns() >= NOTICEABLE_NS { Alarm::Always } else { Alarm::Never };
     found.leads.extend(all.into_iter().map(|it| Lead {
         rank: Rank::Change,
+        alarm,
         opening: opening.clone(),
         lost_ns,
         ..it

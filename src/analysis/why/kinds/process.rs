@@ -30,7 +30,7 @@ pub(super) fn detect(Case { snapshot, tail, .. }: &Case<'_>, found: &mut Found) 
         found.leads.push(Lead {
             subject: Subject::Other(format!("{}:{}", process.host, process.pid)),
             opening: Opening::Calls(of_slow),
-            ..Lead::new(FindingKind::Process, Rank::Cause, of_slow, text.into())
+            ..Lead::new(FindingKind::Process, Rank::Cause, of_slow, text.into()).always_alarming()
         });
     }
 }

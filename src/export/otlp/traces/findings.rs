@@ -77,7 +77,7 @@ impl Explainer {
     }
 }
 
-/// The span's nanoseconds if it is the place of a finding, or 1 if it has the finding's value.
+/// The span's nanoseconds if it is the place of a finding, or 1 if it has the finding's value or event.
 fn sign(finding: &Finding, span: &SpanData) -> u64 {
     let has = |name: &str, fits: &dyn Fn(&str) -> bool| {
         span.attributes.iter().any(|it| it.key.as_str() == name && fits(&it.value.as_str())).into()
@@ -86,6 +86,13 @@ fn sign(finding: &Finding, span: &SpanData) -> u64 {
         Some(Sign::Value(test)) => has(&test.field, &|value| test.passes(value)),
         Some(Sign::Cancelled(..)) if is_root(span) => has(CANCELLED, &|_| true),
         Some(Sign::TimeInSubject) if finding.subject() == Some(&*span.name) => wall_ns(span),
+        Some(Sign::Repeated) => (finding.subject() == Some(&*span.name)).into(),
+        Some(Sign::Held((_, name))) if *name == span.name => wall_ns(span),
+        Some(Sign::Event(site)) => {
+            let is_its =
+                |it: &KeyValue| it.key.as_str() == "target" && it.value.as_str() == site.target;
+            span.events.iter().any(|event| event.attributes.iter().any(is_its)).into()
+        }
         _ => 0,
     }
 }
@@ -97,8 +104,9 @@ fn fits(finding: &Finding, root: &SpanData, signs: u64) -> bool {
     finding.span() == root.name
         && match &basis.sign {
             Sign::Cancelled(..) => signs > 0,
-            Sign::Value(_) => is_as_slow && signs > 0,
-            Sign::TimeInSubject => is_as_slow && signs >= extra_ns / 3,
+            Sign::Value(_) | Sign::Event(_) => is_as_slow && signs > 0,
+            Sign::Repeated => is_as_slow && signs > 1,
+            Sign::TimeInSubject | Sign::Held(_) => is_as_slow && signs >= extra_ns / 3,
             // Spans do not show these.
             Sign::None | Sign::Pause(_) => is_as_slow,
         }
