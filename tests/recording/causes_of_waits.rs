@@ -473,13 +473,13 @@ fn only_under_a_limit_that_is_reached_do_clients_wait_longer() {
             (Rig::new(Way::Subscriber, builder()), Arc::new(Semaphore::new(limit)));
         let snapshot = serve_at(
             &rig,
-            |request| about(4, request),
+            |request| about(10, request),
             async {},
             |request| {
                 let permits = permits.clone();
                 async move {
                     let _permit = permits.acquire().await;
-                    timed(info_span!("request"), call("db", about(20, request))).await;
+                    timed(info_span!("request"), call("db", about(60, request))).await;
                 }
             },
         );

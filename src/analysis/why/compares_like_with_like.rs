@@ -86,5 +86,6 @@ fn a_field_of_two_spans_does_not_change_its_value_when_the_other_is_slow() {
         info_span!("upload", bytes = 5).in_scope(|| pass(3));
         info_span!("render", bytes = 900).in_scope(|| pass(if number % 50 == 0 { 90 } else { 1 }));
     }
-    assert_eq!(subjects(&recorder.snapshot().findings()), [(Kind::Child, "render")]);
+    let expected = [(Kind::Child, "render"), (Kind::Ceiling, "render")];
+    assert_eq!(subjects(&recorder.snapshot().findings()), expected);
 }

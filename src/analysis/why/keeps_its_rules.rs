@@ -282,7 +282,7 @@ fn routes_that_are_slow_together_are_one_incident() {
 fn a_root_that_loses_little_is_left_to_all_findings() {
     let rare = |extra| {
         Rc::new(move |_: &str, _, usual, random: &mut Rng| {
-            usual + extra * u64::from(random.u8(..40) == 0)
+            usual + random.u64(extra / 2..extra) * u64::from(random.u8(..40) == 0)
         }) as Delay
     };
     let machine = Machine::new(Recorder::builder());
@@ -319,7 +319,8 @@ fn connections(count: u64, queries: u64, slow: u64) -> Rc<Machine> {
 #[test]
 fn a_connection_holds_work_and_is_none_itself() {
     let snapshot = run(&connections(300, 12, 45 * MS), 5);
-    assert_eq!(leads(&snapshot.findings()), [(Kind::Waiting, "query", Some("query"))]);
+    let expected = [Kind::Waiting, Kind::Ceiling].map(|kind| (kind, "query", Some("query")));
+    assert_eq!(leads(&snapshot.findings()), expected);
     let open = connections(20, u64::MAX, MS);
     run(&open, 20);
     assert_eq!(open.recorder.last(Duration::from_secs(10)).findings(), []);
@@ -370,6 +371,6 @@ fn a_stall_that_a_call_waits_through_for_its_own_reasons_is_not_blamed() {
     machine.run_until(u64::MAX);
     assert_eq!(
         leads(&machine.recorder.snapshot().findings()),
-        [(Kind::Child, "request", Some("db"))]
+        [Kind::Child, Kind::Ceiling].map(|kind| (kind, "request", Some("db")))
     );
 }
