@@ -103,7 +103,7 @@ impl Change {
 
     /// What to tell whoever makes it, if it asks for all fields.
     pub(crate) fn limit_on_fields(&self) -> Option<&'static str> {
-        list(self.values.get(variable::FIELDS)?).eq([values::ALL_FIELDS]).then_some(
+        list(self.values.get(variable::FIELDS)?).any(|it| it == values::ALL_FIELDS).then_some(
             "in a running process, * reads only the fields that are numbers, booleans or strings; \
              other fields must be named, which runs their Debug or Display code at each call",
         )

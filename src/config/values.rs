@@ -172,17 +172,15 @@ pub(crate) fn inherit(fields: impl Iterator<Item = impl AsRef<str>>) -> Result<V
     field_names(variable::INHERIT, fields, |field| ![SITE, THREAD, PARENT].contains(&field), forms)
 }
 
-/// In `FIELDS`, every field.
+/// In `FIELDS`, every field of a span.
 pub(crate) const ALL_FIELDS: &str = "*";
 
 pub(crate) fn fields(fields: impl Iterator<Item = impl AsRef<str>>) -> Result<Vec<String>, Error> {
-    let forms = "a comma list of up to 16 field names, such as tenant,bytes, or * alone for all";
-    let fields = Vec::from_iter(fields.map(|field| field.as_ref().trim().to_owned()));
-    if fields == [ALL_FIELDS] {
-        return Ok(fields);
-    }
-    let is_allowed = |field: &str| !field.contains('*') && ![SITE, THREAD, PARENT].contains(&field);
-    field_names(variable::FIELDS, fields.iter(), is_allowed, forms)
+    let forms = "a comma list of up to 16 field names, such as tenant,bytes, or * for all of spans";
+    let is_allowed = |field: &str| {
+        field == ALL_FIELDS || !field.contains('*') && ![SITE, THREAD, PARENT].contains(&field)
+    };
+    field_names(variable::FIELDS, fields, is_allowed, forms)
 }
 
 /// Sorted, with each once.

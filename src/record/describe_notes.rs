@@ -55,7 +55,7 @@ impl NoteWriter<'_> {
         for placed @ PlacedMark { mark, within, .. } in &call.marks {
             let ns = store.clock.ns(length(&mark.during));
             match &mark.kind {
-                &MarkKind::Held { by } => waits.push((placed, mark.during.clone(), by)),
+                &MarkKind::Held { by, .. } => waits.push((placed, mark.during.clone(), by)),
                 &MarkKind::Followed { by, since, was_waiting } => {
                     let all = self.waits_for_followers(&mark.during, (by, since), was_waiting);
                     waits.extend(all.into_iter().map(|(during, by)| (placed, during, by)));

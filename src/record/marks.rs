@@ -17,8 +17,8 @@ pub(crate) struct Mark {
 
 #[derive(Debug, Clone)]
 pub(crate) enum MarkKind {
-    /// It waited for a call, which was at this path for most of that time.
-    Held { by: SeriesId },
+    /// It waited for a call, which was at this path for most of that time, and let go at the tick `until`.
+    Held { by: SeriesId, until: u64 },
     /// A call of this path, which began at the tick `since`, follows from it. `was_waiting` says
     /// that no thread was inside the marked call when that was declared.
     Followed { by: SeriesId, since: u64, was_waiting: bool },

@@ -338,8 +338,8 @@ impl InForce {
         Extras {
             stopped,
             capturing: self.capturing,
-            // Nobody has tried the program with this, and any `Debug` in it may panic, block or be slow.
-            only_plain_values: has_set_fields && self.settings.fields == [values::ALL_FIELDS],
+            // Nobody has tried the program with `*`, and any `Debug` in it may panic, block or be slow.
+            only_plain_values: has_set_fields,
             lasting_filter: self.setting(variable::FILTER).next().map(|_| &self.lasting.filter),
         }
     }

@@ -8,7 +8,7 @@ use super::text;
 use super::titles::Titles;
 use crate::Call;
 use crate::number::{grouped, time};
-use crate::snapshot::{Held, Logged, Pause, PauseKind, Step, Timeline};
+use crate::snapshot::{Logged, Pause, PauseKind, Step, Timeline};
 use crate::sorting::{Sorting, distinct, groups};
 
 /// If a call has more children of one name than this, the short ones share a row.
@@ -107,7 +107,9 @@ impl Waterfall<'_> {
         let waits = self.timeline.notes.held.iter().filter(|it| group.contains(&it.step));
         let ns = waits.clone().fold(0, |sum, it| it.ns.saturating_add(sum));
         let longest = waits.max_by_key(|it| it.ns)?;
-        (ns >= self.timeline.steps[0].wall_ns / SHORT).then(|| held_up_by(longest, self.titles))
+        let verb = if longest.follows { "waited for" } else { "woken by" };
+        let by = self.titles.of(longest.by.last()?);
+        (ns >= self.timeline.steps[0].wall_ns / SHORT).then(|| format!("{verb} {by}"))
     }
 
     /// A row for each call site that these steps logged from.
@@ -213,13 +215,6 @@ fn sum(steps: &[&Step], of: fn(&Step) -> u64) -> u64 {
 
 fn words(text: Option<String>) -> Value {
     text.filter(|text| !text.is_empty()).map_or(Value::Blank, Value::Text)
-}
-
-/// As `woken by export > db_query`. Only the innermost two of the other call's spans have room.
-pub(super) fn held_up_by(wait: &Held, titles: &Titles<'_>) -> String {
-    let spans = wait.by.iter().skip(wait.by.len().saturating_sub(2));
-    let verb = if wait.follows { "waited for" } else { "woken by" };
-    format!("{verb} {}", Vec::from_iter(spans.map(|it| titles.of(it))).join(" > "))
 }
 
 /// How they ended, what their thread did for most of their time, and whom they waited for.

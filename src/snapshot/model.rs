@@ -261,15 +261,13 @@ impl Snapshot {
         std::iter::successors(parent(&path), parent)
     }
 
-    /// A path's examples. A handler has those of its unit of work that went through it.
-    pub(crate) fn examples_of(&self, path: usize) -> Cow<'_, [Example]> {
-        let mut above = self.ancestors(path).map(|at| &self.paths[at].examples);
-        match above.find(|it| !it.is_empty()).filter(|_| self.paths[path].examples.is_empty()) {
-            None => Cow::Borrowed(&self.paths[path].examples),
-            Some(all) => {
-                let span = self.span_at(path);
-                all.iter().filter(|it| it.main.contains(&span)).cloned().collect()
-            }
+    /// The examples of a unit of work that went through a path. A handler's own are only from the first
+    /// moments, when its unit had too few calls to be known as one.
+    pub(crate) fn examples_of(&self, path: usize, unit: usize) -> Cow<'_, [Example]> {
+        let (all, span) = (&self.paths[unit].examples, self.span_at(path));
+        match path == unit {
+            true => Cow::Borrowed(all),
+            false => all.iter().filter(|it| it.main.contains(&span)).cloned().collect(),
         }
     }
 

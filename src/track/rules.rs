@@ -47,7 +47,7 @@ pub(crate) struct Extras<'a> {
     pub(crate) stopped: &'a [Site],
     /// Whether every call that closes is kept, for a trace.
     pub(crate) capturing: bool,
-    /// Whether `FIELDS` takes only numbers, booleans and strings, and so runs no code of the program's.
+    /// Whether a `*` in `FIELDS` takes only numbers, booleans and strings, and so runs no code of the program's.
     pub(crate) only_plain_values: bool,
     /// The filter that comes back, if a temporary one is in force.
     pub(crate) lasting_filter: Option<&'a Filter>,
@@ -345,7 +345,8 @@ impl Rules {
         let value = self.fields.iter().any(takes).then(|| value_positions.next()).flatten();
         let label = position(&self.label_names, field);
         let is_formatted = label.is_some()
-            || value.is_some() && !self.only_plain_values
+            || value.is_some()
+                && (!self.only_plain_values || self.fields.iter().any(|it| it == field))
             || meaning.is_some_and(|it| it != Meaning::OnDevice);
         FieldRole { label, value, meaning, is_formatted }
     }

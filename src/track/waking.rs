@@ -2,7 +2,7 @@
 //!
 //! A lock, a pool or a channel wakes its next waiter from the code that lets go of it. In a queue, that
 //! is often just the waiter before. So one that had itself waited for most of the time passes on the
-//! blame that it was given.
+//! blame that it was given, if the call that it blames was there for most of that time too.
 
 use std::ops::Range;
 
@@ -45,13 +45,14 @@ impl Tracker {
     fn blame(&self, waiter: Handle, wait: Range<u64>) -> Option<()> {
         // A thread that has no state has been in no span.
         let thread = &*this_thread_if_ready(self)?;
-        let by = self.holder(thread, waiter, &wait)?;
-        self.slots.add_mark(waiter, Mark { during: wait, kind: MarkKind::Held { by } })
+        let kind = self.holder(thread, waiter, &wait)?;
+        self.slots.add_mark(waiter, Mark { during: wait, kind })
     }
 
     /// Where the call that this thread runs, or has just run, spent most of another's wait. `None` if
     /// there is none, or it is the waiter's own ancestor or descendant.
-    fn holder(&self, thread: &ThreadState, waiter: Handle, wait: &Range<u64>) -> Option<SeriesId> {
+    fn holder(&self, thread: &ThreadState, waiter: Handle, wait: &Range<u64>) -> Option<MarkKind> {
+        let held = |by| MarkKind::Held { by, until: wait.end };
         let is_related = |call: u64| {
             self.lineage(call).any(|it| it == waiter.bits())
                 || self.lineage(waiter.bits()).any(|it| it == call)
@@ -63,31 +64,34 @@ impl Tracker {
             let is_just_before = self.store.clock.ns(wait.end.saturating_sub(ended.end)) < LONG_NS;
             let is_own = self.lineage(ended.parent).any(|it| it == waiter.bits());
             return (is_just_before && !is_own && Task::current() == Some(ended.task))
-                .then_some(ended.mostly_in);
+                .then(|| held(ended.mostly_in));
         };
         // A span around `block_on` is on the stack while the runtime looks at timers and I/O.
         if is_related(top.call.bits()) || top.entered <= wait.start && Task::may_be_the_driver() {
             return None;
         }
-        let mut with_notes = frames.clone().filter(|(_, slot)| slot.has(flag::NOTES));
-        if let Some(by) = with_notes.find_map(|(frame, _)| self.blamed_by(frame.call, wait)) {
-            return Some(by);
-        }
         let middle = wait.start + length(wait) / 2;
-        let foreign = frames.filter(|(frame, _)| !is_related(frame.call.bits()));
+        let foreign = frames.clone().filter(|(frame, _)| !is_related(frame.call.bits()));
+        let mut with_notes = frames.filter(|(_, slot)| slot.has(flag::NOTES));
+        match with_notes.find_map(|(frame, _)| self.blamed_by(frame.call, wait)) {
+            Some((by, until)) if until > middle => return Some(MarkKind::Held { by, until }),
+            // The wait was for many calls in turn, and the last of them says nothing of the rest.
+            Some(_) => return Some(held(foreign.clone().next()?.1.path.get())),
+            None => {}
+        }
         let older = foreign.clone().rfind(|(_, slot)| slot.created.get() <= middle);
         let (_, slot) = older.or_else(|| foreign.clone().next())?;
         let during = wait.start.max(slot.created.get())..wait.end;
-        Some(self.mostly_in(slot.path.get(), slot.latest_children(), &during))
+        Some(held(self.mostly_in(slot.path.get(), slot.latest_children(), &during)))
     }
 
-    /// Whom a call blames for a wait of its own that covers over half of this one.
-    fn blamed_by(&self, call: Handle, wait: &Range<u64>) -> Option<SeriesId> {
+    /// Whom a call blames for a wait of its own that covers over half of this one, and when that let go.
+    fn blamed_by(&self, call: Handle, wait: &Range<u64>) -> Option<(SeriesId, u64)> {
         self.slots.with_notes(call.index(), |notes| {
             let covers =
                 |mark: &&Mark| length(&intersection(&mark.during, wait)) > length(wait) / 2;
             notes.marks.iter().filter(covers).find_map(|mark| match mark.kind {
-                MarkKind::Held { by } => Some(by),
+                MarkKind::Held { by, until } => Some((by, until)),
                 _ => None,
             })
         })?

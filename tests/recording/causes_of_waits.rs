@@ -175,7 +175,7 @@ fn a_write_lock_is_held_by_a_job_which_is_then_no_mere_coincidence() {
 #[test]
 fn a_waterfall_says_who_woke_a_step_and_perfetto_gets_an_arrow() {
     let snapshot = locked_by_a_job(&Rig::new(Way::Subscriber, builder()));
-    assert!(written(&snapshot, Format::Markdown).contains("woken by reindex"));
+    assert!(written(&snapshot, Format::Markdown).contains("woken by scan"));
 
     let trace: serde_json::Value =
         serde_json::from_str(&written(&snapshot, Format::Trace)).unwrap();
@@ -219,6 +219,107 @@ fn a_pool_is_taken_by_one_route_and_has_its_size() {
         });
         finding(&snapshot, Kind::Held, Some("export"), "db_query, held up by export");
         finding(&snapshot, Kind::Load, Some("execute"), "a pool or a limit of 4");
+    }
+}
+
+/// Three handlers that share a pool. `list` has it for three times as long as the others do.
+async fn handler(pool: Arc<Semaphore>, request: u64) {
+    let (name, millis) = [("list", 12), ("get", 4), ("get", 4), ("put", 4), ("put", 4)]
+        [fastrand::Rng::with_seed(request).usize(..5)];
+    let span = info_span!("span", otel.name = name);
+    query(&pool, about(millis, request)).instrument(span).await;
+}
+
+fn roots(snapshot: &Snapshot) -> Vec<String> {
+    let mut all = Vec::from_iter(snapshot.findings().iter().map(|it| it.span().to_owned()));
+    all.dedup();
+    all
+}
+
+#[test]
+fn a_pool_that_leaks_blames_no_route_and_is_one_incident() {
+    let pool = Arc::new(Semaphore::new(4));
+    let gap = |request| about(6, request);
+    let snapshot = serve_at(&Rig::new(Way::Layer, builder()), gap, async {}, |request| {
+        if [600, 700, 800].contains(&request) {
+            pool.forget_permits(1);
+        }
+        timed(info_span!("request"), handler(pool.clone(), request))
+    });
+    finding(&snapshot, Kind::Held, None, "waiting in db_query, queued behind other calls");
+    assert_eq!(roots(&snapshot), ["request"], "{:#?}", snapshot.findings());
+}
+
+#[test]
+fn a_route_that_begins_to_hog_a_pool_is_the_cause_of_each_handlers_change() {
+    let pool = Arc::new(Semaphore::new(2));
+    let snapshot = serve(&Rig::new(Way::Layer, builder()), async {}, |request| {
+        let pool = pool.clone();
+        async move {
+            if request % 20 == 0 {
+                let time = about(if request < 900 { 4 } else { 200 }, request);
+                query(&pool, time).instrument(info_span!("export")).await;
+            } else {
+                handler(pool, request).await;
+            }
+        }
+    });
+    finding(&snapshot, Kind::Held, Some("export"), "held up by export");
+    assert!(snapshot.findings().iter().any(|it| it.began().is_some()));
+    assert_eq!(roots(&snapshot), ["request"], "{:#?}", snapshot.findings());
+}
+
+#[test]
+fn a_limit_inside_the_root_is_a_queue_and_blames_no_handler() {
+    let (limit, pool) = (Arc::new(Semaphore::new(1)), Arc::new(Semaphore::new(9)));
+    let gap = |request| about(5, request);
+    let snapshot = serve_at(&Rig::new(Way::Layer, builder()), gap, async {}, |request| {
+        let (limit, pool) = (limit.clone(), pool.clone());
+        timed(info_span!("request"), async move {
+            let _permit = limit.acquire().await;
+            handler(pool, request).await;
+        })
+    });
+    finding(&snapshot, Kind::Held, None, "waiting in request, queued behind other calls");
+    assert!(snapshot.findings().iter().all(|it| !it.text().contains("held up by")));
+}
+
+#[test]
+fn a_rare_handler_that_always_waits_for_a_batch_to_fill_is_held_by_it() {
+    let (sender, mut receiver) = mpsc::unbounded_channel::<oneshot::Sender<()>>();
+    let batcher = async move {
+        while let Some(reply) = receiver.recv().await {
+            sleep(ms(40)).await;
+            call("flush", ms(2)).await;
+            reply.send(()).unwrap();
+        }
+    };
+    let pool = Arc::new(Semaphore::new(9));
+    let snapshot = serve(&Rig::new(Way::Layer, builder()), batcher, |request| {
+        let (sender, pool) = (sender.clone(), pool.clone());
+        async move {
+            if request % 12 == 0 {
+                let (reply, done) = oneshot::channel();
+                sender.send(reply).unwrap();
+                done.instrument(info_span!("ingest")).await.unwrap();
+            } else {
+                handler(pool, request).await;
+            }
+        }
+    });
+    finding(&snapshot, Kind::Held, Some("flush"), "waiting in ingest, held up by flush");
+}
+
+#[test]
+fn a_wait_before_the_handler_is_told_from_one_after_it() {
+    for (before, after, text) in [(90, 0, "before its first child"), (0, 90, "outside any child")] {
+        let snapshot = serve(&Rig::new(Way::Layer, builder()), async {}, |request| async move {
+            let wait = |millis| sleep(about(if request % 40 == 0 { millis } else { 0 }, request));
+            wait(before).await;
+            call("upload", about(4, request)).await;
+            wait(after).await;
+        });
+        finding(&snapshot, Kind::Waiting, Some("request"), text);
     }
 }
 
@@ -303,8 +404,10 @@ fn a_timer_blames_no_call() {
 
 #[test]
 fn a_call_that_is_refused_and_tried_again_has_its_warning_and_not_a_harmless_one() {
-    for (way, fields) in [(Way::Layer, "*"), (Way::Subscriber, "message")] {
-        let rig = Rig::new(way, builder().fields([fields]));
+    for (way, fields) in
+        [(Way::Layer, &["*"][..]), (Way::Subscriber, &["message"]), (Way::Layer, &["*", "message"])]
+    {
+        let rig = Rig::new(way, builder().fields(fields.iter().copied()));
         let snapshot = serve(&rig, async {}, |request| {
             let charge = async move {
                 if request % 7 == 0 {
@@ -325,7 +428,7 @@ fn a_call_that_is_refused_and_tried_again_has_its_warning_and_not_a_harmless_one
         assert!(written(&snapshot, Format::Markdown).contains("WARN pay ×2"));
         let stored = written(&snapshot, Format::Json);
         let is_shown = [event.text(), &stored].map(|text| text.contains("declined"));
-        assert_eq!(is_shown, [fields == "message"; 2]);
+        assert_eq!(is_shown, [fields.contains(&"message"); 2]);
         assert!(!stored.contains("\"card\""));
     }
 }

@@ -26,6 +26,8 @@ pub(crate) struct Explanation {
     pub(super) handlers: Vec<Handler>,
     /// The unit of work, which is another span than the tail's if that is a part of one.
     pub(crate) root: SpanName,
+    /// The index of its path.
+    pub(crate) unit: usize,
     /// Most important first.
     pub(crate) leads: Vec<Lead>,
     /// What all its calls lost by the worst of those, or with none, by its ordinary tail.
@@ -110,7 +112,7 @@ impl<'a> Explainer<'a> {
         let mut upwards = std::iter::once(tail.index).chain(snapshot.ancestors(tail.index));
         let unit = upwards.find(|&at| is_top[at]).unwrap_or(tail.index);
         let below = descendants(&paths.children, tail.index).into_iter();
-        let examples = snapshot.examples_of(tail.index);
+        let examples = snapshot.examples_of(tail.index, unit);
         let case = Case {
             snapshot,
             unit,
@@ -142,7 +144,8 @@ impl<'a> Explainer<'a> {
         for lead in &mut leads {
             let is_explained =
                 lead.explains.is_empty() && lead.span().is_some_and(|it| explained.contains(it));
-            lead.advice = lead.advice.filter(|_| stands_out && !is_explained);
+            let is_a_problem = stands_out && lead.rank != Rank::Habit;
+            lead.advice = lead.advice.filter(|_| is_a_problem && !is_explained);
         }
         let only_places = leads.iter().all(|it| {
             it.rank >= Rank::Place
@@ -160,7 +163,7 @@ impl<'a> Explainer<'a> {
         let of_the_tail = fair.slow_calls as f64 * fair.extra_ns() as f64;
         let lost_ns = leads
             .iter()
-            .map(|it| it.lost_ns.unwrap_or(of_the_tail))
+            .map(|it| if it.rank == Rank::Habit { 0.0 } else { it.lost_ns.unwrap_or(of_the_tail) })
             .reduce(f64::max)
             .unwrap_or(of_the_tail);
         let (root, (also_hit, not_hit, hit_together)) = (case.span(), Default::default());
@@ -169,6 +172,7 @@ impl<'a> Explainer<'a> {
             fair,
             handlers,
             root,
+            unit,
             leads,
             lost_ns,
             stands_out,
@@ -250,6 +254,11 @@ impl Explanation {
 
     pub(super) fn is_a_unit(&self) -> bool {
         *self.span() == self.root
+    }
+
+    /// Whether it knows what the calls of other spans waited for.
+    pub(super) fn explains_others(&self) -> bool {
+        self.leads.iter().any(|it| it.rank == Rank::Cause && !it.explains.is_empty())
     }
 
     pub(super) fn has_become_slower(&self) -> bool {

@@ -24,8 +24,10 @@ impl Answer {
         let by_importance = |a: &Explanation, b: &Explanation| {
             key(b).cmp(&key(a)).then(b.lost_ns.total_cmp(&a.lost_ns))
         };
-        // A unit speaks for its parts, unless only a part shows that calls have become slower.
-        let speaker = |it: &Explanation| (it.stands_out, it.has_become_slower(), it.is_a_unit());
+        // A unit speaks for its parts, unless it has no cause and only a part shows a change.
+        let speaker = |it: &Explanation| {
+            (it.stands_out, it.explains_others() || it.has_become_slower(), it.is_a_unit())
+        };
         all.order_by(|a, b| speaker(b).cmp(&speaker(a)).then(by_importance(a, b)));
         let (mut victims, mut at) = (Vec::new(), 0);
         while at < MAX_INCIDENTS && all.get(at).is_some_and(|it| it.stands_out) {
@@ -82,7 +84,9 @@ impl Explanation {
         let is_related = was_held_up_with_it
             || self.was_slow_with(other)
             || other.leads.iter().any(|it| it.rank < Rank::Habit && is_told(it));
-        is_related && other.leads.iter().all(|lead| is_told(lead) || lead.rank >= Rank::Aside)
+        let has_the_cause = other.leads.iter().any(|it| it.rank == Rank::Cause && is_told(it));
+        let minor_from = if has_the_cause { Rank::Coincidence } else { Rank::Aside };
+        is_related && other.leads.iter().all(|lead| is_told(lead) || lead.rank >= minor_from)
     }
 
     fn was_slow_with(&self, other: &Self) -> bool {
@@ -94,6 +98,7 @@ impl Explanation {
         self.lost_ns = victims.iter().map(|it| it.lost_ns).fold(self.lost_ns, f64::max);
         self.hit_together = victims.iter().any(|victim| self.was_slow_with(victim));
         self.leads.retain(|lead| !victims.iter().any(|victim| is_slow_with(lead, victim)));
+        self.take_over_a_change(victims);
         // A span's own ancestors, and the span that is to blame, say nothing of whom it hit.
         let is_news = |it: &&Self| {
             !self.tail.path.starts_with(&it.tail.path)
@@ -118,14 +123,39 @@ impl Explanation {
         );
         (self.not_hit, self.also_hit) = (not_hit, also_hit);
     }
+
+    /// A part can show when the incident began, though the whole hardly moved. That the span which is
+    /// to blame has itself become slower is always worth saying.
+    fn take_over_a_change(&mut self, victims: &[Self]) {
+        let is_blamed = |it: &Self| {
+            self.leads.iter().any(|lead| lead.rank == Rank::Cause && lead.span() == Some(it.span()))
+        };
+        let changes = victims.iter().filter(|it| is_blamed(it) || !self.has_become_slower());
+        let changes = changes.filter_map(|it| {
+            Some((it, it.leads.iter().find(|lead| lead.kind == FindingKind::Change)?))
+        });
+        let worst = changes.max_by_key(|(it, _)| (is_blamed(it), it.lost_ns as u64));
+        let Some((part, change)) = worst else { return };
+        if !self.has_become_slower() {
+            (self.onset, self.began_unix_us) = (None, part.began_unix_us.clone());
+        }
+        let at = self.leads.partition_point(|it| it.rank == Rank::Change);
+        self.leads.insert(at, change.clone());
+    }
 }
 
-/// Whether `a` says what `b` does. Two leads with no subject must be of one kind. A change is never the same as a tail.
+/// Whether `a` says what `b` does. Two leads with no subject must be of one kind.
 fn tell_the_same(a: &Lead, b: &Lead) -> bool {
     let is_the_same = a.subject == b.subject && (a.subject != Subject::None || a.kind == b.kind);
     let mut its_spans = b.span().into_iter().chain(b.explains.iter().filter(|_| a.kind == b.kind));
-    (is_the_same || its_spans.any(|span| a.explains.contains(span)))
-        && (b.rank != Rank::Change || a.rank == Rank::Change)
+    let explains_it = its_spans.any(|span| a.explains.contains(span));
+    match b.rank {
+        // A tail in the same span is no change, and a change in it does not say the cause.
+        Rank::Change if a.rank == Rank::Change => is_the_same || explains_it,
+        Rank::Change => explains_it && a.rank == Rank::Cause,
+        Rank::Cause if a.kind != b.kind && a.rank != Rank::Cause => false,
+        _ => is_the_same || explains_it,
+    }
 }
 
 fn is_slow_with(lead: &Lead, other: &Explanation) -> bool {

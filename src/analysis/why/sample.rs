@@ -21,7 +21,10 @@ pub(super) struct Sample<'a> {
     pub(super) typical_ns: u64,
     handlers: &'a [Handler],
     pub(super) slow: Weighted<'a>,
+    /// Of the handlers that the slow calls have, if there are any.
     pub(super) usual: Weighted<'a>,
+    pub(super) usual_of_all: Weighted<'a>,
+    pub(super) every: Weighted<'a>,
     pub(super) cancelled: Weighted<'a>,
 }
 
@@ -63,12 +66,15 @@ impl<'a> Sample<'a> {
         // If many calls take just as long as p99, the slowest 1% are some of those.
         let slow_from =
             slow_ns.min(tail.slow_ns - tail.slow_ns / 64).max(usual_ns.saturating_add(1));
+        let usual = among(&|ns, _| ns <= usual_ns);
         let mut sample = Self {
             all,
             handlers,
             typical_ns: tail.typical_ns,
             slow: among(&|ns, _| ns >= slow_from),
-            usual: among(&|ns, _| ns <= usual_ns),
+            usual_of_all: usual.clone(),
+            usual,
+            every: among(&|_, _| true),
             cancelled: among(&|_, cancelled| cancelled),
         };
         let alike = sample.usual_of_the_same_handlers(&among(&|ns, _| ns < slow_from));

@@ -63,7 +63,7 @@ fn spans(
 }
 
 fn examples(snapshot: &Snapshot, (of, lead): (&Explanation, &Lead), titles: &Titles<'_>) -> Table {
-    let all = snapshot.examples_of(of.tail.index);
+    let all = snapshot.examples_of(of.tail.index, of.unit);
     let mut slowest = Vec::from_iter(&*all);
     slowest.order_by_key(|it| Reverse(it.wall_ns));
     let mut usual = slowest.split_off(slowest.len().min(8));

@@ -2,13 +2,13 @@
 
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead};
-use crate::analysis::why::spent::Spent;
+use crate::analysis::why::spent::{Among, Spent};
 
 pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     let spent = Spent::find(case, |call| call.notes.sending_ns).filter(|_| case.is_a_unit());
     let Some(spent) = spent else { return };
     let (span, text) = (case.span(), "sending the body, after the handler had returned");
-    if !spent.is_usual {
+    if spent.among == Among::Slowest {
         found.explain_in(&[&span], spent.share);
     }
     found.leads.push(Lead {

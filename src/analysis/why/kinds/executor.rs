@@ -82,12 +82,12 @@ fn of_other_calls(sample: &Sample<'_>, culprit: Option<&SpanName>) -> Option<Sta
 
 /// Stalls that are so common that they make no tail.
 fn of_usual_calls(case: &Case<'_>) -> Option<Lead> {
-    let Case { sample, fair, .. } = case;
+    let (usual, fair) = (&case.sample.usual_of_all, case.fair);
     // With a worker to spare, a call may only have been waiting for its own reasons meanwhile.
     let in_full = |it: &Example| it.stall.as_ref().is_some_and(|stall| stall.held == stall.workers);
-    let stalled_ns = sample.usual.mean(|it| if in_full(it) { it.stalled_ns as f64 } else { 0.0 });
-    let part = stalled_ns / sample.usual.mean(|it| it.wall_ns as f64).max(1.0);
-    let stalls = Stalls::of(&sample.usual.only(in_full), None)?;
+    let stalled_ns = usual.mean(|it| if in_full(it) { it.stalled_ns as f64 } else { 0.0 });
+    let part = stalled_ns / usual.mean(|it| it.wall_ns as f64).max(1.0);
+    let stalls = Stalls::of(&usual.only(in_full), None)?;
     let spend = format!(" spend {} of their time waiting ", rough_percent(part));
     let text = say!["even usual calls of ", &case.span(), spend];
     let lead =

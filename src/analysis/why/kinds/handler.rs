@@ -22,7 +22,6 @@ pub(super) fn detect(Case { tail, fair, handlers, .. }: &Case<'_>, found: &mut F
     found.leads.push(Lead {
         opening: Opening::Calls((handler.of_slowest * 1e6).round() / 1e6),
         sign: Sign::TimeInSubject,
-        lost_ns: Some(0.0),
         ..Lead::new(FindingKind::Child, Rank::Habit, share.min(1.0), text).about(&handler.span)
     });
 }

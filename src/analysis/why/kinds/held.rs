@@ -1,12 +1,12 @@
 //! `held`: the calls waited for another call, which woke them or which follows from them.
 
 use crate::analysis::thresholds::{
-    CAUSE_SHARE, MOST, NEARLY_ALL, PLACE_SHARE, STRIKING, STRIKING_NS,
+    CAUSE_SHARE, FAR_SLOWER, MORE_COMMON, MOST, NEARLY_ALL, PLACE_SHARE, STRIKING, STRIKING_NS,
 };
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Rank, Sign};
 use crate::analysis::why::sentence::{Sentence, say};
-use crate::analysis::why::spent::Spent;
+use crate::analysis::why::spent::{Among, Spent};
 use crate::snapshot::{Example, Held, SpanName, descendants};
 use crate::sorting::{Sorting, distinct, groups};
 
@@ -24,7 +24,7 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
         let waits = call.notes.held.iter().filter(is_here);
         waits.map(move |it| (it, weight * it.ns as f64 / all_ns))
     })));
-    if !spent.is_usual {
+    if spent.among == Among::Slowest {
         found.explain_in(&left.places(), spent.share);
         // A wake says for sure what a coincidence only suggests.
         found.leads.retain(|it| it.kind != FindingKind::Overlap);
@@ -71,15 +71,21 @@ impl<'a> Waits<'a> {
         all.into_iter().map(|(span, waits)| (span, waits.iter().map(|it| it.1).sum())).collect()
     }
 
-    /// The outermost span that has far more of the blame than it has of the waiters' calls. Where calls
-    /// just queue for each other, each route has about as much of the one as of the other.
+    /// The span each of whose calls gets far more of the blame than other calls do. Where calls just
+    /// queue for each other, a route with longer turns gets only somewhat more.
     fn holder(&self, case: &Case<'_>) -> Option<&'a SpanName> {
-        let (whole, mut blame) = (self.part(), self.blame());
-        blame.retain(|&(span, part)| {
-            part >= CAUSE_SHARE * whole && part / whole >= 2.0 * part_of_the_calls(case, span)
+        let (whole, odds) = (self.part(), |part: f64| part / (1.0 - part).max(0.0));
+        let each = self.blame().into_iter();
+        let mut all =
+            Vec::from_iter(each.map(|(it, of)| (it, of / whole, part_of_the_calls(case, it))));
+        all.retain(|&(_, blame, calls)| {
+            blame >= CAUSE_SHARE.max(2.0 * calls) && odds(blame) >= FAR_SLOWER as f64 * odds(calls)
         });
-        let most = blame.iter().map(|&(_, part)| part).fold(0.0, f64::max);
-        blame.into_iter().find(|&(_, part)| part >= NEARLY_ALL * most).map(|(span, _)| span)
+        let most = all.iter().map(|&(_, blame, _)| blame).fold(0.0, f64::max);
+        all.retain(|&(_, blame, _)| blame >= NEARLY_ALL * most);
+        // The outermost is named, unless only a rare step of it holds others up.
+        let rarest = all.iter().map(|&(_, _, calls)| calls).fold(1.0, f64::min);
+        all.into_iter().find(|&(_, _, calls)| calls <= MORE_COMMON * rarest).map(|(span, ..)| span)
     }
 
     fn lead(&self, case: &Case<'_>, spent: &Spent<'_>, holder: Option<&SpanName>) -> Lead {
@@ -91,7 +97,10 @@ impl<'a> Waits<'a> {
         let follows = follows.sum::<f64>() > MOST * whole;
 
         let within = match place_part >= NEARLY_ALL * whole {
-            true => case.places.path_of(place).unwrap_or_else(|| place.into()),
+            true => {
+                let path = case.places.path_of(place).filter(|_| spent.among == Among::Slowest);
+                path.unwrap_or_else(|| place.into())
+            }
             false => say![place, " and other spans"],
         };
         let was_in = |verb| doing.map(|span| say![verb, " mostly in ", span]);
@@ -115,7 +124,7 @@ impl<'a> Waits<'a> {
         };
         // Usual calls may well wait for a worker to do their part, but not for a long queue.
         let is_a_queue = holder.is_none_or(|it| spent.ns >= STRIKING * median_ns(case, it) as f64);
-        if spent.is_usual && is_a_queue && spent.ns * whole >= STRIKING_NS as f64 {
+        if spent.among == Among::Usual && is_a_queue && spent.ns * whole >= STRIKING_NS as f64 {
             (lead.rank, lead.alarm) = (Rank::Cause, Alarm::Always);
         }
         lead.about(subject)

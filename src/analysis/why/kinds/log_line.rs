@@ -5,7 +5,7 @@ use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Rank, Sign};
 use crate::analysis::why::sample::heaviest;
 use crate::analysis::why::sentence::{Sentence, say};
-use crate::analysis::why::spent::Spent;
+use crate::analysis::why::spent::{Among, Spent};
 use crate::snapshot::{Example, Logged, Stall};
 use crate::sorting::distinct;
 
@@ -38,7 +38,11 @@ fn of_own_lines(case: &Case<'_>) -> Option<Lead> {
     });
     let lead = |how| spent.lead(case, FindingKind::Blocked, 1.0, say!["blocked ", how]);
     let lead = describe(&Vec::from_iter(lines), lead)?;
-    Some(if spent.is_usual { Lead { rank: Rank::Cause, ..lead.always_alarming() } } else { lead })
+    Some(if spent.among == Among::Usual {
+        Lead { rank: Rank::Cause, ..lead.always_alarming() }
+    } else {
+        lead
+    })
 }
 
 /// A line that blocks a worker holds up calls that log nothing, and may be in another tree than they are.

@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use super::pauses::starvation;
 use crate::analysis::tail::{Compared, Mean};
 use crate::analysis::thresholds::{
-    CAUSE_SHARE, FAR_SLOWER, MOST, NEARLY_ALL, NOTICEABLE_NS, PLACE_SHARE, SLOWER,
+    CAUSE_SHARE, FAR_SLOWER, MOST, NEARLY_ALL, NOTICEABLE_NS, PLACE_SHARE, SLOWER, TIMES,
 };
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Opening, Rank, Sign};
 use crate::analysis::why::places::{Place, Places, both, grown, stands_out};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{grouped, length, time};
+use crate::snapshot::Call;
 use crate::sorting::Sorting;
 
 /// Compares the slowest calls with usual ones.
@@ -129,7 +130,8 @@ fn outside_children(
     } else if may_name_a_cause && computes {
         Some(computing(&entered(|mean| mean.computing)))
     } else if is_most(|mean| mean.waiting) && (is_root || waits_unexpectedly(places, paths)) {
-        Some(waiting(&places.place(paths, |mean| mean.waiting)))
+        let is_early = is_root && !places.against_before && waits_before_its_children(case);
+        Some(waiting(&places.place(paths, |mean| mean.waiting), is_early))
     } else if is_root && is_most(|mean| mean.untracked) {
         None
     } else {
@@ -175,16 +177,28 @@ fn child(place: &Place, figures: String) -> Lead {
     lead(FindingKind::Child, Rank::Place, place, say!["in ", within, ": ", figures])
 }
 
-fn waiting(place: &Place) -> Lead {
-    let text = say![
-        "waiting",
-        place.under.as_ref().map(|_| say![" in ", place.path()]),
-        ", outside any child"
-    ];
-    Lead {
-        advice: Some("If it awaits something, put a span on that"),
-        ..lead(FindingKind::Waiting, Rank::Place, place, text)
-    }
+/// Whether most of the extra time of the slowest calls had passed when their first child began.
+fn waits_before_its_children(case: &Case<'_>) -> bool {
+    let slowest = &case.snapshot.names[case.path().name].slowest;
+    let is_early = |call: &&Call| {
+        let children = call.timeline.iter().flat_map(|it| it.steps.iter().skip(1));
+        let extra_ns = call.wall_ns.saturating_sub(case.fair.typical_ns) as f64;
+        children.map(|it| it.start_ns).min().is_some_and(|ns| ns as f64 > MOST * extra_ns)
+    };
+    let early = slowest.iter().filter(is_early).count();
+    early >= TIMES && early as f64 >= NEARLY_ALL * slowest.len() as f64
+}
+
+fn waiting(place: &Place, is_early: bool) -> Lead {
+    let (when, advice) = match is_early {
+        true => (
+            ", before its first child began",
+            "Look at what it awaits first. For a request, that is middleware and the reading of its body",
+        ),
+        false => (", outside any child", "If it awaits something, put a span on that"),
+    };
+    let text = say!["waiting", place.under.as_ref().map(|_| say![" in ", place.path()]), when];
+    Lead { advice: Some(advice), ..lead(FindingKind::Waiting, Rank::Place, place, text) }
 }
 
 pub(super) fn computing(place: &Place) -> Lead {

@@ -1,12 +1,11 @@
 //! `retries`: the slow calls called a span again, after it had failed or after a pause.
 
-use super::place::mean_count;
 use crate::analysis::thresholds::{FEWEST_TO_COMPARE, MOST};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Sign};
 use crate::analysis::why::sample::heaviest;
 use crate::analysis::why::sentence::{Sentence, say};
-use crate::analysis::why::spent::Spent;
+use crate::analysis::why::spent::{Among, Spent};
 use crate::snapshot::{Example, Retries};
 
 pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
@@ -26,24 +25,22 @@ fn lead(case: &Case<'_>, found: &Found) -> Option<Lead> {
     let of = |call: &Example, figure: fn(&Retries) -> u64| {
         call.retries.as_deref().filter(|it| it.span == *span).map_or(0, figure)
     };
-    let spent = Spent::find(case, |call| of(call, |it| it.ns)).filter(|it| !it.is_usual)?;
+    let spent =
+        Spent::find(case, |call| of(call, |it| it.ns)).filter(|it| it.among == Among::Slowest)?;
     let retried = spent.calls.only(|call| of(call, |it| it.times.into()) > 0);
-    let times = retried.mean(|call| of(call, |it| it.times.into()) as f64);
+    let times = retried.median(|call| of(call, |it| it.times.into()))?;
     let after_failure = retried.fraction(|call| of(call, |it| it.after_failure.into()) > 0) > MOST;
 
     // A pause between calls that would have been made anyway is only a wait, and many calls are a loop.
     let (usual_calls, slow_calls) = case.places.calls_of(span)?;
-    let is_a_loop = times > FEWEST_TO_COMPARE as f64 || found.has(FindingKind::Held);
+    let is_a_loop = times > FEWEST_TO_COMPARE || found.has(FindingKind::Held);
     if slow_calls < usual_calls + MOST * spent.share || is_a_loop && !after_failure {
         return None;
     }
-    let again = match mean_count(times) {
-        once if once == "1" => "once more".to_owned(),
-        times => format!("{times} more times"),
-    };
+    let again = if times == 1 { "once more".to_owned() } else { format!("{times} more times") };
     let after = if after_failure { "after it had failed" } else { "after a pause" };
     let place = case.places.path_of(span)?;
-    let text = say!["retrying ", place, format!(": they called it {again}, {after}")];
+    let text = say!["retrying ", place, format!(": they typically called it {again}, {after}")];
     Some(Lead {
         sign: Sign::Repeated,
         explains: vec![span.clone(), within.clone()],
