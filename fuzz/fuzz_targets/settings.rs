@@ -55,13 +55,14 @@ fuzz_target!(|input: &[u8]| -> Corpus {
 });
 
 fn report_with<'a>(setting: impl Fn(&str) -> Option<&'a str>) -> Option<()> {
-    let settings = ["FILTER", "PER_ENTRY", "GROUP_BY", "INHERIT", "PASSIVE"].map(setting);
-    let [filter, per_entry, group_by, inherit, passive] = settings;
+    let settings = ["FILTER", "PER_ENTRY", "GROUP_BY", "INHERIT", "PASSIVE", "EVENTS"].map(setting);
+    let [filter, per_entry, group_by, inherit, passive, events] = settings;
     settings.iter().flatten().next()?;
     let fields = |list: Option<&'a str>| list.into_iter().flat_map(|list| list.split(','));
     let builder = Recorder::builder().output("").clock(ManualClock::new());
     let builder = builder.filter(filter.unwrap_or("info")).per_entry(per_entry.unwrap_or("off"));
     let builder = builder.group_by(fields(group_by)).inherit(fields(inherit));
+    let builder = builder.events(events.unwrap_or("warn"));
     let recorder = builder.passive(passive == Some("on")).build().ok()?;
 
     let log = tracing_subscriber::layer::Identity::new();

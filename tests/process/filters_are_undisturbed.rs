@@ -13,6 +13,7 @@ use crate::child::program;
 
 tests! {
     a_snapshot_among_the_fields_of_a_line_changes_no_log,
+    asking_for_events_changes_no_log,
     a_filter_may_count_on_a_module_a_file_and_a_line,
     a_filter_that_panics_is_asked_once,
     a_filter_that_samples_sees_only_the_programs_own,
@@ -30,6 +31,11 @@ pub fn step(word: &str) {
                 tracing::warn!(names = count(), line, "trouble");
             }
         }
+        "levels" => tracing::info_span!("levels").in_scope(|| {
+            tracing::trace!(elapsed_ms = 2, "whisper");
+            tracing::info!("detail");
+            tracing::warn!("trouble");
+        }),
         "by_place" => {
             below(|site| site.module_path().is_some() && site.file().zip(site.line()).is_some()).init();
         }
@@ -52,6 +58,16 @@ fn a_snapshot_among_the_fields_of_a_line_changes_no_log() {
         let ended = program(&format!("layers:{stack} work:1 filtered:lines")).run();
         let lines = ["detail", "trouble"].map(|word| ended.stdout.matches(word).count());
         assert_eq!(lines, [4, 8], "{ended:#?}");
+    }
+}
+
+fn asking_for_events_changes_no_log() {
+    for stack in ["log~warn+ours", "ours+log=warn", "log=warn+ours"] {
+        let start = program(&format!("layers:{stack} filtered:levels"));
+        let ended = start.set("EVENTS", "trace,process=trace").run();
+        let lines = ["whisper", "detail", "trouble"].map(|word| ended.stdout.matches(word).count());
+        assert_eq!(lines, [0, 0, 1], "{ended:#?}");
+        assert!(ended.stderr.contains("process::filters_are_undisturbed"), "{ended:#?}");
     }
 }
 

@@ -180,7 +180,7 @@ fn clock() {
 
 fn blank_is_unset() {
     let settings = "OUTPUT FILTER INTERVAL PERCENTILES GROUP_BY MAX_SERIES MAX_MEMORY PRECISION \
-                    SIGNALS CLOCK PASSIVE PER_ENTRY INHERIT";
+                    SIGNALS CLOCK PASSIVE PER_ENTRY INHERIT EVENTS";
     for blank in ["", " \t", "\"\""] {
         let start = settings.split(' ').fold(program("init work:1"), |p, name| p.set(name, blank));
         let ended = start.run();

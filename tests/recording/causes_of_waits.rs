@@ -597,6 +597,19 @@ fn only_under_a_limit_that_is_reached_do_clients_wait_longer() {
 }
 
 #[test]
+fn clients_wait_longer_if_the_workers_were_saturated_for_many_calls() {
+    let snapshot = serve(&Rig::new(Way::Layer, builder()), async {}, |it| call("db", about(4, it)));
+    let with_saturated = |calls: u64| {
+        let mut stored = serde_json::to_value(&snapshot).unwrap();
+        stored["paths"][0]["tallies"]["saturated_calls"] = calls.into();
+        Snapshot::from_json(stored.to_string()).unwrap()
+    };
+    let text = "60% of the calls of request ran while the workers were saturated";
+    assert!(finding(&with_saturated(900), Kind::Load, None, text).text().contains("clients wait"));
+    assert!(with_saturated(30).findings().iter().all(|it| it.kind() != Kind::Load));
+}
+
+#[test]
 #[cfg(feature = "tower")]
 fn a_body_that_is_read_slowly_is_told_from_its_handler() {
     use http_body_util::BodyExt;

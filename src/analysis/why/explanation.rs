@@ -256,9 +256,8 @@ impl Explanation {
         *self.span() == self.root
     }
 
-    /// Whether it knows what the calls of other spans waited for.
-    pub(super) fn explains_others(&self) -> bool {
-        self.leads.iter().any(|it| it.rank == Rank::Cause && !it.explains.is_empty())
+    pub(super) fn causes(&self) -> impl Iterator<Item = &Lead> + Clone {
+        self.leads.iter().filter(|it| it.rank == Rank::Cause)
     }
 
     pub(super) fn has_become_slower(&self) -> bool {

@@ -26,7 +26,14 @@ impl Answer {
         };
         // A unit speaks for its parts, unless it has no cause and only a part shows a change.
         let speaker = |it: &Explanation| {
-            (it.stands_out, it.explains_others() || it.has_become_slower(), it.is_a_unit())
+            let (has_a_cause, is_a_unit) = (it.causes().next().is_some(), it.is_a_unit());
+            (
+                it.stands_out,
+                has_a_cause && is_a_unit,
+                it.has_become_slower(),
+                has_a_cause,
+                is_a_unit,
+            )
         };
         all.order_by(|a, b| speaker(b).cmp(&speaker(a)).then(by_importance(a, b)));
         let (mut victims, mut at) = (Vec::new(), 0);
@@ -84,9 +91,14 @@ impl Explanation {
         let is_related = was_held_up_with_it
             || self.was_slow_with(other)
             || other.leads.iter().any(|it| it.rank < Rank::Habit && is_told(it));
-        let has_the_cause = other.leads.iter().any(|it| it.rank == Rank::Cause && is_told(it));
-        let minor_from = if has_the_cause { Rank::Coincidence } else { Rank::Aside };
-        is_related && other.leads.iter().all(|lead| is_told(lead) || lead.rank >= minor_from)
+        let same_causes = other.causes().filter(|it| is_told(it));
+        let follows_from_those = |lead: &Lead| {
+            same_causes.clone().any(|cause| {
+                lead.rank == Rank::Coincidence || is_traffic(lead) || tell_the_same(cause, lead)
+            })
+        };
+        let is_minor = |lead: &Lead| lead.rank >= Rank::Aside || follows_from_those(lead);
+        is_related && other.leads.iter().all(|lead| is_told(lead) || is_minor(lead))
     }
 
     fn was_slow_with(&self, other: &Self) -> bool {
@@ -127,9 +139,7 @@ impl Explanation {
     /// A part can show when the incident began, though the whole hardly moved. That the span which is
     /// to blame has itself become slower is always worth saying.
     fn take_over_a_change(&mut self, victims: &[Self]) {
-        let is_blamed = |it: &Self| {
-            self.leads.iter().any(|lead| lead.rank == Rank::Cause && lead.span() == Some(it.span()))
-        };
+        let is_blamed = |it: &Self| self.causes().any(|lead| lead.span() == Some(it.span()));
         let changes = victims.iter().filter(|it| is_blamed(it) || !self.has_become_slower());
         let changes = changes.filter_map(|it| {
             Some((it, it.leads.iter().find(|lead| lead.kind == FindingKind::Change)?))
@@ -140,7 +150,9 @@ impl Explanation {
             (self.onset, self.began_unix_us) = (None, part.began_unix_us.clone());
         }
         let at = self.leads.partition_point(|it| it.rank == Rank::Change);
-        self.leads.insert(at, change.clone());
+        let has_traffic = self.leads.iter().any(is_traffic);
+        let traffic = part.leads.iter().filter(|it| is_traffic(it) && !has_traffic);
+        self.leads.splice(at..at, [change].into_iter().chain(traffic).cloned());
     }
 }
 
@@ -149,13 +161,18 @@ fn tell_the_same(a: &Lead, b: &Lead) -> bool {
     let is_the_same = a.subject == b.subject && (a.subject != Subject::None || a.kind == b.kind);
     let mut its_spans = b.span().into_iter().chain(b.explains.iter().filter(|_| a.kind == b.kind));
     let explains_it = its_spans.any(|span| a.explains.contains(span));
-    match b.rank {
-        // A tail in the same span is no change, and a change in it does not say the cause.
-        Rank::Change if a.rank == Rank::Change => is_the_same || explains_it,
-        Rank::Change => explains_it && a.rank == Rank::Cause,
-        Rank::Cause if a.kind != b.kind && a.rank != Rank::Cause => false,
-        _ => is_the_same || explains_it,
-    }
+    // A tail in the same span is no change, and a change in it does not say the cause.
+    let says_as_much = match b.rank {
+        Rank::Change => a.rank <= Rank::Cause,
+        Rank::Cause => a.rank == Rank::Cause || a.kind == b.kind,
+        _ => true,
+    };
+    says_as_much && (is_the_same || explains_it)
+}
+
+/// Whether it says that a change came with more calls.
+fn is_traffic(lead: &Lead) -> bool {
+    (lead.kind, lead.rank) == (FindingKind::Load, Rank::Cause) && !lead.is_about_the_slowest()
 }
 
 fn is_slow_with(lead: &Lead, other: &Explanation) -> bool {

@@ -146,8 +146,11 @@ impl Part {
     fn figures(&self) -> String {
         match self.calls[1] * self.ns[0] >= self.ns[1] * self.calls[0] {
             true => format!(
-                ": {} calls for each, against {}",
-                mean_count(self.calls[1]),
+                ": called {} for each, against {}",
+                match mean_count(self.calls[1]) {
+                    one if one == "1" => "once".to_owned(),
+                    count => format!("{count} times"),
+                },
                 mean_count(self.calls[0])
             ),
             false => format!(": {}, against {}", time(self.ns[1] as u64), time(self.ns[0] as u64)),

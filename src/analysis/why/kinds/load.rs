@@ -12,23 +12,23 @@ use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Opening, Rank};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{percent, rate, rough_percent};
-use crate::snapshot::{ARRIVALS_NS, Example, MAX_OPEN, Tallies};
+use crate::snapshot::{ARRIVALS_NS, Example, MAX_OPEN, Path, Tallies};
 use crate::sorting::distinct;
 
 const CLIENTS_WAIT: &str =
     "Requests probably queue before their span opens, so clients wait longer than these figures";
 
 pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
-    let has_waits =
-        found.leads.iter().any(|it| it.rank == Rank::Place || it.kind == FindingKind::Held);
-    let traffic = lasting_traffic(case).or_else(|| burst(case));
+    let limit = limited_child(case, found);
+    let lasting = [case.unit, case.tail.index].into_iter().find_map(|at| lasting_traffic(case, at));
+    let traffic = lasting.or_else(|| burst(case));
     if traffic.is_some() {
         // In a rush, other calls are open more often as well.
         found.leads.retain(|it| it.kind != FindingKind::Overlap);
     }
     found.leads.extend(traffic);
     found.leads.extend(saturation(case).or_else(|| limited_root(case)));
-    found.leads.extend(has_waits.then(|| limited_child(case)).flatten());
+    found.leads.extend(limit);
 }
 
 /// The slow calls began when more calls were arriving.
@@ -51,10 +51,10 @@ fn burst(case: &Case<'_>) -> Option<Lead> {
     Some(Lead { opening, ..Lead::new(FindingKind::Load, Rank::Cause, share, text) })
 }
 
-/// Usual calls became slower, and more calls have been arriving since.
-fn lasting_traffic(case: &Case<'_>) -> Option<Lead> {
+/// Usual calls became slower, and more calls of this path have been arriving since.
+fn lasting_traffic(case: &Case<'_>, path: usize) -> Option<Lead> {
     let (past, (_, change)) = (&case.snapshot.past, case.change?);
-    let course = past.course(case.unit, None)?;
+    let course = past.course(path, None)?;
     let count = |steps: &Range<usize>| {
         let started = course.points[steps.clone()].iter().map(|it| it.started);
         let us = past.times_unix_us[steps.end].saturating_sub(past.times_unix_us[steps.start]);
@@ -65,7 +65,7 @@ fn lasting_traffic(case: &Case<'_>) -> Option<Lead> {
     let [slow, quick] = [slow, quick].map(|(calls, us)| rate(calls as f64 * 1e6 / us as f64));
     let text = say![
         format!("traffic was higher in the slow time: {slow} calls of "),
-        &case.snapshot.span_at(case.unit),
+        &case.snapshot.span_at(path),
         format!(" began each second, against {quick}"),
     ];
     Some(Lead::whole(FindingKind::Load, Rank::Cause, 0.0, text))
@@ -106,12 +106,16 @@ fn limited_root(case: &Case<'_>) -> Option<Lead> {
     Some(Lead { advice: Some(CLIENTS_WAIT), ..lead.about(&case.span()) })
 }
 
-/// Only a span that has fewer open than its callers can be what they queue for.
-fn limited_child(case: &Case<'_>) -> Option<Lead> {
+/// Only a span that has fewer open than its callers can be what they queue for, and they queue outside it.
+fn limited_child(case: &Case<'_>, found: &Found) -> Option<Lead> {
     let paths = &case.snapshot.paths;
     let (path, limit) = case.fair.by_path.iter().skip(1).find_map(|it| {
         let name = paths[it.path].name;
-        let limit = Limit::of(case, name)?;
+        let waits_outside = |lead: &Lead| {
+            let is_elsewhere = lead.span().is_some_and(|at| !case.snapshot.is_named(it.path, at));
+            lead.kind == FindingKind::Held || lead.rank == Rank::Place && is_elsewhere
+        };
+        let limit = Limit::of(case, name).filter(|_| found.leads.iter().any(waits_outside))?;
         let callers = paths.iter().filter(|it| it.name == name).filter_map(|it| it.place.parent());
         let most_open = |name| open_ns(case, name).last_key_value().map_or(0, |(&open, _)| open);
         let open: u32 = distinct(callers.map(|at| paths[at].name)).into_iter().map(most_open).sum();
@@ -148,8 +152,12 @@ struct Limit {
 impl Limit {
     fn of(case: &Case<'_>, name: usize) -> Option<Self> {
         let (open_ns, mut above_ns) = (open_ns(case, name), 0.0);
+        // Calls that pile up behind something stay at their peak too, but for less long than one takes.
+        let paths = case.snapshot.paths.iter().filter(|it| it.name == name);
+        let slow_ns =
+            Distribution::merged(&Vec::from_iter(paths.map(Path::wall))).percentile_ns(99.0)?;
         let (&calls, &ns) = open_ns.iter().rev().find(|&(_, &ns)| {
-            let is_the_top = ns >= GRAVE_NS && above_ns <= OVER_A_LIMIT * ns as f64;
+            let is_the_top = ns >= GRAVE_NS.max(slow_ns) && above_ns <= OVER_A_LIMIT * ns as f64;
             above_ns += ns as f64;
             is_the_top
         })?;
