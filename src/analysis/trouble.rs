@@ -88,7 +88,7 @@ impl Snapshot {
                     && failed(root) > failed(at) / 2
             };
             let below =
-                (failed(root) > 0).then(|| descendants(&children, root)).unwrap_or_default();
+                if failed(root) > 0 { descendants(&children, root) } else { Default::default() };
             if let Some((top, _)) = below.into_iter().find(often_fails) {
                 add(TroubleKind::Failing { of_calls: self.paths[top].completed() }, top, &failed);
             }

@@ -265,7 +265,7 @@ impl Describer<'_> {
         let (window, wall, own_path) =
             (&self.call.window, length(&self.call.window), self.call.path);
         let is_above = |above, below| self.store.is_within(below, above);
-        let (now, mut found) = (clock.now(), Vec::new());
+        let (now, mut found, mut handlers) = (clock.now(), Vec::new(), Vec::new());
         for (&(path, held_a_thread), ranges) in &self.journal.open {
             let covered = |it: &Range<u64>| length(&intersection(it, window));
             let Some(range) = ranges.touching(window).find(|it| 2 * covered(it) > wall) else {
@@ -273,7 +273,7 @@ impl Describer<'_> {
             };
             let is_its_own = match held_a_thread {
                 true => 2 * self.call.waiting <= wall,
-                false => is_above(own_path, path),
+                false => is_above(own_path, path) && !self.is_another_handler(path),
             };
             if is_its_own || is_above(path, own_path) && !(held_a_thread && path == own_path) {
                 continue;
@@ -286,12 +286,26 @@ impl Describer<'_> {
                 let [usual_ppm, as_closely_ppm] =
                     [usual, as_closely].map(|it| (it * 1e6).ceil() as u32);
                 let (span, ns) = (self.name(path), clock.ns(length(range)));
-                found.push(Overlap { span, held_a_thread, ns, usual_ppm, as_closely_ppm });
+                let overlap = Overlap { span, held_a_thread, ns, usual_ppm, as_closely_ppm };
+                match held_a_thread || self.store.is_top(path) {
+                    true => found.push(overlap),
+                    false => handlers.extend(self.is_another_handler(path).then_some(overlap)),
+                }
             }
         }
         found.order_by_key(|overlap| overlap.as_closely_ppm);
         found.truncate(MAX_OVERLAPS);
+        // Handlers that are fellow victims are many, and must not crowd out a job.
+        handlers.order_by_key(|overlap| Reverse(overlap.ns));
+        found.extend(handlers.into_iter().take(MAX_OVERLAPS / 2));
         found
+    }
+
+    /// Whether a child of this call's span, if it was open for most of the call, was another call's.
+    fn is_another_handler(&self, path: SeriesId) -> bool {
+        let ClosedCall { path: own, main, has_rivals, .. } = *self.call;
+        let parent = self.store.catalog.ancestry(path).nth(1).map(|it| it.path);
+        parent == Some(own) && main[0] != Some(path) && !has_rivals && !self.store.is_top(path)
     }
 
     fn timeline(&self, calls: &[TimelineCall], values: &SlotValues) -> snapshot::Timeline {

@@ -12,7 +12,7 @@ use super::series::StoredSeries;
 use super::stats::SeriesStats;
 use super::{SeriesId, Store};
 use crate::clock::Moment;
-use crate::snapshot::{Cell, Measure, Name, Path, Place, SLOWEST_CALLS, thin_out};
+use crate::snapshot::{Cell, EventSite, Measure, Name, Path, Place, SLOWEST_CALLS, thin_out};
 use crate::sync::lock_std;
 use crate::{Distribution, Losses, Snapshot};
 
@@ -145,7 +145,9 @@ impl Draft<'_> {
         let path = &mut self.paths[path];
         path.self_ns += stats.self_ns;
         if stats.tallies.len() > 0 {
-            path.tallies.merge(&stats.tallies.read(self.store, now));
+            let site = |number| self.store.event_sites.get(number).map(|it| EventSite::of(it));
+            path.tallies
+                .merge(&stats.tallies.read(site, |tick| self.store.clock.unix_us(tick, now)));
         }
         let cell = Cell { labels: self.store.named_labels(id), ..stats.cell() };
         path.cells.extend(Some(cell).filter(|cell| !cell.is_empty()));

@@ -51,6 +51,8 @@ pub(super) struct ClosedCall {
     pub(super) went_on: [u64; 4],
     /// Its longest child, the longest child of that, and so on.
     pub(super) main: [Option<SeriesId>; MAIN_DEPTH],
+    /// Whether two of its children each took over half of its time.
+    pub(super) has_rivals: bool,
     /// If it was cancelled, the innermost call that was still going on then.
     pub(super) cancelled_in: Option<SeriesId>,
     pub(super) retried: Option<Retried>,
@@ -158,6 +160,7 @@ impl ClosedCall {
         }
         let mut longest = longest_children(calls, |_| true);
         let main = std::array::from_fn(|_| longest.next());
+        let is_long_child = |it: &&TimelineCall| it.parent == 0 && it.wall > first.wall / 2;
         let with_values = calls.iter().filter(|_| !values.is_empty());
         Self {
             path: first.path,
@@ -171,6 +174,7 @@ impl ClosedCall {
             waiting,
             went_on,
             main,
+            has_rivals: calls.iter().skip(1).filter(is_long_child).count() > 1,
             cancelled_in: (first.outcome == Outcome::Cancelled).then(|| last_place(calls, clock)),
             fields: values_of(
                 with_values.map(|it| (it.path, (it.start, it.wall), values_in(values, it))),

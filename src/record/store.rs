@@ -111,11 +111,15 @@ impl Store {
 
     /// Tells the journal of a call that has closed. A short one stands for `weight` calls.
     pub(crate) fn tell_closed(&self, from: u32, call: &TimelineCall, weight: u64) -> Option<()> {
+        /// Shorter ones are too many to remember for long.
+        const LONG_HANDLER_NS: u64 = 50_000_000;
         let (path, during) = (call.path, call.start..call.end);
         let event = match self.clock.ns(call.wall) >= LONG_NS {
             true => {
                 let name = self.catalog.get(path)?.key.name;
-                Event::Closed { path, name, during, is_top: self.is_top(path) }
+                let is_long_handler = self.clock.ns(call.wall) >= LONG_HANDLER_NS
+                    && self.catalog.ancestry(path).nth(1).is_some_and(|it| self.is_top(it.path));
+                Event::Closed { path, name, during, is_top: self.is_top(path), is_long_handler }
             }
             false if weight > 0 && self.is_top(path) => {
                 Event::Arrived { path, tick: call.start, calls: weight as u32 }

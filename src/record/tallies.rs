@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Store;
-use crate::clock::Moment;
 use crate::snapshot::{self, EventCount, EventSite};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,15 +48,19 @@ impl Tallies {
             .unwrap_or(0)
     }
 
-    pub(super) fn read(&self, store: &Store, now: Moment) -> snapshot::Tallies {
+    /// `site` gives the call site with a number, and `unix_us` the time of day at a tick.
+    pub(super) fn read(
+        &self,
+        site: impl Fn(usize) -> Option<EventSite>,
+        unix_us: impl Fn(u64) -> u64,
+    ) -> snapshot::Tallies {
         let mut all = snapshot::Tallies::default();
         for &(tally, count, first) in &self.0 {
             match tally {
                 Tally::Event(number) => {
-                    all.events.extend(store.event_sites.get(number as usize).map(|site| {
-                        let first_unix_us = store.clock.unix_us(first, now);
-                        EventCount { event: EventSite::of(site), count, first_unix_us }
-                    }))
+                    let first_unix_us = unix_us(first);
+                    let counted = |event| EventCount { event, count, first_unix_us };
+                    all.events.extend(site(number as usize).map(counted));
                 }
                 Tally::Open(open) => _ = all.open_ns.insert(open, count),
                 Tally::SaturatedCalls => all.saturated_calls = count,

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::example::SpanName;
 use super::labels::Labels;
 use super::model::Process;
+use super::notes::SpanName;
 use super::part::is_zero;
 use super::timeline::DeviceWork;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::notes::{Notes, Retries};
+use super::notes::{Notes, Retries, SpanName, Values};
 use super::part::{Split, is_zero};
 use crate::sorting::Sorting;
 
@@ -14,11 +14,6 @@ pub(crate) const MAIN_DEPTH: usize = 3;
 
 /// The stretch in which the arrivals before an example are counted.
 pub(crate) const ARRIVALS_NS: u64 = 250_000_000;
-
-/// A target and a name.
-pub(crate) type SpanName = (String, String);
-/// Field names and their values.
-pub(crate) type Values = std::collections::BTreeMap<String, String>;
 
 /// One call. Those of a class are a uniform sample of it, so slow calls are not crowded out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -40,7 +40,7 @@ pub(crate) use measures::{Measure, SCHEDULED_TITLE};
 pub(crate) use metered::Meter;
 pub(crate) use model::*;
 pub use model::{Call, Snapshot};
-pub(crate) use notes::{EventSite, Held, Logged, MAX_NOTES, Notes, Retries};
+pub(crate) use notes::{EventSite, Held, Logged, MAX_NOTES, Notes, Retries, SpanName, Values};
 pub(crate) use part::{BRIEF_NS, Part, Split};
 pub(crate) use past::{Course, Point};
 pub use peak::{Peak, Roof};

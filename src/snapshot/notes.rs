@@ -4,8 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::example::{SpanName, Values};
 use super::part::is_zero;
+
+/// A target and a name.
+pub(crate) type SpanName = (String, String);
+/// Field names and their values.
+pub(crate) type Values = std::collections::BTreeMap<String, String>;
 
 /// The most waits, and the most events, in the notes of one call.
 pub(crate) const MAX_NOTES: usize = 16;

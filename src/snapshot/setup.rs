@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::example::SpanName;
+use super::notes::SpanName;
 use super::part::is_zero;
 use crate::sorting::{Sorting, distinct};
 

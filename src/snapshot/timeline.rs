@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::example::{SpanName, Stall, Values};
+use super::example::Stall;
 use super::notes::{MAX_NOTES, Notes};
+use super::notes::{SpanName, Values};
 use super::part::{Split, is_zero};
 use crate::sorting::Sorting;
 

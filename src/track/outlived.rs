@@ -24,7 +24,9 @@ impl Tracker {
         let mut children = self.idle_parents::<Vec<Handle>>(true);
         for (child, slot) in self.open_slots_if(!children.is_empty()) {
             let held = Hold(slot.holds.get()).span().filter(|_| slot.has(flag::REF_COUNTED));
-            held.and_then(|span| children.get_mut(&span.bits())).map(|all| all.push(child));
+            if let Some(all) = held.and_then(|span| children.get_mut(&span.bits())) {
+                all.push(child)
+            }
         }
         for (bits, children) in children.iter().filter(|(_, all)| !all.is_empty()) {
             Handle::from_bits(*bits).and_then(|call| self.end_if_only_held_by(call, children));

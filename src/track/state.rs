@@ -16,12 +16,23 @@ use super::slot::{Handle, Slot, flag};
 use super::stack::Stack;
 use super::table::FreeSlots;
 use super::tracker::Tracker;
-use super::waking::JustEnded;
 use crate::Loss;
 use crate::record::{
     Chooser, LabelKey, NameKey, Placement, Sample, SeriesId, ThreadSamples, Under, make_room,
 };
+use crate::runtimes::Task;
 use crate::text::cut;
+
+/// The last long call that closed on a thread outside any other. A consumer takes its next message,
+/// and so makes room in its channel, just after the span of the last one has ended.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct JustEnded {
+    pub(super) task: Task,
+    pub(super) end: u64,
+    /// The bits of its parent's handle.
+    pub(super) parent: u64,
+    pub(super) mostly_in: SeriesId,
+}
 
 /// The parent that a span or an event names.
 #[derive(Debug, Clone, Copy)]

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::children::ChildList;
 use super::local::{this_thread_if_ready, unless_inside_recorder};
 use super::slot::{Handle, Slot, flag};
-use super::state::ThreadState;
+use super::state::{JustEnded, ThreadState};
 use super::tracker::Tracker;
 use crate::record::{
     Event, Follower, LONG_NS, Mark, MarkKind, SeriesId, TimelineCall, intersection, length,
@@ -19,17 +19,6 @@ use crate::snapshot::MAX_DEPTH;
 
 /// So many of a call's latest children are looked at, to learn what it was doing.
 const MAX_CHILDREN: usize = 64;
-
-/// The last long call that closed on a thread outside any other. A consumer takes its next message,
-/// and so makes room in its channel, just after the span of the last one has ended.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct JustEnded {
-    task: Task,
-    end: u64,
-    /// The bits of its parent's handle.
-    parent: u64,
-    mostly_in: SeriesId,
-}
 
 impl Tracker {
     /// For the thread that wakes a wrapped call, at the tick `now`.

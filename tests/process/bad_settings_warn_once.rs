@@ -22,11 +22,12 @@ tests! {
 }
 
 fn naming_the_variable_and_its_forms() {
-    let settings: [(&str, &str, &[&str]); 16] = [
+    let settings: [(&str, &str, &[&str]); 17] = [
         ("OUTPUT", "stderr, stdout, log", &["a", "a.xlsx,b.doc", "csv:", "csv:log", "std err"]),
         ("FILTER", "info,h2=trace", &["h2=loud", "=info", "a=", "info h2", "[s{f}]=info", "\"info", ","]),
         ("FILTER", "[span name]=level", &["[]", "[s", "s]=off", "[s]x", "[[s]]", "[s]=", "a b[s]"]),
-        ("EVENTS", "sqlx=trace", &["sqlx=loud", "warn sqlx", "=warn"]),
+        ("EVENTS", "target=level", &["sqlx=loud", "warn sqlx", "=warn"]),
+        ("EVENTS", "warn,sqlx=trace", &["1", "On"]),
         ("FIELDS", "tenant,bytes", &["tenant bytes", "user_*", "@site"]),
         ("PER_ENTRY", "my_model or [layer]", &["1", "on"]),
         ("INHERIT", "route,tenant", &["route tenant", "@site"]),

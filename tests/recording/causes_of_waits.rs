@@ -269,6 +269,23 @@ fn a_route_that_begins_to_hog_a_pool_is_the_cause_of_each_handlers_change() {
     assert_eq!(roots(&snapshot), ["request"], "{:#?}", snapshot.findings());
 }
 
+/// As sqlx's is, the permit is given back by a task that is in no span.
+#[test]
+fn a_route_that_hogs_a_pool_and_wakes_nobody_is_a_coincidence() {
+    let pool = Arc::new(Semaphore::new(1));
+    let snapshot = serve(&Rig::new(Way::Layer, builder()), async {}, |request| {
+        let pool = pool.clone();
+        let (name, millis) = if request % 150 == 120 { ("export", 150) } else { ("cart", 1) };
+        async move {
+            let permit = pool.acquire_owned().await;
+            sleep(about(millis, request)).await;
+            tokio::spawn(async { (sleep(ms(1)).await, drop(permit)) });
+        }
+        .instrument(info_span!("span", otel.name = name))
+    });
+    finding(&snapshot, Kind::Overlap, Some("export"), "ran while export was open");
+}
+
 #[test]
 fn a_limit_inside_the_root_is_a_queue_and_blames_no_handler() {
     let (limit, pool) = (Arc::new(Semaphore::new(1)), Arc::new(Semaphore::new(9)));

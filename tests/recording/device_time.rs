@@ -135,8 +135,8 @@ fn the_device_is_not_blamed_for_work_that_was_not_waited_for_or_is_no_slower() {
             (0..500).for_each(|at| request(rig, kernel_ms, if at % 50 == 0 { 80 } else { 4 }));
             let findings = rig.recorder.snapshot().findings();
             assert_eq!(
-                Vec::from_iter(findings.iter().map(|it| it.subject())),
-                [Some("finish")],
+                Vec::from_iter(findings.iter().map(|it| (it.kind().as_str(), it.subject()))),
+                [("child", Some("finish")), ("ceiling", Some("finish"))],
                 "{kernel_ms}"
             );
         });

@@ -65,7 +65,7 @@ fn an_interval_has_its_own_findings() {
             tracing_latency::scope!(recorder, "render");
             pass("render");
         }
-        let findings = log.events(&recorder).into_iter().filter(|row| row.contains_key("kind"));
+        let findings = log.events(&recorder).into_iter().filter(|row| row.contains_key("share"));
         let line = |row: Row| ["kind", "span", "subject", "share"].map(|it| &*row[it]).join(" ");
         String::from_iter(findings.map(line))
     });

@@ -113,7 +113,9 @@ fn a_job_that_has_always_run_began_nothing() {
     on_one_rig(|rig| {
         serve(rig, 300, |number| if number / 20 % 30 == 25 { 40_000 } else { 1000 });
         let last = rig.recorder.last(MINUTE);
-        assert_eq!(Vec::from_iter(last.findings().iter().map(|it| it.began())), [None]);
+        let found =
+            Vec::from_iter(last.findings().iter().map(|it| (it.kind().as_str(), it.began())));
+        assert_eq!(found, [("child", None), ("ceiling", None)]);
         assert!(!report(&last).contains("up from"), "{}", report(&last));
     });
 }

@@ -258,9 +258,10 @@ fn a_job_hogs_the_pool() {
     assert!(!names(&answers.with_events, Kind::Child, QUERY));
 }
 
-/// No finding is checked. The route's own calls compete with their victims for the slowest 1%,
-/// so which of the two is named differs from run to run.
 #[test]
 fn a_route_hogs_the_pool() {
-    incident(SMALL_POOL, |app, _| fetch(app, "/export".into()));
+    let Some(answers) = incident(SMALL_POOL, |app, _| fetch(app, "/export".into())) else { return };
+    assert!(names(&answers.by_default, Kind::Overlap, "export"));
+    assert!(names(&answers.with_events, Kind::Overlap, "export"));
+    assert!(names(&answers.with_events, Kind::Child, ACQUIRE));
 }

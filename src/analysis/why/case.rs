@@ -64,6 +64,11 @@ impl Case<'_> {
     }
 }
 
+/// A call that is made from an event is called by its target.
+pub(super) fn is_from_an_event((target, name): (&str, &str)) -> bool {
+    target == name
+}
+
 /// The leads so far. A detector adds its own, and takes away those that it explains.
 #[derive(Debug, Default)]
 pub(super) struct Found {

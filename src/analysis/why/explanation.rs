@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::case::{Case, Found};
+use super::case::{Case, Found, is_from_an_event};
 use super::earlier::{Before, Earlier, Rise, between};
 use super::kinds::DETECTORS;
 use super::lead::{Alarm, FindingKind, Lead, Rank};
@@ -27,6 +27,7 @@ pub(crate) struct Explanation {
     /// The unit of work, which is another span than the tail's if that is a part of one.
     pub(crate) root: SpanName,
     /// The index of its path.
+    #[cfg_attr(not(feature = "html"), expect(dead_code, reason = "only the page lists examples"))]
     pub(crate) unit: usize,
     /// Most important first.
     pub(crate) leads: Vec<Lead>,
@@ -230,7 +231,8 @@ fn onset(case: &Case<'_>, before: Option<&Before>) -> Option<Onset> {
 fn untried_fields(case: &Case<'_>) -> Vec<String> {
     let Case { snapshot, tail, uses_a_gpu, .. } = case;
     let paths = tail.by_path.iter().filter(|_| snapshot.setup.fields.is_empty());
-    let fields = paths.flat_map(|it| &snapshot.names[snapshot.paths[it.path].name].fields);
+    let names = paths.map(|it| &snapshot.names[snapshot.paths[it.path].name]);
+    let fields = names.filter(|it| !is_from_an_event(it.key())).flat_map(|it| &it.fields);
     let is_a_setting = |name: &str| name.starts_with("otel.") || *uses_a_gpu && name == "gpu";
     // A label with one value marks no call. Of any other, FIELDS can tell more than its cells do.
     let is_constant = |name: &str| {

@@ -2,7 +2,7 @@
 
 use super::explanation::Explanation;
 use super::lead::{FindingKind, Lead, Rank, Subject};
-use crate::analysis::thresholds::MINOR_PART;
+use crate::analysis::thresholds::{MINOR_PART, MOST};
 use crate::sorting::Sorting;
 
 /// So many of the worst are compared with all the others, which bounds the time that this takes.
@@ -90,7 +90,7 @@ impl Explanation {
             });
         let is_related = was_held_up_with_it
             || self.was_slow_with(other)
-            || other.leads.iter().any(|it| it.rank < Rank::Habit && is_told(it));
+            || other.leads.iter().any(|it| it.rank <= Rank::Place && is_told(it));
         let same_causes = other.causes().filter(|it| is_told(it));
         let follows_from_those = |lead: &Lead| {
             same_causes.clone().any(|cause| {
@@ -118,7 +118,11 @@ impl Explanation {
         };
         let mut hit = Vec::from_iter(victims.iter().filter(is_news));
         // A lead names the handler that it lies in, if there is just one.
-        if matches!(hit[..], [only] if only.tail.path.starts_with(&self.tail.path)) {
+        let has_the_slowest = |part: &Self| {
+            let mut others = self.handlers.iter().filter(|it| it.span != *part.span());
+            part.tail.path.starts_with(&self.tail.path) && others.all(|it| it.of_slowest <= MOST)
+        };
+        if matches!(hit[..], [only] if has_the_slowest(only)) {
             hit.clear();
         }
         let callers = |it: &Self| it.tail.path.split_last().map(|(_, callers)| callers.to_vec());

@@ -44,7 +44,7 @@ kinds! {
     Waiting "waiting",
     /// They have this value far more often than usual calls do.
     Field "field",
-    /// They ran while the subject, in another tree, was open, as usual calls rarely do.
+    /// They ran while the subject, in another call, was open, as usual calls rarely do.
     Overlap "overlap",
     /// They were dropped before they finished, most of them in the subject.
     Cancelled "cancelled",

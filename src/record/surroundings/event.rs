@@ -15,12 +15,14 @@ pub(crate) const EVERY_THREAD: u32 = u32::MAX;
 #[derive(Debug)]
 pub(crate) enum Event {
     /// A call of a millisecond or more has closed. `name` is its name's index in the catalog, and
-    /// `is_top` says whether its tail is reported.
+    /// `is_top` says whether its tail is reported. If not, `is_long_handler` says whether it is a child of
+    /// such a call, and long enough to hold up others of them.
     Closed {
         path: SeriesId,
         name: usize,
         during: Range<u64>,
         is_top: bool,
+        is_long_handler: bool,
     },
     /// So many shorter calls whose tail is reported began at about this tick.
     Arrived {

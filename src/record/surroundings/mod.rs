@@ -90,10 +90,12 @@ impl Filed {
         }
         for event in spare.drain(..) {
             match event {
-                Event::Closed { path, name, during, is_top } => {
+                Event::Closed { path, name, during, is_top, is_long_handler } => {
                     journal.add_to_concurrency((name, path), during.clone());
                     if is_top {
                         journal.add_arrivals(path, during.start, 1, clock);
+                    }
+                    if is_top || is_long_handler {
                         journal.add_open((path, false), during, clock);
                     }
                 }

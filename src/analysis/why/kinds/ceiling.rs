@@ -7,7 +7,7 @@ use crate::analysis::thresholds::{
     FEWEST_TO_COMPARE, MORE_COMMON, SAME_DURATION, STRIKING_NS, TIMER_SLACK_NS,
 };
 use crate::analysis::why::case::{Case, Found};
-use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Rank};
+use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Rank, Sign};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{counted, percent, time};
 use crate::snapshot::SpanName;
@@ -48,7 +48,7 @@ fn lead(case: &Case<'_>, span: &SpanName) -> Option<Lead> {
     let part = percent(count as f64 / wall.count() as f64, 1);
     let text = say![format!("{} of ", counted(count, "call")), span, format!(" ({part}) {how}")];
     let lead = Lead::whole(FindingKind::Ceiling, Rank::Detail, 0.0, text).about(span);
-    Some(Lead { alarm: Alarm::Never, ..lead })
+    Some(Lead { alarm: Alarm::Never, sign: Sign::TimeInSubject, ..lead })
 }
 
 /// How many calls have these durations, and between which durations the middle four fifths of them lie.

@@ -121,10 +121,9 @@ fn main_part<'a>(case: &Case<'_>, parts: &'a [Part], extra_ns: f64) -> Option<&'
     let mut own = HashMap::<usize, f64>::new();
     for part in parts.iter().filter(|it| it.has_changed()) {
         *own.entry(part.path).or_default() += part.growth();
-        paths[part.path]
-            .place
-            .parent()
-            .map(|parent| *own.entry(parent).or_default() -= part.growth());
+        if let Some(parent) = paths[part.path].place.parent() {
+            *own.entry(parent).or_default() -= part.growth();
+        }
     }
     let own = |part: &Part| own.get(&part.path).map_or(0.0, |ns| ns.max(0.0));
     let (name, ns) = heaviest(parts.iter().map(|it| (paths[it.path].name, own(it))))?;

@@ -1,10 +1,10 @@
-//! `overlap`: the slow calls ran beside a span of another tree, as others rarely do.
+//! `overlap`: the slow calls ran beside a span of another tree or another handler, as others rarely do.
 
 use crate::analysis::chance;
-use crate::analysis::thresholds::{BY_CHANCE, MOST, PLACE_SHARE, SLOWER, TIMES};
+use crate::analysis::thresholds::{BY_CHANCE, CAUSE_SHARE, MOST, PLACE_SHARE, SLOWER, TIMES};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Opening, Rank};
-use crate::analysis::why::sample::{Sample, separate};
+use crate::analysis::why::sample::separate;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::percent;
 use crate::snapshot::{self, Example, SpanName};
@@ -31,7 +31,7 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     let slow = separate(case.sample.about_as_slow());
     let spans =
         distinct(slow.iter().flat_map(|it| &it.overlaps).map(|it| (&it.span, it.held_a_thread)));
-    let judged = spans.iter().filter_map(|&span| judge(case.snapshot, &case.sample, &slow, span));
+    let judged = spans.iter().filter_map(|&span| judge(case, &slow, span));
     let sure = judged.filter(|(_, by_chance)| by_chance * spans.len() as f64 <= 2.0 * BY_CHANCE);
     let mut all = Vec::from_iter(sure.map(|(overlap, _)| overlap));
     if all.iter().any(|it| !it.was_slow) {
@@ -51,8 +51,7 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
 
 /// Gives also how likely that is by chance. `slow` are calls that were not open together.
 fn judge<'a>(
-    snapshot: &Snapshot,
-    sample: &Sample<'_>,
+    Case { snapshot, sample, paths, unit, .. }: &Case<'_>,
     slow: &[&Example],
     (span, held_a_thread): (&'a SpanName, bool),
 ) -> Option<(Overlap<'a>, f64)> {
@@ -67,7 +66,13 @@ fn judge<'a>(
     let of_usual = sample.usual.fraction(is_hit);
     let at_other_times = recently.min(habit.part_of_the_time).max(of_usual / 2.0);
     let mut by_chance = chance::of_at_least(hits.len(), slow.len(), at_other_times);
-    if !was_slow {
+    // Requests share so much that one route is named only if it is seldom open, and no victim itself.
+    let is_a_handler =
+        !held_a_thread && paths.children[*unit].iter().any(|&at| snapshot.is_named(at, span));
+    if is_a_handler && (was_slow || at_other_times > CAUSE_SHARE) {
+        return None;
+    }
+    if !was_slow && !is_a_handler {
         // A call that waited for it has ended with it, which few by chance do.
         let mut each = Vec::from_iter(hits.iter().map(|it| fraction(it.as_closely_ppm)));
         each.resize(slow.len(), 1.0);

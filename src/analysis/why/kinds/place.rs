@@ -7,7 +7,7 @@ use crate::analysis::tail::{Compared, Mean};
 use crate::analysis::thresholds::{
     CAUSE_SHARE, FAR_SLOWER, MOST, NEARLY_ALL, NOTICEABLE_NS, PLACE_SHARE, SLOWER, TIMES,
 };
-use crate::analysis::why::case::{Case, Found};
+use crate::analysis::why::case::{Case, Found, is_from_an_event};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Opening, Rank, Sign};
 use crate::analysis::why::places::{Place, Places, both, grown, stands_out};
 use crate::analysis::why::sentence::{Sentence, say};
@@ -131,7 +131,7 @@ fn outside_children(
         Some(computing(&entered(|mean| mean.computing)))
     } else if is_most(|mean| mean.waiting) && (is_root || waits_unexpectedly(places, paths)) {
         let is_early = is_root && !places.against_before && waits_before_its_children(case);
-        Some(waiting(&places.place(paths, |mean| mean.waiting), is_early))
+        Some(waiting(case, &places.place(paths, |mean| mean.waiting), is_early))
     } else if is_root && is_most(|mean| mean.untracked) {
         None
     } else {
@@ -189,16 +189,19 @@ fn waits_before_its_children(case: &Case<'_>) -> bool {
     early >= TIMES && early as f64 >= NEARLY_ALL * slowest.len() as f64
 }
 
-fn waiting(place: &Place, is_early: bool) -> Lead {
-    let (when, advice) = match is_early {
-        true => (
-            ", before its first child began",
-            "Look at what it awaits first. For a request, that is middleware and the reading of its body",
-        ),
-        false => (", outside any child", "If it awaits something, put a span on that"),
-    };
+fn waiting(case: &Case<'_>, place: &Place, is_early: bool) -> Lead {
+    let when = if is_early { ", before its first child began" } else { ", outside any child" };
+    let advice = (!is_from_an_event((&place.span.0, &place.span.1))).then_some(
+        if !case.snapshot.times_the_same_spans_since(case.snapshot.start_unix_us) {
+            "What is timed has changed in this time, so ask about the time since, with --last"
+        } else if is_early {
+            "Look at what it awaits first. For a request, that is middleware and the reading of its body"
+        } else {
+            "If it awaits something, put a span on that"
+        },
+    );
     let text = say!["waiting", place.under.as_ref().map(|_| say![" in ", place.path()]), when];
-    Lead { advice: Some(advice), ..lead(FindingKind::Waiting, Rank::Place, place, text) }
+    Lead { advice, ..lead(FindingKind::Waiting, Rank::Place, place, text) }
 }
 
 pub(super) fn computing(place: &Place) -> Lead {
