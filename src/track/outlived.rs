@@ -63,8 +63,9 @@ impl Tracker {
         }
         let mut counts = HashMap::<_, u64>::new();
         for (&call, &keeper) in &keepers {
-            let paths = self.open_slot(call).map(|slot| slot.path.get()).zip(keeper);
-            paths.map(|paths| *counts.entry(paths).or_default() += 1);
+            if let Some(paths) = self.open_slot(call).map(|slot| slot.path.get()).zip(keeper) {
+                *counts.entry(paths).or_default() += 1;
+            }
         }
         for ((path, keeper), calls) in counts {
             let span = self.store.span_name(path);
