@@ -13,7 +13,7 @@ use super::sample::Sample;
 use super::shape::{Change, Shape};
 use crate::Snapshot;
 use crate::analysis::tail::{Handler, Paths, Tail};
-use crate::analysis::thresholds::{GRAVE_NS, HICCUP_NS, STANDS_OUT, STRIKING, STRIKING_NS, TIMES};
+use crate::analysis::thresholds::{CAUSE_SHARE, GRAVE_NS, HICCUP_NS, STANDS_OUT, STRIKING, STRIKING_NS, TIMES};
 use crate::snapshot::{Course, SpanName, descendants};
 use crate::sorting::Sorting;
 
@@ -33,6 +33,8 @@ pub(crate) struct Explanation {
     pub(crate) leads: Vec<Lead>,
     /// What all its calls lost by the worst of those, or with none, by its ordinary tail.
     pub(super) lost_ns: f64,
+    /// Whether some of its slow calls lost much of their time to a stall, a pause or a lack of CPU.
+    pub(super) was_held_up: bool,
     /// Whether something is wrong. Otherwise its leads only say where its ordinary tail lies.
     pub(crate) stands_out: bool,
     /// The fields that `FIELDS` could try, if it is not set and only the place of the delay is known.
@@ -167,6 +169,10 @@ impl<'a> Explainer<'a> {
             .map(|it| if it.rank == Rank::Habit { 0.0 } else { it.lost_ns.unwrap_or(of_the_tail) })
             .reduce(f64::max)
             .unwrap_or(of_the_tail);
+        let was_held_up = case.sample.about_as_slow().any(|it| {
+            let lost_ns = it.stalled_ns.max(it.paused_ns).max(it.starved_ns);
+            lost_ns as f64 > CAUSE_SHARE * case.sample.extra_ns(it)
+        });
         let (root, (also_hit, not_hit, hit_together)) = (case.span(), Default::default());
         Explanation {
             tail,
@@ -176,6 +182,7 @@ impl<'a> Explainer<'a> {
             unit,
             leads,
             lost_ns,
+            was_held_up,
             stands_out,
             untried_fields,
             before,

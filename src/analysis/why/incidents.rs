@@ -78,7 +78,8 @@ impl Explanation {
                 || lead.kind == FindingKind::Overlap && lead.span() == Some(self.span())
         };
         // A handler has few examples, so it may show only where it waited while its root was held up.
-        let was_held_up_with_it = other.root == self.root
+        let was_held_up_with_it = other.was_held_up
+            && other.root == self.root
             && other.tail.path.starts_with(&self.tail.path)
             && other.fair.extra_ns() / 2 <= self.fair.extra_ns()
             && self.leads.iter().any(|it| {
@@ -88,16 +89,20 @@ impl Explanation {
                         FindingKind::Executor | FindingKind::Starved | FindingKind::Paused
                     )
             });
-        let is_related = was_held_up_with_it
-            || self.was_slow_with(other)
-            || other.leads.iter().any(|it| it.rank <= Rank::Place && is_told(it));
+        let is_a_victim = was_held_up_with_it || self.was_slow_with(other);
+        let is_related =
+            is_a_victim || other.leads.iter().any(|it| it.rank <= Rank::Place && is_told(it));
         let same_causes = other.causes().filter(|it| is_told(it));
         let follows_from_those = |lead: &Lead| {
             same_causes.clone().any(|cause| {
                 lead.rank == Rank::Coincidence || is_traffic(lead) || tell_the_same(cause, lead)
             })
         };
-        let is_minor = |lead: &Lead| lead.rank >= Rank::Aside || follows_from_those(lead);
+        let is_minor = |lead: &Lead| match lead.rank {
+            // A victim was waiting somewhere. For any other, its main place is a problem of its own.
+            Rank::Place if !is_a_victim && lead.share >= Some(MOST) => follows_from_those(lead),
+            rank => rank >= Rank::Aside || follows_from_those(lead),
+        };
         is_related && other.leads.iter().all(|lead| is_told(lead) || is_minor(lead))
     }
 

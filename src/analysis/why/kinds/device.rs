@@ -25,7 +25,7 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
         // A thread that waits for a GPU may sleep or spin, and neither is the cause.
         found
             .leads
-            .retain(|lead| lead.kind == FindingKind::Calls || lead.rank == Rank::Coincidence);
+            .retain(|lead| matches!(lead.kind, FindingKind::Calls | FindingKind::Process) || lead.rank == Rank::Coincidence);
         let figures =
             format!(": {}, against a usual {}", time(slow_ns as u64), time(usual_ns as u64));
         let lead =

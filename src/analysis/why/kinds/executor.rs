@@ -121,6 +121,7 @@ fn add(case: &Case<'_>, stalls: &Stalls, lead: Lead, found: &mut Found) {
             ));
         }
         _ if place.share == 0.0 => {}
+        FindingKind::Blocked if place.share < PLACE_SHARE => {}
         FindingKind::Blocked => {
             found.leads.push(Lead { rank: Rank::Aside, ..blocked(case, &place) })
         }

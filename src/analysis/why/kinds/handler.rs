@@ -7,12 +7,16 @@ use crate::analysis::why::lead::{FindingKind, Lead, Opening, Rank, Sign};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::time;
 
-pub(super) fn detect(Case { tail, fair, handlers, .. }: &Case<'_>, found: &mut Found) {
+pub(super) fn detect(Case { tail, handlers, .. }: &Case<'_>, found: &mut Found) {
     let is_slower = |it: &&Handler| it.typical_ns as f64 >= SLOWER * tail.typical_ns as f64;
-    let share =
-        fair.typical_ns.saturating_sub(tail.typical_ns) as f64 / tail.extra_ns().max(1) as f64;
-    let handler = handlers.iter().filter(is_slower).find(|it| it.of_slowest > MOST);
-    let Some(handler) = handler.filter(|_| share >= PLACE_SHARE) else { return };
+    let Some(handler) = handlers.iter().filter(is_slower).find(|it| it.of_slowest > MOST) else {
+        return;
+    };
+    let slower_ns = handler.typical_ns.saturating_sub(tail.typical_ns) as f64;
+    let share = handler.of_slowest * slower_ns / tail.extra_ns().max(1) as f64;
+    if share < PLACE_SHARE {
+        return;
+    }
     let text = say![
         "go through ",
         &handler.span,

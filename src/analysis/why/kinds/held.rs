@@ -26,8 +26,10 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     })));
     if spent.among == Among::Slowest {
         found.explain_in(&left.places(), spent.share);
-        // A wake says for sure what a coincidence only suggests.
-        found.leads.retain(|it| it.kind != FindingKind::Overlap);
+        // A wake says for sure what a coincidence only suggests. A mere queue does not say who made it.
+        if left.holder(case).is_some() {
+            found.leads.retain(|it| it.kind != FindingKind::Overlap);
+        }
     }
 
     let mut told = Vec::new();

@@ -22,7 +22,7 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     let limit = limited_child(case, found);
     let lasting = [case.unit, case.tail.index].into_iter().find_map(|at| lasting_traffic(case, at));
     let traffic = lasting.or_else(|| burst(case));
-    if traffic.is_some() {
+    if traffic.as_ref().is_some_and(Lead::is_about_the_slowest) {
         // In a rush, other calls are open more often as well.
         found.leads.retain(|it| it.kind != FindingKind::Overlap);
     }
@@ -118,7 +118,7 @@ fn limited_child(case: &Case<'_>, found: &Found) -> Option<Lead> {
         let limit = Limit::of(case, name).filter(|_| found.leads.iter().any(waits_outside))?;
         let callers = paths.iter().filter(|it| it.name == name).filter_map(|it| it.place.parent());
         let most_open = |name| open_ns(case, name).last_key_value().map_or(0, |(&open, _)| open);
-        let open: u32 = distinct(callers.map(|at| paths[at].name)).into_iter().map(most_open).sum();
+        let open = distinct(callers.map(|at| paths[at].name)).into_iter().map(most_open).fold(0, u32::saturating_add);
         (open > limit.calls + 1).then_some((it.path, limit))
     })?;
     let text = say![limit.words(case, path), format!("a pool or a limit of {}", limit.calls)];

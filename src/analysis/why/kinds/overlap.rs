@@ -28,10 +28,16 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     if !case.may_name_a_cause() {
         return;
     }
-    let slow = separate(case.sample.about_as_slow());
-    let spans =
-        distinct(slow.iter().flat_map(|it| &it.overlaps).map(|it| (&it.span, it.held_a_thread)));
-    let judged = spans.iter().filter_map(|&span| judge(case, &slow, span));
+    let slow = Vec::from_iter(case.sample.about_as_slow());
+    // The calls of a route are no evidence against that route.
+    let apart = |span: (&SpanName, bool)| {
+        let is_its = |it: &Example| is_a_handler(case, span) && it.main.first() == Some(span.0);
+        separate(slow.iter().copied().filter(|it| !is_its(it)))
+    };
+    let all = separate(slow.iter().copied()).into_iter().flat_map(|it| &it.overlaps);
+    let handlers = slow.iter().flat_map(|it| &it.overlaps).filter(|it| is_a_handler(case, (&it.span, it.held_a_thread)));
+    let spans = distinct(all.chain(handlers).map(|it| (&it.span, it.held_a_thread)));
+    let judged = spans.iter().filter_map(|&span| judge(case, &apart(span), span));
     let sure = judged.filter(|(_, by_chance)| by_chance * spans.len() as f64 <= 2.0 * BY_CHANCE);
     let mut all = Vec::from_iter(sure.map(|(overlap, _)| overlap));
     if all.iter().any(|it| !it.was_slow) {
@@ -49,9 +55,14 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     found.leads.extend(all.first().map(Overlap::lead));
 }
 
+fn is_a_handler(case: &Case<'_>, (span, held_a_thread): (&SpanName, bool)) -> bool {
+    let mut children = case.paths.children[case.unit].iter();
+    !held_a_thread && children.any(|&at| case.snapshot.is_named(at, span))
+}
+
 /// Gives also how likely that is by chance. `slow` are calls that were not open together.
 fn judge<'a>(
-    Case { snapshot, sample, paths, unit, .. }: &Case<'_>,
+    case @ Case { snapshot, sample, .. }: &Case<'_>,
     slow: &[&Example],
     (span, held_a_thread): (&'a SpanName, bool),
 ) -> Option<(Overlap<'a>, f64)> {
@@ -67,8 +78,7 @@ fn judge<'a>(
     let at_other_times = recently.min(habit.part_of_the_time).max(of_usual / 2.0);
     let mut by_chance = chance::of_at_least(hits.len(), slow.len(), at_other_times);
     // Requests share so much that one route is named only if it is seldom open, and no victim itself.
-    let is_a_handler =
-        !held_a_thread && paths.children[*unit].iter().any(|&at| snapshot.is_named(at, span));
+    let is_a_handler = is_a_handler(case, (span, held_a_thread));
     if is_a_handler && (was_slow || at_other_times > CAUSE_SHARE) {
         return None;
     }

@@ -130,7 +130,7 @@ fn outside_children(
     } else if may_name_a_cause && computes {
         Some(computing(&entered(|mean| mean.computing)))
     } else if is_most(|mean| mean.waiting) && (is_root || waits_unexpectedly(places, paths)) {
-        let is_early = is_root && !places.against_before && waits_before_its_children(case);
+        let is_early = is_root && !places.against_before && waits_before_its_children(case, paths);
         Some(waiting(case, &places.place(paths, |mean| mean.waiting), is_early))
     } else if is_root && is_most(|mean| mean.untracked) {
         None
@@ -178,12 +178,13 @@ fn child(place: &Place, figures: String) -> Lead {
 }
 
 /// Whether most of the extra time of the slowest calls had passed when their first child began.
-fn waits_before_its_children(case: &Case<'_>) -> bool {
+fn waits_before_its_children(case: &Case<'_>, root: &[&Compared]) -> bool {
+    let (usual_ns, _) = both(root, Mean::outside_children);
     let slowest = &case.snapshot.names[case.path().name].slowest;
     let is_early = |call: &&Call| {
         let children = call.timeline.iter().flat_map(|it| it.steps.iter().skip(1));
         let extra_ns = call.wall_ns.saturating_sub(case.fair.typical_ns) as f64;
-        children.map(|it| it.start_ns).min().is_some_and(|ns| ns as f64 > MOST * extra_ns)
+        children.map(|it| it.start_ns).min().is_some_and(|ns| ns as f64 - usual_ns > MOST * extra_ns)
     };
     let early = slowest.iter().filter(is_early).count();
     early >= TIMES && early as f64 >= NEARLY_ALL * slowest.len() as f64
