@@ -57,6 +57,9 @@ pub(super) const FEWEST_ON_A_DEVICE: usize = 5;
 pub(super) const MORE_COMMON: f64 = 5.0;
 /// How often one kind of coincidence may be found for a root by chance.
 pub(super) const BY_CHANCE: f64 = 0.002;
+/// Where the real holder has no span, the first waiter gets the blame. A route is named only if it is this
+/// unlikely to have been the first so often.
+pub(super) const HOLDER_BY_CHANCE: f64 = 0.01;
 /// Of the likelihood ratio test. Chance gets this far less than once in 10,000 times.
 pub(super) const LEAST_G: f64 = 16.0;
 

@@ -29,7 +29,10 @@ pub(super) fn event(tracker: &Tracker, event: &Event<'_>, find: impl Fn(&Id) -> 
     } else if may_be_an_err(metadata) {
         tracker.fail_if_own(place(), metadata);
     }
-    if slow_write.is_none() && *metadata.level() > tracker.rules().most_verbose_event() {
+    let is_wanted =
+        slow_write.is_some() || *metadata.level() <= tracker.rules().most_verbose_event();
+    // In a forked child, the lock on the call sites of `log` may be held for ever.
+    if !is_wanted || !tracker.is_recording() {
         return;
     }
     let site = log_site(event).unwrap_or(metadata);

@@ -57,7 +57,9 @@ impl Mark {
                 }
             }
         }
-        if let Some(shortest) = all.iter_mut().rev().min_by_key(|it| length(&it.during))
+        let count = |it: &Self| if let MarkKind::Event { count, .. } = it.kind { count } else { 0 };
+        if let Some(shortest) =
+            all.iter_mut().rev().min_by_key(|it| (length(&it.during), count(it)))
             && length(&shortest.during) <= length(&self.during)
         {
             *shortest = self;

@@ -24,7 +24,7 @@ impl Task {
     }
 
     pub(crate) fn may_be_the_driver() -> bool {
-        false
+        true
     }
 }
 

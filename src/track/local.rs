@@ -50,6 +50,18 @@ pub(crate) fn leave_thread_untimed() {
     UNTIMED.with(|untimed| untimed.set(true));
 }
 
+/// Lets such a thread record other threads' calls for a while.
+pub(super) fn as_a_timed_thread(work: impl FnOnce()) {
+    let was_untimed = UNTIMED.with(|untimed| untimed.replace(false));
+    work();
+    if was_untimed && let Some(mut held) = Held::take() {
+        // With a state, it would go on to time its own spans.
+        held.states().retire();
+        held.states().ending = None;
+    }
+    UNTIMED.with(|untimed| untimed.set(was_untimed));
+}
+
 pub(crate) fn is_thread_untimed() -> bool {
     UNTIMED.with(Cell::get)
 }

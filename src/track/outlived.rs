@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use hashbrown::HashMap;
 
-use super::local::this_thread;
+use super::local::{as_a_timed_thread, this_thread};
 use super::reference_count::Hold;
 use super::slot::{Handle, Slot, flag};
 use super::tracker::Tracker;
@@ -28,9 +28,11 @@ impl Tracker {
                 all.push(child)
             }
         }
-        for (bits, children) in children.iter().filter(|(_, all)| !all.is_empty()) {
-            Handle::from_bits(*bits).and_then(|call| self.end_if_only_held_by(call, children));
-        }
+        as_a_timed_thread(|| {
+            for (bits, children) in children.iter().filter(|(_, all)| !all.is_empty()) {
+                Handle::from_bits(*bits).and_then(|call| self.end_if_only_held_by(call, children));
+            }
+        });
     }
 
     fn end_if_only_held_by(&self, call: Handle, children: &[Handle]) -> Option<()> {

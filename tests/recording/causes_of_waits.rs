@@ -287,6 +287,23 @@ fn a_route_that_hogs_a_pool_and_wakes_nobody_is_a_coincidence() {
 }
 
 #[test]
+fn a_holder_in_no_span_does_not_put_the_blame_on_the_first_waiter() {
+    for seed in 0..4 {
+        let pool = Arc::new(Semaphore::new(9));
+        let taken = pool.clone();
+        let job = async move {
+            sleep(about(6000, seed)).await;
+            let _all = taken.acquire_many(9).await;
+            sleep(ms(500)).await;
+        };
+        let rig = Rig::new(Way::Layer, builder());
+        let findings = serve(&rig, job, |request| handler(pool.clone(), request)).findings();
+        let blames_a_call = |it: &Finding| it.text().contains("held up by");
+        assert!(!findings.is_empty() && !findings.iter().any(blames_a_call), "{findings:#?}");
+    }
+}
+
+#[test]
 fn a_limit_inside_the_root_is_a_queue_and_blames_no_handler() {
     let (limit, pool) = (Arc::new(Semaphore::new(1)), Arc::new(Semaphore::new(9)));
     let gap = |request| about(5, request);
@@ -324,7 +341,12 @@ fn a_rare_handler_that_always_waits_for_a_batch_to_fill_is_held_by_it() {
             }
         }
     });
-    finding(&snapshot, Kind::Held, Some("flush"), "waiting in ingest, held up by flush");
+    finding(
+        &snapshot,
+        Kind::Held,
+        Some("flush"),
+        "in ingest for their turn with flush, which itself takes only 2",
+    );
 }
 
 #[test]

@@ -13,7 +13,9 @@ use super::sample::Sample;
 use super::shape::{Change, Shape};
 use crate::Snapshot;
 use crate::analysis::tail::{Handler, Paths, Tail};
-use crate::analysis::thresholds::{CAUSE_SHARE, GRAVE_NS, HICCUP_NS, STANDS_OUT, STRIKING, STRIKING_NS, TIMES};
+use crate::analysis::thresholds::{
+    CAUSE_SHARE, GRAVE_NS, HICCUP_NS, STANDS_OUT, STRIKING, STRIKING_NS, TIMES,
+};
 use crate::snapshot::{Course, SpanName, descendants};
 use crate::sorting::Sorting;
 

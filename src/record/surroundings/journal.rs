@@ -99,10 +99,12 @@ impl Journal {
         calls: u32,
         clock: &TickClock,
     ) {
-        if self.arrivals.len() < MAX_KEYS || self.arrivals.contains_key(&path) {
-            let step = clock.ns(tick.saturating_sub(self.began)) / STEP_NS;
-            self.arrivals.entry(path).or_default().add(step, calls, self.max_len);
+        if self.arrivals.len() >= MAX_KEYS && !self.arrivals.contains_key(&path) {
+            let idlest = self.arrivals.iter().min_by_key(|(_, it)| it.last_step());
+            idlest.map(|(&path, _)| path).and_then(|path| self.arrivals.remove(&path));
         }
+        let step = clock.ns(tick.saturating_sub(self.began)) / STEP_NS;
+        self.arrivals.entry(path).or_default().add(step, calls, self.max_len);
     }
 
     /// See [`Example::arrivals`](crate::snapshot::Example::arrivals).
@@ -113,8 +115,15 @@ impl Journal {
 
     pub(super) fn add_to_concurrency(&mut self, (name, path): (usize, SeriesId), call: Range<u64>) {
         if self.concurrency.len() < MAX_KEYS || self.concurrency.contains_key(&name) {
-            let of_name = self.concurrency.entry(name).or_insert_with(|| Concurrency::new(path));
-            of_name.add(call, CALLS_PER_RANGE * self.max_len, &mut self.scratch);
+            self.concurrency.entry(name).or_insert_with(|| Concurrency::new(path)).add(call);
+        }
+    }
+
+    /// For when every inbox has been filed. A call that came after its time was counted would be missed.
+    pub(super) fn count_long_lists(&mut self) {
+        let max_len = CALLS_PER_RANGE * self.max_len;
+        for of_name in self.concurrency.values_mut().filter(|it| it.is_due(max_len)) {
+            of_name.count(max_len, &mut self.scratch);
         }
     }
 

@@ -20,7 +20,7 @@ use crate::clock::TickClock;
 use crate::sync::lock_std;
 
 const INBOXES: usize = 16;
-/// The thread that puts so many events in an inbox files them, unless the journal is in use.
+/// The thread that puts so many events in an inbox files all inboxes, unless the journal is in use.
 const FILE_AT: usize = 16;
 
 #[derive(Debug)]
@@ -67,7 +67,7 @@ impl Surroundings {
         let is_due = events.len() >= FILE_AT;
         drop(events);
         if is_due && let Ok(mut filed) = self.filed.try_lock() {
-            [0, at].into_iter().for_each(|at| filed.add(&self.inboxes[at], clock));
+            self.file_all(&mut filed, clock);
         }
         has_room
     }
@@ -78,6 +78,7 @@ impl Surroundings {
 
     pub(super) fn file_all(&self, filed: &mut Filed, clock: &TickClock) {
         self.inboxes.iter().for_each(|inbox| filed.add(inbox, clock));
+        filed.journal.count_long_lists();
     }
 }
 
@@ -112,5 +113,28 @@ impl Filed {
             }
         }
         spare.shrink_to(FILE_AT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_that_close_on_many_threads_are_all_counted_as_open() {
+        let clock = TickClock::start(&crate::ManualClock::new().into());
+        let surroundings = Surroundings::new(64 << 20, 0);
+        for round in 0..500 {
+            for thread in 0..8 {
+                let during = round * 100..(round + 1) * 100;
+                let (is_top, is_long_handler) = (false, false);
+                let closed = Event::Closed { path: 0, name: 0, during, is_top, is_long_handler };
+                assert!(surroundings.tell(thread, closed, &clock));
+            }
+        }
+        let filed = &mut *surroundings.filed();
+        surroundings.file_all(filed, &clock);
+        let counted = filed.journal.count_open_calls().next().unwrap();
+        assert_eq!(counted.time_by_open, [0, 0, 0, 0, 0, 0, 0, 0, 49_900]);
     }
 }

@@ -27,6 +27,10 @@ impl Arrivals {
         }
     }
 
+    pub(super) fn last_step(&self) -> u64 {
+        self.0.back().map_or(0, |it| it.0)
+    }
+
     /// In this step and those just before it.
     pub(super) fn up_to(&self, step: u64) -> u32 {
         let recent =
@@ -58,11 +62,13 @@ impl Concurrency {
         Self { path, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, call: Range<u64>, max_len: usize, scratch: &mut Vec<(u64, bool)>) {
+    pub(super) fn add(&mut self, call: Range<u64>) {
         self.calls.push(call);
-        if self.calls.len() >= (2 * self.left).max(64).min(max_len) {
-            self.count(max_len, scratch);
-        }
+    }
+
+    /// Whether enough calls have come to be worth counting now.
+    pub(super) fn is_due(&self, max_len: usize) -> bool {
+        self.calls.len() >= (2 * self.left).max(64).min(max_len)
     }
 
     /// Counts the time up to which we probably know all calls. One that is still open may have begun as
@@ -117,8 +123,10 @@ mod tests {
         calls.extend([0..40, 20_000..20_040]);
         calls.sort_by_key(|call| call.end);
         let (mut concurrency, mut scratch) = (Concurrency::new(0), Vec::new());
-        calls.iter().for_each(|call| concurrency.add(call.clone(), 2048, &mut scratch));
-        concurrency.count(2048, &mut scratch);
+        for some in calls.chunks(100) {
+            some.iter().for_each(|call| concurrency.add(call.clone()));
+            concurrency.count(2048, &mut scratch);
+        }
 
         let mut exact = vec![0; concurrency.time_by_open.len()];
         (0..20_000)

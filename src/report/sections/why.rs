@@ -5,7 +5,7 @@ use super::{changes, coverage, empty, mistakes, tail};
 use crate::Snapshot;
 use crate::analysis::select::Pattern;
 use crate::analysis::tail::Verdict;
-use crate::analysis::why::{Answer, Explanation, Lead, Rank};
+use crate::analysis::why::{Answer, Explanation, FindingKind, Lead, Rank};
 use crate::number::{clock, counted, length, listed, time};
 use crate::report::document::{Block, Section};
 use crate::report::findings::change::{compared, onset};
@@ -152,9 +152,13 @@ fn heading(source: &Source<'_>, Explanation { tail, before, .. }: &Explanation) 
     )
 }
 
-fn slowest(Explanation { tail, fair, .. }: &Explanation) -> Option<String> {
+fn slowest(Explanation { tail, fair, leads, .. }: &Explanation) -> Option<String> {
     let (extra, usual) = (time(fair.extra_ns()), time(fair.typical_ns));
     let usual = match usual == time(tail.typical_ns) {
+        // Usual calls have taken two different times then.
+        true if leads.iter().any(|it| it.kind == FindingKind::Change) => {
+            format!("the median of the whole time, {usual}")
+        }
         true => format!("the usual {usual}"),
         false => format!("the {usual} that is usual for the same handlers"),
     };

@@ -23,9 +23,10 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
         && let Some((waiting, span)) = main_wait(&slow)
     {
         // A thread that waits for a GPU may sleep or spin, and neither is the cause.
-        found
-            .leads
-            .retain(|lead| matches!(lead.kind, FindingKind::Calls | FindingKind::Process) || lead.rank == Rank::Coincidence);
+        found.leads.retain(|lead| {
+            matches!(lead.kind, FindingKind::Calls | FindingKind::Process)
+                || lead.rank == Rank::Coincidence
+        });
         let figures =
             format!(": {}, against a usual {}", time(slow_ns as u64), time(usual_ns as u64));
         let lead =

@@ -1,12 +1,16 @@
 //! `held`: the calls waited for another call, which woke them or which follows from them.
 
+use crate::analysis::chance;
 use crate::analysis::thresholds::{
-    CAUSE_SHARE, FAR_SLOWER, MORE_COMMON, MOST, NEARLY_ALL, PLACE_SHARE, STRIKING, STRIKING_NS,
+    CAUSE_SHARE, FAR_SLOWER, HOLDER_BY_CHANCE, MORE_COMMON, MOST, NEARLY_ALL, PLACE_SHARE,
+    STRIKING, STRIKING_NS,
 };
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Rank, Sign};
+use crate::analysis::why::sample::separate;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::analysis::why::spent::{Among, Spent};
+use crate::number::time;
 use crate::snapshot::{Example, Held, SpanName, descendants};
 use crate::sorting::{Sorting, distinct, groups};
 
@@ -27,14 +31,14 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     if spent.among == Among::Slowest {
         found.explain_in(&left.places(), spent.share);
         // A wake says for sure what a coincidence only suggests. A mere queue does not say who made it.
-        if left.holder(case).is_some() {
+        if left.holder(case, &spent).is_some() {
             found.leads.retain(|it| it.kind != FindingKind::Overlap);
         }
     }
 
     let mut told = Vec::new();
     while left.part() * spent.share >= PLACE_SHARE {
-        let holder = left.holder(case);
+        let holder = left.holder(case, &spent);
         let is_its = |(it, _): &mut (&Held, f64)| holder.is_none_or(|span| it.by.contains(span));
         let waits = Waits(left.0.extract_if(.., is_its).collect());
         // The queue that a holder has made takes a while to drain, and that is no second cause.
@@ -75,13 +79,20 @@ impl<'a> Waits<'a> {
 
     /// The span each of whose calls gets far more of the blame than other calls do. Where calls just
     /// queue for each other, a route with longer turns gets only somewhat more.
-    fn holder(&self, case: &Case<'_>) -> Option<&'a SpanName> {
+    fn holder(&self, case: &Case<'_>, spent: &Spent<'_>) -> Option<&'a SpanName> {
         let (whole, odds) = (self.part(), |part: f64| part / (1.0 - part).max(0.0));
         let each = self.blame().into_iter();
         let mut all =
             Vec::from_iter(each.map(|(it, of)| (it, of / whole, part_of_the_calls(case, it))));
         all.retain(|&(_, blame, calls)| {
             blame >= CAUSE_SHARE.max(2.0 * calls) && odds(blame) >= FAR_SLOWER as f64 * odds(calls)
+        });
+        let held = spent.calls.examples().chain(case.sample.about_as_slow());
+        let incidents = separate(held.filter(|it| !it.notes.held.is_empty()));
+        all.retain(|&(span, _, calls)| {
+            let blame_it = |call: &&&Example| call.notes.held.iter().any(|it| it.by.contains(span));
+            let hits = incidents.iter().filter(blame_it).count();
+            chance::of_at_least(hits, incidents.len(), calls) <= HOLDER_BY_CHANCE
         });
         let most = all.iter().map(|&(_, blame, _)| blame).fold(0.0, f64::max);
         all.retain(|&(_, blame, _)| blame >= NEARLY_ALL * most);
@@ -98,6 +109,8 @@ impl<'a> Waits<'a> {
         let follows = self.0.iter().filter(|(it, _)| it.follows).map(|(_, part)| part);
         let follows = follows.sum::<f64>() > MOST * whole;
 
+        let mean_ns = self.0.iter().map(|(it, part)| it.ns as f64 * part / whole).sum::<f64>();
+
         let within = match place_part >= NEARLY_ALL * whole {
             true => {
                 let path = case.places.path_of(place).filter(|_| spent.among == Among::Slowest);
@@ -109,6 +122,10 @@ impl<'a> Waits<'a> {
         let how = match holder {
             Some(holder) if follows => {
                 say![" for ", holder, ", which follows from them", was_in(" and was")]
+            }
+            Some(holder) if STRIKING * (wall_ns(case, holder, 100.0) as f64) < mean_ns => {
+                let usual = time(wall_ns(case, holder, 50.0));
+                say![" for their turn with ", holder, format!(", which itself takes only {usual}")]
             }
             Some(holder) => say![", held up by ", holder, was_in(", which was")],
             None if doing.is_none_or(|span| case.tail.path.contains(span)) => {
@@ -125,7 +142,8 @@ impl<'a> Waits<'a> {
             ..spent.lead(case, FindingKind::Held, whole, say!["waiting in ", within, how])
         };
         // Usual calls may well wait for a worker to do their part, but not for a long queue.
-        let is_a_queue = holder.is_none_or(|it| spent.ns >= STRIKING * median_ns(case, it) as f64);
+        let is_a_queue =
+            holder.is_none_or(|it| spent.ns >= STRIKING * wall_ns(case, it, 50.0) as f64);
         if spent.among == Among::Usual && is_a_queue && spent.ns * whole >= STRIKING_NS as f64 {
             (lead.rank, lead.alarm) = (Rank::Cause, Alarm::Always);
         }
@@ -144,6 +162,6 @@ fn part_of_the_calls(case: &Case<'_>, span: &SpanName) -> f64 {
         / calls(case.unit).max(1.0)
 }
 
-fn median_ns(case: &Case<'_>, span: &SpanName) -> u64 {
-    case.snapshot.wall_of(span).percentile_ns(50.0).unwrap_or(u64::MAX)
+fn wall_ns(case: &Case<'_>, span: &SpanName, percentile: f64) -> u64 {
+    case.snapshot.wall_of(span).percentile_ns(percentile).unwrap_or(u64::MAX)
 }

@@ -118,7 +118,10 @@ fn limited_child(case: &Case<'_>, found: &Found) -> Option<Lead> {
         let limit = Limit::of(case, name).filter(|_| found.leads.iter().any(waits_outside))?;
         let callers = paths.iter().filter(|it| it.name == name).filter_map(|it| it.place.parent());
         let most_open = |name| open_ns(case, name).last_key_value().map_or(0, |(&open, _)| open);
-        let open = distinct(callers.map(|at| paths[at].name)).into_iter().map(most_open).fold(0, u32::saturating_add);
+        let open = distinct(callers.map(|at| paths[at].name))
+            .into_iter()
+            .map(most_open)
+            .fold(0, u32::saturating_add);
         (open > limit.calls + 1).then_some((it.path, limit))
     })?;
     let text = say![limit.words(case, path), format!("a pool or a limit of {}", limit.calls)];

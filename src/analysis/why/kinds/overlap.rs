@@ -35,7 +35,10 @@ pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
         separate(slow.iter().copied().filter(|it| !is_its(it)))
     };
     let all = separate(slow.iter().copied()).into_iter().flat_map(|it| &it.overlaps);
-    let handlers = slow.iter().flat_map(|it| &it.overlaps).filter(|it| is_a_handler(case, (&it.span, it.held_a_thread)));
+    let handlers = slow
+        .iter()
+        .flat_map(|it| &it.overlaps)
+        .filter(|it| is_a_handler(case, (&it.span, it.held_a_thread)));
     let spans = distinct(all.chain(handlers).map(|it| (&it.span, it.held_a_thread)));
     let judged = spans.iter().filter_map(|&span| judge(case, &apart(span), span));
     let sure = judged.filter(|(_, by_chance)| by_chance * spans.len() as f64 <= 2.0 * BY_CHANCE);

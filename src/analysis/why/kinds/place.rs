@@ -184,7 +184,10 @@ fn waits_before_its_children(case: &Case<'_>, root: &[&Compared]) -> bool {
     let is_early = |call: &&Call| {
         let children = call.timeline.iter().flat_map(|it| it.steps.iter().skip(1));
         let extra_ns = call.wall_ns.saturating_sub(case.fair.typical_ns) as f64;
-        children.map(|it| it.start_ns).min().is_some_and(|ns| ns as f64 - usual_ns > MOST * extra_ns)
+        children
+            .map(|it| it.start_ns)
+            .min()
+            .is_some_and(|ns| ns as f64 - usual_ns > MOST * extra_ns)
     };
     let early = slowest.iter().filter(is_early).count();
     early >= TIMES && early as f64 >= NEARLY_ALL * slowest.len() as f64
