@@ -35,11 +35,20 @@ pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Valu
         }
     }
     let slowest = names.iter_mut().flat_map(|name| name["slowest"].as_array_mut()).flatten();
-    for timeline in slowest.filter_map(|call| call.get_mut("timeline")) {
+    for call in slowest.filter(|call| call.get("timeline").is_some()) {
+        let timeline = &mut call["timeline"];
         let mut steps = take_list(&mut timeline["steps"]);
+        // Only today's version gives a lone step a timeline, to show the error that it logged.
+        if steps.len() == 1 && steps[0]["failed"] == true {
+            call.as_object_mut().unwrap().remove("timeline");
+            continue;
+        }
         // Which steps find no room in a full timeline depends on the order of siblings.
         if steps.len() == MAX_STEPS && steps.iter().any(|step| step["incomplete"] == true) {
             steps = vec![json!({ "span": steps[0]["span"], "wall_ns": steps[0]["wall_ns"] })];
+        }
+        if has_a_step_that_may_have_been_ready(&steps) {
+            steps.iter_mut().for_each(|step| step["critical_ns"] = Value::Null);
         }
         timeline["steps"] = as_tree(steps);
     }
@@ -76,6 +85,22 @@ pub fn opens_whole(json: &str) -> Result<(), String> {
         [json, &serde_json::to_string(&read).unwrap()].map(|it| serde_json::from_str(it).unwrap());
     let may_change = |field: &str, _: &Value, _: &Value| (field == "version").then_some(true);
     differences(&file, &saved_again, &may_change).into_iter().next().map_or(Ok(()), Err)
+}
+
+/// Whether a step ended right after a sibling that began later, as a future does that `buffered` or
+/// `select!` did not poll meanwhile. The release put the sibling's time down to that step.
+fn has_a_step_that_may_have_been_ready(steps: &[Value]) -> bool {
+    let ns = |step: &Value, field: &str| step[field].as_u64().unwrap_or(0);
+    let children = || steps.iter().skip(1);
+    children().any(|step| {
+        children().any(|sibling| {
+            let gap = ns(step, "end_ns").checked_sub(ns(sibling, "end_ns"));
+            step["parent"] == sibling["parent"]
+                && ns(sibling, "start_ns") > ns(step, "start_ns")
+                && ns(sibling, "wall_ns") >= ns(step, "wall_ns") / 2
+                && gap.is_some_and(|gap| gap <= ns(sibling, "wall_ns") / 16)
+        })
+    })
 }
 
 /// Siblings are stored in no set order, and reports sort them. So this does too.
