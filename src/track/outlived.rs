@@ -103,3 +103,36 @@ impl Tracker {
         self.slots.get(Handle::from_bits(bits)?)
     }
 }
+
+#[cfg(all(test, not(tracing_latency_loom)))]
+mod tests {
+    use std::time::Duration;
+
+    use tracing::info_span;
+
+    use crate::track::leave_thread_untimed;
+    use crate::{ManualClock, Recorder};
+
+    #[test]
+    fn a_thread_of_ours_ends_outlived_calls_and_still_times_nothing_of_its_own() {
+        let clock = ManualClock::new();
+        let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+        let dispatch = tracing::Dispatch::new(recorder.subscriber());
+        let _default = tracing::dispatcher::set_default(&dispatch);
+        let request = || {
+            clock.advance(Duration::from_millis(1));
+            info_span!("request").in_scope(|| info_span!("task"))
+        };
+        (0..1000).for_each(|_| drop(request()));
+        let _task = request();
+        clock.advance(Duration::from_secs(1));
+
+        let ask = || {
+            leave_thread_untimed();
+            let completed = recorder.snapshot().get("request").unwrap().completed();
+            tracing::dispatcher::with_default(&dispatch, || info_span!("own").in_scope(|| ()));
+            (completed, recorder.snapshot().get("own").is_some())
+        };
+        assert_eq!(std::thread::scope(|scope| scope.spawn(ask).join().unwrap()), (1001, false));
+    }
+}

@@ -78,10 +78,24 @@ const SUITES: &[Suite] = &[
     },
     Suite {
         name: "long",
-        checks: MANUAL,
+        // Our subscriber now ends a call that has lain idle for 100 ms and that only its children keep
+        // open, where the release left it in flight. So it runs the next suite, which never waits so long.
+        checks: &[Check::Manual(Way::Layer, Tail::Sampled)],
         shape: Shape {
             steps: 80_000,
             pause_bits: &[5, 10, 16, 30],
+            least_pause_ns: 1,
+            has_futures: true,
+        },
+        seeds: 0..10,
+        calls_of_a_name: 2000,
+    },
+    Suite {
+        name: "long-quick",
+        checks: &[Check::Manual(Way::Subscriber, Tail::Sampled)],
+        shape: Shape {
+            steps: 80_000,
+            pause_bits: &[5, 10, 12],
             least_pause_ns: 1,
             has_futures: true,
         },
