@@ -117,7 +117,7 @@ mod tests {
     fn a_thread_of_ours_ends_outlived_calls_and_still_times_nothing_of_its_own() {
         let clock = ManualClock::new();
         let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
-        let dispatch = tracing::Dispatch::new(recorder.subscriber());
+        let dispatch = recorder.dispatch();
         let _default = tracing::dispatcher::set_default(&dispatch);
         let request = || {
             clock.advance(Duration::from_millis(1));

@@ -34,6 +34,7 @@ pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Valu
             work["cells"] = without_sizes(work["cells"].take());
         }
     }
+    let mut has_same_tail = tail == Tail::Exact;
     let slowest = names.iter_mut().flat_map(|name| name["slowest"].as_array_mut()).flatten();
     for call in slowest.filter(|call| call.get("timeline").is_some()) {
         let timeline = &mut call["timeline"];
@@ -49,6 +50,10 @@ pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Valu
         }
         if has_a_step_that_may_have_been_ready(&steps) {
             steps.iter_mut().for_each(|step| step["critical_ns"] = Value::Null);
+            has_same_tail = false;
+        }
+        if steps.iter().any(|step| step["merged"].as_u64() > Some(1)) {
+            timeline["threads"].take();
         }
         timeline["steps"] = as_tree(steps);
     }
@@ -66,7 +71,7 @@ pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Valu
         path_keys.push(format!("{above} > {}", name_keys[name.as_u64().unwrap() as usize]));
         // Examples are picked at random.
         path["examples"].take();
-        if tail == Tail::Sampled {
+        if !has_same_tail {
             path["tail"].take();
         }
         let cells = take_list(&mut path["cells"]).into_iter();

@@ -48,6 +48,8 @@ macro_rules! versions {
         pub fn $function(settings: Settings, clock: Clock) -> Box<dyn Recorder> {
             let manual = $version::ManualClock::new();
             let builder = $version::Recorder::builder()
+                // Each version has its own size for a timeline, and would run short of room at another call.
+                .max_memory(1 << 30)
                 .max_series(settings.max_series)
                 .precision(settings.precision)
                 .group_by(settings.group_by)
