@@ -37,17 +37,18 @@ pub fn comparable(json: &str, few_size_classes: bool, tail: Tail) -> Result<Valu
     let mut has_same_tail = tail == Tail::Exact;
     let slowest = names.iter_mut().flat_map(|name| name["slowest"].as_array_mut()).flatten();
     for call in slowest.filter(|call| call.get("timeline").is_some()) {
-        let timeline = &mut call["timeline"];
-        let mut steps = take_list(&mut timeline["steps"]);
+        let mut steps = take_list(&mut call["timeline"]["steps"]);
         // Only today's version gives a lone step a timeline, to show the error that it logged.
         if steps.len() == 1 && steps[0]["failed"] == true {
             call.as_object_mut().unwrap().remove("timeline");
             continue;
         }
-        // Which steps find no room in a full timeline depends on the order of siblings.
+        // Which steps find no room in a full timeline, with their fields, depends on the order of siblings.
         if steps.len() == MAX_STEPS && steps.iter().any(|step| step["incomplete"] == true) {
             steps = vec![json!({ "span": steps[0]["span"], "wall_ns": steps[0]["wall_ns"] })];
+            call["fields"].take();
         }
+        let timeline = &mut call["timeline"];
         if has_a_step_that_may_have_been_ready(&steps) {
             steps.iter_mut().for_each(|step| step["critical_ns"] = Value::Null);
             has_same_tail = false;

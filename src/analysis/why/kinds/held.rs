@@ -87,12 +87,14 @@ impl<'a> Waits<'a> {
         all.retain(|&(_, blame, calls)| {
             blame >= CAUSE_SHARE.max(2.0 * calls) && odds(blame) >= FAR_SLOWER as f64 * odds(calls)
         });
-        let held = spent.calls.examples().chain(case.sample.about_as_slow());
-        let incidents = separate(held.filter(|it| !it.notes.held.is_empty()));
+        let slow = || spent.calls.examples().chain(case.sample.about_as_slow());
+        let incidents = |blames: &dyn Fn(&Held) -> bool| {
+            separate(slow().filter(|call| call.notes.held.iter().any(blames))).len()
+        };
+        let tries = incidents(&|_| true);
         all.retain(|&(span, _, calls)| {
-            let blame_it = |call: &&&Example| call.notes.held.iter().any(|it| it.by.contains(span));
-            let hits = incidents.iter().filter(blame_it).count();
-            chance::of_at_least(hits, incidents.len(), calls) <= HOLDER_BY_CHANCE
+            let hits = incidents(&|it| it.by.contains(span));
+            chance::of_at_least(hits, tries.max(hits), calls) <= HOLDER_BY_CHANCE
         });
         let most = all.iter().map(|&(_, blame, _)| blame).fold(0.0, f64::max);
         all.retain(|&(_, blame, _)| blame >= NEARLY_ALL * most);
