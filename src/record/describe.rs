@@ -305,7 +305,7 @@ impl Describer<'_> {
     fn is_another_handler(&self, path: SeriesId) -> bool {
         let ClosedCall { path: own, main, has_rivals, .. } = *self.call;
         let parent = self.store.catalog.ancestry(path).nth(1).map(|it| it.path);
-        parent == Some(own) && main[0] != Some(path) && !has_rivals && !self.store.is_top(path)
+        parent == Some(own) && main[0] != Some(path) && !has_rivals
     }
 
     fn timeline(&self, calls: &[TimelineCall], values: &SlotValues) -> snapshot::Timeline {

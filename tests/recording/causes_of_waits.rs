@@ -345,7 +345,7 @@ fn a_rare_handler_that_always_waits_for_a_batch_to_fill_is_held_by_it() {
         &snapshot,
         Kind::Held,
         Some("flush"),
-        "in ingest for their turn with flush, which itself takes only 2",
+        "in ingest for their turn with flush, which itself takes at most ",
     );
 }
 

@@ -23,10 +23,10 @@ use tracing_latency::tower::RequestLayer;
 use tracing_latency::{Change, FindingKind as Kind, Recorder, Snapshot};
 use tracing_subscriber::{EnvFilter, fmt, prelude::*};
 
-/// How often the trouble comes under each setting. A coincidence needs about three.
-const ROUNDS: u32 = 5;
+/// How often the trouble comes under each setting. A coincidence with a route needs about five.
+const ROUNDS: u32 = 7;
 /// The requests of one round, which are `GAP` apart whether or not the earlier ones have ended.
-const REQUESTS: u32 = 120;
+const REQUESTS: u32 = 160;
 /// Leaves the CPU mostly idle, even in a debug build.
 const GAP: Duration = Duration::from_millis(25);
 const SMALL_POOL: u32 = 2;

@@ -95,7 +95,10 @@ impl Explanation {
         let same_causes = other.causes().filter(|it| is_told(it));
         let follows_from_those = |lead: &Lead| {
             same_causes.clone().any(|cause| {
-                lead.rank == Rank::Coincidence || is_traffic(lead) || tell_the_same(cause, lead)
+                was_held_up_with_it && lead.rank == Rank::Change
+                    || lead.rank == Rank::Coincidence
+                    || is_traffic(lead)
+                    || tell_the_same(cause, lead)
             })
         };
         let is_minor = |lead: &Lead| match lead.rank {

@@ -126,8 +126,12 @@ impl<'a> Waits<'a> {
                 say![" for ", holder, ", which follows from them", was_in(" and was")]
             }
             Some(holder) if STRIKING * (wall_ns(case, holder, 100.0) as f64) < mean_ns => {
-                let usual = time(wall_ns(case, holder, 50.0));
-                say![" for their turn with ", holder, format!(", which itself takes only {usual}")]
+                let most = time(wall_ns(case, holder, 100.0));
+                say![
+                    " for their turn with ",
+                    holder,
+                    format!(", which itself takes at most {most}")
+                ]
             }
             Some(holder) => say![", held up by ", holder, was_in(", which was")],
             None if doing.is_none_or(|span| case.tail.path.contains(span)) => {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::Distribution;
 use crate::analysis::chance::is_more_common;
 use crate::analysis::thresholds::{
-    AT_A_LIMIT, FULL_PART, GRAVE_NS, MORE_COMMON, MORE_TRAFFIC, MOST, OVER_A_LIMIT,
+    AT_A_LIMIT, FULL_PART, GRAVE_NS, MINOR_PART, MORE_COMMON, MORE_TRAFFIC, MOST, OVER_A_LIMIT,
 };
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Opening, Rank};
@@ -94,11 +94,8 @@ fn saturation(case: &Case<'_>) -> Option<Lead> {
 }
 
 fn limited_root(case: &Case<'_>) -> Option<Lead> {
-    // Spans that keep their thread are only as many as the threads.
-    let busy = Distribution::merged(case.path().cells.iter().map(|it| &it.busy));
-    let is_async = !busy.is_empty() && busy.sum_ns() < case.path().wall_sum_ns() / 2;
     let limit = Limit::of(case, case.path().name).filter(|it| it.sharpness >= MORE_COMMON)?;
-    (is_async && serves_clients(case) && limit.part_of_the_time >= FULL_PART).then_some(())?;
+    (serves_clients(case) && limit.part_of_the_time >= FULL_PART).then_some(())?;
     let text =
         say![limit.words(case, case.tail.index), "a limit, unless there are just so many clients"];
     let lead =
@@ -111,11 +108,13 @@ fn limited_child(case: &Case<'_>, found: &Found) -> Option<Lead> {
     let paths = &case.snapshot.paths;
     let (path, limit) = case.fair.by_path.iter().skip(1).find_map(|it| {
         let name = paths[it.path].name;
-        let waits_outside = |lead: &Lead| {
+        let limit = Limit::of(case, name)?;
+        let may_be_a_queue = |lead: &Lead| {
             let is_elsewhere = lead.span().is_some_and(|at| !case.snapshot.is_named(it.path, at));
-            lead.kind == FindingKind::Held || lead.rank == Rank::Place && is_elsewhere
+            lead.kind == FindingKind::Held
+                || lead.rank == Rank::Place && is_elsewhere && limit.part_of_the_time >= MINOR_PART
         };
-        let limit = Limit::of(case, name).filter(|_| found.leads.iter().any(waits_outside))?;
+        found.leads.iter().any(may_be_a_queue).then_some(())?;
         let callers = paths.iter().filter(|it| it.name == name).filter_map(|it| it.place.parent());
         let most_open = |name| open_ns(case, name).last_key_value().map_or(0, |(&open, _)| open);
         let open = distinct(callers.map(|at| paths[at].name))
@@ -155,10 +154,13 @@ struct Limit {
 impl Limit {
     fn of(case: &Case<'_>, name: usize) -> Option<Self> {
         let (open_ns, mut above_ns) = (open_ns(case, name), 0.0);
-        // Calls that pile up behind something stay at their peak too, but for less long than one takes.
         let paths = case.snapshot.paths.iter().filter(|it| it.name == name);
-        let slow_ns =
-            Distribution::merged(&Vec::from_iter(paths.map(Path::wall))).percentile_ns(99.0)?;
+        let wall = Distribution::merged(&Vec::from_iter(paths.clone().map(Path::wall)));
+        // Spans that keep their thread are only as many as the threads.
+        let busy = Distribution::merged(paths.flat_map(|it| &it.cells).map(|it| &it.busy));
+        (!busy.is_empty() && busy.sum_ns() < wall.sum_ns() / 2).then_some(())?;
+        // Calls that pile up behind something stay at their peak too, but for less long than one takes.
+        let slow_ns = wall.percentile_ns(99.0)?;
         let (&calls, &ns) = open_ns.iter().rev().find(|&(_, &ns)| {
             let is_the_top = ns >= GRAVE_NS.max(slow_ns) && above_ns <= OVER_A_LIMIT * ns as f64;
             above_ns += ns as f64;

@@ -91,8 +91,9 @@ fn judge<'a>(
         each.resize(slow.len(), 1.0);
         by_chance = by_chance.min(chance::combined(&each));
     }
+    let ran_with_it = |it: &Example| is_hit(it) || is_a_handler && it.main.first() == Some(span);
     let (share, of_slow, depth) =
-        (sample.share_of(is_hit), sample.slow.fraction(is_hit), habit.depth);
+        (sample.share_of(ran_with_it), sample.slow.fraction(ran_with_it), habit.depth);
     let stands_out =
         share >= MOST.max(SLOWER * at_other_times).max(2.0 * of_usual) && of_slow > at_other_times;
     let overlap = Overlap { span, held_a_thread, was_slow, depth, share, of_slow, at_other_times };
