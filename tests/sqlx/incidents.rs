@@ -256,6 +256,7 @@ fn a_job_hogs_the_pool() {
     assert!(names(&answers.with_events, Kind::Overlap, "backup"));
     assert!(names(&answers.with_events, Kind::Child, ACQUIRE));
     assert!(!names(&answers.with_events, Kind::Child, QUERY));
+    assert!(names(&answers.with_events, Kind::Load, QUERY));
 }
 
 #[test]

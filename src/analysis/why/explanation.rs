@@ -17,7 +17,7 @@ use crate::analysis::thresholds::{
     CAUSE_SHARE, GRAVE_NS, HICCUP_NS, STANDS_OUT, STRIKING, STRIKING_NS, TIMES,
 };
 use crate::snapshot::{Course, SpanName, descendants};
-use crate::sorting::Sorting;
+use crate::sorting::{Sorting, distinct};
 
 /// All that is found out about the calls of one path.
 #[derive(Debug)]
@@ -37,6 +37,8 @@ pub(crate) struct Explanation {
     pub(super) lost_ns: f64,
     /// Whether some of its slow calls lost much of their time to a stall, a pause or a lack of CPU.
     pub(super) was_held_up: bool,
+    /// The spans that held the workers in those stalls.
+    pub(super) stalled_by: Vec<SpanName>,
     /// Whether something is wrong. Otherwise its leads only say where its ordinary tail lies.
     pub(crate) stands_out: bool,
     /// The fields that `FIELDS` could try, if it is not set and only the place of the delay is known.
@@ -171,10 +173,13 @@ impl<'a> Explainer<'a> {
             .map(|it| if it.rank == Rank::Habit { 0.0 } else { it.lost_ns.unwrap_or(of_the_tail) })
             .reduce(f64::max)
             .unwrap_or(of_the_tail);
-        let was_held_up = case.sample.about_as_slow().any(|it| {
+        let held_up = Vec::from_iter(case.sample.about_as_slow().filter(|it| {
             let lost_ns = it.stalled_ns.max(it.paused_ns).max(it.starved_ns);
             lost_ns as f64 > CAUSE_SHARE * case.sample.extra_ns(it)
-        });
+        }));
+        let holders = held_up.iter().flat_map(|it| &it.stall).flat_map(|it| &it.holders);
+        let stalled_by = distinct(holders.map(|it| it.span.clone()));
+        let was_held_up = !held_up.is_empty();
         let (root, (also_hit, not_hit, hit_together)) = (case.span(), Default::default());
         Explanation {
             tail,
@@ -185,6 +190,7 @@ impl<'a> Explainer<'a> {
             leads,
             lost_ns,
             was_held_up,
+            stalled_by,
             stands_out,
             untried_fields,
             before,

@@ -89,7 +89,9 @@ impl Explanation {
                         FindingKind::Executor | FindingKind::Starved | FindingKind::Paused
                     )
             });
-        let is_a_victim = was_held_up_with_it || self.was_slow_with(other);
+        let was_stalled_by_it =
+            self.causes().filter_map(Lead::span).any(|span| other.stalled_by.contains(span));
+        let is_a_victim = was_held_up_with_it || was_stalled_by_it || self.was_slow_with(other);
         let is_related =
             is_a_victim || other.leads.iter().any(|it| it.rank <= Rank::Place && is_told(it));
         let same_causes = other.causes().filter(|it| is_told(it));

@@ -8,7 +8,7 @@ use crate::analysis::chance::is_more_common;
 use crate::analysis::thresholds::{
     AT_A_LIMIT, FULL_PART, GRAVE_NS, MINOR_PART, MORE_COMMON, MORE_TRAFFIC, MOST, OVER_A_LIMIT,
 };
-use crate::analysis::why::case::{Case, Found};
+use crate::analysis::why::case::{Case, Found, is_from_an_event};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Opening, Rank};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{percent, rate, rough_percent};
@@ -158,7 +158,8 @@ impl Limit {
         let wall = Distribution::merged(&Vec::from_iter(paths.clone().map(Path::wall)));
         // Spans that keep their thread are only as many as the threads.
         let busy = Distribution::merged(paths.flat_map(|it| &it.cells).map(|it| &it.busy));
-        (!busy.is_empty() && busy.sum_ns() < wall.sum_ns() / 2).then_some(())?;
+        let is_async = !busy.is_empty() && busy.sum_ns() < wall.sum_ns() / 2;
+        (is_async || is_from_an_event(case.snapshot.names[name].key())).then_some(())?;
         // Calls that pile up behind something stay at their peak too, but for less long than one takes.
         let slow_ns = wall.percentile_ns(99.0)?;
         let (&calls, &ns) = open_ns.iter().rev().find(|&(_, &ns)| {

@@ -8,6 +8,7 @@ use crate::analysis::thresholds::{
     CAUSE_SHARE, FAR_SLOWER, MOST, NEARLY_ALL, NOTICEABLE_NS, PLACE_SHARE, SLOWER, TIMES,
 };
 use crate::analysis::why::case::{Case, Found, is_from_an_event};
+use crate::analysis::why::earlier::Rise;
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Opening, Rank, Sign};
 use crate::analysis::why::places::{Place, Places, both, grown, stands_out};
 use crate::analysis::why::sentence::{Sentence, say};
@@ -24,7 +25,9 @@ pub(super) fn of_the_slowest(case: &Case<'_>, found: &mut Found) {
 
 /// Compares usual calls with those of the stretch before, if they have become slower.
 pub(super) fn of_a_rise(case: &Case<'_>, found: &mut Found) {
-    let Some(rise) = case.rise else { return };
+    // A small rise that came with timing more may be just what that costs.
+    let is_real = |it: &&Rise| it.timed_the_same_spans || it.compared.extra_ns() >= NOTICEABLE_NS;
+    let Some(rise) = case.rise.filter(is_real) else { return };
     let places = Places::new(case.snapshot, &rise.compared, true);
     let mut all = leads(case, &places, rise.timed_the_same_spans);
     if let share @ MOST.. = places.starved_share() {
