@@ -18,7 +18,7 @@ use super::rerun;
 use crate::cases::with_layer;
 use crate::figures::median;
 use crate::receiver::{self, BYTES};
-use crate::shapes::functions::tree;
+use crate::shapes::functions::span;
 
 const WAYS: [&str; 4] = ["tracing-opentelemetry", "all", "slow", "slow:50ms"];
 const BURSTS: usize = 200;
@@ -89,4 +89,16 @@ fn plain() -> Box<dyn Fn()> {
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("compare"));
     tracing_subscriber::registry().with(layer).init();
     Box::new(move || provider.force_flush().unwrap())
+}
+
+/// Three spans, one inside the other.
+#[inline(never)]
+#[tracing::instrument(skip_all)]
+fn tree() {
+    #[inline(never)]
+    #[tracing::instrument(skip_all)]
+    fn middle() {
+        span();
+    }
+    middle();
 }
