@@ -35,7 +35,7 @@ pub(in crate::record) struct Journal {
     arrivals: BTreeMap<SeriesId, Arrivals>,
     /// By the index of a name.
     concurrency: BTreeMap<usize, Concurrency>,
-    scratch: Vec<(u64, bool)>,
+    scratch: Vec<u64>,
 }
 
 #[derive(Debug)]
@@ -229,7 +229,7 @@ impl Journal {
         stalls
             + traffic
             + followers
-            + 16 * self.scratch.capacity()
+            + 8 * self.scratch.capacity()
             + ranges.map(TimeRanges::bytes).sum::<usize>()
     }
 }

@@ -23,6 +23,11 @@ pub(crate) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
 impl TimeRanges {
     /// Adds a range, and joins it with those that are at most `gap` away. Keeps the latest `max_len`.
     pub(super) fn add(&mut self, mut new: Range<u64>, gap: u64, max_len: usize) {
+        if let Some(last) = self.all.back_mut()
+            && (last.start..=last.end.saturating_add(gap)).contains(&new.start)
+        {
+            return last.end = last.end.max(new.end);
+        }
         let first = self.all.partition_point(|old| old.end.saturating_add(gap) < new.start);
         let after = self.all.partition_point(|old| old.start <= new.end.saturating_add(gap));
         for old in self.all.drain(first..after.max(first)) {

@@ -18,9 +18,10 @@ pub(super) struct Arrivals(VecDeque<(u64, u32)>);
 
 impl Arrivals {
     pub(super) fn add(&mut self, step: u64, calls: u32, max_len: usize) {
-        match self.0.binary_search_by_key(&step, |it| it.0) {
-            Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(calls),
-            Err(at) => self.0.insert(at, (step, calls)),
+        // Most calls began in one of the latest steps.
+        match self.0.iter().rposition(|it| it.0 <= step) {
+            Some(at) if self.0[at].0 == step => self.0[at].1 = self.0[at].1.saturating_add(calls),
+            before => self.0.insert(before.map_or(0, |at| at + 1), (step, calls)),
         }
         if self.0.len() >= max_len {
             self.0.pop_front();
@@ -73,27 +74,36 @@ impl Concurrency {
 
     /// Counts the time up to which we probably know all calls. One that is still open may have begun as
     /// long ago as the longest known one lasted. If it began earlier, that part of it is missed.
-    pub(super) fn count(&mut self, max_len: usize, changes: &mut Vec<(u64, bool)>) {
-        self.calls.sort_unstable_by_key(|call| call.end);
+    pub(super) fn count(&mut self, max_len: usize, starts: &mut Vec<u64>) {
+        // They come nearly in this order, which the stable sort makes use of.
+        self.calls.sort_by_key(|call| call.end);
         let Some(last) = self.calls.last() else { return };
         let longest = self.calls.iter().map(length).max().unwrap_or(0);
         let to_make_room = self.calls.iter().rev().nth(max_len / 2).map_or(0, |call| call.end);
         let until = last.end.saturating_sub(longest).max(to_make_room).max(self.counted_until);
 
-        changes.clear();
-        changes.extend(self.calls.iter().flat_map(|call| [(call.start, true), (call.end, false)]));
-        changes.sort_unstable();
-        let (mut open, mut since) = (0, self.counted_until);
-        for &(tick, is_a_start) in changes.iter() {
-            let tick = tick.clamp(since, until);
+        let mut since = self.counted_until;
+        let mut open = self.calls.iter().filter(|call| call.start <= since).count() as isize;
+        starts.clear();
+        starts.extend(self.calls.iter().map(|it| it.start).filter(|&at| since < at && at < until));
+        starts.sort_unstable();
+
+        let mut change_at = |tick: u64, by: isize| {
             if open > 0 && tick > since {
                 let at = open.min(MAX_OPEN as isize) as usize;
                 self.time_by_open.resize(self.time_by_open.len().max(at + 1), 0);
                 self.time_by_open[at] += tick - since;
             }
-            (open, since) = (open + if is_a_start { 1 } else { -1 }, tick);
+            (open, since) = (open + by, since.max(tick));
+        };
+        let ended = self.calls.partition_point(|call| call.end <= until);
+        let mut starts = starts.iter().copied().peekable();
+        for end in self.calls.drain(..ended).map(|call| call.end).chain([until]) {
+            while let Some(start) = starts.next_if(|&start| start < end) {
+                change_at(start, 1);
+            }
+            change_at(end, -1);
         }
-        self.calls.retain(|call| call.end > until);
         (self.counted_until, self.left) = (until, self.calls.len());
     }
 
@@ -113,6 +123,18 @@ impl Concurrency {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn arrivals_are_counted_in_their_steps_in_any_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let steps = Vec::from_iter((0..200).map(|_| random.u64(..100)));
+        let mut arrivals = Arrivals::default();
+        steps.iter().for_each(|&step| arrivals.add(step, 1, 512));
+        for last in 0..110 {
+            let exact = steps.iter().filter(|&&step| step <= last && last < step + STEPS).count();
+            assert_eq!(arrivals.up_to(last) as usize, exact);
+        }
+    }
 
     #[test]
     fn the_time_with_each_number_of_open_calls_is_that_of_a_count_at_every_tick() {
