@@ -11,23 +11,14 @@ impl Packed {
     /// Packs `(index, count)` pairs whose indexes never fall. Repeats add up; zeros are left out.
     pub(super) fn new(buckets: impl IntoIterator<Item = (u32, u64)>) -> Self {
         let (mut bytes, mut written) = (Vec::new(), 0);
-        let mut write = |(index, count): (u32, u64)| {
-            if count > 0 {
-                push(&mut bytes, u64::from(index - written) << 1 | u64::from(count > 1));
-                written = index;
-            }
-            if count > 1 {
-                push(&mut bytes, count);
-            }
-        };
         let last = buckets.into_iter().fold((0, 0u64), |bucket, (index, count)| {
             if index == bucket.0 {
                 return (index, bucket.1.saturating_add(count));
             }
-            write(bucket);
+            push_bucket(&mut bytes, &mut written, bucket);
             (index, count)
         });
-        write(last);
+        push_bucket(&mut bytes, &mut written, last);
         Self((!bytes.is_empty()).then(|| bytes.into()))
     }
 
@@ -48,6 +39,26 @@ impl Packed {
             index += (head >> 1) as u32;
             Some((index, if head & 1 == 0 { 1 } else { pull_short(&mut bytes)? }))
         })
+    }
+}
+
+/// Appends a bucket, unless it is empty. `written` is the index of the one before.
+#[inline(always)]
+fn push_bucket(bytes: &mut Vec<u8>, written: &mut u32, (index, count): (u32, u64)) {
+    if count == 0 {
+        return;
+    }
+    let has_count = count > 1;
+    let head = u64::from(index - std::mem::replace(written, index)) << 1 | u64::from(has_count);
+    if head | count < 0x80 {
+        // With no branch on whether there is a count, which the processor would often guess wrong.
+        bytes.extend_from_slice(&[head as u8, count as u8]);
+        bytes.truncate(bytes.len() - usize::from(!has_count));
+    } else {
+        push(bytes, head);
+        if has_count {
+            push(bytes, count);
+        }
     }
 }
 

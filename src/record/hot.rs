@@ -216,6 +216,10 @@ impl HotSeries {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
     /// Gives one series back to the store. False if there is none.
     pub(super) fn cool_one(&mut self, store: &Store) -> bool {
         self.ids.len().checked_sub(1).map(|last| self.cool(last, store)).is_some()

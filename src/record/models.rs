@@ -124,6 +124,21 @@ fn a_thread_that_ends_during_a_snapshot_is_counted_whole() {
 }
 
 #[test]
+fn hot_series_that_pass_to_a_new_thread_during_a_snapshot_are_counted_once() {
+    explore(2, || {
+        let recording = Recording::new(usize::MAX / 2);
+        let thread = recording.thread();
+        recording.calls(&thread, 0..7);
+        let hand_over = || {
+            recording.threads.remove(&thread, &recording.store);
+            recording.calls(&recording.thread(), 7..10);
+        };
+        let Seen(_, during) = read_during(&recording, Recording::total, hand_over);
+        assert_eq!((during & 127, recording.total()), (127, Seen(10, 1023)));
+    });
+}
+
+#[test]
 fn a_series_that_another_thread_cools_during_a_snapshot_is_counted_whole() {
     explore(3, || {
         let recording = Recording::new(usize::MAX / 2);

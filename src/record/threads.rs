@@ -12,13 +12,18 @@ use super::stats::SeriesStats;
 use super::{SeriesId, Store};
 use crate::sync::{Mutex, lock, try_lock};
 
+/// The hot series of so many threads that have ended wait for new threads.
+const MAX_LEFT_BEHIND: usize = 4;
+
+type SharedHotSeries = Arc<Mutex<HotSeries>>;
+
 /// The samples of one thread. Aligned, so that it shares no cache line with another's.
 #[derive(Debug)]
 #[repr(align(128))]
 pub(crate) struct ThreadSamples {
     pub(crate) buffer: Buffer,
     /// Its thread never waits for this. While a snapshot has it, samples go to the store.
-    hot: Mutex<HotSeries>,
+    hot: SharedHotSeries,
     pub(crate) name: Arc<str>,
 }
 
@@ -41,35 +46,58 @@ impl ThreadSamples {
 
 /// The threads that have samples of a recorder.
 #[derive(Debug, Default)]
-pub(crate) struct Threads {
-    all: Mutex<Vec<Arc<ThreadSamples>>>,
+pub(crate) struct Threads(Mutex<Lists>);
+
+#[derive(Debug, Clone, Default)]
+struct Lists {
+    running: Vec<Arc<ThreadSamples>>,
+    /// A new thread goes on with one of these. Where threads come and go, that saves each from
+    /// building its own and merging them into the store.
+    left_behind: Vec<SharedHotSeries>,
+}
+
+impl Lists {
+    fn forget(&mut self, thread: &Arc<ThreadSamples>) {
+        if let Some(at) = self.running.iter().rposition(|other| Arc::ptr_eq(other, thread)) {
+            self.running.swap_remove(at);
+        }
+    }
 }
 
 impl Threads {
     pub(crate) fn add(&self, name: Arc<str>) -> Arc<ThreadSamples> {
-        let thread = Arc::new(ThreadSamples { buffer: Buffer::new(), hot: Mutex::default(), name });
-        lock(&self.all).push(thread.clone());
+        let buffer = Buffer::new();
+        let lists = &mut *lock(&self.0);
+        let hot = lists.left_behind.pop().unwrap_or_default();
+        let thread = Arc::new(ThreadSamples { buffer, hot, name });
+        lists.running.push(thread.clone());
         thread
     }
 
-    /// Moves the samples of a thread that is ending to the store, and only then forgets the thread.
+    /// Forgets a thread that is ending, once its samples are where a snapshot finds them without it.
     pub(crate) fn remove(&self, thread: &Arc<ThreadSamples>, store: &Store) {
         thread.drain(store);
+        if !lock(&thread.hot).is_empty()
+            && let lists = &mut *lock(&self.0)
+            && lists.left_behind.len() < MAX_LEFT_BEHIND
+        {
+            lists.left_behind.push(thread.hot.clone());
+            return lists.forget(thread);
+        }
         let mut hot = lock(&thread.hot);
         while hot.cool_one(store) {}
         drop(hot);
-        let mut all = lock(&self.all);
-        if let Some(at) = all.iter().rposition(|other| Arc::ptr_eq(other, thread)) {
-            all.swap_remove(at);
-        }
+        lock(&self.0).forget(thread);
     }
 
     /// Has one of the threads give a hot series back to the store. False if it cannot at once.
     pub(super) fn cool_one(&self, turn: usize, store: &Store) -> bool {
-        let pick = |all: &[Arc<_>]| all.get(turn % all.len().max(1)).cloned();
-        let thread: Option<Arc<ThreadSamples>> = pick(&lock(&self.all));
-        thread
-            .is_some_and(|thread| try_lock(&thread.hot).is_some_and(|mut hot| hot.cool_one(store)))
+        let pick = |Lists { running, left_behind }: &Lists| {
+            let mut all = running.iter().map(|thread| &thread.hot).chain(left_behind);
+            all.nth(turn.checked_rem(running.len() + left_behind.len())?).cloned()
+        };
+        let hot = pick(&lock(&self.0));
+        hot.is_some_and(|hot| try_lock(&hot).is_some_and(|mut hot| hot.cool_one(store)))
     }
 
     /// Moves every sample so far to the store. Only one thread at a time may do this and read.
@@ -79,16 +107,20 @@ impl Threads {
 
     /// The same, but it leaves the calls that, at the tick `now`, may be about to be cancelled.
     pub(super) fn gather_settled(&self, now: u64, store: &Store) {
-        let threads = lock(&self.all).clone();
+        let Lists { running, left_behind } = lock(&self.0).clone();
         // Added up here first, so that a series is locked once and not once for each thread.
         let mut gathered = HashMap::<SeriesId, SeriesStats>::new();
-        for thread in threads {
-            HotSeries::default().add(Words(&thread.buffer.take(now)), &thread.name, store);
-            lock(&thread.hot).take(store, |id, stats| match gathered.entry(id) {
+        let mut take = |hot: &SharedHotSeries| {
+            lock(hot).take(store, |id, stats| match gathered.entry(id) {
                 Entry::Occupied(mut so_far) => so_far.get_mut().merge(&stats, &store.clock),
                 Entry::Vacant(place) => _ = place.insert(stats),
             });
+        };
+        for thread in running {
+            HotSeries::default().add(Words(&thread.buffer.take(now)), &thread.name, store);
+            take(&thread.hot);
         }
+        left_behind.iter().for_each(take);
         for (id, mut stats) in gathered {
             let stats = stats.copy();
             store.update(id, |shared| shared.merge(&stats, &store.clock));
@@ -101,6 +133,27 @@ mod tests {
     use super::*;
     use crate::config::Settings;
     use crate::record::{NameKey, OpenCalls, Reader, Sample, Under};
+
+    #[test]
+    fn threads_that_end_leave_a_few_hot_series_to_new_ones_and_lose_no_sample() {
+        let (store, threads) = (Store::new(&Settings::default()), Threads::default());
+        let key = NameKey { name: "call", ..NameKey::default() };
+        let path = store.path(Under::ROOT, key).series;
+        for round in 0..2 {
+            let all = [(); 10].map(|()| threads.add("".into()));
+            let heirs = all.iter().filter(|thread| !lock(&thread.hot).is_empty());
+            assert_eq!(heirs.count(), round * MAX_LEFT_BEHIND);
+            for thread in all {
+                let full = (0..10_000).filter(|_| thread.buffer.push(path, Sample::Started));
+                full.for_each(|_| thread.drain(&store));
+                threads.remove(&thread, &store);
+            }
+        }
+        assert!(threads.cool_one(0, &store));
+        let mut reader = Reader::new(store.clock.moment());
+        reader.gather(&store, &threads);
+        assert_eq!(reader.total(&store, &OpenCalls::new).names[0].started, 200_000);
+    }
 
     #[test]
     fn a_thread_does_not_wait_for_a_snapshot_that_has_its_hot_series() {

@@ -35,9 +35,9 @@ impl Tracker {
         if !call.is_timed() {
             return self.enter_untimed(call);
         }
+        let now = self.store.clock.now();
         let slot = self.slots.at(call.index())?;
         prefetch_for_write(slot);
-        let now = self.store.clock.now();
         slot.is_of(call).then_some(())?;
         if let Some(thread) = this_thread_if_ready(self).as_deref_mut()
             && !slot.has(RARE)

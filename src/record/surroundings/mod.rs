@@ -21,7 +21,7 @@ use crate::sync::lock_std;
 
 const INBOXES: usize = 16;
 /// The thread that puts so many events in an inbox files all inboxes, unless the journal is in use.
-const FILE_AT: usize = 16;
+const FILE_AT: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Surroundings {
@@ -52,7 +52,7 @@ impl Surroundings {
         let max_bytes = (max_memory / 8 / INBOXES).min(1 << 19);
         Self {
             inboxes: Default::default(),
-            max_events: (max_bytes / size_of::<Event>()).max(4 * FILE_AT),
+            max_events: (max_bytes / size_of::<Event>()).max(2 * FILE_AT),
             filed: Mutex::new(Filed { journal, undescribed, charged, spare }),
         }
     }
