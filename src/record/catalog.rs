@@ -230,6 +230,18 @@ impl Catalog {
         std::iter::successors(self.get(path), parent).map(|series| &series.key)
     }
 
+    /// Whether a path is `above`, or lies at most so many levels below that.
+    #[inline]
+    pub(super) fn is_within(&self, mut path: SeriesId, above: SeriesId, mut levels: usize) -> bool {
+        while path != above
+            && levels > 0
+            && let Some(parent) = self.get(path).and_then(|series| series.key.place.parent())
+        {
+            (path, levels) = (parent as SeriesId, levels - 1);
+        }
+        path == above
+    }
+
     /// The series of a name under a parent. Recursion folds onto the ancestor with the same name
     /// and call site.
     pub(super) fn path(&self, under: Under, key: NameKey<'_>, budget: &Budget) -> Placement {

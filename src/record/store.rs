@@ -140,7 +140,7 @@ impl Store {
 
     /// Whether a path is `above`, or lies below that.
     pub(crate) fn is_within(&self, path: SeriesId, above: SeriesId) -> bool {
-        self.catalog.ancestry(path).any(|key| key.path == above)
+        self.catalog.is_within(path, above, usize::MAX)
     }
 
     pub(crate) fn path(&self, under: Under, key: NameKey<'_>) -> Placement {
@@ -241,8 +241,8 @@ impl Store {
         let has_many_children = timeline.calls.len() as u64 > MANY_CHILDREN;
         series.sampler.count(weight, wall_ns >= LONG_LIVED_NS && has_many_children);
 
-        let levels = if depth <= DEEPEST_FULL_TAIL { usize::MAX } else { 2 };
-        let is_below = |path| self.catalog.ancestry(path).take(levels).any(|p| p.path == call.path);
+        let levels = if depth <= DEEPEST_FULL_TAIL { usize::MAX } else { 1 };
+        let is_below = |path| self.catalog.is_within(path, call.path, levels);
         let (parts, band) = (timeline.split_time(is_below), Geometry::BANDS.index(wall_ns));
         let ns = |ticks| u128::from(self.clock.ns(ticks)) * u128::from(weight);
         self.update(call.path, |stats| {

@@ -5,7 +5,8 @@
 //! is taken off, which makes each figure a lower bound.
 //!
 //! A thread that has just woken up has cold caches, and a reading then costs it many times what a span
-//! does. So a thread that mostly sleeps skips most readings, until one shows that they are of use.
+//! does. A busy thread would spend 0.3% of its time on them. So both skip most readings, until one shows
+//! that they are of use.
 
 use crate::clock::TickClock;
 use crate::kernel::Usage;
@@ -15,7 +16,9 @@ use crate::snapshot::Split;
 
 /// A thread that mostly sleeps reads its CPU time this often. That is the longest lead.
 const IDLE_USAGE_EVERY_NS: u64 = 8 * LONG_NS;
-/// After a long gap inside a call, it reads it at each wake-up for this long, to be ready for the next.
+/// Any other thread reads it this often, and after each long gap.
+const BUSY_USAGE_EVERY_NS: u64 = 4 * LONG_NS;
+/// After a long gap inside a call, a thread skips no reading for this long, to be ready for the next.
 const EXPECT_LONG_CALLS_NS: u64 = 600_000_000_000;
 
 /// The time in the run queue costs far more, since it comes from a file. Outside calls it is read
@@ -66,7 +69,11 @@ impl Gauge {
             self.expects_long_calls_until = now.saturating_add(clock.ticks(EXPECT_LONG_CALLS_NS));
         }
         let expects_nothing = now >= self.expects_long_calls_until.max(self.expects_waits_until);
-        if self.is_idle && expects_nothing && period_ns < IDLE_USAGE_EVERY_NS {
+        let can_wait = match self.is_idle {
+            true => period_ns < IDLE_USAGE_EVERY_NS,
+            false => period_ns < BUSY_USAGE_EVERY_NS && gap_ns < LONG_NS / 2,
+        };
+        if expects_nothing && can_wait && self.usage.is_some() {
             return None;
         }
 
@@ -232,7 +239,24 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_thread_skips_no_reading() {
+    fn a_busy_thread_skips_most_readings_until_its_first_long_gap_in_a_call() {
+        let readings = |thread: &mut Thread, times| {
+            let has_read = |_: &usize| {
+                thread.manual.spend(Split::from_array([MS - 1000, 0, 0]));
+                thread.gap(true, [1000, 0, 0]);
+                thread.gauge.usage_read_at == thread.clock.now()
+            };
+            (0..times).filter(has_read).count()
+        };
+        let mut thread = Thread::new();
+        assert_eq!(readings(&mut thread, 40), 10);
+        assert_eq!(thread.gap(true, [0, 0, 20 * MS]), [0, 0, 17 * MS]);
+        assert_eq!(readings(&mut thread, 40), 40);
+        assert_eq!(thread.gap(true, [0, 0, 20 * MS]), [0, 0, 20 * MS]);
+    }
+
+    #[test]
+    fn a_busy_thread_skips_no_reading_after_a_long_gap() {
         let mut thread = Thread::settled();
         (0..20).for_each(|_| _ = thread.gap(false, [MS, 0, 0]));
         assert_eq!(thread.gap(false, [0, 0, 3 * MS]), [0, 0, 3 * MS]);
