@@ -53,16 +53,23 @@ impl Split {
         [self.computing_ns, self.blocked_ns, self.starved_ns]
     }
 
-    pub(crate) fn map(self, change: impl FnMut(u64) -> u64) -> Self {
-        Self::from_array(self.to_array().map(change))
+    #[inline]
+    pub(crate) fn map(self, mut change: impl FnMut(u64) -> u64) -> Self {
+        self.with(self, |ns, _| change(ns))
     }
 
+    #[inline]
     pub(crate) fn merge(&mut self, other: Self) {
         *self = self.with(other, u64::saturating_add);
     }
 
-    fn with(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self::from_array([0, 1, 2].map(|at| combine(self.to_array()[at], other.to_array()[at])))
+    #[inline]
+    fn with(self, other: Self, mut combine: impl FnMut(u64, u64) -> u64) -> Self {
+        Self {
+            computing_ns: combine(self.computing_ns, other.computing_ns),
+            blocked_ns: combine(self.blocked_ns, other.blocked_ns),
+            starved_ns: combine(self.starved_ns, other.starved_ns),
+        }
     }
 }
 
