@@ -13,7 +13,7 @@ use super::{Call, Declared, Sample, SeriesId, Store};
 use crate::histogram::Histogram;
 use crate::snapshot::Totals;
 
-/// A thread gets no hot series before it has drained its buffer this often.
+/// No series becomes hot in the first so many drains.
 const FIRST_DRAINS: u64 = if cfg!(tracing_latency_loom) { 0 } else { 4 };
 /// When memory is short, a series stays hot only with this many samples since its last turn. A
 /// series with an even share of its thread's samples has about eight times as many.
@@ -243,7 +243,8 @@ impl HotSeries {
         for at in (0..self.ids.len()).rev() {
             let id = self.ids[at];
             let Some(hot) = &mut self.by_id[id as usize] else { continue };
-            hot.idle_takes = if hot.stats.activity() > 0 { 0 } else { hot.idle_takes + 1 };
+            let has_samples = hot.stats.activity() > 0 || !hot.work.is_empty();
+            hot.idle_takes = if has_samples { 0 } else { hot.idle_takes + 1 };
             match hot.idle_takes {
                 0 => give(id, hot.take(id, store)),
                 MAX_IDLE_TAKES.. => self.cool(at, store),

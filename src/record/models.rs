@@ -116,10 +116,13 @@ fn each_call_and_its_start_are_in_exactly_one_interval() {
 fn a_thread_that_ends_during_a_snapshot_is_counted_whole() {
     explore(3, || {
         let recording = Recording::new(usize::MAX / 2);
-        let thread = recording.thread();
+        let (thread, earlier) = (recording.thread(), recording.thread());
+        // The earlier one leaves no room for more hot series, so these go to the store.
+        recording.calls(&earlier, 7..11);
+        recording.threads.remove(&earlier, &recording.store);
         recording.calls(&thread, 0..7);
         let end = || recording.threads.remove(&thread, &recording.store);
-        assert_eq!(read_during(&recording, Recording::total, end), Seen(7, 127));
+        assert_eq!(read_during(&recording, Recording::total, end), Seen(11, 2047));
     });
 }
 

@@ -13,11 +13,11 @@ use super::{SeriesId, Store};
 use crate::sync::{Mutex, lock, try_lock};
 
 /// The hot series of so many threads that have ended wait for new threads.
-const MAX_LEFT_BEHIND: usize = 4;
+const MAX_LEFT_BEHIND: usize = if cfg!(tracing_latency_loom) { 1 } else { 4 };
 
 type SharedHotSeries = Arc<Mutex<HotSeries>>;
 
-/// The samples of one thread. Aligned, so that it shares no cache line with another's.
+/// The samples of one thread. Aligned, so that its buffer shares no cache line with another's.
 #[derive(Debug)]
 #[repr(align(128))]
 pub(crate) struct ThreadSamples {
@@ -93,8 +93,9 @@ impl Threads {
     /// Has one of the threads give a hot series back to the store. False if it cannot at once.
     pub(super) fn cool_one(&self, turn: usize, store: &Store) -> bool {
         let pick = |Lists { running, left_behind }: &Lists| {
-            let mut all = running.iter().map(|thread| &thread.hot).chain(left_behind);
-            all.nth(turn.checked_rem(running.len() + left_behind.len())?).cloned()
+            let at = turn.checked_rem(running.len() + left_behind.len())?;
+            let of_running = running.get(at).map(|thread| &thread.hot);
+            of_running.or_else(|| left_behind.get(at - running.len())).cloned()
         };
         let hot = pick(&lock(&self.0));
         hot.is_some_and(|hot| try_lock(&hot).is_some_and(|mut hot| hot.cool_one(store)))
@@ -132,7 +133,7 @@ impl Threads {
 mod tests {
     use super::*;
     use crate::config::Settings;
-    use crate::record::{NameKey, OpenCalls, Reader, Sample, Under};
+    use crate::record::{Declared, NameKey, OpenCalls, Reader, Sample, Shape, Under};
 
     #[test]
     fn threads_that_end_leave_a_few_hot_series_to_new_ones_and_lose_no_sample() {
@@ -153,6 +154,23 @@ mod tests {
         let mut reader = Reader::new(store.clock.moment());
         reader.gather(&store, &threads);
         assert_eq!(reader.total(&store, &OpenCalls::new).names[0].started, 200_000);
+    }
+
+    #[test]
+    fn work_that_comes_alone_after_a_snapshot_is_in_the_next() {
+        let (store, threads) = (Store::new(&Settings::default()), Threads::default());
+        let key = NameKey { name: "call", ..NameKey::default() };
+        let (path, thread) = (store.path(Under::ROOT, key).series, threads.add("".into()));
+        let full = (0..10_000).filter(|_| thread.buffer.push(path, Sample::Started));
+        full.for_each(|_| thread.drain(&store));
+        let mut reader = Reader::new(store.clock.moment());
+        reader.gather(&store, &threads);
+
+        let work = Declared { amounts: [7, 0, 0], shape: Shape(1) };
+        assert!(!thread.buffer.push(path, Sample::Work { wall_ns: 100, work }));
+        threads.remove(&thread, &store);
+        reader.gather(&store, &threads);
+        assert_eq!(reader.total(&store, &OpenCalls::new).names[0].work.cells.len(), 1);
     }
 
     #[test]

@@ -89,6 +89,11 @@ impl Gauge {
         let computing_ns = cpu_ns.saturating_sub(lead_ns).min(gap_ns);
         let slept = usage.sleeps != before.sleeps;
         self.is_idle = slept && off_ns > cpu_ns;
+        if !slept && off_ns >= LONG_NS / 2 {
+            // It lost its CPU, and a long lead would hide the next time too.
+            let until = next_wait_expected_by(now, off_ns, clock);
+            self.expects_long_calls_until = self.expects_long_calls_until.max(until);
+        }
 
         let is_worth_reading = inside
             || now < self.expects_waits_until
@@ -122,12 +127,16 @@ impl Gauge {
         let queued_ns = total_ns.saturating_sub(self.run_queue_ns);
         (self.run_queue_ns, self.run_queue_read_at) = (total_ns, now);
         if queued_ns >= NOTABLE_WAIT_NS {
-            let for_ns = queued_ns.saturating_mul(EXPECT_WAITS_FACTOR).min(EXPECT_WAITS_MAX_NS);
-            let until = now.saturating_add(clock.ticks(for_ns));
+            let until = next_wait_expected_by(now, queued_ns, clock);
             self.expects_waits_until = self.expects_waits_until.max(until);
         }
         Some(queued_ns)
     }
+}
+
+fn next_wait_expected_by(now: u64, wait_ns: u64, clock: &TickClock) -> u64 {
+    let for_ns = wait_ns.saturating_mul(EXPECT_WAITS_FACTOR).min(EXPECT_WAITS_MAX_NS);
+    now.saturating_add(clock.ticks(for_ns))
 }
 
 #[cfg(test)]
@@ -253,6 +262,19 @@ mod tests {
         assert_eq!(thread.gap(true, [0, 0, 20 * MS]), [0, 0, 17 * MS]);
         assert_eq!(readings(&mut thread, 40), 40);
         assert_eq!(thread.gap(true, [0, 0, 20 * MS]), [0, 0, 20 * MS]);
+    }
+
+    #[test]
+    fn once_a_busy_thread_has_lost_its_cpu_between_calls_the_next_time_is_found_whole() {
+        let mut thread = Thread::new();
+        let found = [(); 2].map(|()| {
+            for _ in 0..4 {
+                thread.manual.spend(Split::from_array([MS - 1000, 0, 0]));
+                thread.gap(true, [1000, 0, 0]);
+            }
+            thread.gap(false, [0, 0, 3 * MS])[2]
+        });
+        assert_eq!(found, [0, 3 * MS]);
     }
 
     #[test]
