@@ -319,6 +319,7 @@ fn a_limit_inside_the_root_is_a_queue_and_blames_no_handler() {
 }
 
 #[test]
+#[cfg(feature = "tokio")]
 fn a_rare_handler_that_always_waits_for_a_batch_to_fill_is_held_by_it() {
     let (sender, mut receiver) = mpsc::unbounded_channel::<oneshot::Sender<()>>();
     let batcher = async move {
@@ -363,6 +364,7 @@ fn a_wait_before_the_handler_is_told_from_one_after_it() {
 }
 
 #[test]
+#[cfg(feature = "tokio")]
 fn a_full_channel_is_held_by_its_consumer() {
     for rig in rigs() {
         let (sender, mut receiver) = mpsc::channel(4);
