@@ -78,14 +78,14 @@ impl<'a> Places<'a> {
     pub(super) fn wall_of(&self, span: &SpanName) -> Option<Distribution> {
         let paths = self.paths_of(span)?;
         let main = heaviest(paths.iter().map(|it| (it.path, grown(&[it], |it| it.with_children))))?;
-        let median_ns = |path: usize| self.snapshot.paths[path].wall().percentile_ns(50.0);
-        let (main_ns, paths) = (median_ns(main.0)? as f64, paths.iter().map(|it| it.path));
-        let is_alike = |&path: &usize| {
-            median_ns(path)
-                .is_some_and(|ns| (main_ns / SLOWER..=main_ns * SLOWER).contains(&(ns as f64)))
+        let walls = Vec::from_iter(paths.iter().map(|it| self.snapshot.paths[it.path].wall()));
+        let of_main = &walls[paths.iter().position(|it| it.path == main.0)?];
+        let main_ns = of_main.percentile_ns(50.0)? as f64;
+        let is_alike = |wall: &&Distribution| {
+            let median_ns = wall.percentile_ns(50.0);
+            median_ns.is_some_and(|ns| (main_ns / SLOWER..=main_ns * SLOWER).contains(&(ns as f64)))
         };
-        let alike = paths.filter(is_alike).map(|path| self.snapshot.paths[path].wall());
-        Some(Distribution::merged(&Vec::from_iter(alike)))
+        Some(Distribution::merged(walls.iter().filter(is_alike)))
     }
 
     /// The time that slow calls spend entered in a span, if it is below this root.

@@ -155,12 +155,15 @@ impl Limit {
     fn of(case: &Case<'_>, name: usize) -> Option<Self> {
         let (open_ns, mut above_ns) = (open_ns(case, name), 0.0);
         let paths = case.snapshot.paths.iter().filter(|it| it.name == name);
-        let wall = Distribution::merged(&Vec::from_iter(paths.clone().map(Path::wall)));
+        open_ns.last_key_value().filter(|&(&most, _)| most > 1)?;
         // Spans that keep their thread are only as many as the threads.
-        let busy = Distribution::merged(paths.flat_map(|it| &it.cells).map(|it| &it.busy));
-        let is_async = !busy.is_empty() && busy.sum_ns() < wall.sum_ns() / 2;
+        let busy = paths.clone().flat_map(|it| &it.cells).filter(|it| !it.busy.is_empty());
+        let busy_ns = busy.map(|it| it.busy.sum_ns()).reduce(u128::saturating_add);
+        let wall_ns = paths.clone().map(Path::wall_sum_ns).fold(0, u128::saturating_add);
+        let is_async = busy_ns.is_some_and(|ns| ns < wall_ns / 2);
         (is_async || is_from_an_event(case.snapshot.names[name].key())).then_some(())?;
         // Calls that pile up behind something stay at their peak too, but for less long than one takes.
+        let wall = Distribution::merged(&Vec::from_iter(paths.map(Path::wall)));
         let slow_ns = wall.percentile_ns(99.0)?;
         let (&calls, &ns) = open_ns.iter().rev().find(|&(_, &ns)| {
             let is_the_top = ns >= GRAVE_NS.max(slow_ns) && above_ns <= OVER_A_LIMIT * ns as f64;
