@@ -135,18 +135,26 @@ mod tests {
     use crate::config::Settings;
     use crate::record::{Declared, NameKey, OpenCalls, Reader, Sample, Shape, Under};
 
+    fn with_one_path() -> (Store, Threads, SeriesId) {
+        let store = Store::new(&Settings::default());
+        let path = store.path(Under::ROOT, NameKey { name: "call", ..NameKey::default() }).series;
+        (store, Threads::default(), path)
+    }
+
+    fn start_calls(count: usize, path: SeriesId, thread: &ThreadSamples, store: &Store) {
+        let full = (0..count).filter(|_| thread.buffer.push(path, Sample::Started));
+        full.for_each(|_| thread.drain(store));
+    }
+
     #[test]
     fn threads_that_end_leave_a_few_hot_series_to_new_ones_and_lose_no_sample() {
-        let (store, threads) = (Store::new(&Settings::default()), Threads::default());
-        let key = NameKey { name: "call", ..NameKey::default() };
-        let path = store.path(Under::ROOT, key).series;
+        let (store, threads, path) = with_one_path();
         for round in 0..2 {
             let all = [(); 10].map(|()| threads.add("".into()));
             let heirs = all.iter().filter(|thread| !lock(&thread.hot).is_empty());
             assert_eq!(heirs.count(), round * MAX_LEFT_BEHIND);
             for thread in all {
-                let full = (0..10_000).filter(|_| thread.buffer.push(path, Sample::Started));
-                full.for_each(|_| thread.drain(&store));
+                start_calls(10_000, path, &thread, &store);
                 threads.remove(&thread, &store);
             }
         }
@@ -158,11 +166,9 @@ mod tests {
 
     #[test]
     fn work_that_comes_alone_after_a_snapshot_is_in_the_next() {
-        let (store, threads) = (Store::new(&Settings::default()), Threads::default());
-        let key = NameKey { name: "call", ..NameKey::default() };
-        let (path, thread) = (store.path(Under::ROOT, key).series, threads.add("".into()));
-        let full = (0..10_000).filter(|_| thread.buffer.push(path, Sample::Started));
-        full.for_each(|_| thread.drain(&store));
+        let (store, threads, path) = with_one_path();
+        let thread = threads.add("".into());
+        start_calls(10_000, path, &thread, &store);
         let mut reader = Reader::new(store.clock.moment());
         reader.gather(&store, &threads);
 
@@ -175,13 +181,9 @@ mod tests {
 
     #[test]
     fn a_thread_does_not_wait_for_a_snapshot_that_has_its_hot_series() {
-        let (store, threads) = (Store::new(&Settings::default()), Threads::default());
-        let key = NameKey { name: "call", ..NameKey::default() };
-        let (path, thread) = (store.path(Under::ROOT, key).series, threads.add("".into()));
-        let record = || {
-            let full = (0..50_000).filter(|_| thread.buffer.push(path, Sample::Started));
-            full.for_each(|_| thread.drain(&store));
-        };
+        let (store, threads, path) = with_one_path();
+        let thread = threads.add("".into());
+        let record = || start_calls(50_000, path, &thread, &store);
         record();
         let held = lock(&thread.hot);
         record();
