@@ -10,6 +10,8 @@ pub(crate) struct Usage {
     pub(crate) sleeps: u64,
 }
 
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) use linux::{keeping_errno, thread_id};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{run_queue_ns, usage};
 
@@ -44,7 +46,7 @@ pub(crate) fn thread_cpu_ns() -> Option<u64> {
 }
 
 #[cfg(unix)]
-fn read_clock(clock: libc::clockid_t) -> Option<u64> {
+pub(crate) fn read_clock(clock: libc::clockid_t) -> Option<u64> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a local.
     let failed = unsafe { libc::clock_gettime(clock, &mut time) } != 0;
@@ -85,8 +87,14 @@ mod linux {
         })
     }
 
+    #[cfg(all(feature = "stacks", target_arch = "x86_64"))]
+    pub(crate) fn thread_id() -> u32 {
+        // SAFETY: it takes no arguments, and cannot fail.
+        unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+    }
+
     /// A span may be left between a failed call of the program's and its look at the error.
-    fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    pub(crate) fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
         // SAFETY: this is the thread's own `errno`, which lives as long as the thread.
         let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
         let result = work();

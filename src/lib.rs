@@ -101,6 +101,9 @@ mod runtimes;
 mod serve;
 mod snapshot;
 mod sorting;
+mod stacks;
+#[cfg(any(feature = "cli", all(feature = "stacks", target_os = "linux", target_arch = "x86_64")))]
+mod symbols;
 mod sync;
 mod text;
 #[cfg(feature = "cli")]
@@ -114,7 +117,7 @@ pub use clock::{Clock, ManualClock};
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub use config::parse_only as __parse_settings;
-pub use config::{Attach, Change, Serve};
+pub use config::{Attach, Change, Serve, Stacks};
 #[cfg(feature = "otlp")]
 pub use config::{OtlpMetrics, Spans};
 /// The version of cudarc whose streams a [`GpuTimer`] takes.

@@ -9,6 +9,7 @@ pub(crate) mod own_cost;
 #[cfg(any(feature = "otlp", feature = "http"))]
 pub(crate) mod restarts;
 pub(crate) mod select;
+pub(crate) mod stacks;
 pub(crate) mod stages;
 pub(crate) mod tail;
 mod thresholds;

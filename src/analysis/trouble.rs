@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use super::stacks::{Culprit, OwnCode, culprits};
 use super::thresholds::{
     FAILING_PART, FAR_SLOWER, FEWEST_TO_COMPARE, INCIDENT_NS, NEVER_ENDED_NS, STRIKING,
 };
 use crate::snapshot::{
-    EventCount, FEW_CALLS, Logged, MANY_CHILDREN, Name, Outlived, Path, SpanName, Tallies,
-    descendants,
+    EventCount, FEW_CALLS, Logged, MANY_CHILDREN, Name, Outlived, Path, Sampled, SpanName, Tallies,
+    ThreadRole, descendants,
 };
 use crate::sorting::Sorting;
 use crate::{Distribution, Snapshot};
@@ -23,6 +24,8 @@ pub(crate) struct Trouble {
     pub(crate) part: Option<SpanName>,
     /// The commonest first, each with the values of one such event, if `FIELDS` names any.
     pub(crate) errors: Vec<(EventCount, Option<String>)>,
+    /// For calls that are stuck, the threads that have long been held, and what they are doing.
+    pub(crate) held_threads: Option<(ThreadRole, Vec<Culprit>)>,
 }
 
 /// So many of a failing root's ERROR events are told.
@@ -60,6 +63,9 @@ impl Snapshot {
                     within: std::iter::successors(deeper(&top), deeper).map(span).collect(),
                     calls: count(top),
                     kind,
+                    held_threads: matches!(kind, TroubleKind::Stuck { .. })
+                        .then(|| self.held_threads(root, &children))
+                        .flatten(),
                     part: (top != root).then(|| span(top)),
                     errors: match kind {
                         TroubleKind::Stuck { .. } => Vec::new(),
@@ -95,6 +101,34 @@ impl Snapshot {
         }
         all.order_by_key(|it| Reverse(it.calls));
         all
+    }
+
+    /// Those inside the root's calls, or else the workers of a stalled runtime, or else the blocking pool.
+    fn held_threads(
+        &self,
+        root: usize,
+        children: &[Vec<usize>],
+    ) -> Option<(ThreadRole, Vec<Culprit>)> {
+        let (own_code, below) = (OwnCode::of(self), descendants(children, root));
+        let is_below = |span: &SpanName| below.iter().any(|&(at, _)| self.is_named(at, span));
+        let oldest_ns = self.names[self.paths[root].name].oldest_open_ns?;
+        let is_it = |it: &Sampled, role| match role {
+            ThreadRole::Own => it.within.as_ref().is_some_and(is_below),
+            ThreadRole::Worker => it.thread == role,
+            // An idle thread has no function of the program's, and a job may be older than any call.
+            _ => {
+                it.thread == role
+                    && it.ns / 2 <= oldest_ns
+                    && own_code.inner_entries(it).iter().any(|it| it.is_own)
+            }
+        };
+        [ThreadRole::Own, ThreadRole::Worker, ThreadRole::Pool].into_iter().find_map(|role| {
+            let all = self.stacks.ongoing.iter().filter(|it| is_it(it, role));
+            // Each thread counts as much, for however long it has been held.
+            let all = Vec::from_iter(all.map(|it| (it, it.ns.min(INCIDENT_NS) as f64)));
+            let found = culprits(&own_code, (&all, &Vec::new()), 0.0);
+            (!found.is_empty()).then_some((role, found))
+        })
     }
 
     fn errors(&self, top: usize, children: &[Vec<usize>]) -> Vec<(EventCount, Option<String>)> {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::text::{bare, list};
-use super::{Settings, values, variable};
+use super::{Settings, Stacks, values, variable};
 use crate::Error;
 
 /// New values for some settings of a running recorder. See [`Recorder::set`](crate::Recorder::set).
@@ -65,6 +65,11 @@ impl Change {
         self.with(variable::EVENTS, filter)
     }
 
+    /// Which slow threads have their stacks sampled.
+    pub fn stacks(self, stacks: Stacks) -> Self {
+        self.with(variable::STACKS, stacks.as_str())
+    }
+
     /// The share of CPU time that timing may take, as `"1%"`, or `"off"`. This also resumes the
     /// spans that the old budget had stopped.
     pub fn budget(self, share: &str) -> Self {
@@ -118,6 +123,7 @@ impl Change {
                 variable::INHERIT => to.inherit = values::inherit(list(text))?,
                 variable::FIELDS => to.fields = values::fields(list(text))?,
                 variable::EVENTS => to.events = values::parse_events(text)?,
+                variable::STACKS => to.stacks = Stacks::parse(text)?.if_built_in()?,
                 variable::BUDGET => to.budget = values::parse_budget(text)?,
                 _ => {
                     let problem = format!("this release cannot change {name:?} while it runs");

@@ -10,7 +10,7 @@ use super::{
     Otel, Output, Spans,
     otlp::{self, OtlpSettings},
 };
-use super::{Settings, metrics, parse_outputs, reach, values, variable};
+use super::{Settings, Stacks, metrics, parse_outputs, reach, values, variable};
 use crate::Error;
 
 /// The settings in the environment. A bad value leaves its default, and gives one error.
@@ -55,6 +55,7 @@ pub(crate) fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<
     env.set(variable::FIELDS, &mut settings.fields, |text| values::fields(list(text)));
     env.set(variable::EVENTS, &mut settings.events, values::parse_events);
     env.set_on_or_off(variable::THREAD_TIMES, &mut settings.thread_times);
+    env.set(variable::STACKS, &mut settings.stacks, |text| Stacks::parse(text)?.if_built_in());
     env.set_on_or_off(variable::CPU_TIME, &mut settings.cpu_time);
     env.set(variable::WARMUP, &mut settings.warm_up, values::parse_warm_up);
     env.set(variable::MAX_SERIES, &mut settings.max_series, values::parse_max_series);

@@ -17,6 +17,7 @@ mod peak;
 pub(crate) mod reach;
 mod settings;
 pub(crate) mod slips;
+mod stacks;
 mod switch;
 pub(crate) mod text;
 pub(crate) mod values;
@@ -32,6 +33,7 @@ pub use self::otlp::{OtlpMetrics, Spans};
 pub(crate) use self::output::{Destination, Output, parse_outputs};
 pub use self::reach::{Attach, Serve};
 pub(crate) use self::settings::Settings;
+pub use self::stacks::Stacks;
 #[cfg(feature = "otlp")]
 pub(crate) use self::{
     env::resolve,

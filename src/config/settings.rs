@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tracing_core::LevelFilter;
 
-use super::{Attach, Filter, Output, Serve, values};
+use super::{Attach, Filter, Output, Serve, Stacks, values};
 use crate::histogram::Geometry;
 use crate::sorting::distinct;
 use crate::{Clock, Peak};
@@ -34,6 +34,7 @@ pub(crate) struct Settings {
     pub(crate) events: Option<Filter>,
     /// Whether threads ask the kernel what they did with their time.
     pub(crate) thread_times: bool,
+    pub(crate) stacks: Stacks,
     /// Whether each entry reads its thread's CPU time.
     pub(crate) cpu_time: bool,
     pub(crate) gpu_every: u32,
@@ -76,6 +77,7 @@ impl Default for Settings {
             fields: Vec::new(),
             events: None,
             thread_times: true,
+            stacks: Stacks::default(),
             cpu_time: false,
             gpu_every: 1,
             warm_up: Duration::ZERO,

@@ -7,7 +7,7 @@ use tracing_core::LevelFilter;
 use super::text::{is_name, list, refuse};
 use super::{Filter, variable};
 use crate::histogram::Geometry;
-pub(crate) use crate::snapshot::{PARENT, SITE, THREAD};
+pub(crate) use crate::snapshot::{FILE, PARENT, SITE, THREAD};
 use crate::sorting::Sorting;
 use crate::{Clock, Error};
 
@@ -191,7 +191,8 @@ fn field_names(
     forms: &str,
 ) -> Result<Vec<String>, Error> {
     let spelt = |field: &str| {
-        let ours = [SITE, THREAD, PARENT].into_iter().find(|ours| ours.eq_ignore_ascii_case(field));
+        let ours =
+            [SITE, THREAD, PARENT, FILE].into_iter().find(|ours| ours.eq_ignore_ascii_case(field));
         ours.unwrap_or(field).to_owned()
     };
     let mut fields: Vec<_> = fields.map(|field| spelt(field.as_ref().trim())).collect();

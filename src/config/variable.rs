@@ -10,6 +10,7 @@ pub(crate) const INHERIT: &str = "TRACING_LATENCY_INHERIT";
 pub(crate) const FIELDS: &str = "TRACING_LATENCY_FIELDS";
 pub(crate) const EVENTS: &str = "TRACING_LATENCY_EVENTS";
 pub(crate) const THREAD_TIMES: &str = "TRACING_LATENCY_THREAD_TIMES";
+pub(crate) const STACKS: &str = "TRACING_LATENCY_STACKS";
 pub(crate) const PER_ENTRY: &str = "TRACING_LATENCY_PER_ENTRY";
 pub(crate) const PASSIVE: &str = "TRACING_LATENCY_PASSIVE";
 pub(crate) const MAX_SERIES: &str = "TRACING_LATENCY_MAX_SERIES";
@@ -45,6 +46,7 @@ pub(super) const SETTINGS: &[&str] = &[
     FIELDS,
     EVENTS,
     THREAD_TIMES,
+    STACKS,
     MAX_SERIES,
     MAX_MEMORY,
     PRECISION,

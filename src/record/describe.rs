@@ -16,8 +16,8 @@ use super::tallies::Tally;
 use super::timeline::TimePart;
 use super::{LONG_NS, OpenCalls, Outcome, RawTimeline, SeriesId, Store, TimelineCall, Use};
 use crate::snapshot::{
-    self, DeviceWait, Example, Holder, MAX_PAUSES, MAX_STEPS, Overlap, Pause, Retries, SpanName,
-    Stall, Step,
+    self, DeviceWait, Example, FILE, Holder, MAX_PAUSES, MAX_STEPS, Overlap, Pause, Retries,
+    SpanName, Stall, Step,
 };
 use crate::sorting::Sorting;
 use crate::sync::lock_std;
@@ -104,7 +104,7 @@ impl Store {
                 None => Content::Example(describer.example(key.rank as u32)),
             };
             content.keep_only_values(&lock_std(&self.fields));
-            let new = Arc::new(Evidence { bytes: old.bytes, content });
+            let new = Arc::new(Evidence { bytes: old.bytes + content.stack_bytes(), content });
             series.for_each_evidence(&self.budget, |reservoir| {
                 reservoir.replace_evidence(key, &old, &new)
             });
@@ -136,6 +136,11 @@ impl Describer<'_> {
         };
         let share = |stall: &KnownStall| length(&intersection(&stall.stalled.during, window));
         let stalled = self.stalled(self.stalls().map(share).sum());
+        let stalls = self.stalls().filter(|_| stalled > 0).map(|it| it.stalled.during.clone());
+        let (stacks, file) =
+            self.journal.samples.of_call(self.call, &Vec::from_iter(stalls), self.store);
+        let mut fields = self.call.fields.clone();
+        fields.extend(file.map(|path| (FILE.to_owned(), path)));
         Example {
             priority,
             end_unix_us: self.unix_us(window.end),
@@ -164,7 +169,8 @@ impl Describer<'_> {
             }),
             arrivals: self.journal.arrivals(self.call.path, window.start, clock),
             saturated: self.call.saturated,
-            fields: self.call.fields.clone(),
+            stacks,
+            fields,
         }
     }
 

@@ -70,7 +70,7 @@ impl NoteWriter<'_> {
                     fields: values.clone(),
                 }),
                 MarkKind::Sending if placed.within == call.path => notes.sending_ns = ns,
-                MarkKind::Sending => {}
+                MarkKind::Sending | MarkKind::Pool { .. } => {}
             }
         }
         // Each wrapper that a wake passes through notes it, and `follows_from` may tell of it too.

@@ -14,6 +14,14 @@ const MAX_CAPTURED: usize = 65_536;
 /// How many of a call's ancestors, counted from the root, can show its device time in their timelines.
 pub(crate) const OWNERS: usize = 6;
 
+/// Given the first tick of a call, then that of its parent and so on, those of the call and of its
+/// outermost ancestors.
+pub(crate) fn owners(mut starts: impl Iterator<Item = u64>) -> [u64; OWNERS] {
+    let mut owners = [starts.next().unwrap_or(0); OWNERS];
+    starts.enumerate().for_each(|(at, start)| owners[1 + at % (OWNERS - 1)] = start);
+    owners
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Devices {
     /// One root call in so many is timed.

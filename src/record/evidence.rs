@@ -12,7 +12,7 @@ use super::{LONG_NS, Outcome, RawTimeline, SeriesId, TimelineCall, length};
 use crate::clock::TickClock;
 use crate::config::values::ALL_FIELDS;
 use crate::runtimes::{Found, RuntimeId};
-use crate::snapshot::{self, Example, MAIN_DEPTH, MAX_NOTES, Values, values_of};
+use crate::snapshot::{self, Example, FILE, MAIN_DEPTH, MAX_NOTES, Values, values_of};
 use crate::sorting::Sorting;
 
 /// How many of a call's threads have their waits for a CPU counted.
@@ -97,6 +97,12 @@ impl Evidence {
 }
 
 impl Content {
+    /// The memory of its samples of stacks, which it has only once it is described.
+    pub(super) fn stack_bytes(&self) -> usize {
+        let Self::Example(example) = self else { return 0 };
+        example.stacks.iter().map(|it| it.bytes()).sum()
+    }
+
     /// Whether a report of it would show the value of a field that is not among these.
     pub(super) fn has_other_values(&self, fields: &[String]) -> bool {
         let has_others = |values: &Values| values.keys().any(|field| !is_among(field, fields));
@@ -137,7 +143,7 @@ impl Content {
 }
 
 fn is_among(field: &str, fields: &[String]) -> bool {
-    fields.iter().any(|wanted| wanted == field || wanted == ALL_FIELDS)
+    fields.iter().any(|wanted| wanted == field || wanted == ALL_FIELDS && field != FILE)
 }
 
 impl ClosedCall {

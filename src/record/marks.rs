@@ -24,6 +24,12 @@ pub(crate) enum MarkKind {
     Followed { by: SeriesId, since: u64, was_waiting: bool },
     /// It logged. The mark lasts as long as the writing did, if that was long. See [`crate::snapshot::Logged`].
     Event { site: &'static Metadata<'static>, count: u32, values: Values },
+    /// It waited for a thread of the blocking pool, which has this number in the kernel.
+    #[cfg_attr(
+        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        expect(dead_code)
+    )]
+    Pool { thread: u32 },
     /// It was sending a response's body.
     Sending,
 }
@@ -69,7 +75,7 @@ impl Mark {
     /// `at` is the index of the call that has the mark. `None` for a wait that cannot be placed.
     pub(super) fn place(mut self, calls: &[TimelineCall], at: usize) -> Option<PlacedMark> {
         let at = match self.kind {
-            MarkKind::Held { .. } => waiter(calls, at, &self.during)?,
+            MarkKind::Held { .. } | MarkKind::Pool { .. } => waiter(calls, at, &self.during)?,
             MarkKind::Followed { .. } => {
                 self.during = calls[at].start..calls[at].end;
                 at

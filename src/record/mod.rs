@@ -14,6 +14,7 @@ mod catalog;
 mod chooser;
 mod describe;
 mod describe_notes;
+mod describe_stacks;
 mod device_time;
 mod devices;
 mod draft;
@@ -43,6 +44,7 @@ mod store;
 mod surroundings;
 mod tallies;
 mod thread_names;
+mod thread_sample;
 mod threads;
 mod timeline;
 mod work;
@@ -54,7 +56,7 @@ pub(crate) use self::capture::{BufferedCall, CaptureBuffer};
 pub(crate) use self::catalog::{NameKey, Placement, Under};
 pub(crate) use self::chooser::Chooser;
 pub(crate) use self::device_time::PendingSample;
-pub(crate) use self::devices::{Launch, OWNERS};
+pub(crate) use self::devices::{Launch, OWNERS, owners};
 pub(crate) use self::draft::OpenCalls;
 pub(crate) use self::evidence::SlotNotes;
 pub(crate) use self::labels::{LabelKey, LabelMask};
@@ -68,6 +70,8 @@ pub(crate) use self::store::Store;
 pub(crate) use self::surroundings::{
     EVERY_THREAD, Event, Follower, HeldThread, LONG_NS, intersection, length,
 };
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) use self::thread_sample::{SampledCall, ThreadSample};
 pub(crate) use self::threads::{ThreadSamples, Threads};
 pub(crate) use self::timeline::{RawTimeline, TimelineCall};
 pub(crate) use self::work::{Declared, PendingWork, Shape};

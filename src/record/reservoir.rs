@@ -170,7 +170,7 @@ impl Reservoir {
         taken
     }
 
-    /// Puts `new` in the place of `old`, if that is still here. They must count as many bytes.
+    /// Puts `new` in the place of `old`, if that is still here.
     pub(super) fn replace_evidence(
         &mut self,
         key: ExemplarKey,
@@ -179,7 +179,10 @@ impl Reservoir {
     ) {
         let class = self.class(key.class);
         let all = self.exemplars[class].iter_mut().filter_map(|it| it.evidence.as_mut());
-        all.filter(|it| Arc::ptr_eq(it, old)).for_each(|it| *it = new.clone());
+        for evidence in all.filter(|it| Arc::ptr_eq(it, old)) {
+            *evidence = new.clone();
+            self.evidence_bytes = self.evidence_bytes - old.bytes + new.bytes;
+        }
     }
 
     pub(super) fn relabel(&mut self, heir: impl Fn(SeriesId) -> Option<SeriesId>) {

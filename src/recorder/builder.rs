@@ -137,6 +137,14 @@ impl Builder {
         self
     }
 
+    /// `TRACING_LATENCY_STACKS`: which slow threads have their stacks sampled. Any but [`Stacks::Off`]
+    /// needs the feature `stacks`.
+    ///
+    /// [`Stacks::Off`]: crate::Stacks::Off
+    pub fn stacks(self, stacks: crate::Stacks) -> Self {
+        self.set(stacks.if_built_in(), |settings, stacks| settings.stacks = stacks)
+    }
+
     /// Whether spans and scopes get the measure [`cpu`](crate::Series::cpu), on Unix. It is off by
     /// default, since it takes two system calls for each entry.
     pub fn cpu_time(mut self, measure: bool) -> Self {

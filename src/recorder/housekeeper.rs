@@ -12,11 +12,12 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use super::snapshotter::Snapshotter;
-use super::spawning::spawn_with_heap;
+use super::spawning::{spawn_untimed, spawn_with_heap};
 use super::ticker::Ticker;
 use super::watcher::Watcher;
 use crate::config::Settings;
 use crate::export::warn;
+use crate::stacks::{Lookout, SamplerHandle};
 use crate::sync::lock_std;
 
 /// With no recorder left, the thread waits this long for another, so that a program which makes one
@@ -47,6 +48,8 @@ struct Shared {
     thread: Option<Thread>,
     /// The recorders that it has yet to take over.
     arrivals: Vec<Chores>,
+    /// The thread that samples stacks. It ends with the last recorder that has it.
+    sampler: Weak<SamplerHandle>,
 }
 
 /// A forked child has no such thread, and may have copied the lock while it was held. So each process
@@ -69,8 +72,13 @@ pub(super) fn take_on(
         return None;
     }
     let alarm = Alarm { rung: Arc::default(), shared: shared() };
+    let sampler = lock_std(alarm.shared).sampler();
+    if let Err(error) = sampler.start(settings, spawn_untimed) {
+        warn(format!("cannot start the thread that samples stacks: {error}"));
+    }
+    let lookout = Lookout::new(sampler, snapshotter.sampling.clone());
     let chores = Chores {
-        watcher: Watcher::new(&snapshotter.tracker, settings),
+        watcher: Watcher::new(&snapshotter.tracker, settings, lookout),
         ticker: Ticker::new(settings),
         snapshotter: Arc::downgrade(snapshotter),
         rung: alarm.rung.clone(),
@@ -116,6 +124,14 @@ fn run(shared: &Mutex<Shared>) {
         let now = Instant::now();
         std::thread::park_timeout(due.saturating_duration_since(now));
         late = due.max(now).elapsed();
+    }
+}
+
+impl Shared {
+    fn sampler(&mut self) -> Arc<SamplerHandle> {
+        let sampler = self.sampler.upgrade().unwrap_or_default();
+        self.sampler = Arc::downgrade(&sampler);
+        sampler
     }
 }
 

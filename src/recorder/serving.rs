@@ -73,6 +73,7 @@ impl Host for Served {
             inherit: state.settings.inherit.join(","),
             fields: state.settings.fields.join(","),
             events: state.settings.events().to_string(),
+            stacks: state.settings.stacks.as_str().into(),
             budget: state.settings.budget.map_or("off".into(), |percent| format!("{percent}%")),
             temporary: state.to_be_undone(now),
         })

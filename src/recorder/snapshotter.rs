@@ -19,7 +19,7 @@ use crate::record::{Load, Reader, Store};
 use crate::snapshot::{Attached, Gpus, Process, Setup};
 use crate::sync::lock_std;
 use crate::track::{Tracker, inside_recorder};
-use crate::{Peak, Snapshot};
+use crate::{Peak, Snapshot, stacks};
 
 /// What a span is taken to cost by a clock that cannot measure that.
 const USUAL_SPAN_COST_NS: u64 = 100;
@@ -39,6 +39,7 @@ pub(super) struct Snapshotter {
     #[cfg(feature = "cuda")]
     pub(super) gpus: Arc<Contexts>,
     pub(super) thresholds: Thresholds,
+    pub(super) sampling: Arc<stacks::Progress>,
     pub(super) process: Process,
     pub(super) started: Moment,
     pub(super) coverage: Coverage,
@@ -69,6 +70,7 @@ impl Snapshotter {
             #[cfg(feature = "cuda")]
             gpus: Arc::new(Contexts::new(tracker.clone())),
             thresholds: Thresholds::default(),
+            sampling: Arc::default(),
             process,
             started: start,
             control: Control::new(settings, coverage.census.clone(), reader.clone()),
@@ -243,6 +245,12 @@ impl Snapshotter {
             labels.into_iter().filter(|it| snapshot.unseen_labels.contains(it)).collect();
         self.tracker.sites.describe(&mut snapshot.names);
         self.tracker.add_outlived(&mut snapshot.names);
+        // A test's clock has no sampler, whatever the build and the settings.
+        if !self.tracker.store.clock.is_manual() {
+            snapshot.stacks = self.control.in_force(|state| self.sampling.table(&state.settings));
+        }
+        snapshot.stacks.ongoing = self.tracker.store.ongoing_samples();
+        snapshot.list_frames();
         snapshot.set_peak(self.peak.clone());
         snapshot
     }

@@ -22,7 +22,6 @@ pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Resu
 }
 
 /// The same, for a thread on which spans are neither timed nor shipped.
-#[cfg(any(target_os = "linux", feature = "http", feature = "otlp"))]
 pub(super) fn spawn_untimed(name: &str, run: Box<dyn FnOnce() + Send>) -> io::Result<()> {
     spawn_and_wait(name, crate::track::leave_thread_untimed, run)
 }

@@ -54,7 +54,7 @@ impl<'a> Seen<'a> {
             }
         }
         let is_unknown = |field: &&String| {
-            *field != values::ALL_FIELDS
+            ![values::ALL_FIELDS, values::FILE].contains(&field.as_str())
                 && !self.snapshot.names.iter().any(|name| name.fields.contains(*field))
         };
         for field in fields.iter().filter(is_unknown) {

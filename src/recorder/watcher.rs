@@ -1,4 +1,4 @@
-//! Watches a recorder's program from outside: for stalled runtimes, throttling, and a frozen process.
+//! Watches a recorder's program from outside: for stalled runtimes, slow threads, throttling, and a frozen process.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use super::throttling::Throttling;
 use crate::config::Settings;
 use crate::record::{EVERY_THREAD, Event};
+use crate::runtimes::Stalled;
+use crate::stacks::Lookout;
 use crate::track::{Tracker, inside_recorder};
 
 /// How often calls are compared with what went on around them.
@@ -19,16 +21,23 @@ pub(super) struct Watcher {
     tracker: Weak<Tracker>,
     /// `None` with `THREAD_TIMES=off`, since it opens files.
     throttling: Option<Throttling>,
+    lookout: Lookout,
     next_round: Instant,
     /// How long this thread had waited for a CPU at its last round.
     run_queue_ns: Option<u64>,
 }
 
 impl Watcher {
-    pub(super) fn new(tracker: &Arc<Tracker>, settings: &Settings) -> Self {
+    pub(super) fn new(tracker: &Arc<Tracker>, settings: &Settings, lookout: Lookout) -> Self {
         let throttling = settings.thread_times.then(Throttling::default);
         let next_round = Instant::now() + DESCRIBE_EVERY;
-        Self { tracker: Arc::downgrade(tracker), throttling, next_round, run_queue_ns: None }
+        Self {
+            tracker: Arc::downgrade(tracker),
+            throttling,
+            lookout,
+            next_round,
+            run_queue_ns: None,
+        }
     }
 
     /// Gives when to look again, or `None` once nothing is recorded. The thread woke `late` by so much.
@@ -47,8 +56,13 @@ impl Watcher {
                 store.tell(EVERY_THREAD, event);
             }
             let has_open_call_since = |tick| tracker.may_have_open_call_since(tick);
-            let tell = |stall| store.tell(EVERY_THREAD, Event::Stalled(stall));
+            let mut stalls = Vec::new();
+            let tell = |stall: Stalled| {
+                stalls.extend((!stall.during.is_empty()).then(|| stall.clone()));
+                store.tell(EVERY_THREAD, Event::Stalled(stall));
+            };
             let pause = tracker.runtimes.look(&store.clock, &has_open_call_since, tell);
+            let pause = pause.into_iter().chain(self.lookout.look(&tracker, &stalls)).min();
             let began = Instant::now();
             if began >= self.next_round {
                 self.newly_queued(&tracker);

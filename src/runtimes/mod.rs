@@ -23,6 +23,11 @@ impl Task {
         None
     }
 
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    pub(crate) fn may_be_the_pool() -> bool {
+        false
+    }
+
     pub(crate) fn may_be_the_driver() -> bool {
         true
     }

@@ -102,6 +102,8 @@ impl Progress {
             busy_since: self.busy().min()?,
             workers: self.workers.len() as u32,
             held: self.busy().count() as u32,
+            asleep: (self.workers.iter().take(64).rev())
+                .fold(0, |bits, (it, _)| bits << 1 | u64::from(!it.is_awake())),
         };
         // If it is a sleeping worker that ends it, that one was watching the timers and I/O all along.
         if unchanged_ns >= SHORTEST_STALL_NS

@@ -9,8 +9,9 @@ pub(crate) type RuntimeId = std::num::NonZeroU64;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Found {
     pub(crate) id: RuntimeId,
-    /// The threads of `spawn_blocking` belong to a runtime too, but cannot stall it.
-    pub(crate) is_worker: bool,
+    /// Its index, if it is a worker. The threads of `spawn_blocking` belong to a runtime too, but
+    /// cannot stall it.
+    pub(crate) worker: Option<usize>,
     /// Whether its workers have lately had next to no rest.
     pub(crate) is_saturated: bool,
     /// The tick at which the thread first found it.
@@ -28,4 +29,13 @@ pub(crate) struct Stalled {
     pub(crate) busy_since: u64,
     pub(crate) workers: u32,
     pub(crate) held: u32,
+    /// A bit for each of the first 64 workers that sleeps.
+    pub(crate) asleep: u64,
+}
+
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+impl Stalled {
+    pub(crate) fn is_busy(&self, worker: u32) -> bool {
+        self.asleep.unbounded_shr(worker) & 1 == 0
+    }
 }

@@ -30,6 +30,12 @@ impl Task {
         (!Self::may_be_the_driver()).then(|| Self(tokio::task::try_id()))
     }
 
+    /// Whether this thread belongs to a runtime and is no worker, as those of `spawn_blocking` do.
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    pub(crate) fn may_be_the_pool() -> bool {
+        tokio::runtime::worker_index().is_none() && Handle::try_current().is_ok()
+    }
+
     /// Whether this thread is a worker outside any task, as it is while it looks at timers and I/O.
     pub(crate) fn may_be_the_driver() -> bool {
         tokio::task::try_id().is_none() && tokio::runtime::worker_index().is_some()
@@ -71,8 +77,7 @@ impl Runtimes {
         let id = RuntimeId::new(BuildHasherDefault::<DefaultHasher>::new().hash_one(handle.id()))?;
         let since = before.filter(|it| it.id == id).map_or(now, |it| it.since);
         let is_saturated = before.is_some_and(|it| it.id == id && it.is_saturated);
-        let is_worker = tokio::runtime::worker_index().is_some();
-        let mut found = Found { id, since, is_worker, is_saturated };
+        let mut found = Found { id, since, worker: tokio::runtime::worker_index(), is_saturated };
         let is_new = clock.ns(now.saturating_sub(since)) < NEW_NS;
         if let Ok(mut state) = self.0.try_lock()
             && let Some((runtime, watcher)) =
@@ -82,7 +87,7 @@ impl Runtimes {
             let is_far = runtime.progress.is_next_look_far(now, clock);
             is_far.then(|| runtime.look(clock)).flatten().map(tell);
             found.is_saturated = runtime.progress.is_saturated();
-            if found.is_worker {
+            if found.worker.is_some() {
                 runtime.progress.note_worker_in_a_span(clock.now());
             }
             if is_far && runtime.progress.is_active() {

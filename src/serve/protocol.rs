@@ -70,6 +70,7 @@ pub(crate) struct Status {
     pub(crate) inherit: String,
     pub(crate) fields: String,
     pub(crate) events: String,
+    pub(crate) stacks: String,
     pub(crate) budget: String,
     /// The changes that will be undone, each with the time that it has left.
     pub(crate) temporary: Vec<(String, Duration)>,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::notes::{Notes, Retries, SpanName, Values};
 use super::part::{Split, is_zero};
+use super::stacks::Sampled;
 use crate::sorting::Sorting;
 
 /// How many examples are kept of each class.
@@ -59,6 +60,9 @@ pub(crate) struct Example {
     /// Whether its runtime's workers were saturated when it ended.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) saturated: bool,
+    /// Of the threads that it ran on or waited for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stacks: Vec<Sampled>,
     /// Those of `FIELDS`: its own, and its descendants'.
     #[serde(skip_serializing_if = "Values::is_empty")]
     pub(crate) fields: Values,

@@ -30,6 +30,7 @@ impl Snapshot {
             self.names.iter_mut().for_each(Name::forget_open_calls);
         }
         self.gpus.merge(&other.gpus, same_source, other.end_unix_us >= self.end_unix_us);
+        self.stacks.merge(&other.stacks, same_source, other.end_unix_us >= self.end_unix_us);
         self.merge_peaks(other);
         for process in &other.processes {
             if !self.processes.contains(process) {

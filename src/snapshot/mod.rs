@@ -19,6 +19,7 @@ mod past;
 mod peak;
 mod series;
 mod setup;
+mod stacks;
 mod stored;
 mod subtract;
 mod summary;
@@ -40,12 +41,15 @@ pub(crate) use measures::{Measure, SCHEDULED_TITLE};
 pub(crate) use metered::Meter;
 pub(crate) use model::*;
 pub use model::{Call, Snapshot};
-pub(crate) use notes::{EventSite, Held, Logged, MAX_NOTES, Notes, Retries, SpanName, Values};
+pub(crate) use notes::{
+    EventSite, Held, Logged, MAX_NOTES, Notes, Retries, SpanName, Values, short_site,
+};
 pub(crate) use part::{BRIEF_NS, Part, Split};
 pub(crate) use past::{Course, Point};
 pub use peak::{Peak, Roof};
 pub use series::Series;
 pub(crate) use setup::{Attached, Changed, GlobalFilter, MOST_CHANGES, Setup, Stopped, Unmatched};
+pub(crate) use stacks::*;
 pub use summary::Summary;
 pub(crate) use tallies::{EventCount, MAX_OPEN, Tallies};
 pub(crate) use timeline::*;

@@ -8,7 +8,8 @@ use super::part::is_zero;
 use super::past::PastOf;
 use super::version::{Marker, Version};
 use super::{
-    Example, Gpus, Labels, Losses, NameWork, Part, Peak, Setup, SpanName, Tallies, Timeline, Values,
+    Example, Gpus, Labels, Losses, NameWork, Part, Peak, Setup, SpanName, StackTable, Tallies,
+    Timeline, Values,
 };
 use crate::Distribution;
 use crate::histogram::{Geometry, duration};
@@ -58,6 +59,7 @@ pub struct Snapshot {
     pub(crate) paths: Vec<Path>,
     pub(crate) losses: Losses,
     pub(crate) gpus: Gpus,
+    pub(crate) stacks: StackTable,
     /// The `PEAK` setting. After a merge, each different one.
     pub(crate) peaks: Vec<Peak>,
     /// The labels of `GROUP_BY` and `INHERIT` that no series has ever had. After a merge, those that all parts lack.

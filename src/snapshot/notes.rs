@@ -123,10 +123,14 @@ impl EventSite {
 /// As `WARN shop::pay (src/pay.rs:12)`.
 impl fmt::Display for EventSite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A dependency's file has a long path, of which the crate's folder and what follows say enough.
-        let start = self.site.rfind("/src/").and_then(|at| self.site[..at].rfind('/'));
-        let site = start.map_or(&*self.site, |at| &self.site[at + 1..]);
+        let site = short_site(&self.site);
         write!(f, "{} {}", self.level, self.target)?;
         if site.is_empty() { Ok(()) } else { write!(f, " ({site})") }
     }
+}
+
+/// A dependency's file has a long path, of which the crate's folder and what follows say enough.
+pub(crate) fn short_site(site: &str) -> &str {
+    let start = site.rfind("/src/").and_then(|at| site[..at].rfind('/'));
+    start.map_or(site, |at| &site[at + 1..])
 }

@@ -37,6 +37,8 @@ struct Stored {
     losses: Losses,
     #[serde(default, skip_serializing_if = "Gpus::is_empty")]
     gpus: Gpus,
+    #[serde(default, skip_serializing_if = "super::part::is_zero")]
+    stacks: super::StackTable,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     peaks: Vec<Peak>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -76,6 +78,9 @@ impl<'de> Deserialize<'de> for Unmetered {
         snapshot.paths.iter_mut().for_each(Path::sort_cells);
         snapshot.paths.iter_mut().for_each(|path| thin_out(&mut path.examples));
         snapshot.names.iter_mut().for_each(|name| name.work.sort_cells());
+        if !snapshot.link_frames() {
+            return Err(D::Error::custom("a stack has a frame that is not listed"));
+        }
         snapshot.check().map_err(D::Error::custom)?;
         if std::mem::take(&mut snapshot.version) == Version(1) {
             version_1::add_plain_calls(&mut snapshot);

@@ -21,6 +21,7 @@ mod show;
 #[cfg(unix)]
 mod signals;
 mod source;
+mod symbols;
 mod top;
 mod trace;
 mod values;

@@ -48,6 +48,10 @@ pub struct Recording {
     #[arg(long, value_name = "on|off")]
     thread_times: Option<String>,
 
+    /// Which slow threads have their stacks sampled; on adds those that compute
+    #[arg(long, value_name = "blocked|on|off")]
+    stacks: Option<String>,
+
     /// With on, spans also get their CPU time
     #[arg(long, value_name = "on|off")]
     pub cpu_time: Option<String>,
@@ -168,6 +172,7 @@ impl Recording {
             ("fields", &self.fields),
             ("events", &self.events),
             ("thread-times", &self.thread_times),
+            ("stacks", &self.stacks),
             ("cpu-time", &self.cpu_time),
             ("otlp-max-buckets", &self.otlp_max_buckets),
             ("gpu-every", &self.gpu_every),

@@ -6,8 +6,8 @@ use crate::serve::protocol::Status;
 use crate::tool::live;
 use crate::tool::show;
 use crate::tool::values::check_flag;
-use crate::tool::values::parse_time;
-use crate::{Change, Format};
+use crate::tool::values::{parse_stacks, parse_time};
+use crate::{Change, Format, Stacks};
 
 use crate::tool::bad_input::BadInput;
 use crate::tool::output::Output;
@@ -51,6 +51,10 @@ pub struct Set {
     /// Which events are noted in a call, such as warn,sqlx=trace; those of a named target that carry a duration become calls
     #[arg(long, group = "settings", value_name = "FILTER")]
     events: Option<String>,
+
+    /// Which slow threads have their stacks sampled; on adds those that compute
+    #[arg(long, group = "settings", value_name = "blocked|on|off", value_parser = parse_stacks)]
+    stacks: Option<Stacks>,
 
     /// The share of its CPU time that timing may take, such as 1%, or off
     #[arg(long, group = "settings", value_name = "SHARE")]
@@ -107,13 +111,14 @@ impl Set {
                 change = add(change, value);
             }
         }
+        let change = self.stacks.into_iter().fold(change, Change::stacks);
         Ok(self.lasting.into_iter().fold(change, Change::lasting))
     }
 }
 
 fn write(status: &Status, out: &mut dyn Write) -> io::Result<()> {
     let timing = if status.standby { "standby" } else { "on" };
-    let Status { filter, group_by, inherit, fields, events, budget, .. } = status;
+    let Status { filter, group_by, inherit, fields, events, stacks, budget, .. } = status;
     let all = [
         ("timing", timing),
         ("filter", filter),
@@ -121,6 +126,7 @@ fn write(status: &Status, out: &mut dyn Write) -> io::Result<()> {
         ("inherit", inherit),
         ("fields", fields),
         ("events", events),
+        ("stacks", stacks),
         ("budget", budget),
     ];
     for (name, value) in all {

@@ -31,6 +31,10 @@ pub struct Source {
     /// Only what was added since this snapshot of the same process
     #[arg(long, value_name = "FILE")]
     since: Option<PathBuf>,
+
+    /// The unstripped file of a stripped program, to name the functions of its stacks; may be repeated
+    #[arg(long, value_name = "FILE")]
+    symbols: Vec<PathBuf>,
 }
 
 impl Source {
@@ -45,7 +49,7 @@ impl Source {
             return Err(BadInput::in_file(file, "no such file; for a time, use --last"));
         }
         let files = if processes.is_empty() { input::files(&self.files)? } else { Vec::new() };
-        let inputs = Vec::from_iter(files.iter().chain(&self.since).cloned());
+        let inputs = Vec::from_iter(files.iter().chain(&self.since).chain(&self.symbols).cloned());
         outputs.iter().try_for_each(|output| output.spare(&inputs))?;
         if processes.is_empty() && self.last.is_some() {
             let why =
@@ -64,10 +68,11 @@ impl Source {
         for (process, last) in processes {
             add(process.snapshot(last, true)?);
         }
-        let snapshot = Snapshot {
+        let mut snapshot = Snapshot {
             fleet: if fleet.len() > 1 { fleet } else { Fleet::new() },
             ..merger.finish()
         };
+        self.symbols.iter().try_for_each(|file| super::symbols::apply(file, &mut snapshot))?;
         let Some((file, earlier)) = earlier else { return Ok(snapshot) };
         snapshot.since(&earlier).map_err(|_| {
             let [then, now] = [&earlier, &snapshot];

@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
-use crate::Error;
 use crate::config::{self, variable};
+use crate::{Error, Stacks};
 
 pub(super) fn parse_time(text: &str) -> Result<Duration, String> {
     let time = config::values::parse_duration(text).filter(|time| !time.is_zero());
     time.ok_or_else(|| "use a time above 0 with its unit, such as 30s or 5m".into())
+}
+
+pub(super) fn parse_stacks(text: &str) -> Result<Stacks, String> {
+    Stacks::parse(text.trim()).map_err(problem)
 }
 
 /// Gives the variable that a flag such as `group-by` stands for, or what is wrong with its value.
@@ -21,6 +25,7 @@ pub(super) fn check_flag(flag: &str, value: &str) -> Result<String, String> {
     let error = match &*name {
         variable::SPANS | variable::OTLP_METRICS | variable::GPU => None,
         variable::LISTEN => config::reach::parse_address(value).err(),
+        variable::STACKS => Stacks::parse(value.trim()).err(),
         variable::OUTPUT => {
             let others = config::text::list(value).filter(|it| !it.eq_ignore_ascii_case("otlp"));
             first_error(&Vec::from_iter(others).join(","))

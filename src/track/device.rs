@@ -4,7 +4,7 @@ use super::labels::CallLabels;
 use super::local::this_thread;
 use super::slot::{Handle, Slot, flag};
 use super::tracker::Tracker;
-use crate::record::{Launch, OWNERS, PendingSample};
+use crate::record::{Launch, PendingSample, owners};
 use crate::snapshot::MAX_DEPTH;
 
 /// For sampling, a call that has been open this long is no root, but a loop that holds them. The
@@ -88,10 +88,7 @@ impl<'a> DeviceCall<'a> {
         };
         let pending = || tracker.slots.with_extra(call, |extra| extra.pending_work.clone())?;
         let work = slot.has(flag::WORK).then(pending).flatten();
-        let mut owners = [slot.created.get(); OWNERS];
-        for (at, (_, above)) in self.upwards().skip(1).enumerate() {
-            owners[1 + at % (OWNERS - 1)] = above.created.get();
-        }
+        let owners = owners(self.upwards().map(|(_, slot)| slot.created.get()));
         let during = since..tracker.store.clock.now().max(since);
         let launch = Launch { path: slot.path.get(), during, owners };
         Some(tracker.store.await_device_time(series, work, launch))

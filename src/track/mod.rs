@@ -47,6 +47,8 @@ mod timers;
 mod tracker;
 mod visits;
 mod waking;
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+mod whereabouts;
 mod work;
 mod wrapped;
 
@@ -71,4 +73,6 @@ pub(crate) use self::shipped::Ending;
 pub(crate) use self::slot::Handle;
 pub(crate) use self::state::{Naming, Parent};
 pub(crate) use self::tracker::{Tracker, forks_from_first_process};
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) use self::whereabouts::Whereabouts;
 pub(crate) use self::wrapped::{End, find_entered};

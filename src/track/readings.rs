@@ -31,6 +31,10 @@ impl Tracker {
             let tell = |stall| store.tell(EVERY_THREAD, Event::Stalled(stall));
             gauge.runtime = self.runtimes.find_current(gauge.runtime, now, clock, tell);
         }
+        #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+        if rules.thread_times {
+            self.whereabouts.note_reading(&stack.whereabouts, now, gauge.runtime);
+        }
 
         let gap_ns = clock.ns(now.saturating_sub(start));
         let split_us = split.to_array().map(|ns| (ns / 1000).try_into().unwrap_or(u32::MAX));
@@ -47,7 +51,7 @@ impl Tracker {
         }
         // With many short gaps, the thread was held by the innermost call that spans them all.
         let since = if gap_ns >= LONG_NS / 2 { start } else { last };
-        if gauge.runtime.map_or(gap_ns >= NOTABLE_NS, |it| it.is_worker)
+        if gauge.runtime.map_or(gap_ns >= NOTABLE_NS, |it| it.worker.is_some())
             && let Some((call, busy_since)) = stack.inside_since(since)
             && let Some(slot) = self.slots.get(call)
         {

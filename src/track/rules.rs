@@ -9,7 +9,7 @@ use tracing_core::{Field, Level, LevelFilter, Metadata};
 
 use super::mistakes::Mistakes;
 use super::slot::flag;
-use crate::config::{Filter, Settings, values};
+use crate::config::{Filter, Settings, Stacks, values};
 use crate::record::{LabelKey, NameKey, Site};
 use crate::snapshot::{Unit, Values};
 
@@ -29,6 +29,7 @@ pub(crate) struct Rules {
     stopped: Vec<(u32, &'static str)>,
     pub(super) common: Common,
     ships_spans: bool,
+    stacks: Stacks,
     most_verbose: LevelFilter,
 }
 
@@ -202,6 +203,7 @@ impl Rules {
             stopped,
             common: Common { flags, labels, thread_times: settings.thread_times },
             ships_spans: settings.ships_spans(),
+            stacks: if settings.thread_times { settings.stacks } else { Stacks::Off },
         }
     }
 
@@ -382,5 +384,21 @@ impl SpanSite {
             made_at_run_time: renamed.is_some(),
             is_temporary: self.is_temporary,
         }
+    }
+}
+
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+impl Rules {
+    pub(crate) fn samples_stacks(&self) -> bool {
+        self.stacks != Stacks::Off
+    }
+
+    pub(crate) fn samples_computing(&self) -> bool {
+        self.stacks == Stacks::On
+    }
+
+    /// Whether `FIELDS` asks for the path of a file that a thread is blocked on.
+    pub(crate) fn keeps_files(&self) -> bool {
+        self.fields.iter().any(|field| field == values::FILE)
     }
 }

@@ -45,6 +45,8 @@ pub(super) struct Stack {
     changed: u64,
     /// The tick at which the timed frame that left last had come.
     last_entry_began: u64,
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    pub(super) whereabouts: std::sync::Arc<super::whereabouts::Whereabouts>,
 }
 
 impl Frame {
@@ -159,6 +161,7 @@ impl Stack {
     /// Takes away the stale frames, and shows each to `dropped`.
     pub(super) fn drop_stale(&mut self, slots: &SlotTable, dropped: impl FnMut(Frame)) {
         self.frames.extract_if(.., |frame| frame.live_slot(slots).is_none()).for_each(dropped);
+        self.show_top();
     }
 
     #[inline(always)]
@@ -182,6 +185,7 @@ impl Stack {
     pub(super) fn push_timed(&mut self, frame: Frame) {
         self.credit_top(frame.entered);
         self.frames.push(frame);
+        self.show_top();
     }
 
     /// Counts an enter of a span that this thread is inside of already. If it is not, the error has
@@ -206,6 +210,7 @@ impl Stack {
     #[inline(always)]
     pub(super) fn pop(&mut self, top: Frame, now: u64) -> Frame {
         self.frames.pop();
+        self.show_top();
         self.last_entry_began = top.entered;
         let since = now.saturating_sub(std::mem::replace(&mut self.changed, now));
         Frame { own: top.own + since, ..top }
@@ -231,6 +236,7 @@ impl Stack {
         if let Some(below) = self.frames[..at].last_mut() {
             below.own += frame.own;
         }
+        self.show_top();
         // A carrier has not entered its call.
         if frame.role == Role::Carrier { Exit::Unmatched } else { Exit::Untimed(frame.role) }
     }
@@ -240,6 +246,13 @@ impl Stack {
         if self.position(call).is_some_and(|at| self.frames[at].role == Role::Carrier) {
             self.leave(call, 0);
         }
+    }
+
+    /// For the sampler of stacks.
+    #[inline(always)]
+    fn show_top(&self) {
+        #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+        self.whereabouts.show_call(self.top().map(|top| top.call));
     }
 
     fn position(&self, call: Handle) -> Option<usize> {

@@ -39,6 +39,8 @@ pub(crate) struct Tracker {
     pub(crate) sites: SpanSites,
     pub(crate) threads: Box<Threads>,
     pub(crate) runtimes: Box<Runtimes>,
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    pub(crate) whereabouts: Box<super::whereabouts::AllWhereabouts>,
     /// Numbers each thread, and seeds its choice of timelines, so that a test gets the same ones at every run.
     pub(super) threads_so_far: Box<RelaxedU64>,
     pub(super) late_stacks: Box<LateStacks>,
@@ -75,6 +77,8 @@ impl Tracker {
             sites: SpanSites::default(),
             threads: Box::default(),
             runtimes: Box::default(),
+            #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+            whereabouts: Box::default(),
             threads_so_far: Box::default(),
             late_stacks: Box::default(),
         })

@@ -33,9 +33,14 @@ impl Tracker {
     #[inline(never)]
     fn blame(&self, waiter: Handle, wait: Range<u64>) -> Option<()> {
         // A thread that has no state has been in no span.
-        let thread = &*this_thread_if_ready(self)?;
-        let kind = self.holder(thread, waiter, &wait)?;
-        self.slots.add_mark(waiter, Mark { during: wait, kind })
+        if let Some(thread) = this_thread_if_ready(self)
+            && let Some(kind) = self.holder(&thread, waiter, &wait)
+        {
+            return self.slots.add_mark(waiter, Mark { during: wait, kind });
+        }
+        #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+        self.note_wake_by_the_pool(waiter, wait);
+        None
     }
 
     /// Where the call that this thread runs, or has just run, spent most of another's wait. `None` if
@@ -87,7 +92,7 @@ impl Tracker {
     }
 
     /// The bits of an open call's handle, and those of its ancestors'.
-    fn lineage(&self, call: u64) -> impl Iterator<Item = u64> {
+    pub(super) fn lineage(&self, call: u64) -> impl Iterator<Item = u64> {
         let parent = |&bits: &u64| Some(self.slots.get(Handle::from_bits(bits)?)?.parent.get());
         std::iter::successors(Some(call), parent).take_while(|&bits| bits != 0).take(MAX_DEPTH)
     }

@@ -8,6 +8,7 @@ use super::places::Places;
 use super::sample::Sample;
 use super::shape::Change;
 use crate::Snapshot;
+use crate::analysis::stacks::OwnCode;
 use crate::analysis::tail::{Handler, Paths, Tail};
 use crate::analysis::thresholds::{FAR_SLOWER, MOST, PLACE_SHARE, SLOWER, TIMES};
 use crate::snapshot::{Course, Path, SpanName};
@@ -16,6 +17,7 @@ use crate::snapshot::{Course, Path, SpanName};
 pub(super) struct Case<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) paths: &'a Paths<'a>,
+    pub(super) own_code: &'a OwnCode,
     pub(super) uses_a_gpu: bool,
     /// The index of the unit of work: this path, or the one that it is a part of.
     pub(super) unit: usize,

@@ -12,6 +12,7 @@ use super::places::Places;
 use super::sample::Sample;
 use super::shape::{Change, Shape};
 use crate::Snapshot;
+use crate::analysis::stacks::OwnCode;
 use crate::analysis::tail::{Handler, Paths, Tail};
 use crate::analysis::thresholds::{
     CAUSE_SHARE, GRAVE_NS, HICCUP_NS, STANDS_OUT, STRIKING, STRIKING_NS, TIMES,
@@ -43,6 +44,9 @@ pub(crate) struct Explanation {
     pub(crate) stands_out: bool,
     /// The fields that `FIELDS` could try, if it is not set and only the place of the delay is known.
     pub(crate) untried_fields: Vec<String>,
+    /// The samples of its slowest calls, each with what a mean one of those has of it.
+    #[cfg(feature = "html")]
+    pub(crate) slow_stacks: Vec<crate::snapshot::Sampled>,
     /// These need a snapshot that knows its past.
     pub(crate) before: Option<Before>,
     #[cfg_attr(
@@ -64,6 +68,7 @@ pub(super) struct Explainer<'a> {
     snapshot: &'a Snapshot,
     pub(super) paths: Paths<'a>,
     earlier: Option<Earlier<'a>>,
+    own_code: OwnCode,
     uses_a_gpu: bool,
     is_top: Vec<bool>,
     /// The most calls that a unit of work has.
@@ -97,6 +102,7 @@ impl<'a> Explainer<'a> {
             is_top,
             paths: Paths::new(snapshot),
             earlier: Earlier::of(snapshot),
+            own_code: OwnCode::of(snapshot),
             uses_a_gpu,
             changes,
         }
@@ -107,7 +113,8 @@ impl<'a> Explainer<'a> {
     }
 
     pub(super) fn explain(&self, tail: Tail) -> Explanation {
-        let Self { snapshot, paths, earlier, uses_a_gpu, is_top, most_calls, changes } = self;
+        let Self { snapshot, paths, earlier, own_code, uses_a_gpu, is_top, most_calls, changes } =
+            self;
         let (fair, handlers) = paths.like_for_like(&tail);
         let before = earlier.as_ref().and_then(|earlier| earlier.before(&tail));
         let rise = earlier
@@ -126,6 +133,7 @@ impl<'a> Explainer<'a> {
             is_busiest: snapshot.paths[unit].completed() >= *most_calls,
             spans: below.map(|(at, _)| snapshot.names[snapshot.paths[at].name].key()).collect(),
             paths,
+            own_code,
             uses_a_gpu: *uses_a_gpu,
             tail: &tail,
             fair: &fair,
@@ -148,11 +156,14 @@ impl<'a> Explainer<'a> {
             onset.is_some() && !leads.is_empty() || leads.iter().any(|lead| is_wrong(&case, lead));
         leads.retain(|lead| stands_out || lead.rank != Rank::Detail);
         let explained = Vec::from_iter(leads.iter().flat_map(|it| it.explains.clone()));
+        let mut has_told_of_stacks = false;
         for lead in &mut leads {
             let is_explained =
                 lead.explains.is_empty() && lead.span().is_some_and(|it| explained.contains(it));
             let is_a_problem = stands_out && lead.rank != Rank::Habit;
             lead.advice = lead.advice.filter(|_| is_a_problem && !is_explained);
+            lead.for_a_stack
+                .take_if(|_| !is_a_problem || std::mem::replace(&mut has_told_of_stacks, true));
         }
         let only_places = leads.iter().all(|it| {
             it.rank >= Rank::Place
@@ -182,6 +193,8 @@ impl<'a> Explainer<'a> {
         let was_held_up = !held_up.is_empty();
         let (root, (also_hit, not_hit, hit_together)) = (case.span(), Default::default());
         Explanation {
+            #[cfg(feature = "html")]
+            slow_stacks: super::kinds::stacks::of_the_slowest(&case),
             tail,
             fair,
             handlers,

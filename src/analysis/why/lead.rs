@@ -80,6 +80,9 @@ impl From<FindingKind> for &'static str {
     }
 }
 
+/// For a report that knows the process, this becomes a command.
+pub(crate) const SWITCH_STACKS_ON: &str = "To learn the function, set TRACING_LATENCY_STACKS=on";
+
 #[derive(Debug, Clone)]
 pub(crate) struct Lead {
     pub(crate) kind: FindingKind,
@@ -92,6 +95,10 @@ pub(crate) struct Lead {
     pub(crate) text: Sentence,
     /// What to do next. It is left out if nothing stands out.
     pub(crate) advice: Option<&'static str>,
+    /// The names of functions, the innermost first.
+    pub(crate) stack: Vec<String>,
+    /// If it lacks a stack, what it would take to get one. This is left out as advice is.
+    pub(crate) for_a_stack: Option<&'static str>,
     pub(crate) sign: Sign,
     /// The spans whose extra time it accounts for, besides its subject.
     pub(super) explains: Vec<SpanName>,
@@ -195,6 +202,8 @@ impl Lead {
             opening,
             text,
             advice: None,
+            stack: Vec::new(),
+            for_a_stack: None,
             sign,
             lost_ns: None,
         }

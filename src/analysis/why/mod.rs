@@ -32,7 +32,7 @@ use self::explanation::Explainer;
 pub(crate) use self::explanation::Explanation;
 pub(crate) use self::incidents::Answer;
 pub use self::lead::FindingKind;
-pub(crate) use self::lead::{Lead, Opening, Rank, Sign, Subject};
+pub(crate) use self::lead::{Lead, Opening, Rank, SWITCH_STACKS_ON, Sign, Subject};
 pub(crate) use self::onset::Onset;
 use self::shape::{Change, Shape, usual_ns};
 use super::thresholds::{STRIKING, TIMES};

@@ -20,6 +20,11 @@ macro_rules! say {
 pub(super) use say;
 
 impl Sentence {
+    /// Takes out a part that was given as just this text.
+    pub(super) fn leave_out(&mut self, part: &str) {
+        self.0.retain(|piece| !matches!(piece, Piece::Text(text) if text == part));
+    }
+
     pub(crate) fn written(&self, title: impl Fn(&SpanName) -> String) -> String {
         let write = |piece: &Piece| match piece {
             Piece::Text(text) => text.clone(),

@@ -85,8 +85,14 @@ impl Machine {
                 .find_current(None, began, &tracker.store.clock, |_| ())
                 .map(|it| it.id)
         {
-            let stall =
-                Stalled { runtime, during: began..now, busy_since: began, workers: 1, held: 1 };
+            let stall = Stalled {
+                runtime,
+                during: began..now,
+                busy_since: began,
+                workers: 1,
+                held: 1,
+                asleep: 0,
+            };
             tracker.store.tell(EVERY_THREAD, Event::Stalled(stall));
         }
     }

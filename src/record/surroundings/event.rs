@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::record::SeriesId;
+use crate::record::thread_sample::ThreadSample;
 use crate::runtimes::{RuntimeId, Stalled};
 use crate::snapshot::Split;
 
@@ -40,6 +41,11 @@ pub(crate) enum Event {
     /// The whole process did not run.
     Paused(Range<u64>),
     Stalled(Stalled),
+    #[cfg_attr(
+        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        expect(dead_code)
+    )]
+    Sampled(Box<ThreadSample>),
     /// At some time in this range, the cgroup's quota ran out.
     Throttled(Range<u64>),
     /// This path has kept a call, which is yet to be described.

@@ -8,6 +8,7 @@ use super::time_ranges::{TimeRanges, intersection, length};
 use super::traffic::{Arrivals, Concurrency, STEP_NS};
 use crate::clock::TickClock;
 use crate::record::SeriesId;
+use crate::record::thread_sample::{ThreadSample, ThreadSampleLog};
 use crate::runtimes::{RuntimeId, Stalled};
 use crate::snapshot::Split;
 
@@ -32,6 +33,7 @@ pub(in crate::record) struct Journal {
     /// The latest is last.
     stalls: VecDeque<KnownStall>,
     pub(in crate::record) followers: VecDeque<Follower>,
+    pub(in crate::record) samples: ThreadSampleLog,
     arrivals: BTreeMap<SeriesId, Arrivals>,
     /// By the index of a name.
     concurrency: BTreeMap<usize, Concurrency>,
@@ -59,7 +61,7 @@ fn entry<K: Ord + Copy>(all: &mut BTreeMap<K, TimeRanges>, key: K) -> &mut TimeR
 impl Journal {
     pub(super) fn new(max_memory: usize, now: u64) -> Self {
         let (open, starved, throttled, paused, stalls) = Default::default();
-        let (followers, arrivals, concurrency, scratch) = Default::default();
+        let (followers, samples, arrivals, concurrency, scratch) = Default::default();
         let max_len = 1 << (max_memory >> 17).clamp(8, 512).ilog2();
         Self {
             began: now,
@@ -70,6 +72,7 @@ impl Journal {
             paused,
             stalls,
             followers,
+            samples,
             arrivals,
             concurrency,
             scratch,
@@ -90,6 +93,10 @@ impl Journal {
         if self.followers.len() >= self.max_len {
             self.followers.pop_front();
         }
+    }
+
+    pub(super) fn add_sample(&mut self, sample: ThreadSample) {
+        self.samples.add(sample, 2 * self.max_len);
     }
 
     pub(super) fn add_arrivals(
@@ -229,6 +236,7 @@ impl Journal {
         stalls
             + traffic
             + followers
+            + self.samples.bytes()
             + 8 * self.scratch.capacity()
             + ranges.map(TimeRanges::bytes).sum::<usize>()
     }

@@ -108,6 +108,7 @@ impl Filed {
                 Event::Starved { thread, during } => journal.add_starved(thread, during),
                 Event::Paused(during) => journal.add_paused(during),
                 Event::Stalled(stalled) => journal.add_stall(stalled),
+                Event::Sampled(sample) => journal.add_sample(*sample),
                 Event::Throttled(during) => journal.add_throttled(during),
                 Event::Kept(path) => _ = undescribed.insert(path),
             }

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 pub(super) use self::slow_call::slow_call;
-pub(super) use self::wording::{Wording, also_hit, untried_fields};
+pub(super) use self::wording::{Wording, also_hit, untried_fields, untried_stacks};
 use super::document::{Block, Claim};
 use super::text::plain;
 use super::titles::Titles;
@@ -24,7 +24,7 @@ use crate::snapshot::time_of_day;
 use crate::{FindingKind, Snapshot};
 
 /// Why some calls are slow. With serde it has the fields `kind`, `span`, `subject`, `share` and `text`,
-/// and `began_unix_us` if that is known.
+/// and `began_unix_us` and `stack` if those are known.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {
     kind: FindingKind,
@@ -34,6 +34,8 @@ pub struct Finding {
     text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     began_unix_us: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stack: Vec<String>,
     #[cfg(feature = "otlp")]
     #[serde(skip)]
     pub(crate) basis: Option<Basis>,
@@ -142,6 +144,7 @@ impl Finding {
             share: lead.share.map(|share| (share * 1000.0).round() / 1000.0),
             text: plain(&Vec::from_iter(sentences.into_iter().flatten()).join(". ")),
             began_unix_us: of.began_unix_us.as_ref().map(|began| began.start),
+            stack: lead.stack.clone(),
             #[cfg(feature = "otlp")]
             basis: Some(Basis {
                 sign: lead.sign.clone(),
@@ -167,6 +170,9 @@ impl Finding {
             share: None,
             text: plain(&trouble::sentence(it, titles)),
             began_unix_us,
+            stack: (it.held_threads.iter().flat_map(|(_, all)| all.first()))
+                .flat_map(|culprit| culprit.stack.clone())
+                .collect(),
             #[cfg(feature = "otlp")]
             basis: None,
         }
@@ -197,6 +203,12 @@ impl Finding {
     /// Only a snapshot of a running process, one that is written at exit, or one from [`Recorder::last`](crate::Recorder::last), knows.
     pub fn began(&self) -> Option<SystemTime> {
         self.began_unix_us.map(time_of_day)
+    }
+
+    /// With the feature `stacks`, the functions that the thread was in, the innermost first. One with no
+    /// symbol is given by its address, as `libc.so.6+0x8a1f0`. Empty if no stack is known.
+    pub fn stack(&self) -> &[String] {
+        &self.stack
     }
 
     /// A sentence for people, on one line. Its words may change in any release.

@@ -1,12 +1,13 @@
 //! The sentences about calls that do not end, or fail.
 
+use crate::analysis::stacks::Culprit;
 use crate::analysis::trouble::{Trouble, TroubleKind};
 use crate::number::{clock, counted, grouped, percent, time};
 use crate::report::titles::Titles;
-use crate::snapshot::EventCount;
+use crate::snapshot::{EventCount, ThreadRole};
 
 pub(in crate::report) fn sentence(
-    Trouble { root, within, calls, kind, part, errors }: &Trouble,
+    Trouble { root, within, calls, kind, part, errors, held_threads }: &Trouble,
     titles: &Titles<'_>,
 ) -> String {
     let title = |span| titles.of(span);
@@ -42,6 +43,14 @@ pub(in crate::report) fn sentence(
     };
     let deepest = (!within.is_empty())
         .then(|| format!("The deepest span that {verb} about as often is {within}"));
+    let held = held_threads.as_ref().and_then(|(role, all)| {
+        let who = match role {
+            ThreadRole::Own => "Threads inside those calls",
+            ThreadRole::Worker => "The runtime is stalled, and its workers",
+            _ => "Meanwhile, threads of the blocking pool",
+        };
+        Some(format!("{who} have been {}", Culprit::all_words(all, true)?))
+    });
     let errors = errors.iter().map(|(EventCount { event, count, first_unix_us }, values)| {
         let values = values.as_ref().map(|it| format!(", once with {it}")).unwrap_or_default();
         format!(
@@ -50,5 +59,5 @@ pub(in crate::report) fn sentence(
             clock(*first_unix_us)
         )
     });
-    Vec::from_iter([fact].into_iter().chain(deepest).chain(errors)).join(". ")
+    Vec::from_iter([fact].into_iter().chain(deepest).chain(held).chain(errors)).join(". ")
 }

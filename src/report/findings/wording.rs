@@ -1,6 +1,6 @@
 //! Puts a lead's text into the sentence that a report has room for.
 
-use crate::analysis::why::{Explanation, Lead, Opening};
+use crate::analysis::why::{Explanation, Lead, Opening, SWITCH_STACKS_ON};
 use crate::number::{all_or_percent, listed, rough_percent, time};
 use crate::report::document::Block;
 use crate::report::titles::Titles;
@@ -17,7 +17,8 @@ pub(in crate::report) struct Wording<'a> {
 
 impl<'a> Wording<'a> {
     pub(in crate::report) fn new(of: &Explanation, lead: &'a Lead, titles: &Titles<'_>) -> Self {
-        let advice = lead.advice.map(|advice| format!(". {advice}")).unwrap_or_default();
+        let advice = lead.advice.iter().chain(&lead.for_a_stack).map(|it| format!(". {it}"));
+        let advice = String::from_iter(advice);
         Self {
             root: titles.of(of.span()),
             extra: time(of.fair.extra_ns()),
@@ -109,6 +110,27 @@ pub(in crate::report) fn untried_fields<'a>(
         None => {
             vec![format!("{why}, set TRACING_LATENCY_FIELDS={named}{or_all} (leave out secrets)")]
         }
+    };
+    lines.into_iter().map(Block::Footnote).collect()
+}
+
+/// What it would take to name a function: a command for a running process, or the program's symbols.
+pub(in crate::report) fn untried_stacks<'a>(
+    all: impl IntoIterator<Item = &'a Explanation>,
+    pid: Option<u32>,
+) -> Vec<Block> {
+    let leads = Vec::from_iter(all.into_iter().filter(|it| it.stands_out).flat_map(|it| &it.leads));
+    let is_stripped =
+        |it: &&Lead| !it.stack.is_empty() && !it.stack.iter().any(|name| name.contains("::"));
+    let lines = match pid {
+        Some(pid) if leads.iter().any(|it| it.for_a_stack == Some(SWITCH_STACKS_ON)) => vec![
+            "to learn the function without a restart, run this, and ask again with --last:".into(),
+            format!("  tracing-latency set --pid {pid} --for 10m --stacks on"),
+        ],
+        _ if leads.iter().any(is_stripped) => {
+            vec!["the program is stripped; to name its functions, give --symbols its unstripped file".into()]
+        }
+        _ => Vec::new(),
     };
     lines.into_iter().map(Block::Footnote).collect()
 }

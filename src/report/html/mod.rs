@@ -11,6 +11,7 @@ mod page;
 mod plots;
 mod prose;
 mod shape;
+mod stacks;
 mod timelines;
 mod tree;
 
@@ -47,6 +48,7 @@ pub(super) fn write(snapshot: &Snapshot, options: &Options, out: &mut dyn Write)
     let tree = tree::Tree::new(&analyses);
 
     let mut chapters = vec![Chapter::new("Findings", findings::list(&analyses, &sections))];
+    chapters.extend(stacks::chapter(&analyses).map(|body| Chapter::new("Stacks", body)));
     chapters.extend(heat_map::chapter(snapshot).map(|body| Chapter::new("Over time", body)));
     if !tree.is_empty() {
         chapters.push(Chapter::new("Call tree", call_tree(latency, &tree)));

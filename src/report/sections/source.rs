@@ -34,7 +34,7 @@ impl<'a> Analyses<'a> {
         self.summaries.get_or_init(|| self.snapshot.summaries())
     }
 
-    pub(super) fn answer(&self) -> &Answer {
+    pub(in crate::report) fn answer(&self) -> &Answer {
         self.answer.get_or_init(|| self.snapshot.answer())
     }
 

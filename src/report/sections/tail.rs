@@ -5,7 +5,7 @@ use crate::analysis::tail::{Cause, Culprit, Tail, Verdict};
 use crate::analysis::why::{Answer, Explanation, Lead, Rank};
 use crate::number::{counted, grouped, time};
 use crate::report::document::{Block, Detail, Row, Value};
-use crate::report::findings::{self, Wording, also_hit, slow_call, untried_fields};
+use crate::report::findings::{self, Wording, also_hit, slow_call, untried_fields, untried_stacks};
 use crate::snapshot::FEW_CALLS;
 use crate::sorting::Sorting;
 
@@ -43,6 +43,7 @@ pub(super) fn blocks(source: &Source<'_>) -> Vec<Block> {
             Detail::Brief => blocks.extend(lines(source, tail)),
         }
     }
+    blocks.extend(untried_stacks(main, source.options.pid));
     blocks.extend(untried_fields(main, source.options.pid));
     blocks.extend(left_out(tails.len().saturating_sub(most), "tail"));
     // A terminal has no room to excuse a `main` that ran once when the spans in it have a tail.

@@ -9,7 +9,7 @@ use crate::analysis::why::{Answer, Explanation, FindingKind, Lead, Rank};
 use crate::number::{clock, counted, length, listed, time};
 use crate::report::document::{Block, Section};
 use crate::report::findings::change::{compared, onset};
-use crate::report::findings::{self, Wording, also_hit, slow_call, untried_fields};
+use crate::report::findings::{self, Wording, also_hit, slow_call, untried_fields, untried_stacks};
 use crate::report::{Options, waterfall};
 use crate::snapshot::Name;
 
@@ -59,9 +59,9 @@ pub(super) fn sections(source: &Source<'_>, names: &[Pattern]) -> Vec<Section> {
         }
         all.push(blocks);
     }
-    all.extend(
-        Some(untried_fields(roots.iter().copied(), source.options.pid)).filter(|it| !it.is_empty()),
-    );
+    let (shown, pid) = (|| roots.iter().copied(), source.options.pid);
+    let to_try = [untried_stacks(shown(), pid), untried_fields(shown(), pid)];
+    all.extend(to_try.into_iter().filter(|it| !it.is_empty()));
     for name in snapshot.names.iter().filter(|name| is_named(name)) {
         all.extend(name.slowest.iter().map(|call| {
             let caption =

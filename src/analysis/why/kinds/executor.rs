@@ -10,7 +10,7 @@ use crate::number::{rough_percent, time};
 use crate::snapshot::{Example, PauseKind, SpanName, Split, Stall};
 use crate::sorting::Sorting;
 
-use super::place::{blocked, computing, what_may_block};
+use super::place::{blocked, computing, guess_at_what_blocks};
 
 /// The stalls that some calls met.
 struct Stalls {
@@ -134,8 +134,9 @@ fn queued_behind(case: &Case<'_>, place: &Place, stalls: &Stalls, stalled_share:
     let text = say![
         "blocked in ",
         place.path(),
+        guess_at_what_blocks(case),
         ", or queued behind calls that were. That stalled the runtime ",
-        format!("{}. Look there for {}", stalls.how_often(), what_may_block(case)),
+        stalls.how_often(),
     ];
     Lead::new(FindingKind::Blocked, Rank::Cause, (place.share + stalled_share).min(1.0), text)
         .about(&place.span)

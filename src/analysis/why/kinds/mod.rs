@@ -17,6 +17,7 @@ mod pauses;
 mod place;
 mod process;
 mod retries;
+pub(super) mod stacks;
 
 use super::case::{Case, Found};
 
@@ -35,6 +36,7 @@ pub(super) const DETECTORS: &[Detector] = &[
     executor::detect,
     log_line::detect,
     held::detect,
+    stacks::of_the_pool,
     retries::detect,
     body::detect,
     event::detect,
@@ -44,4 +46,5 @@ pub(super) const DETECTORS: &[Detector] = &[
     handler::detect,
     place::of_a_rise,
     change::detect,
+    stacks::name_functions,
 ];

@@ -222,12 +222,16 @@ pub(super) fn computing(place: &Place) -> Lead {
 
 pub(super) fn blocked(case: &Case<'_>, place: &Place) -> Lead {
     let text =
-        say!["blocked in ", place.path(), ", on ", what_may_block(case), ": ", place.both_times()];
+        say!["blocked in ", place.path(), guess_at_what_blocks(case), ": ", place.both_times()];
     lead(FindingKind::Blocked, Rank::Symptom, place, text)
 }
 
-pub(super) fn what_may_block(case: &Case<'_>) -> String {
-    format!("{}a lock, blocking I/O or a sleep", if case.uses_a_gpu { "the GPU, " } else { "" })
+/// It is taken out again if a sample of the thread shows what that was.
+pub(super) fn guess_at_what_blocks(case: &Case<'_>) -> String {
+    format!(
+        ", on {}a lock, blocking I/O or a sleep",
+        if case.uses_a_gpu { "the GPU, " } else { "" }
+    )
 }
 
 pub(super) fn mean_count(mean: f64) -> String {

@@ -1,0 +1,84 @@
+//! Tells the program's own functions from those of its libraries.
+
+use super::names;
+use crate::Snapshot;
+use crate::snapshot::{Function, Sampled};
+use crate::sorting::distinct;
+
+pub(crate) struct OwnCode {
+    /// The crate of `main`, and those whose spans are in files of the program's own. Sorted.
+    crates: Vec<String>,
+}
+
+/// One function of a stack.
+#[derive(Debug, Clone)]
+pub(crate) struct Entry {
+    /// For a frame with no symbol, its address.
+    pub(crate) name: String,
+    /// As `file:line`, or empty.
+    pub(crate) site: String,
+    pub(crate) is_own: bool,
+    pub(super) is_inlined: bool,
+}
+
+/// Whether a source file is not the standard library's, and not one that Cargo has fetched.
+fn is_own_file(site: &str) -> bool {
+    const OF_LIBRARIES: &[&str] =
+        &["/registry/src/", "/git/checkouts/", "/rustc/", "/rust/deps/", "/rustlib/", "vendor/"];
+    site.contains(".rs")
+        && !site.starts_with("library/")
+        && !OF_LIBRARIES.iter().any(|it| site.contains(it))
+}
+
+impl OwnCode {
+    pub(crate) fn of(snapshot: &Snapshot) -> Self {
+        if snapshot.stacks.frames.is_empty() {
+            return Self { crates: Vec::new() };
+        }
+        let own = snapshot.names.iter().filter(|it| it.sites.iter().any(|site| is_own_file(site)));
+        let of_spans = own.filter_map(|it| it.target.split("::").next().map(str::to_owned));
+        let programs = snapshot.processes.iter().map(|it| it.program.replace('-', "_"));
+        Self {
+            crates: distinct(of_spans.chain(programs).chain(snapshot.stacks.main_crates.clone())),
+        }
+    }
+
+    fn has(&self, Function { name, site }: &Function) -> bool {
+        let is_listed = |it: &str| self.crates.binary_search_by(|own| (**own).cmp(it)).is_ok();
+        !names::crates(name).any(|it| it == "tracing_latency")
+            && if site.is_empty() { names::crates(name).any(is_listed) } else { is_own_file(site) }
+    }
+
+    /// All the functions of a sample, the innermost first.
+    pub(crate) fn entries(&self, sample: &Sampled) -> Vec<Entry> {
+        let mut all = Vec::new();
+        for frame in sample.stack.iter().map(|it| &*it.0) {
+            let unnamed = [Function { name: frame.address(), site: String::new() }];
+            let functions = if frame.functions.is_empty() { &unnamed } else { &*frame.functions };
+            all.extend(functions.iter().enumerate().map(|(at, function)| Entry {
+                name: function.name.clone(),
+                site: function.site.clone(),
+                is_own: !frame.functions.is_empty() && self.has(function),
+                is_inlined: at + 1 < functions.len(),
+            }));
+        }
+        all
+    }
+
+    /// The same, up to the first that may have had nothing to do with what the thread was doing.
+    ///
+    /// Without line tables, the function that is to blame may have been inlined into a library's `poll`.
+    /// The next one of the program's above that would be an innocent middleware, or `main`.
+    pub(crate) fn inner_entries(&self, sample: &Sampled) -> Vec<Entry> {
+        let mut all = self.entries(sample);
+        let mut has_own = false;
+        let is_boundary = |it: &Entry| {
+            has_own |= it.is_own;
+            !it.is_own
+                && (names::runs_a_task(&it.name)
+                    || names::polls(&it.name) && !it.is_inlined && (has_own || it.site.is_empty()))
+        };
+        all.truncate(all.iter().position(is_boundary).unwrap_or(usize::MAX));
+        all
+    }
+}

@@ -1,0 +1,172 @@
+//! Walks a copy of a stack, from the innermost function to the first of its thread.
+//!
+//! A walk that does not get that far has gone wrong somewhere, and is of no use.
+
+use super::memory::{self, StackCopy};
+use super::modules::Modules;
+use super::unwind_table::{Caller, Rule};
+use crate::snapshot::SharedFrame;
+
+/// So many of the innermost frames are kept, not counting those that recursion repeats.
+const MAX_FRAMES: usize = 64;
+/// How far into a function we look for the instruction that makes room for its variables.
+const PROLOGUE_BYTES: u64 = 96;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Registers {
+    /// An address in the instruction that the thread is at.
+    pub(super) instruction: u64,
+    pub(super) stack_pointer: u64,
+    /// Linux does not tell that of a blocked thread.
+    pub(super) frame_pointer: Option<u64>,
+}
+
+pub(super) struct Unwound {
+    pub(super) frames: Vec<SharedFrame>,
+    /// Later copies of this thread's stack need go no further.
+    pub(super) stack_end: u64,
+}
+
+pub(super) fn unwind(from: Registers, stack: &StackCopy, modules: &mut Modules) -> Option<Unwound> {
+    let mut walk = Walk { stack, modules, addresses: Vec::new() };
+    let stack_end = walk.on_from(from);
+    let Walk { addresses, .. } = walk;
+    let is_stale = modules.forget_unloaded(&addresses);
+    let stack_end = stack_end.filter(|_| !is_stale)?;
+    let frames = addresses.into_iter().map(|address| modules.frame(address));
+    Some(Unwound { frames: frames.collect::<Option<_>>()?, stack_end })
+}
+
+struct Walk<'a> {
+    stack: &'a StackCopy,
+    modules: &'a mut Modules,
+    addresses: Vec<u64>,
+}
+
+impl Walk<'_> {
+    /// Gives the stack pointer of the outermost frame. Each step raises that, so the walk ends.
+    fn on_from(&mut self, mut at: Registers) -> Option<u64> {
+        loop {
+            if self.addresses.len() < MAX_FRAMES && !self.addresses.contains(&at.instruction) {
+                self.addresses.push(at.instruction);
+            }
+            at = match self.modules.rule(at.instruction)? {
+                Rule::Outermost => return Some(at.stack_pointer),
+                Rule::Caller(rule)
+                    if rule.frame_pointer_since.is_some() && at.frame_pointer.is_none() =>
+                {
+                    return self.with_a_guessed_frame_pointer(at, &rule);
+                }
+                Rule::Caller(rule) => self.caller(at, &rule)?,
+                // musl has no unwind tables, not even for the function that starts a thread.
+                Rule::Missing if cfg!(target_env = "musl") => match self.search_for_caller(at) {
+                    Some(caller) => caller,
+                    None => return self.ends_in_musl(at),
+                },
+                Rule::Missing | Rule::TooHard => return None,
+            };
+        }
+    }
+
+    fn caller(&self, at: Registers, rule: &Caller) -> Option<Registers> {
+        let base =
+            if rule.frame_pointer_since.is_some() { at.frame_pointer? } else { at.stack_pointer };
+        let frame = base.checked_add_signed(rule.offset).filter(|&it| it > at.stack_pointer)?;
+        let frame_pointer = match rule.saved_frame_pointer {
+            Some(offset) => Some(self.stack.word(frame.checked_add_signed(offset)?)?),
+            None => at.frame_pointer,
+        };
+        let instruction = self.stack.word(frame.checked_sub(8)?)?.checked_sub(1)?;
+        Some(Registers { instruction, stack_pointer: frame, frame_pointer })
+    }
+
+    /// The frame pointer lies above the registers that the function has saved and the room that it has
+    /// made, which its first instructions show. A wrong guess leads to no call, or to no outermost frame.
+    fn with_a_guessed_frame_pointer(&mut self, at: Registers, rule: &Caller) -> Option<u64> {
+        let since = rule.frame_pointer_since?;
+        let len = at.instruction.saturating_sub(since).min(PROLOGUE_BYTES);
+        let (prologue, known) = (memory::read_all(since, len as usize)?, self.addresses.len());
+        rooms_made(&prologue).into_iter().find_map(|room| {
+            let frame = at.stack_pointer.checked_add(room + rule.saved_bytes)?;
+            // A call leaves the frame address aligned, so this covers a word that is pushed as padding.
+            let frame_pointer = frame.next_multiple_of(16).checked_add_signed(-rule.offset);
+            let caller = self.caller(Registers { frame_pointer, ..at }, rule)?;
+            call_before(caller.instruction + 1)?;
+            self.addresses.truncate(known);
+            self.on_from(caller)
+        })
+    }
+
+    /// The nearest word of the stack that returns from a call of code with no unwind table.
+    ///
+    /// Such a word may be left from a call that has ended. Then the word above it is no return address,
+    /// or is itself the one that returns from such code.
+    fn search_for_caller(&mut self, at: Registers) -> Option<Registers> {
+        let stack = self.stack;
+        let words = (at.stack_pointer..).step_by(8).map_while(|at| Some((at, stack.word(at)?)));
+        words.into_iter().find_map(|(address, word)| {
+            let instruction = word.checked_sub(1)?;
+            let Rule::Caller(rule) = self.modules.known_rule(instruction)? else { return None };
+            (self.modules.known_rule(call_before(word)??)? == Rule::Missing).then_some(())?;
+            let found = Registers { instruction, stack_pointer: address + 8, frame_pointer: None };
+            let Some(above) = self.caller(found, &rule) else {
+                return rule.frame_pointer_since.map(|_| found);
+            };
+            let called = call_before(above.instruction + 1)?;
+            called
+                .is_none_or(|it| self.modules.known_rule(it) != Some(Rule::Missing))
+                .then_some(found)
+        })
+    }
+
+    fn ends_in_musl(&self, at: Registers) -> Option<u64> {
+        (self.addresses.len() > 1 && self.stack.is_whole()).then_some(at.stack_pointer)
+    }
+}
+
+/// How much room a function may have made on the stack after these instructions, the likeliest first.
+fn rooms_made(prologue: &[u8]) -> Vec<u64> {
+    let amounts = (0..prologue.len()).filter_map(|at| match prologue[at..] {
+        // `sub rsp, N` in its two lengths, and `add rsp, -128`.
+        [0x48, 0x83, 0xec, amount @ ..0x80, ..] => Some(amount.into()),
+        [0x48, 0x81, 0xec, a, b, c, d, ..] => Some(u32::from_le_bytes([a, b, c, d]).into()),
+        [0x48, 0x83, 0xc4, 0x80, ..] => Some(128),
+        _ => None,
+    });
+    let sums = amounts.scan(0, |sum, amount: u64| {
+        *sum += amount;
+        Some(*sum)
+    });
+    Vec::from_iter(sums.chain([0]))
+}
+
+/// `None` unless the instruction before this address may be a call. Otherwise what it calls, if the
+/// instruction says.
+fn call_before(address: u64) -> Option<Option<u64>> {
+    let code: [u8; 7] = memory::read_all(address.checked_sub(7)?, 7)?.try_into().ok()?;
+    let relative = address.wrapping_add_signed(i32::from_le_bytes(*code.last_chunk()?).into());
+    match code {
+        [_, _, 0xe8, ..] => Some(Some(relative)),
+        [_, 0xff, 0x15, ..] => {
+            Some(Some(u64::from_le_bytes(memory::read_all(relative, 8)?.try_into().ok()?)))
+        }
+        // Through a register, with an operand of any length.
+        _ => code.windows(2).any(|it| it[0] == 0xff && it[1] >> 3 & 7 == 2).then_some(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_room_of_a_function_is_found_among_its_other_first_instructions() {
+        let (push, move_argument) = ([0x41, 0x57], [0x49, 0x89, 0xff]);
+        let of_gcc = [&push[..], &move_argument, &push, &[0x48, 0x83, 0xec, 0x38]].concat();
+        assert_eq!(rooms_made(&of_gcc), [0x38, 0]);
+        let page = [0x48, 0x81, 0xec, 0, 0x10, 0, 0];
+        let probed = [&page[..], &[0x48, 0x83, 0x0c, 0x24, 0], &[0x48, 0x83, 0xc4, 0x80]].concat();
+        assert_eq!(rooms_made(&probed), [4096, 4224, 0]);
+        assert_eq!(rooms_made(&push), [0]);
+    }
+}
