@@ -65,15 +65,15 @@ impl Symbols {
     pub(crate) fn functions_at(&self, offset: u64) -> Vec<Function> {
         let mut all = self.in_line_tables(offset).unwrap_or_default();
         // Line tables may have only the last word of a function's name.
-        if let Some(name) = self.symbol_at(offset) {
+        if let Some(function) = self.symbol_at(offset) {
             let site = all.pop().map(|real| real.site).unwrap_or_default();
-            all.push(Function { name, site });
+            all.push(Function { site, ..function });
         }
         all.drain(..all.len().saturating_sub(MAX_INLINED + 1));
         all
     }
 
-    fn symbol_at(&self, offset: u64) -> Option<String> {
+    fn symbol_at(&self, offset: u64) -> Option<Function> {
         let object = object::File::parse(&*self.file).ok()?;
         let table =
             if self.is_stripped { object.dynamic_symbol_table() } else { object.symbol_table() }?;
@@ -84,12 +84,9 @@ impl Symbols {
         });
         let mut names = crate::sorting::distinct(names.map(readable));
         names.order_by_key(String::len);
-        match &names[..] {
-            // The compiler makes one function of two that are the same, and either may be the one meant.
-            [one, other, ..] if one.contains("::") => Some(format!("{one} or {other}")),
-            // In C they are aliases, as `free` and `__libc_free` are.
-            _ => names.into_iter().next(),
-        }
+        // In C they are only aliases, as `free` and `__libc_free` are.
+        let twin = names.get(1).filter(|it| it.contains("::")).cloned().unwrap_or_default();
+        Some(Function { name: names.into_iter().next()?, twin, site: String::new() })
     }
 
     fn in_line_tables(&self, offset: u64) -> Option<Vec<Function>> {
@@ -100,7 +97,7 @@ impl Symbols {
                 None => at.file.map(str::to_owned),
             });
             let name = readable(&frame.function?.raw_name().ok()?);
-            all.push(Function { name, site: site.unwrap_or_default() });
+            all.push(Function { name, site: site.unwrap_or_default(), twin: String::new() });
         }
         Some(all)
     }

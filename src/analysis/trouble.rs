@@ -82,7 +82,7 @@ impl Snapshot {
             };
             let then = earlier.as_ref().and_then(|(then, same)| Some((*then, same[root]?)));
             if let Some(stuck) =
-                self.stuck(root, then).filter(|_| !self.is_serving(root, &children))
+                self.stuck(root, then, &children).filter(|_| !self.is_serving(root, &children))
             {
                 add(stuck, root, &|at| self.waiting_calls(name(at)));
             }
@@ -176,8 +176,14 @@ impl Snapshot {
         })
     }
 
-    /// A stream or two that stay open are no trouble, so far more must be open than usual, or none end.
-    fn stuck(&self, root: usize, then: Option<(&Self, usize)>) -> Option<TroubleKind> {
+    /// A stream or two that stay open are no trouble, so far more must be open than usual, or none
+    /// end, or their threads be seen to be held.
+    fn stuck(
+        &self,
+        root: usize,
+        then: Option<(&Self, usize)>,
+        children: &[Vec<usize>],
+    ) -> Option<TroubleKind> {
         let name = &self.names[self.paths[root].name];
         let oldest_ns =
             name.oldest_open_ns.filter(|&ns| ns >= INCIDENT_NS && self.waiting_calls(name) > 0)?;
@@ -187,11 +193,20 @@ impl Snapshot {
         let p99_ns = wall.percentile_ns(99.0).filter(|_| wall.count() >= FEW_CALLS);
         let usually_open = wall.sum_ns() as f64
             / stretches().map(|(of, _)| of.elapsed_ns as f64).sum::<f64>().max(1.0);
+        // Once all workers are held, no more calls are even opened.
+        let has_held_threads = || {
+            self.held_threads(root, children).is_some_and(|(role, all)| match role {
+                ThreadRole::Own => true,
+                ThreadRole::Worker => all.iter().any(|it| it.function.is_some()),
+                _ => false,
+            })
+        };
         let is_stuck = match p99_ns {
             Some(p99_ns) => {
                 oldest_ns / FAR_SLOWER >= p99_ns
                     && (self.waiting_calls(name) as f64 >= 5.0 + STRIKING * usually_open
-                        || self.paths[root].completed() == 0)
+                        || self.paths[root].completed() == 0
+                        || has_held_threads())
             }
             None => wall.is_empty() && name.started >= FEW_CALLS && oldest_ns >= NEVER_ENDED_NS,
         };

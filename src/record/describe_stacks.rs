@@ -11,6 +11,8 @@ use crate::sorting::Sorting;
 
 /// An example keeps so many different samples of each [`ThreadRole`].
 const MAX_IN_EXAMPLE: u64 = 8;
+/// The samples of a wait for the blocking pool stand for at most so many times their own time.
+const MOST_STRETCHED: f64 = 4.0;
 /// A thread that has been held for this long may be why calls are stuck.
 const ONGOING_NS: u64 = 1_000_000_000;
 
@@ -23,39 +25,50 @@ impl ThreadSampleLog {
         stalls: &[Range<u64>],
         store: &Store,
     ) -> (Vec<Sampled>, Option<String>) {
-        let (mut all, mut files) = (Vec::new(), Vec::new());
-        for sample in &self.0 {
-            let during = intersection(&sample.during, &call.window);
-            if during.is_empty() {
-                continue;
-            }
-            let ticks_in = |range: &Range<u64>| length(&intersection(&during, range));
-            let mut add = |role, within, ticks| {
-                if ticks > 0 {
-                    all.push(sample.as_sampled(role, within, ticks, store));
-                    files.extend(sample.file.iter().map(|file| (ticks, file)));
-                }
-            };
-            let path = sample.call.map(|it| it.path);
-            if sample.call.is_some_and(|it| {
+        let during = |it: &&ThreadSample| !intersection(&it.during, &call.window).is_empty();
+        let samples = Vec::from_iter(self.0.iter().filter(during));
+        let ticks_in = |it: &ThreadSample, range: &Range<u64>| {
+            length(&intersection(&intersection(&it.during, range), &call.window))
+        };
+        let is_own = |it: &ThreadSample| {
+            it.call.is_some_and(|it| {
                 it.owners.contains(&call.window.start) && store.is_within(it.path, call.path)
-            }) {
-                add(ThreadRole::Own, path, length(&during));
-                continue;
-            }
-            if sample.stalled.is_some() && sample.stalled == call.runtime {
-                add(ThreadRole::Worker, path, stalls.iter().map(ticks_in).sum());
-            }
-            // Each wrapper that a wake passes through marks it, so only the first mark counts.
-            let wait = call.marks.iter().find(|it| {
-                matches!(it.mark.kind, MarkKind::Pool { thread } if thread == sample.thread)
-                    && it.mark.during.contains(&sample.taken)
-            });
-            if let Some(wait) = wait {
-                add(ThreadRole::Pool, Some(wait.within), ticks_in(&wait.mark.during));
+            })
+        };
+        let mut all = Vec::new();
+        for &sample in &samples {
+            let path = sample.call.map(|it| it.path);
+            if is_own(sample) {
+                all.push((sample, ThreadRole::Own, path, ticks_in(sample, &call.window)));
+            } else if sample.stalled.is_some() && sample.stalled == call.runtime {
+                let ticks = stalls.iter().map(|stall| ticks_in(sample, stall)).sum();
+                all.push((sample, ThreadRole::Worker, path, ticks));
             }
         }
-        (thin_out(all), files.into_iter().max().map(|(_, file)| file.clone()))
+        let mut waits = Vec::from_iter(call.marks.iter().filter_map(|it| match it.mark.kind {
+            MarkKind::Pool { thread } => Some((thread, &it.mark.during, it.within)),
+            _ => None,
+        }));
+        // Each wrapper that a wake passes through marks it.
+        waits.order_by_key(|(thread, wait, _)| (*thread, wait.start));
+        waits.dedup_by(|next, kept| next.0 == kept.0 && next.1.start < kept.1.end);
+        for (thread, wait, within) in waits {
+            let is_its =
+                |it: &&ThreadSample| it.thread == thread && wait.contains(&it.taken) && !is_own(it);
+            let its = samples.iter().copied().filter(is_its);
+            // The samples miss the end of the wait, and some of it may lie between them.
+            let sampled = its.clone().map(|it| ticks_in(it, wait)).sum::<u64>().max(1);
+            let scale = (length(wait) as f64 / sampled as f64).min(MOST_STRETCHED);
+            let ticks = |it| (scale * ticks_in(it, wait) as f64) as u64;
+            all.extend(its.map(|it| (it, ThreadRole::Pool, Some(within), ticks(it))));
+        }
+        all.retain(|&(.., ticks)| ticks > 0);
+        let files =
+            all.iter().filter_map(|(sample, .., ticks)| Some((ticks, sample.file.as_ref()?)));
+        let file = files.max().map(|(_, file)| file.clone());
+        let each =
+            all.into_iter().map(|(it, role, path, ticks)| it.as_sampled(role, path, ticks, store));
+        (thin_out(each.collect()), file)
     }
 
     /// The samples of the last second, of threads that have been held for longer than that.

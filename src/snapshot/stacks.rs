@@ -90,6 +90,9 @@ pub(crate) struct Function {
     /// As `file:line`, or empty without line tables.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) site: String,
+    /// Another function with the same code, of which the compiler has made one. Either may be meant.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) twin: String,
 }
 
 /// It is stored as its frame's id. One that has just been read has nothing else, until it is linked.

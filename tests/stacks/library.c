@@ -15,5 +15,5 @@ __attribute__((noinline)) static long INNER(long steps, long sleep_ns) {
 }
 
 long work(long steps, long sleep_ns) {
-    return INNER(steps, sleep_ns) + 1;
+    return INNER(steps, sleep_ns) + MARK;
 }

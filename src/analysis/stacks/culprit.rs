@@ -172,6 +172,9 @@ impl Culprit {
                     Some(format!("in {name}")),
                     site.filter(|_| has_lines).map(|(site, _)| format!(" ({site})")),
                     (!has_lines).then(|| " or a function inlined there".into()),
+                    commonest(samples, |it| Some(&here(it)?.twin).filter(|it| !it.is_empty())).map(
+                        |twin| format!(" (or {}, which has the same code)", names::plain(twin)),
+                    ),
                     callee.map(|callee| format!(", calling {callee}")),
                     caller.map(|caller| format!(", called from {caller}")),
                 ];
@@ -184,6 +187,10 @@ impl Culprit {
         let with_stacks = samples.iter().filter(|it| !it.sample.stack.is_empty());
         let stack = heaviest(with_stacks.map(|it| (whole(it), it.ns))).unwrap_or_default().0;
         Self { is_blocked, part, function: function.map(str::to_owned), stack, activity, place }
+    }
+
+    pub(crate) fn is_blocked_on_a_file(&self) -> bool {
+        self.activity.as_ref().is_some_and(|it| it.ends_with(" on a file"))
     }
 
     /// What follows "was", as `blocked in fsync on a file, in shop::append`. `with_state` has it begin

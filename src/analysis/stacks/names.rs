@@ -50,6 +50,10 @@ pub(super) fn short(name: &str) -> String {
     let last = words[words.len().saturating_sub(2)..].join("::");
     match words[..] {
         [first, _, _, ..] if !is_standard(name) => format!("{first}'s {last}"),
+        // Below its first module, a function of std's is in modules that nobody names.
+        [_, module, .., inner, function] if !inner.starts_with(char::is_uppercase) => {
+            format!("{module}::{function}")
+        }
         _ => last,
     }
 }
@@ -121,6 +125,7 @@ mod tests {
             ("regex::regex::string::Regex::new", "regex's Regex::new"),
             ("serde_json::from_slice", "serde_json::from_slice"),
             ("<flate2::Encoder<W> as std::io::Write>::write", "flate2's Encoder::write"),
+            ("std::thread::functions::sleep", "thread::sleep"),
             ("fsync", "fsync"),
         ] {
             assert_eq!(short(name), expected);

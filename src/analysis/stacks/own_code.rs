@@ -19,6 +19,8 @@ pub(crate) struct Entry {
     pub(crate) site: String,
     pub(crate) is_own: bool,
     pub(super) is_inlined: bool,
+    /// See [`Function::twin`].
+    pub(super) twin: String,
 }
 
 /// Whether a source file is not the standard library's, and not one that Cargo has fetched.
@@ -43,7 +45,7 @@ impl OwnCode {
         }
     }
 
-    fn has(&self, Function { name, site }: &Function) -> bool {
+    fn has(&self, Function { name, site, .. }: &Function) -> bool {
         let is_listed = |it: &str| self.crates.binary_search_by(|own| (**own).cmp(it)).is_ok();
         !names::crates(name).any(|it| it == "tracing_latency")
             && if site.is_empty() { names::crates(name).any(is_listed) } else { is_own_file(site) }
@@ -53,11 +55,12 @@ impl OwnCode {
     pub(crate) fn entries(&self, sample: &Sampled) -> Vec<Entry> {
         let mut all = Vec::new();
         for frame in sample.stack.iter().map(|it| &*it.0) {
-            let unnamed = [Function { name: frame.address(), site: String::new() }];
+            let unnamed = [Function { name: frame.address(), ..Function::default() }];
             let functions = if frame.functions.is_empty() { &unnamed } else { &*frame.functions };
             all.extend(functions.iter().enumerate().map(|(at, function)| Entry {
                 name: function.name.clone(),
                 site: function.site.clone(),
+                twin: function.twin.clone(),
                 is_own: !frame.functions.is_empty() && self.has(function),
                 is_inlined: at + 1 < functions.len(),
             }));

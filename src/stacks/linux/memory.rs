@@ -25,9 +25,14 @@ pub(super) fn read_all(address: u64, len: usize) -> Option<Vec<u8>> {
     (read(address, &mut bytes) == len).then_some(bytes)
 }
 
+/// Some bytes of a library that no other has, and their address.
+pub(super) type Fingerprint = (u64, Vec<u8>);
+
 /// The part of a thread's stack that is in use.
 #[derive(Debug)]
 pub(super) struct StackCopy {
+    /// What lay, at that very moment, where these were. A library may be replaced right afterwards.
+    pub(super) fingerprints: Vec<Fingerprint>,
     start: u64,
     len: usize,
     bytes: Box<[u8]>,
@@ -38,7 +43,7 @@ impl StackCopy {
     const MAX_BYTES: usize = 512 << 10;
 
     pub(super) fn new() -> Self {
-        Self { start: 0, len: 0, bytes: vec![0; Self::MAX_BYTES].into() }
+        Self { fingerprints: Vec::new(), start: 0, len: 0, bytes: vec![0; Self::MAX_BYTES].into() }
     }
 
     /// `end` is where the thread's stack is known to end, if that is so. It is safe in a signal handler.
@@ -47,6 +52,10 @@ impl StackCopy {
         let known = end.and_then(|end| end.checked_sub(self.start));
         let wanted = known.map_or(Self::MAX_BYTES, |len| Self::MAX_BYTES.min(len as usize));
         self.len = read(self.start, &mut self.bytes[..wanted]);
+        for (address, bytes) in &mut self.fingerprints {
+            bytes.fill(0);
+            read(*address, bytes);
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {

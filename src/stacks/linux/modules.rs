@@ -16,12 +16,12 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use super::memory;
+use super::memory::{self, Fingerprint};
 use super::unwind_table::{self, Rule, Section, UnwindTable};
 use crate::snapshot::{SharedFrame, StackFrame};
 use crate::symbols::{Symbols, hexadecimal};
 
-/// The start of a module has its headers and its build id, and so tells it from any other.
+/// The start of a module has its headers and its build id.
 const HEAD_BYTES: usize = 2048;
 /// A library whose unwind table is larger is not unwound through.
 const MAX_TABLE_BYTES: u64 = 16 << 20;
@@ -29,7 +29,6 @@ const MAX_TABLE_BYTES: u64 = 16 << 20;
 const MAX_REMEMBERED: usize = 4096;
 const MAX_MODULES: usize = 64;
 
-#[derive(Default)]
 pub(super) struct Modules {
     all: Vec<Module>,
     /// Whether any of them has read its file since this was last taken. That is slow, but happens once.
@@ -37,8 +36,8 @@ pub(super) struct Modules {
 }
 
 struct Module {
-    start: u64,
-    head: Vec<u8>,
+    /// Its build id, or without one, all of its head.
+    fingerprint: Fingerprint,
     /// What is added to an address in its file, to get that in memory.
     bias: u64,
     code: Vec<Range<u64>>,
@@ -53,6 +52,18 @@ struct Module {
 }
 
 impl Modules {
+    /// It knows the C library, which has the outermost frame of every stack.
+    pub(super) fn new() -> Self {
+        let mut modules = Self { all: Vec::new(), has_read_a_file: false };
+        modules.rule(libc::getpid as *const () as u64);
+        modules
+    }
+
+    /// Of those that could be unloaded.
+    pub(super) fn fingerprints(&self) -> Vec<Fingerprint> {
+        self.all.iter().filter(|it| !it.is_ours).map(|it| it.fingerprint.clone()).collect()
+    }
+
     fn known(&mut self, address: u64) -> Option<&mut Module> {
         self.all.iter_mut().find(|it| it.has(address))
     }
@@ -74,14 +85,18 @@ impl Modules {
         self.known_rule(address)
     }
 
-    /// Forgets those with any of these addresses that have been unloaded. False if there were none.
-    pub(super) fn forget_unloaded(&mut self, addresses: &[u64]) -> bool {
-        let is_unloaded = |it: &mut Module| {
-            !it.is_ours
-                && addresses.iter().any(|&address| it.has(address))
-                && memory::read_all(it.start, HEAD_BYTES).as_ref() != Some(&it.head)
-        };
-        self.all.extract_if(.., is_unloaded).count() > 0
+    /// Whether each module with any of these addresses was there when these fingerprints were copied.
+    /// That is not so of one that has only just been met. One that has been replaced is forgotten.
+    pub(super) fn confirm(&mut self, addresses: &[u64], copied: &[Fingerprint]) -> bool {
+        let mut are_all_confirmed = true;
+        self.all.retain(|module| {
+            let is_used = !module.is_ours && addresses.iter().any(|&it| module.has(it));
+            are_all_confirmed &= !is_used || copied.contains(&module.fingerprint);
+            let (address, bytes) = &module.fingerprint;
+            let is_there = || memory::read_all(*address, bytes.len()).as_ref() == Some(bytes);
+            copied.contains(&module.fingerprint) || module.is_ours || is_there()
+        });
+        are_all_confirmed
     }
 
     pub(super) fn frame(&mut self, address: u64) -> Option<SharedFrame> {
@@ -155,13 +170,15 @@ impl Module {
         let build_id = segments.iter().find_map(|segment| {
             let notes = segment.notes(LE, &*head).ok()??;
             let mut notes = notes.map_while(Result::ok).filter(|it| it.name() == elf::ELF_NOTE_GNU);
-            Some(hexadecimal(notes.find(|it| it.n_type(LE) == elf::NT_GNU_BUILD_ID)?.desc()))
+            Some(notes.find(|it| it.n_type(LE) == elf::NT_GNU_BUILD_ID)?.desc())
         });
+        let unique = build_id.unwrap_or(&head);
+        let fingerprint =
+            (start + (unique.as_ptr().addr() - head.as_ptr().addr()) as u64, unique.to_vec());
         let (build_id, (symbols, rules, frames)) =
-            (build_id.unwrap_or_default(), Default::default());
+            (hexadecimal(build_id.unwrap_or_default()), Default::default());
         Some(Self {
-            start,
-            head,
+            fingerprint,
             bias,
             code,
             is_ours,

@@ -17,7 +17,7 @@ use super::proc::{self, State};
 use super::progress::Progress;
 use super::system_calls;
 use super::timer::{self, Capture, Timer};
-use super::unwind::{Registers, unwind};
+use super::unwind::{Registers, Unwound, unwind};
 use crate::record::{EVERY_THREAD, Event, SampledCall, ThreadSample};
 use crate::runtimes::{RuntimeId, Stalled};
 use crate::snapshot::{Doing, Lack, SharedFrame};
@@ -122,8 +122,8 @@ fn key(tracker: &Tracker, thread: u32) -> (usize, u32) {
 
 impl Sampler {
     pub(super) fn new() -> Self {
-        let (modules, tokio_threads, known, timers, spare_copies) = Default::default();
-        let random = fastrand::Rng::with_seed(1);
+        let (tokio_threads, known, timers, spare_copies) = Default::default();
+        let (modules, random) = (Modules::new(), fastrand::Rng::with_seed(1));
         Self { modules, tokio_threads, known, timers, spare_copies, random }
     }
 
@@ -233,7 +233,7 @@ impl Sampler {
         progress: &Progress,
     ) -> Option<()> {
         let known = self.known.get_mut(&key(tracker, sample.thread))?;
-        let mut copy = self.spare_copies.pop().unwrap_or_else(StackCopy::new);
+        let mut copy = empty_copy(&mut self.spare_copies, &self.modules);
         copy.fill(registers.stack_pointer, known.stack_end);
         let (kernel, file) =
             system_call.map_or((Doing::PAGE_FAULT.into(), None), system_calls::describe);
@@ -241,13 +241,15 @@ impl Sampler {
         sample.file = file.filter(|_| tracker.rules().keeps_files());
         let is_elsewhere = !suspect.is_still_in(suspect.current_call());
         let is_torn = proc::cpu_ns(sample.thread) != Some(known.cpu_ns);
-        if !is_elsewhere && !is_torn {
+        if !is_elsewhere && is_torn {
+            progress.so_far().dropped += 1;
+        } else if !is_elsewhere
+            && let Some(stack) = stack_in(&copy, registers, known, &mut self.modules, progress)
+        {
             progress.so_far().none_of_blocked = copy.is_empty().then_some(Lack::Refused);
-            sample.stack = stack_in(&copy, registers, known, &mut self.modules, progress);
+            sample.stack = stack;
             (known.covered_until, known.asleep) = (sample.taken, Some(sample.clone()));
             tell(sample, suspect, tracker);
-        } else if !is_elsewhere {
-            progress.so_far().dropped += 1;
         }
         self.spare_copies.push(copy);
         Some(())
@@ -261,17 +263,11 @@ impl Sampler {
         progress: &Arc<Progress>,
     ) -> Option<()> {
         let (thread, known) = (sample.thread, self.known.get_mut(&key(tracker, sample.thread))?);
-        let claim = || {
-            timer::claim_signal()
-                .inspect_err(|&it| progress.so_far().none_of_computing = Some(it))
-                .ok()
-        };
-        let status = tracker
-            .rules()
-            .samples_computing()
-            .then(claim)
-            .flatten()
-            .and_then(|()| proc::status(thread));
+        let claimed = tracker.rules().samples_computing().then(timer::claim_signal);
+        if let Some(Err(lack)) = claimed {
+            progress.so_far().none_of_computing = Some(lack);
+        }
+        let status = claimed.and_then(Result::ok).and_then(|()| proc::status(thread));
         let Some(status) = status.filter(timer::can_signal) else {
             known.covered_until = sample.taken;
             return suspect
@@ -283,7 +279,7 @@ impl Sampler {
         {
             return None;
         }
-        let copy = self.spare_copies.pop().unwrap_or_else(StackCopy::new);
+        let copy = empty_copy(&mut self.spare_copies, &self.modules);
         let whereabouts = suspect.whereabouts.as_ref().map(|(it, _)| it.clone());
         let timer = Timer::arm(thread, whereabouts, (copy, known.stack_end));
         let is_refused = timer.is_none() && proc::cpu_ns(thread).is_some();
@@ -307,10 +303,11 @@ impl Sampler {
             && suspect.is_still_in(capture.call)
             && let Some(tracker) = tracker.upgrade()
             && let Some(known) = self.known.get_mut(&key(&tracker, sample.thread))
+            && let Some(stack) =
+                stack_in(&capture.stack, capture.registers(), known, &mut self.modules, &progress)
         {
+            sample.stack = stack;
             sample.doing.kernel = in_the_kernel(&capture, sample.thread, page_faults).into();
-            sample.stack =
-                stack_in(&capture.stack, capture.registers(), known, &mut self.modules, &progress);
             known.covered_until = known.covered_until.max(sample.taken);
             tell(sample, &suspect, &tracker);
         }
@@ -331,22 +328,37 @@ fn in_the_kernel(capture: &Capture, thread: u32, page_faults: u64) -> &'static s
     }
 }
 
-/// Empty, and counted as dropped, if it cannot be unwound to its end.
+fn empty_copy(spare: &mut Vec<StackCopy>, modules: &Modules) -> StackCopy {
+    let mut copy = spare.pop().unwrap_or_else(StackCopy::new);
+    copy.fingerprints = modules.fingerprints();
+    copy
+}
+
+/// Empty, and counted as dropped, if it cannot be unwound to its end. `None` if the next sample should
+/// stand for this one's time too.
 fn stack_in(
     copy: &StackCopy,
     registers: Registers,
     known: &mut Known,
     modules: &mut Modules,
     progress: &Progress,
-) -> Vec<SharedFrame> {
-    let unwound = unwind(registers, copy, modules);
-    known.stack_end = unwound.as_ref().map(|it| it.stack_end);
-    let mut so_far = progress.so_far();
-    *if unwound.is_some() { &mut so_far.taken } else { &mut so_far.dropped } += 1;
-    if modules.has_read_a_file {
-        so_far.main_crates.extend(modules.main_crates().cloned());
+) -> Option<Vec<SharedFrame>> {
+    match unwind(registers, copy, modules) {
+        Unwound::Whole { frames, stack_end } => {
+            let mut so_far = progress.so_far();
+            (known.stack_end, so_far.taken) = (Some(stack_end), so_far.taken + 1);
+            if modules.has_read_a_file {
+                so_far.main_crates.extend(modules.main_crates().cloned());
+            }
+            Some(frames)
+        }
+        Unwound::CutShort => {
+            progress.so_far().dropped += 1;
+            known.stack_end = None;
+            Some(Vec::new())
+        }
+        Unwound::TooEarly => None,
     }
-    unwound.map(|it| it.frames).unwrap_or_default()
 }
 
 fn tell(mut sample: ThreadSample, suspect: &Suspect, tracker: &Tracker) {

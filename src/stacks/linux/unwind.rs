@@ -21,20 +21,29 @@ pub(super) struct Registers {
     pub(super) frame_pointer: Option<u64>,
 }
 
-pub(super) struct Unwound {
-    pub(super) frames: Vec<SharedFrame>,
-    /// Later copies of this thread's stack need go no further.
-    pub(super) stack_end: u64,
+pub(super) enum Unwound {
+    /// Later copies of this thread's stack need go no further than `stack_end`.
+    Whole {
+        frames: Vec<SharedFrame>,
+        stack_end: u64,
+    },
+    CutShort,
+    /// It goes through a library that we did not know when it was copied. The next copy will do.
+    TooEarly,
 }
 
-pub(super) fn unwind(from: Registers, stack: &StackCopy, modules: &mut Modules) -> Option<Unwound> {
+pub(super) fn unwind(from: Registers, stack: &StackCopy, modules: &mut Modules) -> Unwound {
     let mut walk = Walk { stack, modules, addresses: Vec::new() };
     let stack_end = walk.on_from(from);
     let Walk { addresses, .. } = walk;
-    let is_stale = modules.forget_unloaded(&addresses);
-    let stack_end = stack_end.filter(|_| !is_stale)?;
-    let frames = addresses.into_iter().map(|address| modules.frame(address));
-    Some(Unwound { frames: frames.collect::<Option<_>>()?, stack_end })
+    if !modules.confirm(&addresses, &stack.fingerprints) {
+        return Unwound::TooEarly;
+    }
+    let whole = stack_end.and_then(|stack_end| {
+        let frames = addresses.iter().map(|&address| modules.frame(address));
+        Some(Unwound::Whole { frames: frames.collect::<Option<_>>()?, stack_end })
+    });
+    whole.unwrap_or(Unwound::CutShort)
 }
 
 struct Walk<'a> {
@@ -63,6 +72,8 @@ impl Walk<'_> {
                     Some(caller) => caller,
                     None => return self.ends_in_musl(at),
                 },
+                // glibc has no rule for the middle of `clone`, where a thread waits for a child to `exec`.
+                Rule::Missing if self.addresses.len() == 1 => self.caller_of_a_leaf(at)?,
                 Rule::Missing | Rule::TooHard => return None,
             };
         }
@@ -78,6 +89,11 @@ impl Walk<'_> {
         };
         let instruction = self.stack.word(frame.checked_sub(8)?)?.checked_sub(1)?;
         Some(Registers { instruction, stack_pointer: frame, frame_pointer })
+    }
+
+    fn caller_of_a_leaf(&self, at: Registers) -> Option<Registers> {
+        let address = self.stack.word(at.stack_pointer).filter(|&it| call_before(it).is_some())?;
+        Some(Registers { instruction: address - 1, stack_pointer: at.stack_pointer + 8, ..at })
     }
 
     /// The frame pointer lies above the registers that the function has saved and the room that it has

@@ -174,7 +174,7 @@ fn a_soak_in_all_that_breaks_profilers() {
     assert!(dropped < taken);
 }
 
-/// The two are alike but for a name, and each is loaded where the other has just been.
+/// The two are alike but for a name and a number, and each is loaded where the other has just been.
 #[cfg(target_env = "gnu")]
 fn a_soak_in_libraries_that_come_and_go_mixes_none_up() {
     use crate::libraries::Library;

@@ -22,6 +22,7 @@ impl Library {
             "-fno-omit-frame-pointer",
             "-mno-omit-leaf-frame-pointer",
         ]);
+        compile.arg(format!("-DMARK={}", name.as_bytes()[0]));
         compile.arg(format!("-DINNER={name}")).arg(source).arg("-o").arg(&file);
         assert!(compile.status().unwrap().success());
         Self(CString::new(file.to_str().unwrap()).unwrap())

@@ -55,7 +55,7 @@ fn a_file_is_named_only_if_fields_asks_for_it() {
     service.until_told(&["blocked"], &["in flock on a file", "lock_journal"]);
     assert!(!has_it());
     service.recorder.set(Change::new().fields(["@file"])).unwrap();
-    service.until_told(&["field"], &["@file", "secret"]);
+    service.until_told(&["blocked"], &["The file was", "secret"]);
     service.recorder.set(Change::new().fields(["*"])).unwrap();
     assert!(!has_it());
 }
@@ -65,17 +65,14 @@ fn a_lock_that_is_never_released_is_named() {
     let service = Service::start(with_stacks(Stacks::Blocked), async || count_visit(&VISITS));
     service.until(|it| it.get("request").filter(|it| it.completed() > 200));
     let _held = VISITS.lock().unwrap();
-    // Requests pile up, though the workers that would make them are blocked.
-    let _open = [(); 20].map(|()| tracing::info_span!("request"));
     let found =
         service.until_told(&["stuck"], &["blocked in futex, in stacks::culprits::count_visit"]);
     assert!(found.stack().iter().any(|it| it.contains("lock_contended")), "{found:?}");
-    service.runtime.shutdown_background();
 }
 
 fn a_task_with_no_span_is_named() {
-    let slow = async || (0..2).for_each(|_| drop(tokio::spawn(async { rank_products() })));
-    let service = Service::start(with_stacks(Stacks::On), slow);
+    let slow = async || drop(tokio::spawn(async { rank_products() }));
+    let service = Service::on_workers(1, with_stacks(Stacks::On), slow);
     service.until_told(&["executor"], &["computing in stacks::culprits::rank_products"]);
 }
 

@@ -1,4 +1,4 @@
-//! A service on two tokio workers, in which one request in thirty does something slow.
+//! A service on tokio, in which one request in thirty does something slow.
 
 use std::future::Future;
 use std::sync::Arc;
@@ -16,7 +16,6 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Service {
     pub recorder: Recorder,
-    pub runtime: tokio::runtime::Runtime,
 }
 
 pub fn with_stacks(stacks: Stacks) -> Builder {
@@ -34,11 +33,20 @@ impl Service {
         settings: Builder,
         slow: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self {
+        Self::on_workers(2, settings, slow)
+    }
+
+    pub fn on_workers<F: Future<Output = ()> + Send>(
+        count: usize,
+        settings: Builder,
+        slow: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self {
         let recorder = record(settings);
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(2).enable_time().build().unwrap();
+        let runtime = runtime.worker_threads(count).enable_time().build().unwrap();
         let (slow, requests) = (Arc::new(slow), Arc::new(AtomicU64::new(0)));
-        runtime.spawn(async move {
+        let workers = runtime.handle().clone();
+        std::thread::spawn(move || {
             loop {
                 let (slow, is_slow) = (slow.clone(), requests.fetch_add(1, Relaxed) % 30 == 29);
                 let handler = async move {
@@ -49,11 +57,12 @@ impl Service {
                     }
                 };
                 let handler = async { handler.instrument(info_span!("handler")).await };
-                tokio::spawn(tracing_latency::timed(info_span!("request"), handler));
-                tokio::time::sleep(Duration::from_millis(3)).await;
+                workers.spawn(tracing_latency::timed(info_span!("request"), handler));
+                std::thread::sleep(Duration::from_millis(4));
             }
         });
-        Self { recorder, runtime }
+        std::mem::forget(runtime);
+        Self { recorder }
     }
 
     /// Gives the first finding of one of these kinds whose text has all these words.

@@ -8,7 +8,7 @@ use crate::analysis::why::lead::{FindingKind, Lead, Opening, Rank, SWITCH_STACKS
 use crate::analysis::why::sample::{Weighted, heaviest};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::analysis::why::spent::{Among, Spent};
-use crate::snapshot::{Example, Lack, Sampled, SpanName, ThreadRole};
+use crate::snapshot::{Example, FILE, Lack, Sampled, SpanName, ThreadRole};
 
 /// What a mean call has of the samples that are `wanted`.
 fn weighed<'a>(calls: &Weighted<'a>, wanted: impl Fn(&Sampled) -> bool) -> Weighed<'a> {
@@ -48,8 +48,13 @@ pub(super) fn of_the_pool(case: &Case<'_>, found: &mut Found) {
         let (first, words) = (found.first()?, Culprit::all_words(&found, true)?);
         let kind = if first.is_blocked { FindingKind::Blocked } else { FindingKind::Cpu };
         let place = case.places.path_of(span).unwrap_or_else(|| span.into());
-        let how =
-            say!["waiting in ", place, " for a thread of the blocking pool, which was ", words];
+        let how = say![
+            "waiting in ",
+            place,
+            " for a thread of the blocking pool, which was ",
+            words,
+            file_of(&spent.calls, &found)
+        ];
         let lead = spent.lead(case, kind, total_ns(&there) / total_ns(&all), how).about(span);
         Some(Lead {
             sign: Sign::TimeInSubject,
@@ -59,12 +64,8 @@ pub(super) fn of_the_pool(case: &Case<'_>, found: &mut Found) {
             ..lead
         })
     });
-    let Some(mut lead) = lead else { return };
+    let Some(lead) = lead else { return };
     if lead.is_about_the_slowest() {
-        // Samples miss the start and the end of each wait, so the share of the whole wait is the truer.
-        let is_the_wait = |it: &&Lead| it.rank == Rank::Place && it.subject == lead.subject;
-        let whole: f64 = found.leads.iter().filter(is_the_wait).flat_map(|it| it.share).sum();
-        lead.share = lead.share.map(|own| if own >= MOST * whole { own.max(whole) } else { own });
         found.explain_in(&Vec::from_iter(&lead.explains), lead.share.unwrap_or(0.0));
     }
     found.leads.push(lead);
@@ -93,14 +94,26 @@ pub(super) fn name_functions(case: &Case<'_>, found: &mut Found) {
         let Some(words) = Culprit::all_words(&all, is_blocked.is_none()) else { continue };
         lead.text.leave_out(&guess_at_what_blocks(case));
         lead.advice = lead.advice.filter(|it| !it.starts_with("Look") || lead.stack.is_empty());
+        let calls =
+            if lead.is_about_the_slowest() { &case.sample.slow } else { &case.sample.every };
+        let file = file_of(calls, &all);
         let functions = Vec::from_iter(all.into_iter().map(|it| it.function));
         if functions.contains(&None) || !told.contains(&functions) {
             let who =
                 if is_blocked.is_none() { ". The workers were " } else { ". The thread was " };
-            lead.text = say![lead.text.clone(), who, words];
+            lead.text = say![lead.text.clone(), who, words, file];
             told.push(functions);
         }
     }
+}
+
+/// The file that most of these calls were blocked on, if `FIELDS` has kept that.
+fn file_of(calls: &Weighted<'_>, culprits: &[Culprit]) -> Option<String> {
+    let with_files = calls.only(|it| it.fields.contains_key(FILE));
+    let files = with_files.0.iter().map(|&(call, weight)| (&call.fields[FILE], weight));
+    let (file, part) =
+        heaviest(files).filter(|_| culprits.iter().any(Culprit::is_blocked_on_a_file))?;
+    Some(format!(". {} was {file:?}", if part > MOST { "The file" } else { "One such file" }))
 }
 
 /// The calls that a lead is about, against their baseline, in its span.
