@@ -32,7 +32,7 @@ impl Tracker {
             gauge.runtime = self.runtimes.find_current(gauge.runtime, now, clock, tell);
         }
         #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
-        if rules.thread_times {
+        if self.rules().samples_stacks() {
             self.whereabouts.note_reading(&stack.whereabouts, now, gauge.runtime);
         }
 

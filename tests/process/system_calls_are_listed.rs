@@ -9,6 +9,8 @@ tests! {
     the_least_settings_need_only_the_first_rows,
     standby_needs_no_more,
     thread_times_need_their_row,
+    #[cfg(feature = "stacks")]
+    stacks_need_their_rows,
     cpu_time_and_a_budget_need_their_row,
     files_need_their_row,
     a_signal_needs_its_row,
@@ -35,7 +37,8 @@ const NUMBERS: &[(&str, libc::c_long)] = numbers! {
     SYS_newfstatat SYS_openat SYS_poll SYS_prctl SYS_read SYS_readlink SYS_recvfrom SYS_renameat
     SYS_rt_sigaction SYS_rt_sigprocmask SYS_rt_sigreturn SYS_sched_getaffinity SYS_sched_yield
     SYS_sendto SYS_setsockopt SYS_shutdown SYS_sigaltstack SYS_socket SYS_statx SYS_tgkill
-    SYS_unlink SYS_utimensat SYS_write
+    SYS_unlink SYS_utimensat SYS_write SYS_getdents64 SYS_process_vm_readv SYS_timer_create
+    SYS_timer_delete SYS_timer_settime SYS_uname
 };
 
 /// Has every thread die on any system call but these, then works for long enough that each of our
@@ -82,7 +85,7 @@ fn sandboxed(rows: &[&str], later: &str) -> Program {
     let allowed = Vec::from_iter(rows.flat_map(|row| listed(row))).join(",");
     // Many routes make the heap grow, and the reset makes it shrink.
     let steps = format!("init sandbox:{OWN},{allowed} routes:3000 snapshot reset work:2 {later}");
-    program(&steps).set("THREAD_TIMES", "off").set("ATTACH", "off").set("GROUP_BY", "route")
+    program(&steps).set("THREAD_TIMES", "off").set("STACKS", "off").set("ATTACH", "off").set("GROUP_BY", "route")
 }
 
 /// That of `work`, in the final table.
@@ -111,6 +114,19 @@ fn standby_needs_no_more() {
 fn thread_times_need_their_row() {
     let ended = needing("`THREAD_TIMES", "", |it| it.set("THREAD_TIMES", "on")).run();
     assert_eq!(last_count(&ended), Some(2));
+}
+
+#[cfg(feature = "stacks")]
+fn stacks_need_their_rows() {
+    let rows = ["`THREAD_TIMES", "`STACKS", "Also with `STACKS"];
+    for (needed, stacks) in [(2, "blocked"), (3, "on")] {
+        let end = |rows| {
+            let program = sandboxed(rows, "host:hold_the_thread");
+            program.set("THREAD_TIMES", "on").set("STACKS", stacks).start().end()
+        };
+        assert_eq!(end(&rows[..needed - 1]).signal(), Some(libc::SIGSYS));
+        assert_eq!(last_count(&end(&rows[..needed])), Some(2));
+    }
 }
 
 fn cpu_time_and_a_budget_need_their_row() {

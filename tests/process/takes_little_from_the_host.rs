@@ -71,6 +71,11 @@ pub fn step(word: &str) {
             (0..300).for_each(|_| sleep_in_a_span());
             std::hint::black_box(vec![1u8; 60 << 20]);
         }
+        "hold_the_thread" => tracing::info_span!("held").in_scope(|| {
+            thread::sleep(Duration::from_millis(300));
+            let began = std::time::Instant::now();
+            while began.elapsed() < Duration::from_secs(2) {}
+        }),
         "signals" => {
             let tasks = std::fs::read_dir("/proc/self/task").unwrap();
             let mut ids = Vec::from_iter(tasks.map(|it| it.unwrap().file_name().into_string().unwrap()));
@@ -166,8 +171,11 @@ fn threads_that_time_spans_take_no_descriptor() {
 }
 
 fn there_are_four_threads_however_many_recorders() {
-    assert_eq!(more_when_on(|| program("init work:1 host:threads")), 4);
-    assert_eq!(program("init host:live_recorders host:threads").run().stdout, "5\n");
+    let ours = 4 + usize::from(cfg!(all(feature = "stacks", target_arch = "x86_64")));
+    assert_eq!(more_when_on(|| program("init work:1 host:threads")), ours);
+    assert_eq!(more_when_on(|| program("init work:1 host:threads").set("THREAD_TIMES", "off")), 4);
+    let with_many = program("init host:live_recorders host:threads").run().stdout;
+    assert_eq!(with_many, format!("{}\n", 1 + ours));
 }
 
 fn recorders_that_come_and_go_leave_few_threads() {
