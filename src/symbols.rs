@@ -96,7 +96,13 @@ impl Symbols {
                 Some(line) => Some(format!("{}:{line}", at.file?)),
                 None => at.file.map(str::to_owned),
             });
-            let name = readable(&frame.function?.raw_name().ok()?);
+            let mut name = readable(&frame.function?.raw_name().ok()?);
+            // Such a last word comes with all its type arguments, which say little and are long.
+            name.truncate(
+                name.find(['<', ':'])
+                    .filter(|&at| at > 0 && name[at..].starts_with('<'))
+                    .unwrap_or(name.len()),
+            );
             all.push(Function { name, site: site.unwrap_or_default(), twin: String::new() });
         }
         Some(all)

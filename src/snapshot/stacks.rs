@@ -117,6 +117,9 @@ pub(crate) struct StackTable {
     /// The crates that have a function `main`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) main_crates: BTreeSet<String>,
+    /// The folder of this crate's source. If Cargo did not fetch it, it looks like the program's own.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) our_folders: BTreeSet<String>,
     /// Of the threads that had been held for a second or more at the snapshot's end.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) ongoing: Vec<Sampled>,
@@ -206,6 +209,7 @@ impl StackTable {
             self.ongoing.truncate(MAX_ONGOING);
         }
         self.main_crates.extend(other.main_crates.iter().cloned());
+        self.our_folders.extend(other.our_folders.iter().cloned());
         let is_new = |it: &&SharedFrame| find(&self.frames, it).is_none();
         let new = Vec::from_iter(other.frames.iter().filter(is_new).cloned());
         if !new.is_empty() {

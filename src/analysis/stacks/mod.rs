@@ -2,6 +2,8 @@
 
 mod culprit;
 mod names;
+#[cfg(test)]
+mod names_no_innocent;
 mod own_code;
 
 pub(crate) use self::culprit::{Culprit, Weighed, culprits};

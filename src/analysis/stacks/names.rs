@@ -11,6 +11,12 @@ pub(super) fn plain(mut name: &str) -> &str {
     name
 }
 
+/// Words for a closure or an `async` body of which line tables give nothing but a number.
+pub(super) fn nameless(name: &str) -> Option<&'static str> {
+    let kind = name.strip_prefix('{')?;
+    Some(if kind.starts_with("closure") { "a closure" } else { "async code" })
+}
+
 /// The crates that a function may be written in: its own, or those of its type and of its trait.
 pub(super) fn crates(name: &str) -> impl Iterator<Item = &str> {
     let of_trait = name.strip_prefix('<').and_then(|rest| outside_brackets(rest, " as "));

@@ -5,9 +5,12 @@ use crate::Snapshot;
 use crate::snapshot::{Function, Sampled};
 use crate::sorting::distinct;
 
+#[derive(Default)]
 pub(crate) struct OwnCode {
     /// The crate of `main`, and those whose spans are in files of the program's own. Sorted.
     crates: Vec<String>,
+    /// See [`StackTable::our_folders`](crate::snapshot::StackTable::our_folders).
+    our_folders: Vec<String>,
 }
 
 /// One function of a stack.
@@ -35,12 +38,13 @@ fn is_own_file(site: &str) -> bool {
 impl OwnCode {
     pub(crate) fn of(snapshot: &Snapshot) -> Self {
         if snapshot.stacks.frames.is_empty() {
-            return Self { crates: Vec::new() };
+            return Self::default();
         }
         let own = snapshot.names.iter().filter(|it| it.sites.iter().any(|site| is_own_file(site)));
         let of_spans = own.filter_map(|it| it.target.split("::").next().map(str::to_owned));
         let programs = snapshot.processes.iter().map(|it| it.program.replace('-', "_"));
         Self {
+            our_folders: Vec::from_iter(snapshot.stacks.our_folders.clone()),
             crates: distinct(of_spans.chain(programs).chain(snapshot.stacks.main_crates.clone())),
         }
     }
@@ -48,6 +52,7 @@ impl OwnCode {
     fn has(&self, Function { name, site, .. }: &Function) -> bool {
         let is_listed = |it: &str| self.crates.binary_search_by(|own| (**own).cmp(it)).is_ok();
         !names::crates(name).any(|it| it == "tracing_latency")
+            && !self.our_folders.iter().any(|folder| site.contains(folder))
             && if site.is_empty() { names::crates(name).any(is_listed) } else { is_own_file(site) }
     }
 

@@ -24,6 +24,8 @@ impl Progress {
         table.none_of_blocked = unwanted(settings.stacks != Stacks::Off).or(table.none_of_blocked);
         table.none_of_computing =
             unwanted(settings.stacks == Stacks::On).or(table.none_of_computing);
+        let folder = file!().strip_suffix("stacks/linux/progress.rs").filter(|it| *it != "src/");
+        table.our_folders.extend(folder.filter(|_| table.taken > 0).map(str::to_owned));
         table
     }
 }

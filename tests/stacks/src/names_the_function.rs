@@ -30,7 +30,7 @@ fn computing_is_named_once_that_is_switched_on() {
     let service = Service::start(with_stacks(Stacks::Blocked), async || rank_products());
     assert!(service.until_told(&["cpu"], &["STACKS=on"]).stack().is_empty());
     service.recorder.set(Change::new().stacks(Stacks::On)).unwrap();
-    let found = service.until_told(&["cpu"], &["in stacks::culprits::rank_products"]);
+    let found = service.until_told(&["cpu"], &["The thread was in", "rank_products"]);
     assert!(found.stack().iter().any(|it| it == "stacks::culprits::rank_products"), "{found:?}");
     assert!(["STACKS", "faults", "freeing"].iter().all(|it| !found.text().contains(it)));
 }
@@ -73,7 +73,7 @@ fn a_lock_that_is_never_released_is_named() {
 fn a_task_with_no_span_is_named() {
     let slow = async || drop(tokio::spawn(async { rank_products() }));
     let service = Service::on_workers(1, with_stacks(Stacks::On), slow);
-    service.until_told(&["executor"], &["computing in stacks::culprits::rank_products"]);
+    service.until_told(&["executor"], &["A worker was computing in", "rank_products"]);
 }
 
 fn blocking_in_the_pool_is_named() {
@@ -88,8 +88,7 @@ fn blocking_in_the_pool_is_named() {
 fn computing_in_the_pool_is_named() {
     let slow = async || tokio::task::spawn_blocking(rank_products).await.unwrap();
     let service = Service::start(with_stacks(Stacks::On), slow);
-    service
-        .until_told(&["cpu"], &["blocking pool", "computing in stacks::culprits::rank_products"]);
+    service.until_told(&["cpu"], &["blocking pool", "computing in", "rank_products"]);
 }
 
 fn page_faults_are_told_apart() {

@@ -99,8 +99,7 @@ pub(super) fn name_functions(case: &Case<'_>, found: &mut Found) {
         let file = file_of(calls, &all);
         let functions = Vec::from_iter(all.into_iter().map(|it| it.function));
         if functions.contains(&None) || !told.contains(&functions) {
-            let who =
-                if is_blocked.is_none() { ". The workers were " } else { ". The thread was " };
+            let who = if is_blocked.is_none() { ". A worker was " } else { ". The thread was " };
             lead.text = say![lead.text.clone(), who, words, file];
             told.push(functions);
         }

@@ -1,0 +1,146 @@
+//! Samples are planted in the examples of a recorded program, and its findings are read.
+
+use crate::snapshot::{Doing, Function, Lack, Sampled, SharedFrame, Split, StackFrame};
+use crate::{FindingKind, ManualClock, Recorder, Snapshot};
+
+const MS: u64 = 1_000_000;
+
+/// A stack, the innermost first, and its milliseconds.
+type Planted<'a> = &'a [(&'a [&'a str], u64)];
+
+/// A usual request computes for 30 ms, and one in fifty for 100.
+fn program(usual: Planted<'_>, slow: Planted<'_>) -> Snapshot {
+    let clock = ManualClock::new();
+    let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+    for request in 0..1000 {
+        crate::scope!(recorder, "request");
+        let computing_ns = if request % 50 == 49 { 100 * MS } else { 30 * MS };
+        clock.spend(Split { computing_ns, ..Split::default() });
+    }
+    let frame = |name: &&str| {
+        let id =
+            name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        let functions = vec![Function { name: (*name).into(), ..Function::default() }];
+        SharedFrame(StackFrame { id: id.into(), functions, ..StackFrame::default() }.into())
+    };
+    let sample = |&(names, ms): &(&[&str], u64)| Sampled {
+        within: Some((String::new(), "request".into())),
+        ns: ms * MS,
+        doing: Doing::default(),
+        stack: names.iter().map(frame).collect(),
+        ..Sampled::default()
+    };
+    let mut snapshot = recorder.snapshot();
+    for example in &mut snapshot.paths[0].examples {
+        example.stacks =
+            if example.wall_ns > 50 * MS { slow } else { usual }.iter().map(sample).collect();
+    }
+    snapshot.stacks.main_crates.insert("shop".into());
+    snapshot.list_frames();
+    snapshot
+}
+
+/// What the first finding says of the thread.
+fn told(snapshot: &Snapshot) -> String {
+    let first = &snapshot.findings()[0];
+    assert_eq!(first.kind(), FindingKind::Cpu);
+    let words = first.text().split_once(". The thread was ").unwrap_or_default().1;
+    words.replace(" or a function inlined there", "")
+}
+
+#[test]
+fn a_function_that_usual_calls_have_too_is_not_named() {
+    let always = (&["shop::check"][..], 30);
+    assert_eq!(told(&program(&[always], &[always, (&["shop::rank"], 70)])), "in shop::rank");
+    // The usual calls have no stacks, so their time may have been in either.
+    let slow: Planted<'_> = &[(&["shop::check"], 40), (&["shop::rank"], 60)];
+    assert_eq!(told(&program(&[(&[], 30)], slow)), "in shop::rank (43% of that time)");
+}
+
+#[test]
+fn the_first_own_function_is_named_with_its_callee_and_its_caller() {
+    let stack =
+        ["memcpy", "regex::Regex::new", "shop::parse", "shop::search::{{closure}}", "shop::main"];
+    let snapshot = program(&[], &[(&stack, 70)]);
+    assert_eq!(
+        told(&snapshot),
+        "in shop::parse, calling regex's Regex::new, called from shop::search"
+    );
+    assert_eq!(snapshot.findings()[0].stack(), stack);
+}
+
+#[test]
+fn a_middleware_is_not_named_for_code_that_was_inlined_into_a_librarys_poll() {
+    let poll = "<tracing::instrument::Instrumented<T> as core::future::future::Future>::poll";
+    let outer = [poll, "shop::middleware::{{closure}}"];
+    assert_eq!(told(&program(&[], &[(&outer, 70)])), "");
+    let calling = [&["serde_json::de::from_slice"], &outer[..]].concat();
+    assert_eq!(told(&program(&[], &[(&calling, 70)])), "in serde_json's de::from_slice");
+}
+
+#[test]
+fn two_functions_are_both_named_and_many_give_their_caller() {
+    let two = told(&program(&[], &[(&["shop::a"], 40), (&["shop::b"], 30)]));
+    assert_eq!(two, "in shop::a (57% of that time), and in shop::b (43% of that time)");
+    let stacks =
+        ["shop::a", "shop::b", "shop::c", "shop::d"].map(|it| [it, "shop::export", "shop::main"]);
+    let many = stacks.each_ref().map(|stack| (&stack[..], 17));
+    assert_eq!(told(&program(&[], &many)), "in shop::export, called from shop::main");
+}
+
+#[test]
+fn samples_of_a_small_part_of_the_time_name_nothing() {
+    assert_eq!(told(&program(&[], &[(&["shop::a"], 8)])), "");
+}
+
+#[test]
+fn a_drop_is_told_from_computing() {
+    let stack = ["free", "core::ptr::drop_in_place<shop::Cache>", "shop::reload"];
+    assert_eq!(told(&program(&[], &[(&stack, 70)])), "freeing memory, in shop::reload");
+}
+
+#[test]
+fn with_no_stack_the_finding_says_what_it_would_take() {
+    for (lack, words) in [
+        (Lack::Feature, "feature stacks"),
+        (Lack::Setting, "STACKS=on"),
+        (Lack::Platform, "x86-64"),
+    ] {
+        let mut snapshot = program(&[], &[]);
+        snapshot.stacks.none_of_computing = Some(lack);
+        assert!(snapshot.findings()[0].text().contains(words), "{:?}", snapshot.findings());
+    }
+}
+
+#[test]
+fn stacks_last_through_a_file_and_a_merge_and_a_missing_frame_is_refused() {
+    let [one, other] = ["shop::a", "shop::b"].map(|name| program(&[], &[(&[name], 70)]));
+    let mut both = one.clone();
+    both.merge(&other);
+    let read = Snapshot::from_json(serde_json::to_vec(&both).unwrap()).unwrap();
+    assert_eq!(read, both);
+    assert!(
+        ["shop::a", "shop::b"].iter().all(|name| told(&read).contains(name)),
+        "{}",
+        told(&read)
+    );
+
+    both.stacks.frames.pop();
+    let error = Snapshot::from_json(serde_json::to_vec(&both).unwrap()).unwrap_err();
+    assert!(error.to_string().contains("a frame that is not listed"), "{error}");
+}
+
+#[cfg(feature = "html")]
+#[test]
+fn the_page_draws_the_stacks_and_their_names_stay_text() {
+    let (snapshot, mut page) =
+        (program(&[], &[(&["shop::<script>\u{1b}", "shop::main"], 70)]), Vec::new());
+    snapshot.write(crate::Format::Html, &mut page).unwrap();
+    let page = String::from_utf8(page).unwrap();
+    assert!(page.contains(r#"<div class="own" title="shop::main: 70ms">shop::main</div>"#));
+    assert!(
+        page.contains("shop::&lt;script&gt;")
+            && !page.contains("::<script>")
+            && !page.contains('\u{1b}')
+    );
+}
