@@ -9,6 +9,11 @@ use tokio::runtime::{Builder, Runtime};
 use tracing::{Instrument, info_span};
 use tracing_latency::Recorder;
 
+use self::our_threads::our_threads;
+
+#[path = "shared/our_threads.rs"]
+mod our_threads;
+
 const IDLE: Duration = Duration::from_millis(2);
 const ROUNDS: usize = 3;
 const SPANS_PER_ROUND: usize = 300;
@@ -102,18 +107,4 @@ fn watch_our_threads(
     let (before, seconds, after) = (our_threads(), serve_for(WATCH_FOR), our_threads());
     let [cpu_ns, wake_ups] = [0, 1].map(|at| (after[at] - before[at]) as f64 / seconds);
     println!("{title:<44}{:>12.2}{wake_ups:>12.0}", cpu_ns / 1e7);
-}
-
-/// The CPU time of the recorder's threads in nanoseconds, and how often they were given a CPU.
-fn our_threads() -> [u64; 2] {
-    let mut totals = [0; 2];
-    for thread in std::fs::read_dir("/proc/self/task").expect("this needs Linux").flatten() {
-        let read = |file| std::fs::read_to_string(thread.path().join(file)).unwrap_or_default();
-        if read("comm").contains("latency") {
-            let stat = read("schedstat");
-            let figures = Vec::from_iter(stat.split_whitespace().flat_map(str::parse::<u64>));
-            totals = [totals[0] + figures[0], totals[1] + figures[2]];
-        }
-    }
-    totals
 }
