@@ -125,6 +125,8 @@ pub use error::Error;
 #[cfg(feature = "cuda")]
 pub use gpu::{GpuBinding, GpuScope, GpuTimer};
 pub use histogram::Distribution;
+#[cfg(feature = "otlp")]
+pub use instrument::trace_headers;
 pub use instrument::{
     DeviceTime, LatencyLayer, Sample, Scope, Timed, Timer, carry, carry_once, timed,
 };

@@ -10,9 +10,10 @@ groups:
       - record: name:tracing_latency_calls:rate5m
         expr: sum by (job, name) (rate(tracing_latency_calls_total[5m]))
 
+      # An event stream lasts as long as its reader stays, so it is neither slow nor stuck.
       - alert: LatencyRose
         expr: >-
-          name:tracing_latency_wall_seconds:p99_5m > 0.01
+          name:tracing_latency_wall_seconds:p99_5m{name!="event_stream"} > 0.01
           and name:tracing_latency_wall_seconds:p99_5m > 3 * name:tracing_latency_wall_seconds:p99_5m offset 1h
           and name:tracing_latency_calls:rate5m > 1
         for: 5m
@@ -43,7 +44,7 @@ groups:
       # A span that lives long by design, such as a connection's, has a long p99 too. If all calls hang, there is none.
       - alert: CallIsStuck
         expr: >-
-          max by (job, name) (tracing_latency_oldest_open_seconds) > 300
+          max by (job, name) (tracing_latency_oldest_open_seconds{name!="event_stream"}) > 300
           unless name:tracing_latency_wall_seconds:p99_5m >= 3
         annotations:
           summary: "A call of {{ $labels.name }} has been open for {{ $value | humanizeDuration }}"

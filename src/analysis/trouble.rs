@@ -75,9 +75,8 @@ impl Snapshot {
                 }
             };
             let then = earlier.as_ref().and_then(|(then, same)| Some((*then, same[root]?)));
-            if let Some(stuck) =
-                self.stuck(root, then).filter(|_| !self.is_serving(root, &children))
-            {
+            let may_stay_open = || self.is_event_stream(root) || self.is_serving(root, &children);
+            if let Some(stuck) = self.stuck(root, then).filter(|_| !may_stay_open()) {
                 add(stuck, root, &|at| self.waiting_calls(name(at)));
             }
             // One route that fails may be few of all requests. A failure that was retried fails no request.

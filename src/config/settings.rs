@@ -118,6 +118,11 @@ impl Settings {
         false
     }
 
+    #[cfg(feature = "otlp")]
+    pub(crate) fn sends_otlp_histograms(&self) -> bool {
+        self.otlp.otel.metrics.is_some() && self.otlp.metrics != super::otlp::OtlpMetrics::Summaries
+    }
+
     pub(crate) fn ships_spans(&self) -> bool {
         #[cfg(feature = "otlp")]
         return self.otlp.otel.traces.is_some();

@@ -14,6 +14,8 @@ mod layer;
 #[cfg(tracing_latency_loom)]
 mod models;
 mod neighbours;
+#[cfg(feature = "otlp")]
+mod outgoing;
 mod polled;
 mod release;
 #[cfg(feature = "tower")]
@@ -31,6 +33,8 @@ pub use self::device::DeviceTime;
 pub use self::future::{Timed, timed};
 pub use self::guards::{Sample, Scope, Timer};
 pub use self::layer::LatencyLayer;
+#[cfg(feature = "otlp")]
+pub use self::outgoing::trace_headers;
 #[cfg(feature = "tower")]
 pub use self::request::{RequestFuture, RequestLayer, RequestService, ResponseBody};
 pub(crate) use self::shadowing::Shadowing;

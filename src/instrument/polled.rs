@@ -56,6 +56,12 @@ impl Polled {
         &self.span
     }
 
+    /// Its call in each recorder that times it, once it has been entered.
+    #[cfg(feature = "tower")]
+    pub(super) fn calls(&self) -> impl Iterator<Item = (&Arc<Tracker>, Handle)> {
+        self.calls.as_deref().unwrap_or_default().iter().map(|call| (&call.tracker, call.handle))
+    }
+
     /// Notes that the poll which has just ended gave a response, whose body is still to be sent.
     #[cfg(feature = "tower")]
     pub(super) fn begin_sending(&self) {
@@ -89,20 +95,22 @@ impl Polled {
         self.end(false);
     }
 
+    /// Runs `work`, which is no poll, in the span.
+    pub(super) fn inside<R>(&mut self, work: impl FnOnce(&Self) -> R) -> R {
+        let _entered = self.span.enter();
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.calls = calls_of(&self.span);
+        }
+        work(self)
+    }
+
     /// Runs `drop`, which drops what has not finished, in the span.
     pub(super) fn cancel(&mut self, drop: impl FnOnce()) {
-        let dropping = || {
-            let _entered = self.span.enter();
-            if !self.has_begun {
-                self.calls = calls_of(&self.span);
-            }
-            drop();
-        };
-        while_cancelling(dropping);
+        while_cancelling(|| self.inside(|_| drop()));
         self.end(true);
     }
 
-    fn end(&mut self, cancelled: bool) {
+    pub(super) fn end(&mut self, cancelled: bool) {
         for call in self.calls.take().iter().flat_map(|calls| calls.iter()) {
             let (scheduled, is_final) = (call.scheduled.load(Relaxed), self.is_private);
             let sending_since = call.sending_since.load(Relaxed);

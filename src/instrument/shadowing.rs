@@ -20,8 +20,7 @@ use super::sites::Site;
 use super::timing::Timing;
 use super::wanted_by::{Wanted, WantedBy};
 use super::{hidden, release};
-
-pub(super) const REQUEST_TARGET: &str = "tracing_latency::tower";
+use crate::snapshot::REQUEST_TARGET;
 
 pub(crate) struct Shadowing {
     wanted: Wanted<Needs>,

@@ -16,6 +16,10 @@ use crate::Loss;
 use crate::export::otlp::{SharedTracer, Shipping};
 use crate::track::{Handle, ParentInDoubt, Tracker};
 
+/// What a downcast finds in a subscriber whose spans we ship ourselves.
+#[cfg(feature = "otlp")]
+pub(super) struct OurPipeline;
+
 pub(crate) struct Timing<S> {
     pub(super) tracker: Arc<Tracker>,
     index: SpanIndex,
@@ -132,6 +136,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timing<S> {
 
     #[allow(unsafe_code)]
     unsafe fn downcast_raw(&self, id: std::any::TypeId) -> Option<*const ()> {
+        #[cfg(feature = "otlp")]
+        if id == std::any::TypeId::of::<OurPipeline>() && self.shipping.as_ref()?.takes_part() {
+            return Some(std::ptr::from_ref::<OurPipeline>(&OurPipeline).cast());
+        }
         // SAFETY: it lives as long as we do, and keeps this method's contract itself.
         unsafe { self.shipping()?.downcast_raw(id) }
     }

@@ -10,7 +10,7 @@ use super::series::StoredSeries;
 use super::{Event, LONG_NS, Outcome, RawTimeline, SeriesId, Store, TimelineCall};
 use crate::Loss;
 use crate::runtimes::Found;
-use crate::snapshot::{MAX_NOTES, MAX_STEPS, Step};
+use crate::snapshot::{MAX_NOTES, MAX_STEPS, Step, is_event_stream};
 
 /// About how much heap the target and the name of one span take.
 const NAMES_BYTES: usize = 96;
@@ -37,9 +37,10 @@ impl Store {
         self.catalog.ancestry(path).any(|key| !self.holds_work(key.path))
     }
 
-    /// Whether a path's calls are few, or last long and have many children.
+    /// Whether a path's calls are few, last long and have many children, or are event streams.
     fn holds_work(&self, path: SeriesId) -> bool {
         self.catalog.get(path).is_some_and(|series| series.sampler.holds_work())
+            || self.catalog.name_of(path).is_some_and(|it| is_event_stream((&it.target, &it.name)))
     }
 
     /// Whether a call may be among the slowest of its path.

@@ -32,6 +32,8 @@ mod moved;
 mod periods;
 mod read;
 mod recent;
+#[cfg(feature = "otlp")]
+mod requests;
 mod reservoir;
 mod retired;
 mod sample;
@@ -61,6 +63,8 @@ pub(crate) use self::labels::{LabelKey, LabelMask};
 pub(crate) use self::load::{Load, SiteLoad};
 pub(crate) use self::marks::{Mark, MarkKind};
 pub(crate) use self::read::Reader;
+#[cfg(feature = "otlp")]
+pub(crate) use self::requests::*;
 pub(crate) use self::sample::{Call, Entry, Inside, Outcome, Sample, SeriesId};
 pub(crate) use self::series::Site;
 pub(crate) use self::shrink::make_room;

@@ -9,6 +9,7 @@ use super::threads::warn_if_that_cannot_block;
 use super::worker::Report;
 use crate::config::{Output, Settings};
 use crate::export::otlp::{Host, Otlp, SharedTracer};
+use crate::record::RequestTable;
 use crate::track::Tracker;
 use crate::{Error, Loss, Snapshot};
 
@@ -63,6 +64,10 @@ impl Export {
 impl Host for Snapshotter {
     fn snapshot(&self) -> Snapshot {
         Snapshotter::snapshot(self)
+    }
+
+    fn take_requests(&self) -> Vec<RequestTable> {
+        self.tracker.requests.iter().flat_map(|requests| requests.take()).collect()
     }
 
     fn label_names(&self) -> Vec<String> {

@@ -147,6 +147,17 @@ measures! {
         row_title: Some(SCHEDULED_TITLE),
         is_gated: true,
     }
+    FirstByte {
+        name: "first_byte",
+        home: Home::Cell(field!(first_byte)),
+        export: Some(Exported {
+            prometheus_help: "Time from the arrival of a request to the first data of its event stream.",
+            otlp_description: "Time from the arrival of a request to the first data of its event stream",
+            in_unified_runtime: false,
+        }),
+        row_title: Some("time to first byte"),
+        is_gated: true,
+    }
     Entry {
         name: "entry",
         home: Home::Name(field!(entry)),

@@ -17,6 +17,7 @@ mod notes;
 mod part;
 mod past;
 mod peak;
+mod request_layer;
 mod series;
 mod setup;
 mod stored;
@@ -44,6 +45,7 @@ pub(crate) use notes::{EventSite, Held, Logged, MAX_NOTES, Notes, Retries, SpanN
 pub(crate) use part::{BRIEF_NS, Part, Split};
 pub(crate) use past::{Course, Point};
 pub use peak::{Peak, Roof};
+pub(crate) use request_layer::*;
 pub use series::Series;
 pub(crate) use setup::{Attached, Changed, GlobalFilter, MOST_CHANGES, Setup, Stopped, Unmatched};
 pub use summary::Summary;

@@ -222,6 +222,9 @@ pub(crate) struct Cell {
     pub(crate) busy: Distribution,
     #[serde(default, skip_serializing_if = "Distribution::is_empty")]
     pub(crate) cpu: Distribution,
+    /// For each event stream, from the arrival of its request to its first data.
+    #[serde(default, skip_serializing_if = "Distribution::is_empty")]
+    pub(crate) first_byte: Distribution,
     /// Stream time, by device ordinal.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) gpu: BTreeMap<u32, Distribution>,

@@ -126,6 +126,12 @@ impl Series {
         &self.cell.scheduled
     }
 
+    /// For every `event_stream` of the request layer that has sent data, the time from the arrival of
+    /// its request to the first of that. Streams that are still open count too.
+    pub fn first_byte(&self) -> &Distribution {
+        &self.cell.first_byte
+    }
+
     /// For every span that closed, the time that it was entered, added up over threads.
     pub fn busy(&self) -> &Distribution {
         &self.cell.busy
@@ -157,6 +163,7 @@ impl Series {
             Measure::Busy => Some(self.busy()),
             Measure::Cpu => Some(self.cpu()),
             Measure::Scheduled => Some(self.scheduled()),
+            Measure::FirstByte => Some(self.first_byte()),
             Measure::Entry => Some(self.entry()),
             Measure::LateClose | Measure::Gpu => None,
         }

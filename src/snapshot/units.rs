@@ -4,6 +4,7 @@
 //! only such ancestors may be one.
 
 use super::model::Snapshot;
+use super::request_layer::is_event_stream;
 
 /// A path with fewer calls than this has no tail, since none lies beyond p99.
 pub(crate) const FEW_CALLS: u64 = 100;
@@ -32,10 +33,12 @@ impl Snapshot {
     pub(crate) fn holds_work(&self, path: usize, children: &[usize]) -> bool {
         let (calls, wall_ns) = (self.paths[path].completed(), self.paths[path].wall_sum_ns());
         let has_many = |&child: &usize| self.paths[child].completed() / MANY_CHILDREN >= calls;
-        holds_work(
-            calls,
-            wall_ns >= u128::from(calls) * u128::from(LONG_LIVED_NS)
-                && children.iter().any(has_many),
-        )
+        let are_long_lived = wall_ns >= u128::from(calls) * u128::from(LONG_LIVED_NS)
+            && children.iter().any(has_many);
+        holds_work(calls, are_long_lived) || self.is_event_stream(path)
+    }
+
+    pub(crate) fn is_event_stream(&self, path: usize) -> bool {
+        is_event_stream(self.names[self.paths[path].name].key())
     }
 }

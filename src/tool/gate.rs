@@ -15,7 +15,7 @@ Limits:
   db_*:mean=5%     also pNN, min, max (budgets only), and total for each run
   query:count=0%   calls for each call of the root; or a budget, such as 3
   self=10%         time outside children, for each call
-  cpu.mean=5%      another measure than wall time: also busy., scheduled., entry. and gpu.
+  cpu.mean=5%      another measure than wall time: also busy., scheduled., first_byte., entry. and gpu.
   throughput=5%    declared work per second may fall by 5%; or a floor, such as 2GB/s
   retry:p50=off    exempts a span
 

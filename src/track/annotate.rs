@@ -154,6 +154,7 @@ fn rare_measure(measure: Measure, tracker: &Tracker, call: Handle, slot: &Slot) 
         | Measure::Failed
         | Measure::Cancelled
         | Measure::Busy
+        | Measure::FirstByte
         | Measure::Entry
         | Measure::LateClose
         | Measure::Gpu => None,

@@ -68,6 +68,8 @@ impl Tracker {
     pub(crate) fn reset(&self, reader: &mut Reader) {
         self.free_label_sets(reader, true);
         reader.reset(&self.store, &self.threads, || self.renew_epoch());
+        #[cfg(feature = "otlp")]
+        self.requests.iter().for_each(|requests| drop(requests.take()));
     }
 
     /// Frees the retired label sets that no call refers to: after a while, or `at_once`.

@@ -42,6 +42,9 @@ pub(crate) struct Tracker {
     /// Numbers each thread, and seeds its choice of timelines, so that a test gets the same ones at every run.
     pub(super) threads_so_far: Box<RelaxedU64>,
     pub(super) late_stacks: Box<LateStacks>,
+    /// `None` unless histograms are sent over OTLP.
+    #[cfg(feature = "otlp")]
+    pub(crate) requests: Option<Box<crate::record::NewRequests>>,
 }
 
 pub(crate) fn forks_from_first_process() -> u32 {
@@ -77,6 +80,8 @@ impl Tracker {
             runtimes: Box::default(),
             threads_so_far: Box::default(),
             late_stacks: Box::default(),
+            #[cfg(feature = "otlp")]
+            requests: settings.sends_otlp_histograms().then(Box::default),
         })
     }
 

@@ -8,6 +8,8 @@ mod increase;
 mod polled;
 mod program;
 mod receiver;
+#[cfg(feature = "tower")]
+mod shop;
 #[cfg(target_os = "linux")]
 #[path = "../process/takeover.rs"]
 mod takeover;
@@ -19,9 +21,14 @@ mod exit_and_warnings;
 mod histograms;
 mod host_is_unharmed;
 mod other_layers;
+mod outgoing;
 mod outside_world;
 mod own_spans;
+#[cfg(feature = "tower")]
+mod request_metrics;
 mod request_size;
+#[cfg(feature = "tower")]
+mod request_spans;
 mod retries;
 mod servers;
 mod shipped_spans;

@@ -111,6 +111,99 @@ fn jaeger_has_the_slow_trace_and_next_to_no_fast_ones() {
     }
 }
 
+/// Serves one request, and says on stderr where.
+#[cfg(feature = "tower")]
+fn serve_stock() {
+    use tracing::Instrument;
+    let served = std::sync::Arc::new(tokio::sync::Notify::new());
+    let done = served.clone().notified_owned();
+    let item = async move || async { served.notify_one() }.instrument(info_span!("query")).await;
+    let routes = axum::Router::new().route("/items/{id}", axum::routing::get(item));
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        eprintln!("{}", listener.local_addr().unwrap());
+        let server = axum::serve(listener, routes.layer(crate::shop::request_layer()));
+        let server = server.with_graceful_shutdown(done).into_future();
+        tokio::time::timeout(Duration::from_secs(60), server).await.unwrap().unwrap();
+    });
+}
+
+#[test]
+#[cfg(feature = "tower")]
+#[ignore = "needs Jaeger"]
+fn two_processes_make_one_trace_with_the_right_parents() {
+    use std::io::{BufRead, BufReader};
+    use std::process::Stdio;
+
+    if let Some(role) = role() {
+        tracing_latency::init();
+        if role == "stock" {
+            return serve_stock();
+        }
+        let _checkout = info_span!("checkout").entered();
+        let _ask = info_span!("ask_stock", otel.kind = "client").entered();
+        let mut request = http::Request::get(format!("http://{role}/items/7")).body(()).unwrap();
+        request.headers_mut().extend(tracing_latency::trace_headers());
+        ureq::Agent::config_builder().proxy(None).build().new_agent().run(request).unwrap();
+        return;
+    }
+    let settings = |service: &str| {
+        [
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", server("JAEGER_OTLP_HTTP")),
+            ("OTEL_SERVICE_NAME", service.to_owned()),
+            ("TRACING_LATENCY_SPANS", "slow".to_owned()),
+        ]
+    };
+    let mut stock = child("stock", settings("stock"));
+    let mut stock = stock.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stderr = BufReader::new(stock.stderr.take().unwrap()).lines();
+    run(&mut child(&stderr.next().unwrap().unwrap(), settings("shop")));
+    let rest = Vec::from_iter(stderr.map(Result::unwrap));
+    assert!(stock.wait().unwrap().success(), "{rest:?}");
+
+    let url = format!("{}/api/traces", server("JAEGER_QUERY"));
+    let traces = get(&url, &[("service", "shop")], |data| data[0]["spans"][3].is_object());
+    let [trace] = &traces.as_array().unwrap()[..] else { panic!("{traces}") };
+    let spans = trace["spans"].as_array().unwrap();
+    let describe = |span: &Value| {
+        let parent = spans.iter().find(|it| it["spanID"] == span["references"][0]["spanID"]);
+        let parts = [
+            Some(&trace["processes"][span["processID"].as_str().unwrap()]["serviceName"]),
+            Some(&span["operationName"]),
+            tag(span, "span.kind"),
+            parent.map(|parent| &parent["operationName"]),
+        ];
+        parts.map(|part| part.and_then(Value::as_str).unwrap_or("-")).join(", ")
+    };
+    let mut seen = Vec::from_iter(spans.iter().map(describe));
+    seen.sort();
+    let expected = [
+        "shop, ask_stock, client, checkout",
+        "shop, checkout, internal, -",
+        "stock, GET /items/{id}, server, ask_stock",
+        "stock, query, internal, GET /items/{id}",
+    ];
+    assert_eq!(seen, expected);
+}
+
+#[test]
+#[cfg(feature = "tower")]
+#[ignore = "needs Prometheus"]
+fn prometheus_has_the_histogram_of_requests_under_the_name_that_dashboards_ask_for() {
+    use crate::shop::{call, request_layer, shop};
+    if role().is_some() {
+        tracing_latency::init();
+        let mut shop = shop(&tracing_latency::ManualClock::new(), request_layer());
+        return (0..3).for_each(|_| _ = call(&mut shop, http::Request::get("/busy")));
+    }
+    assert_eq!(run(&mut child("", to_prometheus("requests"))), "");
+    let labels = r#"job="requests",http_route="/busy",http_response_status_code="503",le="+Inf""#;
+    assert_eq!(
+        prometheus(&format!("http_server_request_duration_seconds_bucket{{{labels}}}")),
+        3.0
+    );
+}
+
 /// The durations of one process of a fleet, in nanoseconds: flat, with a long tail, or in two peaks.
 fn durations(process: u64) -> impl Iterator<Item = u64> {
     (0..10_000 * (process + 1)).map(move |call| match process {

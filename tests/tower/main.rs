@@ -5,6 +5,8 @@
 #![cfg(not(tracing_latency_off))]
 
 mod behind_tower_http;
+mod event_streams;
+mod grpc_statuses;
 mod request_layer;
 mod site;
 mod spawned_tasks_keep_the_tail;

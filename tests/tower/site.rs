@@ -30,7 +30,7 @@ pub struct Site {
     pub recorder: Recorder,
     pub clock: ManualClock,
     address: SocketAddr,
-    http2: bool,
+    pub http2: bool,
     /// A handler is waiting for what never comes.
     pub stuck: Arc<Notify>,
     /// Lets the tasks that handlers spawn go on.
@@ -67,6 +67,10 @@ fn routes(site: Site) -> Router {
         *site.chunks.lock().unwrap() = Some(sender);
         Body::new(Streamed(receiver))
     };
+    let events = async move |site: State<Site>| {
+        site.clock.advance(ms(7));
+        ([(header::CONTENT_TYPE, "Text/Event-Stream; charset=utf-8")], stream(site))
+    };
     let spawn = async |State(site): State<Site>| {
         site.clock.advance(ms(3));
         let wait = || site.go_on.clone().notified_owned();
@@ -101,6 +105,7 @@ fn routes(site: Site) -> Router {
             }),
         )
         .route("/stream", get(async move |site| stream(site)))
+        .route("/events", get(events))
         .route("/sized", get(async move |site| ([(header::CONTENT_LENGTH, "2")], stream(site))))
         .route("/unchanged", get(async move |site| (StatusCode::NOT_MODIFIED, stream(site))))
         .route("/spawn", get(spawn))

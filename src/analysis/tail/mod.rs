@@ -25,6 +25,7 @@ impl Snapshot {
             let (calls, children) = (path.completed(), &paths.children[index]);
             let is_listed = match calls {
                 0 => false,
+                _ if self.is_event_stream(index) => false,
                 1..FEW_CALLS => {
                     self.ancestors(index).all(|above| self.paths[above].completed() == 0)
                 }

@@ -1,12 +1,16 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use crate::record::RequestTable;
 use crate::{Loss, Snapshot};
 
 /// What export needs of its recorder.
 pub(crate) trait Host: Debug + Send + Sync {
     /// The totals since the start or the last reset.
     fn snapshot(&self) -> Snapshot;
+
+    /// The requests that have ended since this was last called, or since a reset.
+    fn take_requests(&self) -> Vec<RequestTable>;
 
     /// The fields that are labels at present.
     fn label_names(&self) -> Vec<String>;

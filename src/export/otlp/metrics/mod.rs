@@ -5,6 +5,7 @@
 
 mod buckets;
 mod catalog;
+mod conventions;
 mod points;
 mod requests;
 mod stream;
@@ -23,6 +24,7 @@ use super::resource::Resource;
 use super::state::ExportState;
 use super::traces::Queue;
 use super::transport::{Outcome, Parcel, Sender};
+use crate::Loss;
 
 /// How long an export waits for spans on their way, so that its exemplars can name them.
 const SPAN_WAIT: Duration = Duration::from_secs(1);
@@ -65,6 +67,9 @@ impl Metrics {
         let totals = self.state.host.snapshot();
         self.exemplars.forget_before(totals.start_unix_us);
         let restart = self.stream.restart(&totals);
+        for new in self.state.host.take_requests() {
+            self.state.host.lose(Loss::LabelOverflow, self.stream.requests.merge(&new));
+        }
         let current = self.stream.advance(totals, &self.exemplars);
         let repeatable = if self.stream.is_cumulative() && !turn.last { current.len() } else { 0 };
         for parcel in restart.into_iter().chain(current) {

@@ -184,7 +184,7 @@ impl Points<'_> {
         Data::Gauge(proto::Gauge { data_points: vec![point] })
     }
 
-    fn temporality(&self) -> i32 {
+    pub(super) fn temporality(&self) -> i32 {
         use proto::AggregationTemporality::{Cumulative, Delta};
         if self.shape.delta { Delta.into() } else { Cumulative.into() }
     }

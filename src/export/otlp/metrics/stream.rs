@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use opentelemetry_proto::tonic::resource::v1::Resource;
 
+use super::conventions;
 use super::points::{Points, Shape};
 use super::requests::Requests;
 use crate::Snapshot;
 use crate::analysis::restarts::Restarts;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::transport::Parcel;
+use crate::record::RequestTable;
 
 /// Prometheus keeps milliseconds, and refuses two different samples at one time.
 const MIN_STEP_NS: u64 = 1_000_000;
@@ -25,6 +27,8 @@ pub(super) struct Stream {
     /// The totals at the last export that arrived, and their time, if histograms may restart.
     delivered: Option<(Arc<Snapshot>, u64)>,
     restarts: Restarts,
+    /// The requests that the next export tells of: all so far, or with deltas, the new ones.
+    pub(super) requests: RequestTable,
     /// The time on the last points.
     end_ns: u64,
 }
@@ -38,6 +42,7 @@ impl Stream {
             previous: None,
             delivered: None,
             restarts: Restarts::default(),
+            requests: RequestTable::default(),
             end_ns: 0,
         }
     }
@@ -58,6 +63,7 @@ impl Stream {
             Points { shape: &self.shape, restarts: &self.restarts, start_ns, end_ns, zeroed: true };
         if !self.shape.delta {
             points.mergeable(&previous, &Exemplars::default(), &mut out);
+            conventions::push(&std::mem::take(&mut self.requests), &points, &mut out);
         }
         points.summaries(&previous, None, &mut out);
         self.end_ns = end_ns;
@@ -93,6 +99,10 @@ impl Stream {
         let mergeable = Points { start_ns, ..cumulative };
         mergeable.mergeable(interval.as_ref().unwrap_or(&totals), exemplars, &mut out);
         cumulative.summaries(&totals, interval.as_ref(), &mut out);
+        conventions::push(&self.requests, &mergeable, &mut out);
+        if self.shape.delta {
+            self.requests = RequestTable::default();
+        }
         let parcels = out.finish();
         (self.previous, self.end_ns) = (Some(totals.into()), end_ns);
         parcels

@@ -14,6 +14,7 @@ use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{Compression, Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
 
+use super::server_span::follow_conventions;
 use crate::config::Receiver;
 use crate::export::otlp::resource::Resource;
 use crate::export::otlp::transport::Parcel;
@@ -54,6 +55,7 @@ impl Encoder {
 
     pub(super) fn encode(&self, mut spans: Vec<SpanData>) -> Result<Parcel, String> {
         spans.iter_mut().for_each(|span| keep_last_values(&mut span.attributes));
+        spans.iter_mut().for_each(follow_conventions);
         let items = spans.len() as u64;
         futures_executor::block_on(self.exporter.export(spans))
             .map_err(|error| error.to_string())?;

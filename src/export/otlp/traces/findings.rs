@@ -12,6 +12,7 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
 
 use super::select::{is_root, wall_ns};
+use super::server_span::follow_conventions;
 use crate::Finding;
 use crate::analysis::why::Sign;
 use crate::export::otlp::exemplars::CANCELLED;
@@ -150,6 +151,7 @@ impl<P: SpanProcessor> SpanProcessor for Explaining<P> {
                 _ = ask.try_send(());
             }
         }
+        follow_conventions(&mut span);
         self.next.on_end(span);
     }
 

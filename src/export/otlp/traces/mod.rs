@@ -7,6 +7,7 @@ mod held;
 mod norms;
 mod queue;
 mod select;
+mod server_span;
 mod size;
 
 use std::sync::Arc;

@@ -1,0 +1,50 @@
+//! What a request's shipped span says only if the program asks, since it may be personal or secret.
+
+use std::net::IpAddr;
+
+use http::{Extensions, HeaderMap, Request, header};
+use opentelemetry::KeyValue;
+
+/// The parameters of signed URLs, whose values OpenTelemetry's conventions ask to have hidden.
+const SECRET_PARAMETERS: [&str; 7] = [
+    "AWSAccessKeyId",
+    "Signature",
+    "X-Amz-Credential",
+    "X-Amz-Security-Token",
+    "X-Amz-Signature",
+    "X-Goog-Signature",
+    "sig",
+];
+
+pub(super) type FindClient = fn(&HeaderMap, &Extensions) -> Option<IpAddr>;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Details {
+    pub(super) path: bool,
+    pub(super) query: bool,
+    pub(super) user_agent: bool,
+    pub(super) client: Option<FindClient>,
+}
+
+impl Details {
+    pub(super) fn of<B>(&self, request: &Request<B>) -> impl Iterator<Item = KeyValue> {
+        let (uri, headers) = (request.uri(), request.headers());
+        let agent = self.user_agent.then(|| headers.get(header::USER_AGENT)).flatten();
+        let client = self.client.and_then(|find| find(headers, request.extensions()));
+        let all = [
+            ("url.path", self.path.then(|| uri.path().to_owned())),
+            ("url.query", uri.query().filter(|_| self.query).map(without_secrets)),
+            ("user_agent.original", agent.map(|it| String::from_utf8_lossy(it.as_bytes()).into())),
+            ("client.address", client.map(|address| address.to_string())),
+        ];
+        all.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value?)))
+    }
+}
+
+fn without_secrets(query: &str) -> String {
+    let parameters = query.split('&').map(|parameter| match parameter.split_once('=') {
+        Some((name, _)) if SECRET_PARAMETERS.contains(&name) => format!("{name}=REDACTED"),
+        _ => parameter.to_owned(),
+    });
+    Vec::from_iter(parameters).join("&")
+}
