@@ -42,14 +42,6 @@ impl ShortText {
         text
     }
 
-    #[cfg(feature = "tower")]
-    #[inline]
-    pub(crate) fn copy_of(value: &str) -> Self {
-        let mut text = Self { bytes: [0; MAX_TEXT], len: 0, was_cut: false };
-        _ = text.write_str(value);
-        text
-    }
-
     #[inline]
     pub(crate) fn as_str(&self) -> &str {
         str::from_utf8(&self.bytes[..self.len]).unwrap_or_default()

@@ -58,6 +58,7 @@ impl Polled {
 
     /// Its call in each recorder that times it, once it has been entered.
     #[cfg(feature = "tower")]
+    #[inline]
     pub(super) fn calls(&self) -> impl Iterator<Item = (&Arc<Tracker>, Handle)> {
         self.calls.as_deref().unwrap_or_default().iter().map(|call| (&call.tracker, call.handle))
     }
@@ -96,6 +97,7 @@ impl Polled {
     }
 
     /// Runs `work`, which is no poll, in the span.
+    #[inline(always)]
     pub(super) fn inside<R>(&mut self, work: impl FnOnce(&Self) -> R) -> R {
         let _entered = self.span.enter();
         if !std::mem::replace(&mut self.has_begun, true) {

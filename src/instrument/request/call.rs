@@ -1,11 +1,10 @@
 //! The call of one request, or of the event stream that follows it.
 
 use std::sync::Arc;
-use std::task::Context;
 
 use http::{HeaderMap, Response};
 use tracing::field::Empty;
-use tracing::info_span;
+use tracing::{Span, info_span};
 
 #[cfg(feature = "otlp")]
 use super::conventions::Exchange;
@@ -14,39 +13,31 @@ use crate::instrument::polled::Polled;
 use crate::snapshot::{EVENT_STREAM, REQUEST_TARGET};
 use crate::track::{Tracker, while_cancelling};
 
+/// What few calls need is boxed, since each request moves this several times.
 #[derive(Debug)]
 pub(super) struct Call {
-    polled: Polled,
-    is_event_stream: bool,
-    /// For a stream that has sent nothing yet: when its request arrived, by each recorder's clock.
-    arrivals: Vec<(Arc<Tracker>, u64)>,
+    pub(super) polled: Polled,
+    event_stream: Option<Box<EventStream>>,
     /// `None` unless it is a request that OpenTelemetry will hear of.
     #[cfg(feature = "otlp")]
-    exchange: Option<Box<Exchange>>,
+    pub(super) exchange: Option<Box<Exchange>>,
+}
+
+#[derive(Debug)]
+struct EventStream {
+    /// When its request arrived, by each recorder's clock. Empty once it has sent something.
+    arrivals: Vec<(Arc<Tracker>, u64)>,
 }
 
 impl Call {
-    pub(super) fn new(polled: Polled) -> Self {
+    #[inline]
+    pub(super) fn new(span: Span) -> Self {
         Self {
-            polled,
-            is_event_stream: false,
-            arrivals: Vec::new(),
+            polled: Polled::private(span),
+            event_stream: None,
             #[cfg(feature = "otlp")]
             exchange: None,
         }
-    }
-
-    #[cfg(feature = "otlp")]
-    pub(super) fn describing(self, exchange: Option<Box<Exchange>>) -> Self {
-        Self { exchange, ..self }
-    }
-
-    pub(super) fn poll<R>(
-        &mut self,
-        context: &mut Context<'_>,
-        poll: impl FnOnce(&mut Context<'_>) -> R,
-    ) -> R {
-        self.polled.poll(context, poll)
     }
 
     pub(super) fn see_response<B>(&mut self, response: &Response<B>) {
@@ -61,6 +52,7 @@ impl Call {
         self.see_grpc_status(response.headers());
     }
 
+    #[inline]
     pub(super) fn see_grpc_status(&mut self, headers: &HeaderMap) {
         let Some(status) = GrpcStatus::find(headers) else { return };
         #[cfg(feature = "otlp")]
@@ -72,13 +64,11 @@ impl Call {
         }
     }
 
-    pub(super) fn begin_sending(&self) {
-        self.polled.begin_sending();
-    }
-
     /// For a poll that has given the server some of the body.
+    #[inline]
     pub(super) fn see_data(&mut self) {
-        for (tracker, arrived) in std::mem::take(&mut self.arrivals) {
+        let Some(stream) = &mut self.event_stream else { return };
+        for (tracker, arrived) in std::mem::take(&mut stream.arrivals) {
             if let Some((_, call)) = self.polled.calls().find(|it| Arc::ptr_eq(it.0, &tracker)) {
                 tracker.record_first_byte(call, arrived);
             }
@@ -111,9 +101,10 @@ impl Call {
         );
         #[cfg(feature = "otlp")]
         sequel.inspect(|sequel| sequel.apply_to(&span));
-        *self = Self { is_event_stream: true, arrivals, ..Self::new(Polled::private(span)) };
+        *self = Self { event_stream: Some(Box::new(EventStream { arrivals })), ..Self::new(span) };
     }
 
+    #[inline]
     pub(super) fn finish(&mut self) {
         self.end(false);
     }
@@ -121,16 +112,17 @@ impl Call {
     /// Runs `drop`, which drops what the client no longer waits for. That cancels a request, but it
     /// is how an event stream usually ends.
     pub(super) fn hang_up(&mut self, drop: impl FnOnce()) {
-        match self.is_event_stream {
+        match self.event_stream.is_some() {
             true => self.polled.inside(|_| drop()),
             false => while_cancelling(|| self.polled.inside(|_| drop())),
         }
-        self.end(!self.is_event_stream);
+        self.end(self.event_stream.is_none());
     }
 
+    #[inline]
     fn end(&mut self, cancelled: bool) {
         #[cfg(feature = "otlp")]
-        if let Some(exchange) = self.exchange.take() {
+        if let Some(mut exchange) = self.exchange.take() {
             exchange.end(&self.polled);
         }
         self.polled.end(cancelled);

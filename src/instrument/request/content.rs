@@ -11,6 +11,7 @@ pub(super) enum Content {
 }
 
 impl Content {
+    #[inline]
     pub(super) fn of(headers: &HeaderMap) -> Self {
         let Some(value) = headers.get(header::CONTENT_TYPE) else { return Self::Other };
         let is = |media_type: &str| {

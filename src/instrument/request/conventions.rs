@@ -18,7 +18,7 @@ use super::grpc::GrpcStatus;
 use crate::instrument::polled::Polled;
 use crate::record::{Protocol, RequestKind};
 use crate::snapshot::OTHER_METHOD;
-use crate::text::{ShortText, cut};
+use crate::text::cut;
 
 /// A request whose span has reached a tracing-opentelemetry layer, ours or the program's.
 #[derive(Debug)]
@@ -28,19 +28,27 @@ pub(super) struct Traced {
 
 impl Traced {
     /// For a span that has not been entered yet.
+    #[inline]
     pub(super) fn begin<B>(
         span: &Span,
         request: &Request<B>,
         method: &str,
         details: &Details,
-    ) -> Option<Self> {
+    ) -> Option<Box<Self>> {
         // tracing-opentelemetry converts a value only once it has found its layer. It offers no
         // other way to look for that layer without starting the span, which would fix its parent.
         let has_layer = Cell::new(false);
         span.set_attribute("url.scheme", SchemeIfWanted { request, is_wanted: &has_layer });
-        if !has_layer.get() {
-            return None;
-        }
+        has_layer.get().then(|| Self::describe(span, request, method, details))
+    }
+
+    #[inline(never)]
+    fn describe<B>(
+        span: &Span,
+        request: &Request<B>,
+        method: &str,
+        details: &Details,
+    ) -> Box<Self> {
         let caller = Caller::find(request.headers());
         caller.iter().for_each(|caller| caller.adopt(span));
         if method == OTHER_METHOD {
@@ -55,7 +63,7 @@ impl Traced {
             server.port_u16().inspect(|&port| span.set_attribute("server.port", i64::from(port)));
         }
         details.of(request).for_each(|detail| span.set_attribute(detail.key, detail.value));
-        Some(Self { caller })
+        Box::new(Self { caller })
     }
 }
 
@@ -86,14 +94,14 @@ fn server<B>(request: &Request<B>) -> Option<Authority> {
 /// A request's route, and whether that is only its path.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Route<'a> {
-    pub(super) text: Option<&'a ShortText>,
+    pub(super) text: Option<&'a str>,
     pub(super) is_path: bool,
 }
 
 /// A request and its response so far.
 #[derive(Debug)]
 pub(super) struct Exchange {
-    traced: Option<Traced>,
+    traced: Option<Box<Traced>>,
     method: &'static str,
     route: Option<Value>,
     route_is_path: bool,
@@ -122,30 +130,26 @@ impl Sequel {
 }
 
 impl Exchange {
-    /// `None` if neither a span nor a metric will be sent.
+    #[inline(never)]
     pub(super) fn begin<B>(
-        call: &Polled,
-        traced: Option<Traced>,
+        traced: Option<Box<Traced>>,
         request: &Request<B>,
         method: &'static str,
         route: Route<'_>,
-    ) -> Option<Box<Self>> {
-        let is_wanted = traced.is_some() || call.calls().any(|(it, _)| it.requests.is_some());
-        is_wanted.then(|| {
-            let is_grpc = Content::of(request.headers()) == Content::Grpc;
-            Box::new(Self {
-                traced,
-                method,
-                route: route.text.map(|text| text.as_str().to_owned().into()),
-                route_is_path: route.is_path,
-                scheme: scheme(request),
-                version: request.version(),
-                grpc_uri: is_grpc.then(|| request.uri().clone()),
-                status: None,
-                grpc_status: None,
-                answers_in_grpc: false,
-                has_failed: false,
-            })
+    ) -> Box<Self> {
+        let is_grpc = Content::of(request.headers()) == Content::Grpc;
+        Box::new(Self {
+            traced,
+            method,
+            route: route.text.map(|text| text.to_owned().into()),
+            route_is_path: route.is_path,
+            scheme: scheme(request),
+            version: request.version(),
+            grpc_uri: is_grpc.then(|| request.uri().clone()),
+            status: None,
+            grpc_status: None,
+            answers_in_grpc: false,
+            has_failed: false,
         })
     }
 
@@ -164,7 +168,7 @@ impl Exchange {
     }
 
     /// For a call that has had its last exit, and is about to end.
-    pub(super) fn end(mut self, call: &Polled) {
+    pub(super) fn end(&mut self, call: &Polled) {
         // An ERROR event or a panic fails it too.
         self.has_failed |= call.calls().any(|(tracker, call)| tracker.has_failed(call));
         let span = self.traced.take().map(|_| call.span());

@@ -36,6 +36,7 @@ pub(super) struct GrpcStatus {
 impl GrpcStatus {
     /// It is in the trailers, or in the headers of a response that has no message. A client takes a
     /// code that it does not know for `UNKNOWN`, and so do we.
+    #[inline]
     pub(super) fn find(headers: &HeaderMap) -> Option<Self> {
         let code = headers.get(&HEADER)?.to_str().ok().and_then(|code| code.parse::<usize>().ok());
         let &(name, is_server_error) = code.and_then(|code| CODES.get(code)).unwrap_or(&CODES[2]);

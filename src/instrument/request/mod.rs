@@ -27,9 +27,8 @@ use self::content::Content;
 #[cfg(feature = "otlp")]
 use self::conventions::{Exchange, Route, Traced};
 use super::future::poll_and_drop;
-use super::polled::Polled;
 use crate::snapshot::{OTHER_METHOD, REQUEST, REQUEST_TARGET};
-use crate::text::ShortText;
+use crate::text::cut;
 
 /// Gives each request a span named `request`, with the fields `method`, `route` and `status`.
 ///
@@ -184,29 +183,37 @@ where
             otel.status_code = Empty,
         );
         #[cfg(feature = "otlp")]
-        let (traced, mut exchange) =
-            (Traced::begin(&span, &request, method, &self.layer.details), None);
-        let (route, mut polled) = (route.map(ShortText::copy_of), Polled::private(span));
-        let future = polled.inside(|_polled| {
+        let traced = Traced::begin(&span, &request, method, &self.layer.details);
+        let route = route.filter(|_| !span.is_none()).map(|route| Box::from(cut(route)));
+        let mut call = Call::new(span);
+        let future = Some(call.polled.inside(|_polled| {
             #[cfg(feature = "otlp")]
-            {
-                let route = Route { text: route.as_ref(), is_path: self.layer.route.is_none() };
-                exchange = Exchange::begin(_polled, traced, &request, method, route);
+            if traced.is_some() || _polled.calls().any(|(it, _)| it.requests.is_some()) {
+                let route = Route { text: route.as_deref(), is_path: self.layer.route.is_none() };
+                call.exchange = Some(Exchange::begin(traced, &request, method, route));
             }
             self.inner.call(request)
-        });
-        let call = Call::new(polled);
-        #[cfg(feature = "otlp")]
-        let call = call.describing(exchange);
-        RequestFuture { future: Some(future), call: Some(call), method, route }
+        }));
+        RequestFuture { future, call: Some(call), method, route }
     }
 }
 
 /// A client can make up any number of methods, and each would be a series.
+#[inline]
 fn known_method(method: &Method) -> &'static str {
-    const KNOWN: [&str; 10] =
-        ["GET", "POST", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
-    KNOWN.into_iter().find(|&known| known == method.as_str()).unwrap_or(OTHER_METHOD)
+    match *method {
+        Method::GET => "GET",
+        Method::HEAD => "HEAD",
+        Method::POST => "POST",
+        Method::PUT => "PUT",
+        Method::PATCH => "PATCH",
+        Method::DELETE => "DELETE",
+        Method::OPTIONS => "OPTIONS",
+        Method::CONNECT => "CONNECT",
+        Method::TRACE => "TRACE",
+        _ if method == "QUERY" => "QUERY",
+        _ => OTHER_METHOD,
+    }
 }
 
 pin_project! {
@@ -219,7 +226,7 @@ pin_project! {
         call: Option<Call>,
         method: &'static str,
         // Kept for an event stream.
-        route: Option<ShortText>,
+        route: Option<Box<str>>,
     }
 
     impl<F> PinnedDrop for RequestFuture<F> {
@@ -242,7 +249,8 @@ where
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let Some(call) = this.call else { return Poll::Pending };
-        let result = ready!(call.poll(context, |context| poll_and_drop(&mut this.future, context)));
+        let result =
+            ready!(call.polled.poll(context, |context| poll_and_drop(&mut this.future, context)));
         let mut rest = None;
         match &result {
             Ok(response) => {
@@ -252,10 +260,10 @@ where
                 if rest.is_none() {
                     call.finish();
                 } else if content == Content::EventStream {
-                    let route = this.route.as_ref().map(ShortText::as_str);
+                    let route = this.route.as_deref();
                     call.become_event_stream(this.method, route, response.status().as_u16());
                 } else {
-                    call.begin_sending();
+                    call.polled.begin_sending();
                 }
             }
             Err(_) => {
@@ -263,7 +271,10 @@ where
                 call.finish();
             }
         }
-        let (call, rest) = (this.call.take().filter(|_| rest.is_some()), rest.unwrap_or_default());
+        if rest.is_none() {
+            *this.call = None;
+        }
+        let (call, rest) = (this.call.take(), rest.unwrap_or_default());
         let wrap = |body| ResponseBody { body: Some(body), call, rest };
         Poll::Ready(result.map(|response| response.map(wrap)))
     }
@@ -337,7 +348,7 @@ impl<B: Body> Body for ResponseBody<B> {
         let this = self.project();
         let Some(mut body) = this.body.as_pin_mut() else { return Poll::Ready(None) };
         let Some(call) = this.call else { return body.poll_frame(context) };
-        let frame = ready!(call.poll(context, |context| body.as_mut().poll_frame(context)));
+        let frame = ready!(call.polled.poll(context, |context| body.as_mut().poll_frame(context)));
         // Trailers, an error and `None` each end a body.
         let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
         let bytes = data.map_or(0, |data| data.remaining() as u64);
