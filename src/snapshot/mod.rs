@@ -17,6 +17,7 @@ mod notes;
 mod part;
 mod past;
 mod peak;
+mod request_layer;
 mod series;
 mod setup;
 mod stacks;
@@ -47,6 +48,7 @@ pub(crate) use notes::{
 pub(crate) use part::{BRIEF_NS, Part, Split};
 pub(crate) use past::{Course, Point};
 pub use peak::{Peak, Roof};
+pub(crate) use request_layer::*;
 pub use series::Series;
 pub(crate) use setup::{Attached, Changed, GlobalFilter, MOST_CHANGES, Setup, Stopped, Unmatched};
 pub(crate) use stacks::*;
