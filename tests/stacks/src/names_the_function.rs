@@ -49,7 +49,10 @@ fn a_read_is_named_with_its_kind_of_descriptor() {
 
 fn a_file_is_named_only_if_fields_asks_for_it() {
     let file = Arc::new(tempfile::Builder::new().suffix("secret").tempfile().unwrap());
-    let slow = move || std::future::ready(lock_journal(file.path()));
+    let slow = move || {
+        lock_journal(file.path());
+        async {}
+    };
     let service = Service::start(with_stacks(Stacks::Blocked).fields(["*"]), slow);
     let has_it = || serde_json::to_string(&service.recorder.snapshot()).unwrap().contains("secret");
     service.until_told(&["blocked"], &["in flock on a file", "lock_journal"]);
@@ -102,7 +105,7 @@ fn freeing_is_told_apart() {
     let made = Mutex::new(made);
     let slow = move || {
         let cache = made.lock().unwrap().try_recv().ok();
-        std::future::ready(clear_cache(cache))
+        async { clear_cache(cache) }
     };
     let service = Service::start(with_stacks(Stacks::On), slow);
     service.until_told(&["cpu"], &["freeing memory, in stacks::culprits::clear_cache"]);
@@ -130,7 +133,10 @@ fn a_library_with_frame_pointers_is_unwound() {
     }
     let folder = tempfile::tempdir().unwrap();
     let library = Library::build(folder.path(), "pause_in_c");
-    let slow = move || std::future::ready(ask_library(&library));
+    let slow = move || {
+        ask_library(&library);
+        async {}
+    };
     let service = Service::start(with_stacks(Stacks::Blocked), slow);
     let found = service.until_told(&["blocked"], &["in nanosleep"]);
     assert_eq!(found.stack()[..2], ["pause_in_c", "work"], "{found:?}");
