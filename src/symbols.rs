@@ -10,13 +10,8 @@ use std::path::Path;
 use memmap2::Mmap;
 use object::{Object, ObjectSymbol, SymbolIndex, SymbolKind};
 
-use crate::snapshot::Function;
+use crate::snapshot::{Function, MAX_FUNCTIONS, MAX_NAME_BYTES};
 use crate::sorting::Sorting;
-
-/// The names of generic functions can run to many kilobytes.
-const MAX_NAME_BYTES: usize = 256;
-/// So many of the functions that are inlined at one address are kept: the outermost.
-const MAX_INLINED: usize = 16;
 
 pub(crate) struct Symbols {
     file: Mmap,
@@ -69,7 +64,7 @@ impl Symbols {
             let site = all.pop().map(|real| real.site).unwrap_or_default();
             all.push(Function { site, ..function });
         }
-        all.drain(..all.len().saturating_sub(MAX_INLINED + 1));
+        all.drain(..all.len().saturating_sub(MAX_FUNCTIONS));
         all
     }
 
@@ -103,7 +98,11 @@ impl Symbols {
                     .filter(|&at| at > 0 && name[at..].starts_with('<'))
                     .unwrap_or(name.len()),
             );
-            all.push(Function { name, site: site.unwrap_or_default(), twin: String::new() });
+            all.push(Function {
+                name,
+                site: site.filter(|it| it.len() <= 4 * MAX_NAME_BYTES).unwrap_or_default(),
+                twin: String::new(),
+            });
         }
         Some(all)
     }

@@ -64,7 +64,7 @@ impl Snapshot {
                     calls: count(top),
                     kind,
                     held_threads: matches!(kind, TroubleKind::Stuck { .. })
-                        .then(|| self.held_threads(root, &children))
+                        .then(|| self.held_threads(root))
                         .flatten(),
                     part: (top != root).then(|| span(top)),
                     errors: match kind {
@@ -82,7 +82,7 @@ impl Snapshot {
             };
             let then = earlier.as_ref().and_then(|(then, same)| Some((*then, same[root]?)));
             let may_stay_open = || self.is_event_stream(root) || self.is_serving(root, &children);
-            if let Some(stuck) = self.stuck(root, then, &children).filter(|_| !may_stay_open()) {
+            if let Some(stuck) = self.stuck(root, then).filter(|_| !may_stay_open()) {
                 add(stuck, root, &|at| self.waiting_calls(name(at)));
             }
             // One route that fails may be few of all requests. A failure that was retried fails no request.
@@ -103,16 +103,11 @@ impl Snapshot {
     }
 
     /// Those inside the root's calls, or else the workers of a stalled runtime, or else the blocking pool.
-    fn held_threads(
-        &self,
-        root: usize,
-        children: &[Vec<usize>],
-    ) -> Option<(ThreadRole, Vec<Culprit>)> {
-        let (own_code, below) = (OwnCode::of(self), descendants(children, root));
-        let is_below = |span: &SpanName| below.iter().any(|&(at, _)| self.is_named(at, span));
+    fn held_threads(&self, root: usize) -> Option<(ThreadRole, Vec<Culprit>)> {
+        let (own_code, path) = (OwnCode::of(self), self.spans_down_to(root));
         let oldest_ns = self.names[self.paths[root].name].oldest_open_ns?;
         let is_it = |it: &Sampled, role| match role {
-            ThreadRole::Own => it.within.as_ref().is_some_and(is_below),
+            ThreadRole::Own => it.path.starts_with(&path),
             ThreadRole::Worker => it.thread == role,
             // An idle thread has no function of the program's, and a job may be older than any call.
             _ => {
@@ -177,12 +172,7 @@ impl Snapshot {
 
     /// A stream or two that stay open are no trouble, so far more must be open than usual, or none
     /// end, or their threads be seen to be held.
-    fn stuck(
-        &self,
-        root: usize,
-        then: Option<(&Self, usize)>,
-        children: &[Vec<usize>],
-    ) -> Option<TroubleKind> {
+    fn stuck(&self, root: usize, then: Option<(&Self, usize)>) -> Option<TroubleKind> {
         let name = &self.names[self.paths[root].name];
         let oldest_ns =
             name.oldest_open_ns.filter(|&ns| ns >= INCIDENT_NS && self.waiting_calls(name) > 0)?;
@@ -194,7 +184,7 @@ impl Snapshot {
             / stretches().map(|(of, _)| of.elapsed_ns as f64).sum::<f64>().max(1.0);
         // Once all workers are held, no more calls are even opened.
         let has_held_threads = || {
-            self.held_threads(root, children).is_some_and(|(role, all)| match role {
+            self.held_threads(root).is_some_and(|(role, all)| match role {
                 ThreadRole::Own => true,
                 ThreadRole::Worker => all.iter().any(|it| it.function.is_some()),
                 _ => false,

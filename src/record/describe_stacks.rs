@@ -6,11 +6,9 @@ use super::evidence::ClosedCall;
 use super::marks::MarkKind;
 use super::thread_sample::{ThreadSample, ThreadSampleLog};
 use super::{SeriesId, Store, intersection, length};
-use crate::snapshot::{Sampled, ThreadRole};
+use crate::snapshot::{MAX_SAMPLES_OF_A_ROLE, Sampled, ThreadRole};
 use crate::sorting::Sorting;
 
-/// An example keeps so many different samples of each [`ThreadRole`].
-const MAX_IN_EXAMPLE: u64 = 8;
 /// The samples of a wait for the blocking pool stand for at most so many times their own time.
 const MOST_STRETCHED: f64 = 4.0;
 /// A thread that has been held for this long may be why calls are stuck.
@@ -77,11 +75,15 @@ impl ThreadSampleLog {
         let all = self.0.iter().filter(|it| it.held_since <= lately && it.during.end > lately);
         let each = all.map(|it| {
             let role = match (it.call, it.stalled) {
-                (Some(_), _) => ThreadRole::Own,
-                (None, Some(_)) => ThreadRole::Worker,
+                (_, Some(_)) => ThreadRole::Worker,
+                (Some(_), None) => ThreadRole::Own,
                 (None, None) => ThreadRole::Pool,
             };
-            it.as_sampled(role, it.call.map(|it| it.path), length(&it.during), store)
+            let within = it.call.map(|it| it.path);
+            let upwards = within.into_iter().flat_map(|path| store.catalog.ancestry(path));
+            let mut path = Vec::from_iter(upwards.map(|key| store.span_name(key.path)));
+            path.reverse();
+            Sampled { path, ..it.as_sampled(role, within, length(&it.during), store) }
         });
         thin_out(each.collect())
     }
@@ -96,7 +98,8 @@ impl ThreadSample {
         store: &Store,
     ) -> Sampled {
         let (within, ns) = (within.map(|path| store.span_name(path)), store.clock.ns(ticks));
-        Sampled { thread, within, ns, doing: self.doing.clone(), stack: self.stack.clone() }
+        let (doing, stack) = (self.doing.clone(), self.stack.clone());
+        Sampled { thread, within, path: Vec::new(), ns, doing, stack }
     }
 }
 
@@ -112,14 +115,15 @@ impl Store {
 fn thin_out(mut all: Vec<Sampled>) -> Vec<Sampled> {
     let key = |it: &Sampled| {
         let outermost_first = Vec::from_iter(it.stack.iter().rev().map(|frame| frame.0.id));
-        (it.thread, it.within.clone(), it.doing.clone(), outermost_first)
+        (it.thread, it.path.clone(), it.within.clone(), it.doing.clone(), outermost_first)
     };
     all.order_by_key(key);
     all.dedup_by(|next, kept| (key(next) == key(kept)).then(|| kept.ns += next.ns).is_some());
     for alike in all.chunk_by_mut(|a, b| a.thread == b.thread) {
-        if alike.len() as u64 > MAX_IN_EXAMPLE {
-            let part_ns = (alike.iter().map(|it| it.ns).sum::<u64>() / MAX_IN_EXAMPLE).max(1);
-            let parts_in = |ns: u64| ((ns + part_ns / 2) / part_ns).min(MAX_IN_EXAMPLE);
+        if alike.len() > MAX_SAMPLES_OF_A_ROLE {
+            let parts = MAX_SAMPLES_OF_A_ROLE as u64;
+            let part_ns = (alike.iter().map(|it| it.ns).sum::<u64>() / parts).max(1);
+            let parts_in = |ns: u64| ((ns + part_ns / 2) / part_ns).min(parts);
             let mut so_far_ns = 0;
             for sample in alike {
                 let before = parts_in(so_far_ns);

@@ -17,6 +17,14 @@ use crate::sorting::Sorting;
 pub(crate) const FILE: &str = "@file";
 /// A snapshot has at most so many samples of threads that have long been held.
 const MAX_ONGOING: usize = 32;
+/// An example keeps so many different samples of each [`ThreadRole`].
+pub(crate) const MAX_SAMPLES_OF_A_ROLE: usize = 8;
+/// So many of a stack's innermost frames are kept, not counting those that recursion repeats.
+pub(crate) const MAX_FRAMES: usize = 64;
+/// So many of the functions at one address are kept: the outermost.
+pub(crate) const MAX_FUNCTIONS: usize = 17;
+/// A function's name, or its file, is cut to about this. Those of generic functions can run to kilobytes.
+pub(crate) const MAX_NAME_BYTES: usize = 256;
 
 /// One or more samples that were alike, and the time that they stand for.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +34,9 @@ pub(crate) struct Sampled {
     /// The span that the thread was in. For a thread of the blocking pool, the one that waited for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) within: Option<SpanName>,
+    /// Only in [`StackTable::ongoing`]: the spans from the root down to that one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) path: Vec<SpanName>,
     pub(crate) ns: u64,
     pub(crate) doing: Doing,
     /// The innermost first. Empty if no stack could be taken.
@@ -144,6 +155,8 @@ pub(crate) enum Lack {
     OldKernel,
     /// The program uses the signal itself.
     SignalInUse,
+    /// The process uses io_uring or KVM, whose calls the signal could interrupt.
+    WouldInterrupt,
     /// The system refuses, as it does to a process that is not dumpable.
     Refused,
     #[serde(other)]
@@ -228,6 +241,24 @@ impl Snapshot {
         let examples = self.paths.iter_mut().flat_map(|path| &mut path.examples);
         let samples = examples.flat_map(|it| &mut it.stacks).chain(&mut self.stacks.ongoing);
         samples.flat_map(|it| &mut it.stack)
+    }
+
+    /// A frame takes a few bytes to name and much more to read, so a file must not name more than we write.
+    pub(super) fn check_stacks(&self) -> Result<(), &'static str> {
+        let examples = self.paths.iter().flat_map(|path| &path.examples);
+        let mut lists = examples.map(|it| &it.stacks).chain([&self.stacks.ongoing]);
+        let is_too_deep = |it: &Sampled| it.stack.len() > MAX_FRAMES;
+        let is_too_large = |SharedFrame(it): &SharedFrame| {
+            let texts = it.functions.iter().flat_map(|it| [&it.name, &it.site, &it.twin]);
+            it.functions.len() > MAX_FUNCTIONS
+                || texts.chain([&it.module]).any(|text| text.len() > 4 * MAX_NAME_BYTES)
+        };
+        match lists.any(|it| it.len() > MAX_ONGOING || it.iter().any(is_too_deep))
+            || self.stacks.frames.iter().any(is_too_large)
+        {
+            true => Err("there are too many stacks, or one is too deep or has too long a name"),
+            false => Ok(()),
+        }
     }
 
     /// Fills the table with the frames that its samples have.

@@ -104,6 +104,7 @@ impl Snapshot {
     }
 
     fn check(&self) -> Result<(), String> {
+        self.check_stacks()?;
         let mut names = HashSet::new();
         for name in &self.names {
             if !names.insert(name.key()) {

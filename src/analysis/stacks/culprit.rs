@@ -7,6 +7,9 @@ use crate::number::rough_percent;
 use crate::snapshot::{Doing, Sampled, short_site};
 use crate::sorting::{Sorting, groups};
 
+/// So many functions are tried as the common caller, which bounds the time that this takes.
+const MAX_CALLERS: usize = 256;
+
 /// Samples, each with the nanoseconds that it stands for.
 pub(crate) type Weighed<'a> = Vec<(&'a Sampled, f64)>;
 
@@ -30,7 +33,7 @@ pub(crate) struct Culprit {
 struct Read<'a> {
     sample: &'a Sampled,
     ns: f64,
-    entries: Vec<Entry>,
+    entries: Vec<Entry<'a>>,
 }
 
 impl Read<'_> {
@@ -127,7 +130,7 @@ pub(crate) fn culprits<'a>(
     });
     let mut callers = groups(depths);
     callers.order_by_key(|(_, depths)| 100 * depths.iter().sum::<usize>() / depths.len());
-    let caller = callers.into_iter().find_map(|((is_blocked, name), _)| {
+    let caller = callers.into_iter().take(MAX_CALLERS).find_map(|((is_blocked, name), _)| {
         let is_it = |it: &Read<'_>| {
             it.is_blocked() == is_blocked && it.own_functions().any(|own| own == name)
         };
@@ -162,7 +165,7 @@ impl Culprit {
                 let has_lines =
                     samples.iter().any(|it| here(it).is_some_and(|it| !it.site.is_empty()));
                 let site = heaviest(
-                    samples.iter().filter_map(|it| Some((short_site(&here(it)?.site), it.ns))),
+                    samples.iter().filter_map(|it| Some((short_site(here(it)?.site), it.ns))),
                 );
                 let caller = commonest(samples, |it| {
                     let mut outer = split(it)?
@@ -175,21 +178,28 @@ impl Culprit {
                     Some(format!("in {}", names::nameless(name).unwrap_or(name))),
                     site.filter(|_| has_lines).map(|(site, _)| format!(" ({site})")),
                     (!has_lines).then(|| " or a function inlined there".into()),
-                    commonest(samples, |it| Some(&here(it)?.twin).filter(|it| !it.is_empty())).map(
+                    commonest(samples, |it| Some(here(it)?.twin).filter(|it| !it.is_empty())).map(
                         |twin| format!(" (or {}, which has the same code)", names::plain(twin)),
                     ),
+                    caller.map(|caller| format!(" (called from {caller})")),
                     callee.map(|callee| format!(", calling {callee}")),
-                    caller.map(|caller| format!(", called from {caller}")),
                 ];
                 Some(words.into_iter().flatten().collect())
             }
             None => callee.map(|callee| format!("in {callee}")),
         };
-        let whole =
-            |it: &Read<'_>| Vec::from_iter(own.entries(it.sample).into_iter().map(|it| it.name));
+        let ids = |it: &Read<'_>| Vec::from_iter(it.sample.stack.iter().map(|frame| frame.0.id));
         let with_stacks = samples.iter().filter(|it| !it.sample.stack.is_empty());
-        let stack = heaviest(with_stacks.map(|it| (whole(it), it.ns))).unwrap_or_default().0;
+        let commonest_ids = heaviest(with_stacks.map(|it| (ids(it), it.ns))).unwrap_or_default().0;
+        let typical = samples.iter().find(|it| ids(it) == commonest_ids);
+        let entries = typical.map(|it| own.entries(it.sample)).unwrap_or_default();
+        let stack = entries.into_iter().map(|it| it.name.into_owned()).collect();
         Self { is_blocked, part, function: function.map(str::to_owned), stack, activity, place }
+    }
+
+    /// Locks, channels and condition variables all sleep in that call.
+    pub(crate) fn is_in_futex(&self) -> bool {
+        self.activity.as_deref() == Some("in futex")
     }
 
     pub(crate) fn is_blocked_on_a_file(&self) -> bool {

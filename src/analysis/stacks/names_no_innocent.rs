@@ -64,7 +64,7 @@ fn the_first_own_function_is_named_with_its_callee_and_its_caller() {
     let snapshot = program(&[], &[(&stack, 70)]);
     assert_eq!(
         told(&snapshot),
-        "in shop::parse, calling regex's Regex::new, called from shop::search"
+        "in shop::parse (called from shop::search), calling regex's Regex::new"
     );
     assert_eq!(snapshot.findings()[0].stack(), stack);
 }
@@ -85,7 +85,7 @@ fn two_functions_are_both_named_and_many_give_their_caller() {
     let stacks =
         ["shop::a", "shop::b", "shop::c", "shop::d"].map(|it| [it, "shop::export", "shop::main"]);
     let many = stacks.each_ref().map(|stack| (&stack[..], 17));
-    assert_eq!(told(&program(&[], &many)), "in shop::export, called from shop::main");
+    assert_eq!(told(&program(&[], &many)), "in shop::export (called from shop::main)");
 }
 
 #[test]
@@ -128,6 +128,32 @@ fn stacks_last_through_a_file_and_a_merge_and_a_missing_frame_is_refused() {
     both.stacks.frames.pop();
     let error = Snapshot::from_json(serde_json::to_vec(&both).unwrap()).unwrap_err();
     assert!(error.to_string().contains("a frame that is not listed"), "{error}");
+}
+
+#[test]
+fn a_file_with_more_than_we_write_is_refused() {
+    let long = "x".repeat(2000);
+    for stack in [&[&*long][..], &["shop::a"; 65]] {
+        let json = serde_json::to_vec(&program(&[], &[(stack, 70)])).unwrap();
+        assert!(Snapshot::from_json(json).unwrap_err().to_string().contains("too deep"));
+    }
+}
+
+#[test]
+fn calls_are_stuck_only_by_a_thread_that_is_held_inside_them() {
+    for (root, is_stuck) in [("request", true), ("nightly job", false)] {
+        let mut snapshot = program(&[], &[(&["shop::a"], 70)]);
+        (snapshot.names[0].in_flight, snapshot.names[0].oldest_open_ns) = (1, Some(5000 * MS));
+        let mut samples = snapshot.paths[0].examples.iter().flat_map(|it| &it.stacks);
+        let sample = samples.next().unwrap().clone();
+        snapshot.stacks.ongoing =
+            vec![Sampled { path: vec![(String::new(), root.into())], ..sample }];
+        let stuck = snapshot.findings().into_iter().find(|it| it.kind() == FindingKind::Stuck);
+        assert_eq!(
+            stuck.map(|it| it.stack().to_vec()),
+            is_stuck.then(|| vec!["shop::a".to_owned()])
+        );
+    }
 }
 
 #[cfg(feature = "html")]

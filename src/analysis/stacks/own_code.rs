@@ -1,5 +1,7 @@
 //! Tells the program's own functions from those of its libraries.
 
+use std::borrow::Cow;
+
 use super::names;
 use crate::Snapshot;
 use crate::snapshot::{Function, Sampled};
@@ -14,16 +16,16 @@ pub(crate) struct OwnCode {
 }
 
 /// One function of a stack.
-#[derive(Debug, Clone)]
-pub(crate) struct Entry {
+#[derive(Debug, Default)]
+pub(crate) struct Entry<'a> {
     /// For a frame with no symbol, its address.
-    pub(crate) name: String,
+    pub(crate) name: Cow<'a, str>,
     /// As `file:line`, or empty.
-    pub(crate) site: String,
+    pub(crate) site: &'a str,
     pub(crate) is_own: bool,
     pub(super) is_inlined: bool,
     /// See [`Function::twin`].
-    pub(super) twin: String,
+    pub(super) twin: &'a str,
 }
 
 /// Whether a source file is not the standard library's, and not one that Cargo has fetched.
@@ -57,16 +59,17 @@ impl OwnCode {
     }
 
     /// All the functions of a sample, the innermost first.
-    pub(crate) fn entries(&self, sample: &Sampled) -> Vec<Entry> {
+    pub(crate) fn entries<'a>(&self, sample: &'a Sampled) -> Vec<Entry<'a>> {
         let mut all = Vec::new();
         for frame in sample.stack.iter().map(|it| &*it.0) {
-            let unnamed = [Function { name: frame.address(), ..Function::default() }];
-            let functions = if frame.functions.is_empty() { &unnamed } else { &*frame.functions };
+            let functions = &frame.functions;
+            let unnamed = || Entry { name: frame.address().into(), ..Entry::default() };
+            all.extend(functions.is_empty().then(unnamed));
             all.extend(functions.iter().enumerate().map(|(at, function)| Entry {
-                name: function.name.clone(),
-                site: function.site.clone(),
-                twin: function.twin.clone(),
-                is_own: !frame.functions.is_empty() && self.has(function),
+                name: (&function.name).into(),
+                site: &function.site,
+                twin: &function.twin,
+                is_own: self.has(function),
                 is_inlined: at + 1 < functions.len(),
             }));
         }
@@ -77,10 +80,10 @@ impl OwnCode {
     ///
     /// Without line tables, the function that is to blame may have been inlined into a library's `poll`.
     /// The next one of the program's above that would be an innocent middleware, or `main`.
-    pub(crate) fn inner_entries(&self, sample: &Sampled) -> Vec<Entry> {
+    pub(crate) fn inner_entries<'a>(&self, sample: &'a Sampled) -> Vec<Entry<'a>> {
         let mut all = self.entries(sample);
         let mut has_own = false;
-        let is_boundary = |it: &Entry| {
+        let is_boundary = |it: &Entry<'_>| {
             has_own |= it.is_own;
             !it.is_own
                 && (names::runs_a_task(&it.name)

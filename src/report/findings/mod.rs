@@ -144,7 +144,7 @@ impl Finding {
             share: lead.share.map(|share| (share * 1000.0).round() / 1000.0),
             text: plain(&Vec::from_iter(sentences.into_iter().flatten()).join(". ")),
             began_unix_us: of.began_unix_us.as_ref().map(|began| began.start),
-            stack: lead.stack.clone(),
+            stack: lead.stack.iter().map(|name| plain(name)).collect(),
             #[cfg(feature = "otlp")]
             basis: Some(Basis {
                 sign: lead.sign.clone(),
@@ -171,7 +171,7 @@ impl Finding {
             text: plain(&trouble::sentence(it, titles)),
             began_unix_us,
             stack: (it.held_threads.iter().flat_map(|(_, all)| all.first()))
-                .flat_map(|culprit| culprit.stack.clone())
+                .flat_map(|culprit| culprit.stack.iter().map(|name| plain(name)))
                 .collect(),
             #[cfg(feature = "otlp")]
             basis: None,

@@ -40,8 +40,12 @@ pub(super) fn chapter(analyses: &Analyses<'_>) -> Option<Markup> {
         let entries = own.inner_entries(sample).into_iter().take(MAX_DEPTH).rev();
         all.extend(entries.map(|it| {
             let file =
-                short_site(it.site.rsplit_once(':').map_or(&it.site, |(file, _)| file)).into();
-            Bar { text: it.name, site: file, class: if it.is_own { "own" } else { "library" } }
+                short_site(it.site.rsplit_once(':').map_or(it.site, |(file, _)| file)).into();
+            Bar {
+                text: it.name.into(),
+                site: file,
+                class: if it.is_own { "own" } else { "library" },
+            }
         }));
         let state = if sample.doing.blocked { "blocked in" } else { "in" };
         let kernel = Some(&sample.doing.kernel).filter(|it| !it.is_empty());

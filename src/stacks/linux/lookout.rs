@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use hashbrown::HashMap;
+
 use super::progress::Progress;
 use super::sampler::{Round, Suspect};
 use super::thread::SamplerHandle;
@@ -53,25 +55,40 @@ impl Lookout {
         tracker.whereabouts.list(&mut self.threads);
         let shortest_ns = PAUSE_NS.max(self.threads.len() as u64 * PAUSE_PER_THREAD_NS);
         let mut pause_ns = LONGEST_PAUSE_NS.max(shortest_ns);
+        // After `block_in_place`, a thread still shows the index of the worker that it was. The one
+        // that has that index now has the later reading.
+        let mut latest = HashMap::<_, u64>::new();
+        for (thread, worker) in self.threads.iter().filter_map(|it| Some((it, it.as_worker()?))) {
+            let read_at = latest.entry(worker).or_default();
+            *read_at = thread.read_at().max(*read_at);
+        }
+        let mut known_in_stalls = Vec::new();
         for thread in self.threads.drain(..) {
             last_reading = thread.read_at().max(last_reading);
-            workers.extend(thread.as_worker().map(|_| thread.kernel_id()));
-            let Some(suspect) = suspect(thread, stalls, tracker, now) else { continue };
+            let worker = thread
+                .as_worker()
+                .filter(|it| latest.get(it).is_none_or(|&at| at <= thread.read_at()));
+            workers.extend(worker.map(|_| thread.kernel_id()));
+            let stall = worker.and_then(|(runtime, index)| {
+                stalls.iter().find(|it| it.runtime == runtime && it.is_busy(index))
+            });
+            let Some(suspect) = suspect(thread, stall, tracker, now) else { continue };
+            known_in_stalls.extend(suspect.stalled);
             let own_pause_ns = ns_since(suspect.since) / SAMPLES_IN_ITS_TIME;
             pause_ns = pause_ns.min(own_pause_ns);
-            // One that has been slow for long gets no more looks for there being others.
-            let step =
-                clock.ticks(own_pause_ns.clamp(PAUSE_NS, LONGEST_PAUSE_NS).next_power_of_two() / 2);
-            suspects.extend((before / step.max(1) != now / step.max(1)).then_some(suspect));
+            // One that has been slow for long gets no more samples for there being others. Its turn is
+            // when the clock passes a multiple of its step.
+            let step_ns = own_pause_ns.clamp(PAUSE_NS, LONGEST_PAUSE_NS).next_power_of_two() / 2;
+            let step = clock.ticks(step_ns).max(1);
+            suspects.extend((before / step != now / step).then_some(suspect));
         }
-        let busy = |stall: &&Stalled| {
-            suspects.iter().filter(|it| it.stalled == Some(stall.runtime)).count()
-                < stall.held as usize
+        let has_others = |stall: &&Stalled| {
+            known_in_stalls.iter().filter(|&&it| it == stall.runtime).count() < stall.held as usize
         };
         let round = Round {
             tracker: Arc::downgrade(tracker),
             progress: self.progress.clone(),
-            unknown_workers_in: stalls.iter().find(busy).cloned(),
+            unknown_workers_in: stalls.iter().find(has_others).cloned(),
             has_the_pool: self.sampler.may_look_at_the_pool()
                 && tracker.may_wait_for_the_pool_since(now.saturating_sub(clock.ticks(PAUSE_NS))),
             suspects,
@@ -93,16 +110,17 @@ impl Lookout {
     }
 }
 
-/// `None` unless the thread is slow, or is a busy worker in one of the stalls.
+/// `None` unless the thread is slow, or is a busy worker in this stall.
 fn suspect(
     thread: Arc<Whereabouts>,
-    stalls: &[Stalled],
+    stall: Option<&Stalled>,
     tracker: &Tracker,
     now: u64,
 ) -> Option<Suspect> {
     let (bits, read_at) = (thread.call.load(Relaxed), thread.read_at());
-    let stall = thread.as_worker().and_then(|(runtime, worker)| {
-        stalls.iter().find(|it| it.runtime == runtime && it.is_busy(worker))
+    // A thread in `block_in_place` passes for a worker, but it has been busy for longer than any real one.
+    let stall = stall.filter(|it| {
+        bits == 0 || read_at + tracker.store.clock.ticks(SLOW_NS + 2 * MS) >= it.busy_since
     });
     let is_slow = bits != 0 && tracker.store.clock.ns(now.saturating_sub(read_at)) >= SLOW_NS;
     let since = if is_slow { read_at } else { stall?.during.start };

@@ -67,6 +67,11 @@ impl StackCopy {
         self.len < Self::MAX_BYTES
     }
 
+    /// Each with its address.
+    pub(super) fn words_from(&self, address: u64) -> impl Iterator<Item = (u64, u64)> {
+        (address..).step_by(8).map_while(|at| Some((at, self.word(at)?)))
+    }
+
     pub(super) fn word(&self, address: u64) -> Option<u64> {
         let at = usize::try_from(address.checked_sub(self.start)?).ok()?;
         Some(u64::from_le_bytes(*self.bytes[..self.len].get(at..)?.first_chunk()?))

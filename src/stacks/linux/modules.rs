@@ -31,7 +31,7 @@ const MAX_MODULES: usize = 64;
 
 pub(super) struct Modules {
     all: Vec<Module>,
-    /// Whether any of them has read its file since this was last taken. That is slow, but happens once.
+    /// Whether any of them has read its file since this was last taken.
     pub(super) has_read_a_file: bool,
 }
 

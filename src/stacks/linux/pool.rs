@@ -50,3 +50,9 @@ pub(super) fn is_of_a_busy_worker(stack: &[SharedFrame]) -> bool {
     let mut outwards = names.skip_while(|name| !name.starts_with("tokio::runtime::task::"));
     outwards.any(|name| name.starts_with("tokio::runtime::scheduler::"))
 }
+
+/// Whether a stack shows that its thread has handed its work as a worker to another.
+pub(super) fn is_in_block_in_place(stack: &[SharedFrame]) -> bool {
+    let mut names = stack.iter().flat_map(|frame| &frame.0.functions).map(|it| &it.name);
+    names.any(|name| name.ends_with("block_in_place") || name.ends_with("exit_runtime"))
+}

@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 
 use super::memory::StackCopy;
 use super::modules::Modules;
-use super::pool::{TokioThreads, is_of_a_busy_worker};
+use super::pool::{TokioThreads, is_in_block_in_place, is_of_a_busy_worker};
 use super::proc::{self, State};
 use super::progress::Progress;
 use super::system_calls;
@@ -34,6 +34,8 @@ const SIGNAL_COST_NS: u64 = 20_000;
 const LOOK_BACK_NS: u64 = 64_000_000;
 /// A thread that has had no look for this long is forgotten.
 const FORGET_AFTER: Duration = Duration::from_secs(2);
+/// While timers are set, the process's mappings are read this often.
+const MAPPINGS_EVERY: Duration = Duration::from_secs(1);
 /// A thread that spends its time in page faults has hundreds of them from one step to the next.
 const MANY_PAGE_FAULTS: u64 = 32;
 
@@ -75,6 +77,8 @@ pub(super) struct Sampler {
     known: HashMap<(usize, u32), Known>,
     timers: Vec<Pending>,
     spare_copies: Vec<StackCopy>,
+    /// When we last asked [`timer::could_interrupt_a_call`], and its answer.
+    could_interrupt: Option<(Instant, bool)>,
     random: fastrand::Rng,
 }
 
@@ -124,7 +128,7 @@ impl Sampler {
     pub(super) fn new() -> Self {
         let (tokio_threads, known, timers, spare_copies) = Default::default();
         let (modules, random) = (Modules::new(), fastrand::Rng::with_seed(1));
-        Self { modules, tokio_threads, known, timers, spare_copies, random }
+        Self { modules, tokio_threads, known, timers, spare_copies, could_interrupt: None, random }
     }
 
     pub(super) fn has_timers(&self) -> bool {
@@ -262,8 +266,8 @@ impl Sampler {
         tracker: &Arc<Tracker>,
         progress: &Arc<Progress>,
     ) -> Option<()> {
+        let claimed = tracker.rules().samples_computing().then(|| self.claim_signal());
         let (thread, known) = (sample.thread, self.known.get_mut(&key(tracker, sample.thread))?);
-        let claimed = tracker.rules().samples_computing().then(timer::claim_signal);
         if let Some(Err(lack)) = claimed {
             progress.so_far().none_of_computing = Some(lack);
         }
@@ -281,12 +285,12 @@ impl Sampler {
         }
         let copy = empty_copy(&mut self.spare_copies, &self.modules);
         let whereabouts = suspect.whereabouts.as_ref().map(|(it, _)| it.clone());
-        let timer = Timer::arm(thread, whereabouts, (copy, known.stack_end));
+        let (set_at, timer) = (Instant::now(), Timer::arm(thread, whereabouts, copy));
         let is_refused = timer.is_none() && proc::cpu_ns(thread).is_some();
         progress.so_far().none_of_computing = is_refused.then_some(Lack::Refused);
         self.timers.push(Pending {
             timer: timer?,
-            set_at: Instant::now(),
+            set_at,
             page_faults: status.page_faults,
             sample,
             suspect,
@@ -296,9 +300,18 @@ impl Sampler {
         Some(())
     }
 
+    fn claim_signal(&mut self) -> Result<(), Lack> {
+        let recent = self.could_interrupt.filter(|(at, _)| at.elapsed() < MAPPINGS_EVERY);
+        let look = || (Instant::now(), timer::could_interrupt_a_call());
+        match self.could_interrupt.insert(recent.unwrap_or_else(look)) {
+            (_, true) => Err(Lack::WouldInterrupt),
+            (_, false) => timer::claim_signal(),
+        }
+    }
+
     fn collect(&mut self, mut pending: Pending) -> Option<()> {
         let (capture, has_fired) = pending.timer.disarm()?;
-        let Pending { mut sample, suspect, tracker, progress, page_faults, .. } = pending;
+        let Pending { mut sample, suspect, tracker, progress, page_faults, set_at, .. } = pending;
         if has_fired
             && suspect.is_still_in(capture.call)
             && let Some(tracker) = tracker.upgrade()
@@ -306,7 +319,9 @@ impl Sampler {
             && let Some(stack) =
                 stack_in(&capture.stack, capture.registers(), known, &mut self.modules, &progress)
         {
-            sample.stack = stack;
+            let later = capture.taken_at.saturating_duration_since(set_at);
+            sample.taken += tracker.store.clock.ticks(later.as_nanos() as u64);
+            (sample.during.end, sample.stack) = (sample.taken, stack);
             sample.doing.kernel = in_the_kernel(&capture, sample.thread, page_faults).into();
             known.covered_until = known.covered_until.max(sample.taken);
             tell(sample, &suspect, &tracker);
@@ -363,7 +378,9 @@ fn stack_in(
 
 fn tell(mut sample: ThreadSample, suspect: &Suspect, tracker: &Tracker) {
     // Only its stack shows that a thread which was found by its name is a worker.
-    if suspect.whereabouts.is_none() && !is_of_a_busy_worker(&sample.stack) {
+    if suspect.whereabouts.is_none() && !is_of_a_busy_worker(&sample.stack)
+        || is_in_block_in_place(&sample.stack)
+    {
         sample.stalled = None;
     }
     tracker.store.tell(EVERY_THREAD, Event::Sampled(Box::new(sample)));

@@ -16,8 +16,10 @@ use crate::sync::lock_std;
 const MAX_ROUNDS: usize = 16;
 /// If no round comes, the thread looks at its timers after this long.
 const TIMERS_AFTER: Duration = Duration::from_millis(14);
-/// Reading symbols is charged at no more than this each time. It is slow, but done once for each address.
-const MOST_FOR_SYMBOLS_NS: u64 = 500_000;
+/// Symbols and line tables are slow to read at first, and the first incident would get no more samples
+/// if that came out of the allowance. So this much in all does not, apart from a step's usual cost.
+const SET_ASIDE_FOR_SYMBOLS_NS: u64 = 1_000_000_000;
+const USUAL_STEP_NS: u64 = 100_000;
 
 /// The thread ends when this is dropped.
 #[derive(Debug, Default)]
@@ -95,6 +97,7 @@ impl Mailbox {
 fn run(mailbox: &Mailbox) {
     let (mut sampler, mut allowance) = (None::<Sampler>, Allowance::new());
     let (mut settled_at, mut cpu_before_ns) = (Instant::now(), 0);
+    let mut for_symbols_ns = SET_ASIDE_FOR_SYMBOLS_NS;
     while let Some(rounds) = mailbox.wait(sampler.as_ref().is_some_and(Sampler::has_timers)) {
         let step = || sampler.get_or_insert_with(Sampler::new).step(rounds);
         let cost = catch_unwind(AssertUnwindSafe(step))
@@ -103,7 +106,10 @@ fn run(mailbox: &Mailbox) {
 
         let (now, cpu_ns) = (Instant::now(), thread_cpu_ns().unwrap_or(cpu_before_ns));
         let own_ns = cpu_ns.saturating_sub(std::mem::replace(&mut cpu_before_ns, cpu_ns));
-        let own_ns = if cost.has_read_symbols { own_ns.min(MOST_FOR_SYMBOLS_NS) } else { own_ns };
+        let beyond_ns =
+            if cost.has_read_symbols { own_ns.saturating_sub(USUAL_STEP_NS) } else { 0 };
+        let own_ns = own_ns - beyond_ns.min(for_symbols_ns);
+        for_symbols_ns = for_symbols_ns.saturating_sub(beyond_ns);
         let elapsed = now - std::mem::replace(&mut settled_at, now);
         allowance.settle(own_ns + cost.on_other_threads_ns, elapsed.as_nanos() as u64);
         let rests_ns = [allowance.rest_ns(), allowance.rest_of_the_pool_ns()];

@@ -5,6 +5,9 @@
 //! `kernel/time/posix-cpu-timers.c`). So it is never pending during a system call, and interrupts none.
 //! Earlier kernels send it from the tick, which may come in a call that is about to sleep.
 //!
+//! Two system calls do that work before they return, and would then fail with `EINTR`: `io_uring_enter`,
+//! and the `ioctl` that runs a virtual machine. A process that uses either gets no timer.
+//!
 //! The signal is SIGURG. Profilers do not use it, debuggers do not stop for it, and by default it is
 //! ignored, so one that outlives our handler, as across `exec`, does nothing.
 
@@ -16,6 +19,7 @@ use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use super::memory::StackCopy;
 use super::proc::{self, Status};
@@ -52,10 +56,10 @@ fn slot_of(token: usize) -> &'static Slot {
 /// What the handler is given, and what it fills in.
 pub(super) struct Capture {
     pub(super) stack: StackCopy,
-    stack_end: Option<u64>,
     whereabouts: Option<Arc<Whereabouts>>,
     /// The bits of the thread's innermost call when the signal came.
     pub(super) call: u64,
+    pub(super) taken_at: Instant,
     registers: [libc::greg_t; 23],
 }
 
@@ -104,10 +108,23 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
         let capture = unsafe { &mut *slot.capture.load(Relaxed) };
         capture.registers = context.uc_mcontext.gregs;
         capture.call = capture.whereabouts.as_ref().map_or(0, |it| it.call.load(Relaxed));
-        capture.stack.fill(capture.register(libc::REG_RSP), capture.stack_end);
+        capture.taken_at = Instant::now();
+        // A thread's descriptor lies right above its stack. Past that may be a file that is mapped, and
+        // reading it could wait for the disk. Nothing lies right above the main thread's stack.
+        // SAFETY: it only reads a register.
+        let descriptor = unsafe { libc::pthread_self() } as u64;
+        let stack_pointer = capture.register(libc::REG_RSP);
+        capture.stack.fill(stack_pointer, Some(descriptor).filter(|&it| it > stack_pointer));
         // Release: pairs with `disarm`.
         slot.state.store(token | DONE, Release);
     }
+}
+
+/// Whether the process has an io_uring or a virtual CPU. Each is shared with the kernel in a mapping.
+pub(super) fn could_interrupt_a_call() -> bool {
+    let maps = std::fs::read("/proc/thread-self/maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    maps.contains("anon_inode:[io_uring]") || maps.contains("anon_inode:kvm-vcpu")
 }
 
 /// Installs our handler, unless the program has a use for the signal. It may come to have one at any
@@ -153,7 +170,7 @@ impl Timer {
     pub(super) fn arm(
         thread: u32,
         whereabouts: Option<Arc<Whereabouts>>,
-        (stack, stack_end): (StackCopy, Option<u64>),
+        stack: StackCopy,
     ) -> Option<Self> {
         static LAST: AtomicUsize = AtomicUsize::new(0);
         // Relaxed: only uniqueness matters.
@@ -162,7 +179,8 @@ impl Timer {
             slot_of(token).state.compare_exchange(0, token | PREPARING, Acquire, Relaxed).is_ok()
         };
         let token = tokens.into_iter().find(take)?;
-        let capture = Capture { stack, stack_end, whereabouts, call: 0, registers: [0; 23] };
+        let capture =
+            Capture { stack, whereabouts, call: 0, taken_at: Instant::now(), registers: [0; 23] };
         let capture = NonNull::from(Box::leak(Box::new(capture)));
         slot_of(token).capture.store(capture.as_ptr(), Relaxed);
         slot_of(token).state.store(token | ARMED, Release);
@@ -198,14 +216,12 @@ impl Timer {
         loop {
             let free = |now: usize| (now != self.token | COPYING).then_some(0);
             match state.fetch_update(AcqRel, Relaxed, free) {
-                // SAFETY: the slot has lost our token, so no handler can reach the box any more.
                 Ok(was) => {
-                    return Some((
-                        unsafe { Box::from_raw(capture.as_ptr()) },
-                        was % PHASES == DONE,
-                    ));
+                    // SAFETY: the slot has lost our token, so no handler can reach the box any more.
+                    let capture = unsafe { Box::from_raw(capture.as_ptr()) };
+                    return Some((capture, was % PHASES == DONE));
                 }
-                Err(_) => std::thread::sleep(std::time::Duration::from_micros(200)),
+                Err(_) => std::thread::sleep(Duration::from_micros(200)),
             }
         }
     }

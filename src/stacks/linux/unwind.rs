@@ -5,12 +5,12 @@
 use super::memory::{self, StackCopy};
 use super::modules::Modules;
 use super::unwind_table::{Caller, Rule};
-use crate::snapshot::SharedFrame;
+use crate::snapshot::{MAX_FRAMES, SharedFrame};
 
-/// So many of the innermost frames are kept, not counting those that recursion repeats.
-const MAX_FRAMES: usize = 64;
 /// How far into a function we look for the instruction that makes room for its variables.
 const PROLOGUE_BYTES: u64 = 96;
+/// musl's frames around a system call take less. So near, a call through a register is taken for its call.
+const SMALL_FRAMES_BYTES: u64 = 192;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Registers {
@@ -102,15 +102,21 @@ impl Walk<'_> {
         let since = rule.frame_pointer_since?;
         let len = at.instruction.saturating_sub(since).min(PROLOGUE_BYTES);
         let (prologue, known) = (memory::read_all(since, len as usize)?, self.addresses.len());
-        rooms_made(&prologue).into_iter().find_map(|room| {
+        let try_with = |room: u64| {
             let frame = at.stack_pointer.checked_add(room + rule.saved_bytes)?;
             // A call leaves the frame address aligned, so this covers a word that is pushed as padding.
             let frame_pointer = frame.next_multiple_of(16).checked_add_signed(-rule.offset);
             let caller = self.caller(Registers { frame_pointer, ..at }, rule)?;
             call_before(caller.instruction + 1)?;
             self.addresses.truncate(known);
-            self.on_from(caller)
-        })
+            Some((self.on_from(caller)?, self.addresses.clone()))
+        };
+        let mut whole = Vec::from_iter(rooms_made(&prologue).into_iter().filter_map(try_with));
+        whole.dedup();
+        // If two guesses lead all the way, one has followed what a call that has ended left behind.
+        let [(stack_end, addresses)] = <[_; 1]>::try_from(whole).ok()?;
+        self.addresses = addresses;
+        Some(stack_end)
     }
 
     /// The nearest word of the stack that returns from a call of code with no unwind table.
@@ -119,11 +125,14 @@ impl Walk<'_> {
     /// or is itself the one that returns from such code.
     fn search_for_caller(&mut self, at: Registers) -> Option<Registers> {
         let stack = self.stack;
-        let words = (at.stack_pointer..).step_by(8).map_while(|at| Some((at, stack.word(at)?)));
-        words.into_iter().find_map(|(address, word)| {
+        stack.words_from(at.stack_pointer).find_map(|(address, word)| {
             let instruction = word.checked_sub(1)?;
             let Rule::Caller(rule) = self.modules.known_rule(instruction)? else { return None };
-            (self.modules.known_rule(call_before(word)??)? == Rule::Missing).then_some(())?;
+            match call_before(word)? {
+                Some(called) => self.modules.known_rule(called)? == Rule::Missing,
+                None => address - at.stack_pointer < SMALL_FRAMES_BYTES,
+            }
+            .then_some(())?;
             let found = Registers { instruction, stack_pointer: address + 8, frame_pointer: None };
             let Some(above) = self.caller(found, &rule) else {
                 return rule.frame_pointer_since.map(|_| found);
@@ -135,12 +144,21 @@ impl Walk<'_> {
         })
     }
 
-    fn ends_in_musl(&self, at: Registers) -> Option<u64> {
-        (self.addresses.len() > 1 && self.stack.is_whole()).then_some(at.stack_pointer)
+    /// It is the thread's first function only if nothing above returns to a function that we know.
+    fn ends_in_musl(&mut self, at: Registers) -> Option<u64> {
+        let words = Vec::from_iter(self.stack.words_from(at.stack_pointer));
+        let returns = |&(_, word): &(u64, u64)| {
+            matches!(self.modules.known_rule(word.wrapping_sub(1)), Some(Rule::Caller(_)))
+                && call_before(word).is_some()
+        };
+        let is_first =
+            self.addresses.len() > 1 && self.stack.is_whole() && !words.iter().any(returns);
+        // What is copied the next time must have those words too.
+        is_first.then(|| words.last().map_or(at.stack_pointer, |(address, _)| address + 8))
     }
 }
 
-/// How much room a function may have made on the stack after these instructions, the likeliest first.
+/// How much room a function may have made on the stack after these instructions.
 fn rooms_made(prologue: &[u8]) -> Vec<u64> {
     let amounts = (0..prologue.len()).filter_map(|at| match prologue[at..] {
         // `sub rsp, N` in its two lengths, and `add rsp, -128`.
@@ -153,7 +171,7 @@ fn rooms_made(prologue: &[u8]) -> Vec<u64> {
         *sum += amount;
         Some(*sum)
     });
-    Vec::from_iter(sums.chain([0]))
+    Some(Vec::from_iter(sums)).filter(|all| !all.is_empty()).unwrap_or(vec![0])
 }
 
 /// `None` unless the instruction before this address may be a call. Otherwise what it calls, if the
@@ -179,10 +197,10 @@ mod tests {
     fn the_room_of_a_function_is_found_among_its_other_first_instructions() {
         let (push, move_argument) = ([0x41, 0x57], [0x49, 0x89, 0xff]);
         let of_gcc = [&push[..], &move_argument, &push, &[0x48, 0x83, 0xec, 0x38]].concat();
-        assert_eq!(rooms_made(&of_gcc), [0x38, 0]);
+        assert_eq!(rooms_made(&of_gcc), [0x38]);
         let page = [0x48, 0x81, 0xec, 0, 0x10, 0, 0];
         let probed = [&page[..], &[0x48, 0x83, 0x0c, 0x24, 0], &[0x48, 0x83, 0xc4, 0x80]].concat();
-        assert_eq!(rooms_made(&probed), [4096, 4224, 0]);
+        assert_eq!(rooms_made(&probed), [4096, 4224]);
         assert_eq!(rooms_made(&push), [0]);
     }
 }

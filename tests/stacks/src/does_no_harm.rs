@@ -14,6 +14,7 @@ use crate::service::{Service, counts, record, with_stacks};
 crate::tests! {
     a_handler_that_the_program_has_stays_and_gets_no_signal,
     a_thread_that_blocks_the_signal_gets_none,
+    a_process_with_an_io_uring_gets_no_signal,
     no_sleep_is_interrupted,
     a_soak_in_all_that_breaks_profilers,
     #[cfg(target_env = "gnu")]
@@ -89,6 +90,21 @@ fn a_thread_that_blocks_the_signal_gets_none() {
         }
     };
     soak(&record(with_stacks(Stacks::On)), &[&blocking, &|| spin(STRETCH, 5)]);
+}
+
+fn a_process_with_an_io_uring_gets_no_signal() {
+    // SAFETY: the parameters are valid when zeroed, and larger than the kernel's structure.
+    unsafe {
+        let ring = libc::syscall(libc::SYS_io_uring_setup, 1, &mut [0u64; 32]) as i32;
+        if ring < 0 {
+            return eprintln!("this system has no io_uring");
+        }
+        let shared = libc::mmap(null_mut(), 64, libc::PROT_READ, libc::MAP_SHARED, ring, 0);
+        assert_ne!(shared, libc::MAP_FAILED);
+    }
+    let service = Service::start(with_stacks(Stacks::On), async || rank_products());
+    service.until_told(&["cpu"], &["io_uring"]);
+    assert_eq!(handler_of(libc::SIGURG), libc::SIG_DFL);
 }
 
 /// None of these calls is restarted after a handler. The threads spend most of their CPU time in them.

@@ -16,6 +16,7 @@ crate::tests! {
     a_file_is_named_only_if_fields_asks_for_it,
     a_lock_that_is_never_released_is_named,
     a_task_with_no_span_is_named,
+    a_thread_in_block_in_place_is_not_taken_for_a_worker,
     blocking_in_the_pool_is_named,
     computing_in_the_pool_is_named,
     page_faults_are_told_apart,
@@ -77,6 +78,24 @@ fn a_task_with_no_span_is_named() {
     let slow = async || drop(tokio::spawn(async { rank_products() }));
     let service = Service::on_workers(1, with_stacks(Stacks::On), slow);
     service.until_told(&["executor"], &["A worker was computing in", "rank_products"]);
+}
+
+fn a_thread_in_block_in_place_is_not_taken_for_a_worker() {
+    #[inline(never)]
+    fn innocent_backup() {
+        std::thread::sleep(Duration::from_secs(600));
+        std::hint::black_box(());
+    }
+    let is_first = std::sync::atomic::AtomicBool::new(true);
+    let slow = move || {
+        match is_first.swap(false, std::sync::atomic::Ordering::Relaxed) {
+            true => tokio::spawn(async { tokio::task::block_in_place(innocent_backup) }),
+            false => tokio::spawn(async { back_off() }),
+        };
+        async {}
+    };
+    let service = Service::on_workers(1, with_stacks(Stacks::Blocked), slow);
+    assert!(!service.until_told(&["executor"], &["back_off"]).text().contains("of that time"));
 }
 
 fn blocking_in_the_pool_is_named() {

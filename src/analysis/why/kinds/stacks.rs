@@ -175,6 +175,9 @@ fn advice(case: &Case<'_>, computes: bool) -> Option<&'static str> {
         Some(Lack::SignalInUse) => {
             "The function is not named, since the program uses SIGURG itself"
         }
+        Some(Lack::WouldInterrupt) => {
+            "A computing function is not named in a process that uses io_uring or KVM"
+        }
         Some(Lack::Refused) => {
             "The function is not named, since the system refuses us the thread's stack, as it does if \
              a process is not dumpable"
