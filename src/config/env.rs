@@ -49,6 +49,7 @@ pub(crate) fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> (Settings, Vec<
     env.set(variable::PER_ENTRY, &mut settings.per_entry, values::parse_per_entry);
     env.set_on_or_off(variable::PASSIVE, &mut settings.passive);
     env.set(variable::INTERVAL, &mut settings.interval, values::parse_interval);
+    env.set(variable::SLOW, &mut settings.slow, values::parse_slow);
     settings.percentiles = env.parse(variable::PERCENTILES, values::parse_percentiles);
     env.set(variable::GROUP_BY, &mut settings.group_by, |text| values::group_by(list(text)));
     env.set(variable::INHERIT, &mut settings.inherit, |text| values::inherit(list(text)));

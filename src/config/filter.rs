@@ -119,7 +119,9 @@ impl FilterEntry {
 
     /// Whether its target and name fit a call site, whatever the level.
     pub(crate) fn is_about(&self, site: &Metadata<'_>) -> bool {
-        site.target().starts_with(&self.target)
+        // The first byte settles most cases. Comparing with an empty string stalls some processors.
+        let (target, own) = (site.target().as_bytes(), self.target.as_bytes());
+        (own.is_empty() || target.first() == own.first() && target.starts_with(own))
             && (self.name.is_empty() || self.name == site.name())
     }
 

@@ -36,7 +36,7 @@ pub(crate) use self::settings::Settings;
 pub(crate) use self::{
     env::resolve,
     otlp_receiver::*,
-    otlp_variables::{Otel, check_otel_name},
+    otlp_variables::{Otel, check_otel_name, has_sampler},
 };
 
 /// What is wrong with these variables. For the fuzzer, whose settings must never be acted on.

@@ -120,6 +120,14 @@ pub(super) fn exported(
     (metrics && !off.0, traces && !off.1)
 }
 
+/// Whether the environment names one of the SDK's samplers.
+pub(crate) fn has_sampler() -> bool {
+    std::env::var(SAMPLER).is_ok_and(|name| {
+        let root = name.strip_prefix("parentbased_").unwrap_or(&name);
+        ["always_on", "always_off", "traceidratio"].contains(&root)
+    })
+}
+
 /// The SDK reads its sampler from the environment, and asks it before anyone knows which traces are slow.
 pub(super) fn sampler_warning() -> Option<Error> {
     let name = std::env::var(SAMPLER).ok()?;

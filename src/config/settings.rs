@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     /// The spans that get CUDA events without a `gpu` field. They are timed whatever `filter` says.
     pub(crate) gpu: Filter,
     pub(crate) interval: Option<Duration>,
+    /// A root call that takes longer gets a line in the log.
+    pub(crate) slow: Option<Duration>,
     pub(crate) percentiles: Option<Vec<f64>>,
     pub(crate) group_by: Vec<String>,
     pub(crate) inherit: Vec<String>,
@@ -70,6 +72,7 @@ impl Default for Settings {
             passive: false,
             gpu: Filter::default(),
             interval: None,
+            slow: None,
             percentiles: None,
             group_by: Vec::new(),
             inherit: Vec::new(),

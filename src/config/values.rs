@@ -105,6 +105,21 @@ pub(super) fn parse_interval(text: &str) -> Result<Option<Duration>, Error> {
     interval(every.ok_or_else(|| refuse(variable::INTERVAL, text, INTERVAL_FORMS))?).map(Some)
 }
 
+const SLOW_FORMS: &str = "a time of at least 1ms with its unit, such as 500ms, or off";
+
+/// Of shorter calls only a sample is looked at, so some would get no line.
+pub(crate) fn slow(over: Duration) -> Result<Duration, Error> {
+    let is_long_enough = over >= Duration::from_millis(1);
+    is_long_enough.then_some(over).ok_or_else(|| refuse(variable::SLOW, over, SLOW_FORMS))
+}
+
+pub(super) fn parse_slow(text: &str) -> Result<Option<Duration>, Error> {
+    if parse_boolean(text) == Some(false) {
+        return Ok(None);
+    }
+    slow(parse_duration(text).ok_or_else(|| refuse(variable::SLOW, text, SLOW_FORMS))?).map(Some)
+}
+
 pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     humantime::parse_duration(&text.trim().to_lowercase()).ok()
 }

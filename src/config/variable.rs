@@ -4,6 +4,7 @@ pub(crate) const SWITCH: &str = "TRACING_LATENCY";
 pub(crate) const OUTPUT: &str = "TRACING_LATENCY_OUTPUT";
 pub(crate) const FILTER: &str = "TRACING_LATENCY_FILTER";
 pub(crate) const INTERVAL: &str = "TRACING_LATENCY_INTERVAL";
+pub(crate) const SLOW: &str = "TRACING_LATENCY_SLOW";
 pub(crate) const PERCENTILES: &str = "TRACING_LATENCY_PERCENTILES";
 pub(crate) const GROUP_BY: &str = "TRACING_LATENCY_GROUP_BY";
 pub(crate) const INHERIT: &str = "TRACING_LATENCY_INHERIT";
@@ -37,6 +38,7 @@ pub(super) const SETTINGS: &[&str] = &[
     OUTPUT,
     FILTER,
     INTERVAL,
+    SLOW,
     PERCENTILES,
     GROUP_BY,
     INHERIT,

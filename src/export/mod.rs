@@ -8,6 +8,8 @@ mod other_writers;
 #[cfg(feature = "otlp")]
 pub(crate) mod otlp;
 mod pacing;
+mod slow_line;
+mod slow_log;
 mod terminal;
 
 use std::io;
@@ -20,6 +22,7 @@ use self::gathering::Gathering;
 pub(crate) use self::log_bridge::LogBridge;
 use self::other_writers::OtherWriters;
 use self::pacing::Pacing;
+pub(crate) use self::slow_log::write_slow_calls;
 use self::terminal::Stream;
 pub(crate) use self::terminal::warn;
 use crate::config::{Destination, Output, Settings};

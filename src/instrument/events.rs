@@ -13,8 +13,7 @@ use super::{fields, spans};
 use crate::sync::lock_std;
 use crate::text::{ShortText, cut};
 use crate::track::{
-    DurationField, Handle, Parent, SpanSite, Tracker, is_failure, may_be_an_err,
-    unless_inside_recorder,
+    DurationField, Handle, SpanSite, Tracker, is_failure, may_be_an_err, unless_inside_recorder,
 };
 
 /// So many call sites of the `log` crate are told apart. Later ones share the bridge's own.
@@ -36,8 +35,7 @@ pub(super) fn event(tracker: &Tracker, event: &Event<'_>, find: impl Fn(&Id) -> 
         return;
     }
     let site = log_site(event).unwrap_or(metadata);
-    let is_ours = matches!(place(), Parent::Given(None)) && site.target() == "tracing_latency";
-    if slow_write.is_some() || tracker.rules().notes(site) && !is_ours {
+    if slow_write.is_some() || tracker.rules().notes(site) {
         tracker.note_event(
             site,
             place(),

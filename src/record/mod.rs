@@ -38,6 +38,8 @@ mod sample;
 mod sampler;
 mod series;
 mod shrink;
+mod slow_calls;
+mod slow_log;
 mod stats;
 mod store;
 mod surroundings;
@@ -64,6 +66,7 @@ pub(crate) use self::read::Reader;
 pub(crate) use self::sample::{Call, Entry, Inside, Outcome, Sample, SeriesId};
 pub(crate) use self::series::Site;
 pub(crate) use self::shrink::make_room;
+pub(crate) use self::slow_log::{CallKey, CriticalPart, SlowCall};
 pub(crate) use self::store::Store;
 pub(crate) use self::surroundings::{
     EVERY_THREAD, Event, Follower, HeldThread, LONG_NS, intersection, length,

@@ -14,6 +14,7 @@ use super::labels::LabelNames;
 use super::losses::LossCounts;
 use super::periods::Periods;
 use super::series::Site;
+use super::slow_log::SlowLog;
 use super::stats::SeriesStats;
 use super::surroundings::{Event, Surroundings};
 use super::tallies::Tally;
@@ -50,6 +51,7 @@ pub(crate) struct Store {
     pub(super) fields: Box<Mutex<Vec<String>>>,
     time_off: Box<Mutex<TimeOff>>,
     pub(crate) devices: Box<Devices>,
+    pub(crate) slow_log: Box<SlowLog>,
     /// The call sites of the events that are counted, by their numbers.
     pub(crate) event_sites: Box<boxcar::Vec<&'static Metadata<'static>>>,
 }
@@ -65,6 +67,7 @@ impl Store {
             time_off: Box::default(),
             event_sites: Box::default(),
             devices: Box::new(Devices::new(settings.gpu_every)),
+            slow_log: Box::new(SlowLog::new(settings)),
             clock,
             label_names: Box::default(),
             catalog: Catalog::new(settings),

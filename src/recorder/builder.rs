@@ -99,6 +99,12 @@ impl Builder {
         self.set(values::interval(every), |settings, every| settings.interval = Some(every))
     }
 
+    /// `TRACING_LATENCY_SLOW`: each root call that takes longer than this, which is at least 1 ms, gets a
+    /// line in the log with its critical path. The rate of such lines is limited. Off by default.
+    pub fn slow(self, over: Duration) -> Self {
+        self.set(values::slow(over), |settings, over| settings.slow = Some(over))
+    }
+
     /// The percentiles in reports, each above 0 and at most 100: p99 is `99.0`.
     pub fn percentiles(self, percentiles: impl IntoIterator<Item = f64>) -> Self {
         let percentiles = values::percentiles(percentiles.into_iter().collect());

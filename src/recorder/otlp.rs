@@ -74,6 +74,10 @@ impl Host for Snapshotter {
         self.gpus.wait(_patience);
     }
 
+    fn now_ns(&self) -> u64 {
+        self.tracker.store.clock.ns(self.tracker.store.clock.now())
+    }
+
     fn lose(&self, loss: Loss, count: u64) {
         self.tracker.store.lose_many(loss, count);
     }

@@ -6,7 +6,7 @@ use opentelemetry_sdk::trace::SpanProcessor;
 
 use super::{Builder, Recorder};
 use crate::config::check_otel_name;
-use crate::export::otlp::{Explaining, Host, Selector};
+use crate::export::otlp::{Explaining, Host, Selecting};
 use crate::{OtlpMetrics, Spans};
 
 impl Recorder {
@@ -35,7 +35,7 @@ impl Recorder {
             .and_then(|on| on.otlp.tracer.as_ref())
             .inspect(|tracer| tracer.expect_another_layer());
         let host = self.on().map(|on| on.snapshotter.clone() as Arc<dyn Host>);
-        Selector::new(
+        Selecting::new(
             Explaining::new(next, host.clone(), super::spawning::spawn_untimed),
             keep,
             host,

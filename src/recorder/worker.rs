@@ -9,7 +9,7 @@ use super::snapshotter::Snapshotter;
 use super::spawning::spawn;
 use crate::Error;
 use crate::config::{Output, Settings};
-use crate::export::{Exporter, Reports, warn};
+use crate::export::{Exporter, Reports, warn, write_slow_calls};
 use crate::instrument::Standalone;
 use crate::sync::{lock_std, unpoisoned};
 
@@ -17,6 +17,8 @@ use crate::sync::{lock_std, unpoisoned};
 pub(super) const LATE: &str = "not known to be written by the deadline";
 
 const PAST_EVERY: Duration = Duration::from_millis(9500);
+/// The thread looks for slow calls to log, so that the threads that make them need not wake it.
+const SLOW_CALLS_EVERY: Duration = Duration::from_millis(250);
 
 /// In rising order: a request for one kind also serves those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,9 +67,10 @@ struct State {
 impl Worker {
     pub(super) fn new(snapshotter: Arc<Snapshotter>, settings: &Settings) -> Self {
         let (state, changed) = Default::default();
+        let settings_need_it = settings.interval.or(settings.slow).is_some();
         let (settings, created) = (settings.clone(), SystemTime::now());
         let worker = Self(Arc::new(Shared { snapshotter, settings, created, state, changed }));
-        if worker.0.settings.interval.is_some() {
+        if settings_need_it {
             worker.start();
         }
         worker
@@ -124,7 +127,8 @@ impl Worker {
         if !self.start() {
             return all_failed("the reporting thread could not be started");
         }
-        let logger = settings.outputs.contains(&Output::Log).then(logger).flatten();
+        let logs = settings.outputs.contains(&Output::Log) || settings.slow.is_some();
+        let logger = logs.then(logger).flatten();
         let mut state = self.0.state();
         if !state.finishing {
             let earlier = state.pending.take().map(|(earlier, _)| earlier);
@@ -196,7 +200,11 @@ impl Shared {
             let whole_run =
                 (report == Report::Final).then(|| self.snapshotter.whole_run()).flatten();
             let reports = Reports { interval, total, sums_up, whole_run };
-            let mut export = || exporter.export(&reports, current_logger().is_some());
+            let mut export = || {
+                let failures = exporter.export(&reports, current_logger().is_some());
+                self.log_slow_calls(report != Report::Periodic);
+                failures
+            };
             let failures = match &callers_logger {
                 _ if !self.snapshotter.control.in_force(|state| state.has_been_on) => Vec::new(),
                 Some(logger) => tracing::dispatcher::with_default(logger, export),
@@ -213,8 +221,16 @@ impl Shared {
         }
     }
 
+    fn log_slow_calls(&self, is_flush: bool) {
+        let calls = self.snapshotter.tracker.store.take_slow_calls(is_flush);
+        write_slow_calls(calls, current_logger().is_some());
+    }
+
     /// Waits for a request or the end of the interval. `None` once nothing can be recorded.
     fn next_report(&self, due: &mut Option<Instant>) -> Option<(Report, Option<Dispatch>, u64)> {
+        // What a test with its own clock sees must not depend on when we look.
+        let is_manual = self.snapshotter.tracker.store.clock.is_manual();
+        let mut look = self.settings.slow.filter(|_| !is_manual).map(|_| Instant::now());
         let mut state = self.state();
         loop {
             if let Some(warning) = state.warning.take() {
@@ -225,8 +241,10 @@ impl Shared {
             if let Some((report, logger)) = state.pending.take() {
                 return Some((report, logger, state.asked));
             }
-            // A layer that outlives the handles keeps the interval reports coming.
-            if state.orphaned && (due.is_none() || self.snapshotter.is_orphaned()) {
+            // A layer that outlives the handles keeps the interval reports and the slow calls coming.
+            if state.orphaned && (due.or(look).is_none() || self.snapshotter.is_orphaned()) {
+                drop(state);
+                look.inspect(|_| self.log_slow_calls(true));
                 return None;
             }
             let now = Instant::now();
@@ -243,7 +261,13 @@ impl Shared {
                 state = self.state();
                 continue;
             }
-            let next = due.iter().copied().chain(refresh).min();
+            if look.is_some_and(|at| at <= now) {
+                drop(state);
+                self.log_slow_calls(false);
+                (look, state) = (Some(Instant::now() + SLOW_CALLS_EVERY), self.state());
+                continue;
+            }
+            let next = due.iter().copied().chain(refresh).chain(look).min();
             let wait = next.map_or(Duration::from_secs(3600), |at| at - now);
             state = unpoisoned(self.changed.wait_timeout(state, wait)).0;
         }

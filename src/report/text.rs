@@ -36,12 +36,12 @@ pub(super) fn escape(text: &str, unwanted: impl Fn(char) -> bool) -> String {
     escaped
 }
 
-pub(super) fn labels(labels: &Labels) -> String {
+pub(crate) fn labels(labels: &Labels) -> String {
     fields(labels.iter().map(|(field, value)| (field, value)))
 }
 
 /// As `route=/a;status=200`. A part that holds a separator is quoted as in CSV.
-pub(super) fn fields<'v>(fields: impl IntoIterator<Item = (&'v String, &'v String)>) -> String {
+pub(crate) fn fields<'v>(fields: impl IntoIterator<Item = (&'v String, &'v String)>) -> String {
     fn quoted<'a>(part: &'a str, separators: &[char]) -> Cow<'a, str> {
         match part.contains(separators) || part.starts_with('"') {
             true => format!("\"{}\"", part.replace('"', "\"\"")).into(),

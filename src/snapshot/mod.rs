@@ -49,6 +49,6 @@ pub(crate) use setup::{Attached, Changed, GlobalFilter, MOST_CHANGES, Setup, Sto
 pub use summary::Summary;
 pub(crate) use tallies::{EventCount, MAX_OPEN, Tallies};
 pub(crate) use timeline::*;
-pub(crate) use units::{FEW_CALLS, LONG_LIVED_NS, MANY_CHILDREN, holds_work};
+pub(crate) use units::{FEW_CALLS, LONG_LIVED_NS, MANY_CHILDREN, OVERDUE_NS, holds_work};
 pub(crate) use work::*;
 pub use work::{Direction, Unit};

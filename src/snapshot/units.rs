@@ -10,6 +10,8 @@ pub(crate) const FEW_CALLS: u64 = 100;
 /// A call that lasts this long, and has this many children, is one that holds work.
 pub(crate) const LONG_LIVED_NS: u64 = 250_000_000;
 pub(crate) const MANY_CHILDREN: u64 = 10;
+/// What is below a call that is still open waits this long for it to end, before it is shipped or logged.
+pub(crate) const OVERDUE_NS: u64 = 10_000_000_000;
 
 /// `are_long_lived` says whether its calls mostly last long and have many children.
 pub(crate) fn holds_work(calls: u64, are_long_lived: bool) -> bool {

@@ -24,6 +24,10 @@ pub struct Recording {
     #[arg(short, long, value_name = "TIME")]
     interval: Option<String>,
 
+    /// Log a line for each root call that takes longer than this, such as 500ms
+    #[arg(long, value_name = "TIME")]
+    slow: Option<String>,
+
     /// The percentiles to show, such as 50,99,99.9
     #[arg(long, value_name = "LIST")]
     pub percentiles: Option<String>,
@@ -162,6 +166,7 @@ impl Recording {
             ("per-entry", &self.per_entry),
             ("passive", &self.passive),
             ("interval", &self.interval),
+            ("slow", &self.slow),
             ("percentiles", &self.percentiles),
             ("group-by", &self.group_by),
             ("inherit", &self.inherit),

@@ -22,6 +22,9 @@ impl Tracker {
         store.tell_closed(thread.number, &call, weight);
         if wall_ns >= LONG_NS {
             self.note_long_call(thread, (&call, slot), children);
+            if wall_ns > store.slow_log.over_ns {
+                self.note_slow_call(thread, (call, slot), children);
+            }
         }
         // The timeline of a call with none of these would be one plain step.
         let has_more_to_show = children.len() > 0
@@ -44,7 +47,7 @@ impl Tracker {
     }
 
     /// What some closed calls have left in their slots.
-    fn notes_of(&self, calls: &[TimelineCall]) -> SlotNotes {
+    pub(super) fn notes_of(&self, calls: &[TimelineCall]) -> SlotNotes {
         let mut all = SlotNotes::default();
         for (at, call) in calls.iter().enumerate().filter(|(_, call)| call.has_notes) {
             let site = self.slots.at(call.slot).and_then(|slot| self.sites.of(slot));

@@ -39,6 +39,7 @@ mod shipped;
 mod sites;
 mod slot;
 mod slot_work;
+mod slow_calls;
 mod stack;
 mod stale;
 mod state;
@@ -67,7 +68,7 @@ pub(crate) use self::rules::{
     DurationField, Extras, FieldRole, Meaning, Rules, SpanSite, is_failure, may_be_an_err,
 };
 #[cfg(feature = "otlp")]
-pub(crate) use self::shipped::Ending;
+pub(crate) use self::shipped::{Ending, Times};
 pub(crate) use self::slot::Handle;
 pub(crate) use self::state::{Naming, Parent};
 pub(crate) use self::tracker::{Tracker, forks_from_first_process};

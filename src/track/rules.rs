@@ -220,9 +220,10 @@ impl Rules {
     }
 
     /// Whether `EVENTS` takes this. It may be the `enabled!` with which a library asks before an event.
+    /// Our own log lines are not asked for, so that we can tell whether another layer takes them.
     #[inline]
     pub(crate) fn notes(&self, site: &Metadata<'_>) -> bool {
-        !site.is_span() && self.events.takes(site)
+        !site.is_span() && self.events.takes(site) && site.target() != "tracing_latency"
     }
 
     pub(crate) fn most_verbose_event(&self) -> LevelFilter {

@@ -1,10 +1,10 @@
 //! What span shipping needs, so that a trace and a histogram say the same of a call.
 
-use std::time::Duration;
-
+use super::closing::wall_if_usual_end;
 use super::labels::CallLabels;
 use super::local::this_thread;
 use super::slot::{Handle, flag};
+use super::slow_calls::CLOSING_TRACE;
 use super::tracker::Tracker;
 use crate::record::Outcome;
 use crate::snapshot::Labels;
@@ -14,12 +14,23 @@ use crate::text::cut;
 #[derive(Debug)]
 pub(crate) struct Ending {
     pub(crate) outcome: Outcome,
-    /// Its wall time, if that may not run to its last exit.
-    pub(crate) wall: Option<Duration>,
+    pub(crate) times: Times,
+    /// When its wall time ended, on our clock.
+    pub(crate) end_ns: u64,
+    /// Whether that may not be its last exit.
+    pub(crate) has_own_end: bool,
+    /// Whether all the calls above it hold work, so that it may be a unit of work.
+    pub(crate) is_top: bool,
     /// The name that it got after its open.
     pub(crate) late_name: Option<String>,
     /// Those of its series, if they may be more than its own fields.
     pub(crate) labels: Option<Labels>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Times {
+    pub(crate) wall_ns: u64,
+    pub(crate) busy_ns: u64,
 }
 
 impl Tracker {
@@ -27,10 +38,13 @@ impl Tracker {
     pub(crate) fn end_span(&self, call: Handle, by_child: impl FnOnce() -> bool) -> Option<Ending> {
         let thread = &mut *this_thread(self)?;
         let slot = self.slots.get(call).filter(|slot| slot.has(flag::TIMED))?;
-        self.settle_outcome(thread, call, slot, by_child());
-        self.settle_end(thread, slot);
-        let is_ours = !slot.raise(flag::ENDED) || slot.has(flag::CANCELLED);
-        let wall = self.store.clock.ns(slot.last_exit.get().saturating_sub(slot.created.get()));
+        // A usual end has nothing to settle, and its close stays on the quick path.
+        let has_own_end = wall_if_usual_end(thread, slot, 0).is_none() && {
+            self.settle_outcome(thread, call, slot, by_child());
+            self.settle_end(thread, slot);
+            !slot.raise(flag::ENDED) || slot.has(flag::CANCELLED)
+        };
+        let wall_ns = self.store.clock.ns(slot.last_exit.get().saturating_sub(slot.created.get()));
         let path = slot.path.get();
         let late_name = slot.has(flag::RENAMED).then(|| self.store.name_of(path)).flatten();
         let series = slot
@@ -39,19 +53,30 @@ impl Tracker {
         Some(Ending {
             labels: series.map(|series| self.store.named_labels(series)),
             outcome: slot.outcome(),
-            wall: is_ours.then(|| Duration::from_nanos(wall)),
+            times: Times { wall_ns, busy_ns: self.store.clock.ns(slot.busy.get()) },
+            end_ns: self.store.clock.ns(slot.last_exit.get()),
+            has_own_end,
+            is_top: self.store.is_top(path),
             late_name: late_name.filter(|_| !self.store.is_overflow(path)).map(str::to_owned),
         })
     }
 
     /// Takes in what a span was shipped as, which the program can change without telling tracing.
-    pub(crate) fn follow_trace(&self, call: Handle, name: &str, is_error: bool) -> Option<()> {
-        let (thread, slot) = (&mut *this_thread(self)?, self.slots.get(call)?);
+    /// `name` is `None` if it has always been that of its call site.
+    pub(crate) fn follow_trace(
+        &self,
+        call: Handle,
+        trace_id: u128,
+        name: Option<&str>,
+        is_error: bool,
+    ) -> Option<()> {
+        let slot = self.slots.get(call)?;
+        CLOSING_TRACE.set(Some(((call.index(), slot.created.get()), trace_id)));
         if is_error {
             slot.raise(flag::FAILED);
         }
         let name =
-            Some(cut(name)).filter(|&name| self.store.name_of(slot.path.get()) != Some(name));
-        self.rename_in(thread, call, slot, name?)
+            name.map(cut).filter(|&name| self.store.name_of(slot.path.get()) != Some(name))?;
+        self.rename_in(&mut *this_thread(self)?, call, slot, name)
     }
 }

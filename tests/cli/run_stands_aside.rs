@@ -113,7 +113,8 @@ fn programs_that_overlap_are_not_warned_of_a_file_of_ours() {
 fn flags_become_variables() {
     let flags = "--filter=h2=trace --interval=1s --group-by=route --max-series=9 --max-memory=2MiB \
                  --precision=2 --signals=off --clock=os --peak=1GFLOP/s --gpu=info --spans=slow \
-                 --otlp-metrics=both --percentiles=50 --per-entry=model --passive=on --inherit=seq";
+                 --otlp-metrics=both --percentiles=50 --per-entry=model --passive=on --inherit=seq \
+                 --slow=500ms";
     let flags: Vec<_> = flags.split(' ').collect();
     let variables = Outcome::of(&mut with_shell(&Stage::new(), &flags, "env")).out;
     assert!(variables.lines().any(|line| line == "TRACING_LATENCY=1"));

@@ -73,6 +73,21 @@ fn a_field_that_is_recorded_again_is_sent_once_with_its_last_value() {
     assert_eq!(attribute(attributes, "status").unwrap(), "500");
 }
 
+#[test]
+fn the_line_of_a_slow_call_has_the_id_of_its_trace() {
+    if role().is_some() {
+        let clock = tracing_latency::ManualClock::new();
+        tracing_latency::Builder::from_env().clock(clock.clone()).install().unwrap();
+        tracing_latency::init();
+        return info_span!("request").in_scope(|| clock.advance(std::time::Duration::from_secs(1)));
+    }
+    let mock = Mock::start(Protocol::Http);
+    let settings = [("TRACING_LATENCY_SPANS", "slow"), ("TRACING_LATENCY_SLOW", "500ms")];
+    let stderr = run(child("", mock.variables()).envs(settings));
+    let ending = format!("\"request 1.0s\" trace_id=\"{}\"\n", hex(&mock.spans()[0].trace_id));
+    assert_eq!(stderr.matches(&ending).count(), 1, "{stderr}");
+}
+
 struct CountingLogger(AtomicUsize);
 
 impl log::Log for CountingLogger {

@@ -124,14 +124,60 @@ fn roots_that_never_end_hold_little_and_starve_nobody() {
     for accept in &loops {
         (0..15_000).for_each(|_| end(&pipeline.start("child", accept), 0));
     }
-    let held = 360_000 - pipeline.not_held();
-    assert!(held as usize * size_of::<SpanData>() <= 64 << 20, "{held}");
-
     pipeline.request("request", 1000, 60);
     assert_eq!(pipeline.kept.names().len(), 1001);
-    end(&loops[0], 60);
-    let shipped = pipeline.kept.names().len() - 1002;
-    assert_eq!(shipped as f64 + pipeline.last_attribute("tracing_latency.missing_spans"), 15_000.0);
+    assert_eq!(pipeline.not_held(), 0, "a quick child of a loop is no loss");
+
+    let mut held = 0;
+    for accept in &loops {
+        pipeline.kept.0.lock().unwrap().clear();
+        end(accept, 60);
+        let shipped = pipeline.kept.names().len() - 1;
+        let missing = pipeline.last_attribute("tracing_latency.missing_spans");
+        assert_eq!(shipped as f64 + missing, 15_000.0);
+        held += shipped;
+    }
+    assert!(held * size_of::<SpanData>() <= 64 << 20, "{held}");
+    assert_eq!(held as u64 + pipeline.not_held(), 360_000);
+}
+
+#[test]
+fn a_loop_in_a_pipeline_of_ones_own_lets_its_slow_jobs_go_ahead() {
+    let clock = ManualClock::new();
+    let recorder = Recorder::builder().clock(clock.clone()).build().unwrap();
+    let pipeline = Pipeline::on(recorder, Spans::SlowerThan(Duration::from_millis(50)));
+    let worker = pipeline.start("worker", &Context::new());
+    let job = |millis| {
+        let job = pipeline.start("job", &worker);
+        end(&pipeline.start("query", &job), millis);
+        clock.advance(Duration::from_millis(millis));
+        end(&job, millis);
+    };
+    [60, 1, 9000].into_iter().for_each(job);
+    assert_eq!(pipeline.kept.names(), [""; 0], "so far it may be a request");
+    [1000, 20, 60].into_iter().for_each(job);
+    assert_eq!(pipeline.kept.names(), ["query", "job"].repeat(4));
+}
+
+#[test]
+fn a_request_that_outgrows_its_room_says_how_many_spans_it_lacks() {
+    let mock = Mock::start(Protocol::Http);
+    let recorder = spans_to(&mock, ONLY_FAILED).build().unwrap();
+    traced(&recorder, || {
+        for children in [0; 200].into_iter().chain([30_000]) {
+            let _request = info_span!("request").entered();
+            (0..children).for_each(|_| drop(info_span!("query")));
+            if children > 0 {
+                error!("broken");
+            }
+        }
+    });
+    recorder.flush().unwrap();
+    let (spans, lost) = (mock.spans(), recorder.snapshot().losses().get(Loss::SpanNotHeld));
+    let root = &spans.last().unwrap().attributes;
+    let missing = crate::decode::attribute(root, "tracing_latency.missing_spans").unwrap();
+    assert_eq!((missing, spans.len() as u64 + lost), (lost.to_string(), 30_001));
+    assert!(spans.len() > 15_000, "{} small spans fit in 4 MiB", spans.len());
 }
 
 #[test]

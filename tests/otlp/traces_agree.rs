@@ -152,6 +152,25 @@ fn a_task_in_a_wrapped_span_does_not_lengthen_its_trace() {
 }
 
 #[test]
+fn a_span_ends_at_its_last_exit_and_has_the_times_of_its_histogram() {
+    let (_, mock) = shipped(
+        Spans::All,
+        |it| it,
+        |_, clock| {
+            let span = info_span!("request");
+            clock.advance(Duration::from_millis(3));
+            span.in_scope(|| clock.advance(Duration::from_millis(4)));
+            // Its start is by the system's clock, so this puts its last exit long before that.
+            clock.advance(Duration::from_secs(86_400));
+        },
+    );
+    let span = &mock.spans()[0];
+    let times = ["idle_ns", "busy_ns"].map(|key| attribute(&span.attributes, key).unwrap());
+    assert_eq!(times, ["3000000", "4000000"]);
+    assert_eq!(span.end_time_unix_nano, span.start_time_unix_nano);
+}
+
+#[test]
 fn a_kept_span_is_not_shipped_and_takes_no_call_into_the_trace_that_made_it() {
     let (spans, mock) = shipped(
         Spans::All,

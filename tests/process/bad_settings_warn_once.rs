@@ -22,7 +22,7 @@ tests! {
 }
 
 fn naming_the_variable_and_its_forms() {
-    let settings: [(&str, &str, &[&str]); 17] = [
+    let settings: [(&str, &str, &[&str]); 18] = [
         ("OUTPUT", "stderr, stdout, log", &["a", "a.xlsx,b.doc", "csv:", "csv:log", "std err"]),
         ("FILTER", "info,h2=trace", &["h2=loud", "=info", "a=", "info h2", "[s{f}]=info", "\"info", ","]),
         ("FILTER", "[span name]=level", &["[]", "[s", "s]=off", "[s]x", "[[s]]", "[s]=", "a b[s]"]),
@@ -31,6 +31,7 @@ fn naming_the_variable_and_its_forms() {
         ("FIELDS", "tenant,bytes", &["tenant bytes", "user_*", "@site"]),
         ("PER_ENTRY", "my_model or [layer]", &["1", "on"]),
         ("INHERIT", "route,tenant", &["route tenant", "@site"]),
+        ("SLOW", "such as 500ms", &["500", "on", "0s", "999us"]),
         ("INTERVAL", "10s or 500ms", &["10", "soon", "-1s", "0s", "1us", "1,5s", "9e99s"]),
         ("PERCENTILES", "50,99,99.9", &["0", "101", "-1", "nan", "inf", "50;99", "50 99", "top"]),
         ("GROUP_BY", "route,status", &["route status", "a;b", "a=b", "a\tb", "\"route"]),
@@ -151,6 +152,7 @@ fn the_builder_returns_an_error_instead() {
     let builders = [
         ("OUTPUT", new().output("a.xlsx")),
         ("FILTER", new().filter("h2=loud")),
+        ("SLOW", new().slow(Duration::ZERO)),
         ("INTERVAL", new().interval(Duration::ZERO)),
         ("PERCENTILES", new().percentiles([])),
         ("PERCENTILES", new().percentiles([50.0, f64::NAN])),

@@ -6,6 +6,8 @@ tests! {
     the_log_says_what_is_still_open,
     a_log_that_refuses_the_report_is_a_failed_output,
     a_buffered_log_gets_the_report_from_shutdown,
+    a_slow_call_is_logged_while_the_program_runs,
+    a_slow_call_goes_to_the_log_or_else_to_stderr,
     init_keeps_events_flowing_to_a_log_logger,
     a_logger_that_feeds_tracing_does_not_loop,
 }
@@ -54,6 +56,19 @@ fn a_buffered_log_gets_the_report_from_shutdown() {
     let run = |steps| program(steps).set("OUTPUT", "log").env("RUST_LOG", "info").run().stdout;
     assert_eq!(rows(&run("buffered_layer work:1 shutdown")).len(), 1);
     assert_eq!(rows(&run("buffered_layer work:1")).len(), 0);
+}
+
+fn a_slow_call_is_logged_while_the_program_runs() {
+    let running = program("init nap wait").set("SLOW", " 1MS ").start();
+    running.expect_on_stderr(|line| line.starts_with("tracing_latency: slow call of ")).resume().end();
+}
+
+fn a_slow_call_goes_to_the_log_or_else_to_stderr() {
+    for (set_up, level, in_log) in [("layer", "warn", 1), ("layer", "error", 0), ("init", "warn", 0)] {
+        let ended = program(&format!("{set_up} nap")).set("SLOW", "1ms").env("RUST_LOG", level).run();
+        let count = |text: &str| text.matches(" outcome=ok critical_path=\"nap ").count();
+        assert_eq!((count(&ended.stdout), count(&ended.stderr)), (in_log, 1 - in_log), "{ended:#?}");
+    }
 }
 
 fn init_keeps_events_flowing_to_a_log_logger() {

@@ -49,6 +49,7 @@ pub fn run(steps: &str) -> ExitCode {
             "undo_trace" => crate::temporary_levels_fall_again::step(word),
 
             "work" => (0..number()).for_each(|_| work("/a")),
+            "nap" => tracing::info_span!("nap").in_scope(|| thread::sleep(Duration::from_millis(2))),
             "detail" => drop(tracing::debug_span!(target: "engine", "detail").entered()),
             "current_span" => stack::use_the_current_span(),
             "inside" => crate::current_span_stays_the_logs::step(word),

@@ -34,6 +34,7 @@ mod random_programs;
 mod real_input;
 mod separate_recorders;
 mod short_calls;
+mod slow_log;
 mod spoilt_figures_are_explained;
 mod stages;
 mod temporary_changes_leave_nothing;

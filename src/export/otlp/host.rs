@@ -14,6 +14,9 @@ pub(crate) trait Host: Debug + Send + Sync {
     /// Gives pending GPU samples this long to arrive.
     fn wait_for_gpus(&self, patience: Duration);
 
+    /// The time on the recorder's clock, from an arbitrary start.
+    fn now_ns(&self) -> u64;
+
     fn lose(&self, loss: Loss, count: u64);
 
     /// Whether this is a forked child, which has our locks but not our threads.

@@ -16,16 +16,14 @@ mod warnings;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use opentelemetry_sdk::trace::SdkTracer;
-
 use self::courier::{Ticket, Turn};
 pub(crate) use self::host::{Host, Spawn};
 use self::metrics::{Metrics, Shape};
 use self::resource::Resource;
 pub(crate) use self::shipping::{SharedTracer, Shipping, is_thread_ending};
 use self::state::{ExportState, closing_line};
-pub(crate) use self::traces::{Explaining, Selector};
-use self::traces::{Pipeline, Queue, Traces};
+pub(crate) use self::traces::{Explaining, Selecting};
+use self::traces::{Queue, Tracer, Traces};
 use super::warn;
 use crate::OtlpMetrics;
 use crate::config::{Otel, Settings};
@@ -41,7 +39,7 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 #[derive(Debug)]
 pub(crate) struct Otlp {
     states: Vec<Arc<ExportState>>,
-    pipeline: Option<Pipeline>,
+    tracer: Option<Tracer>,
     deadline: Duration,
 }
 
@@ -68,15 +66,17 @@ impl Otlp {
             |receiver| Arc::new(ExportState::new(receiver, host.clone(), Arc::clone(&warnings)));
         let shape = shape(settings);
 
-        let queue = traces.clone().and_then(|receiver| {
+        let shipping = traces.clone().and_then(|receiver| {
             let queue = Arc::new(Queue::new(state(receiver)));
             let exemplars = metrics.is_some() && shape.histograms;
-            let (ours, resource) = (queue.clone(), resource.clone());
-            let work = move || Traces::new(ours, &resource, exemplars);
+            let tracer = Tracer::new(queue.clone(), settings.otlp.spans.clone());
+            let (ours, source, resource) = (queue.clone(), tracer.clone(), resource.clone());
+            let work = move || Traces::new(ours, source, &resource, exemplars);
             let period = otel.span_delay.unwrap_or(SPAN_DELAY);
             serve(spawn, "latency-spans", &queue.state, period, work, Traces::take_turn)?;
-            Some(queue)
+            Some((queue, tracer))
         });
+        let (queue, tracer) = shipping.unzip();
         let metrics = metrics.clone().map(state).and_then(|state| {
             let (ours, queue) = (state.clone(), queue.clone());
             let work = move || Metrics::new(ours, queue, shape, &resource);
@@ -86,14 +86,13 @@ impl Otlp {
         });
 
         let states: Vec<_> = queue.iter().map(|queue| queue.state.clone()).chain(metrics).collect();
-        let pipeline = queue.map(|queue| Pipeline::new(queue, settings.otlp.spans.clone(), host));
         let deadline = settings.deadline.min(YEAR);
-        (!states.is_empty()).then_some(Self { states, pipeline, deadline })
+        (!states.is_empty()).then_some(Self { states, tracer, deadline })
     }
 
     /// Where spans go in, if they are shipped.
-    pub(crate) fn tracer(&self) -> Option<&SdkTracer> {
-        self.pipeline.as_ref().map(|pipeline| &pipeline.tracer)
+    pub(crate) fn tracer(&self) -> Option<&Tracer> {
+        self.tracer.as_ref()
     }
 
     /// Gives a way to have its threads take a turn, which keeps nothing alive.
@@ -104,7 +103,7 @@ impl Otlp {
 
     /// Metrics need no telling: they see a reset in the next snapshot.
     pub(crate) fn reset(&self) {
-        self.pipeline.iter().for_each(Pipeline::reset);
+        self.tracer.iter().for_each(Tracer::reset);
     }
 
     /// Sets both threads going, so that they work while the other outputs are written.

@@ -1,17 +1,15 @@
 //! Hands the spans that we time to tracing-opentelemetry as well, so that they can be shipped.
 
-mod joining;
 mod probe;
 mod thread_end;
 
 use std::any::TypeId;
 use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use opentelemetry::trace::{Status, TraceContextExt};
-use opentelemetry_sdk::trace::SdkTracer;
 use tracing_core::dispatcher::WeakDispatch;
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Dispatch, Event, Metadata, Subscriber};
@@ -19,10 +17,9 @@ use tracing_opentelemetry::{OpenTelemetryLayer, get_otel_context};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
-use self::joining::Joining;
 use self::probe::{Found, Probe};
 pub(crate) use self::thread_end::is_thread_ending;
-use super::traces::{Ours, end_in_agreement};
+use super::traces::{Ours, Tracer, announce, end_in_agreement};
 use crate::Loss;
 use crate::export::warn;
 use crate::track::{Handle, Tracker, is_failure, is_thread_untimed};
@@ -33,13 +30,13 @@ const MAX_ADDITIONS: u32 = 128;
 /// The tracer that the layers of one recorder share.
 #[derive(Debug)]
 pub(crate) struct SharedTracer {
-    tracer: SdkTracer,
+    tracer: Tracer,
     /// Nothing more is to be said about staying out. Relaxed: it orders nothing else.
     quiet: AtomicBool,
 }
 
 impl SharedTracer {
-    pub(crate) fn new(tracer: SdkTracer) -> Self {
+    pub(crate) fn new(tracer: Tracer) -> Self {
         Self { tracer, quiet: AtomicBool::new(false) }
     }
 
@@ -63,16 +60,21 @@ pub(crate) struct Shipping<S> {
     tracker: Arc<Tracker>,
     shared: Arc<SharedTracer>,
     probe: Probe,
+    /// How many open spans have [`SawAnError`], so that most closes need not look for it. Relaxed: the
+    /// registry orders a span's events before its close.
+    with_errors: AtomicUsize,
     /// Decided once the whole stack is known. `None` if we stay out.
     otel: OnceLock<Option<Otel<S>>>,
 }
 
 struct Otel<S> {
-    layer: OpenTelemetryLayer<S, Joining>,
+    layer: OpenTelemetryLayer<S, Tracer>,
+    /// The same, but with locations, which it cannot give to events alone. Both keep all in the registry.
+    for_events: OpenTelemetryLayer<S, Tracer>,
     dispatch: WeakDispatch,
 }
 
-// SAFETY: the layer holds no `S`, only a `PhantomData` of one, and the rest of it is `Send`. A
+// SAFETY: a layer holds no `S`, only a `PhantomData` of one, and the rest of it is `Send`. A
 // bound on `S` would make this feature break generic code that builds without it.
 #[allow(unsafe_code)]
 unsafe impl<S> Send for Otel<S> {}
@@ -87,7 +89,8 @@ thread_local! {
 
 impl<S> Shipping<S> {
     pub(crate) fn new(tracker: Arc<Tracker>, shared: Arc<SharedTracer>) -> Self {
-        Self { tracker, shared, probe: Probe::default(), otel: OnceLock::new() }
+        let (probe, with_errors, otel) = Default::default();
+        Self { tracker, shared, probe, with_errors, otel }
     }
 
     /// False if we stay out, and leave shipping to the program's own layer.
@@ -108,8 +111,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
 
     /// This span or its nearest timed ancestor, if that is shipped. Other layers may have asked for more.
     fn nearest(&self, span: Option<SpanRef<'_, S>>) -> Option<Id> {
-        let timed = span?.scope().find(|span| self.tracker.rules().times(span.metadata()));
-        timed.filter(|span| self.ships(span.metadata())).map(|span| span.id())
+        let (rules, mut span) = (self.tracker.rules(), span?);
+        while !rules.times(span.metadata()) {
+            span = span.parent()?;
+        }
+        (!rules.is_per_entry(span.metadata())).then(|| span.id())
     }
 
     /// Ends a span, just before its call closes. `by_child` is as for that.
@@ -122,17 +128,21 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
     ) -> Option<()> {
         let otel = self.otel()?;
         let end = || otel.layer.on_close(id.clone(), context.clone());
+        let saw_an_error = self.with_errors.load(Relaxed) > 0
+            && context.span(id).is_some_and(|span| span.extensions().get::<SawAnError>().is_some());
+        if saw_an_error {
+            self.with_errors.fetch_sub(1, Relaxed);
+        }
         let ours = |call| {
-            let (span, ending) = (context.span(id)?, self.tracker.end_span(call, by_child)?);
-            let saw_an_error = span.extensions().get::<SawAnError>().is_some();
-            Some((call, Ours { ending, name: span.name(), saw_an_error }))
+            Some((call, Ours { ending: self.tracker.end_span(call, by_child)?, saw_an_error }))
         };
         let Some((call, ours)) = call.and_then(ours) else {
             end();
             return None;
         };
         let shipped = end_in_agreement(ours, end)?;
-        self.tracker.follow_trace(call, &shipped.name, shipped.is_error)
+        let trace_id = u128::from_be_bytes(shipped.trace.to_bytes());
+        self.tracker.follow_trace(call, trace_id, shipped.name.as_deref(), shipped.is_error)
     }
 }
 
@@ -143,6 +153,16 @@ struct SawAnError;
 struct Additions(u32);
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Otel<S> {
+    fn new(tracer: &Tracer, dispatch: &Dispatch) -> Self {
+        // An activated context lives in a thread-local, which a guard that crosses threads
+        // corrupts. Without one, `set_parent` also works on an entered span.
+        let usual = || OpenTelemetryLayer::new(tracer.clone()).with_context_activation(false);
+        // Our tracer adds these itself, and only to the spans that are sent.
+        let bare = usual().with_location(false).with_target(false).with_threads(false);
+        let layer = bare.with_tracked_inactivity(false);
+        Self { layer, for_events: usual(), dispatch: dispatch.downgrade() }
+    }
+
     /// After this, `set_parent` is too late.
     fn start(&self, id: &Id) -> Option<opentelemetry::Context> {
         get_otel_context(id, &self.dispatch.upgrade()?)
@@ -154,7 +174,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Otel<S> {
         }
     }
 
-    /// The SDK's limits hold only once a span has started, which one with no children does when it
+    /// The limits hold only once a span has started, which one with no children does when it
     /// closes. A worker's loop would otherwise keep every error that it ever logged.
     fn bound_growth(&self, id: &Id, context: &Context<'_, S>) {
         let Some(span) = context.span(id) else { return };
@@ -180,11 +200,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
                     if matches!(found, Found::Optional) && !self.shared.quiet.swap(true, Relaxed) {
                         warn(OPTIONAL);
                     }
-                    // An activated context lives in a thread-local, which a guard that crosses
-                    // threads corrupts. Without one, `set_parent` also works on an entered span.
-                    let layer = OpenTelemetryLayer::new(Joining(self.shared.tracer.clone()));
-                    let layer = layer.with_context_activation(false);
-                    return Some(Otel { layer, dispatch: dispatch.downgrade() });
+                    return Some(Otel::new(&self.shared.tracer, dispatch));
                 }
                 Found::Another => "the subscriber has a tracing-opentelemetry layer already",
                 Found::Blind => BLIND,
@@ -209,6 +225,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
                 let parent = self.nearest(context.span(id).and_then(|span| span.parent()));
                 let child =
                     parent.map(|id| Attributes::child_of(id, span.metadata(), span.values()));
+                announce(span.metadata());
                 otel.layer.on_new_span(child.as_ref().unwrap_or(span), id, context);
             }
         }
@@ -233,29 +250,27 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Shipping<S> {
         if let Some(otel) = self.otel().filter(|_| is_failure(event.metadata())) {
             let within = context.event_span(event).filter(|span| self.ships(span.metadata()));
             if let Some(span) = within {
-                span.extensions_mut().replace(SawAnError);
-                otel.layer.on_event(event, context.clone());
+                let is_first = span.extensions_mut().replace(SawAnError).is_none();
+                self.with_errors.fetch_add(is_first.into(), Relaxed);
+                otel.for_events.on_event(event, context.clone());
                 otel.bound_growth(&span.id(), &context);
             }
         }
     }
 
-    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        if let Some(otel) = self.otel() {
-            ENTERED_UNWINDING.set(ENTERED_UNWINDING.get() + u32::from(std::thread::panicking()));
-            otel.layer.on_enter(id, context);
+    fn on_enter(&self, _: &Id, _: Context<'_, S>) {
+        if std::thread::panicking() && self.otel().is_some() {
+            ENTERED_UNWINDING.set(ENTERED_UNWINDING.get() + 1);
         }
     }
 
-    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        let Some(otel) = self.otel() else { return };
-        if std::thread::panicking() {
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        if let Some(otel) = std::thread::panicking().then(|| self.otel()).flatten() {
             match ENTERED_UNWINDING.get().checked_sub(1) {
                 Some(fewer) => ENTERED_UNWINDING.set(fewer),
                 None => otel.fail(id, "panicked"),
             }
         }
-        otel.layer.on_exit(id, context);
     }
 
     /// This is how `set_parent` and the like find tracing-opentelemetry's layer.

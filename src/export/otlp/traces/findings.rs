@@ -11,7 +11,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
 
-use super::select::{is_root, wall_ns};
+use super::finished::Finished;
 use crate::Finding;
 use crate::analysis::why::Sign;
 use crate::export::otlp::exemplars::CANCELLED;
@@ -62,7 +62,7 @@ impl Explainer {
                 signs[at] = signs[at].saturating_add(amount);
             }
         }
-        if is_root(span) {
+        if span.is_root() {
             let signs = self.signs.remove(&trace).into_iter().flatten().chain(std::iter::repeat(0));
             let fitting =
                 self.findings.iter().zip(signs).filter(|&(it, signs)| fits(it, span, signs));
@@ -84,10 +84,10 @@ fn sign(finding: &Finding, span: &SpanData) -> u64 {
     };
     match finding.basis.as_ref().map(|basis| &basis.sign) {
         Some(Sign::Value(test)) => has(&test.field, &|value| test.passes(value)),
-        Some(Sign::Cancelled(..)) if is_root(span) => has(CANCELLED, &|_| true),
-        Some(Sign::TimeInSubject) if finding.subject() == Some(&*span.name) => wall_ns(span),
+        Some(Sign::Cancelled(..)) if span.is_root() => has(CANCELLED, &|_| true),
+        Some(Sign::TimeInSubject) if finding.subject() == Some(&*span.name) => span.wall_ns(),
         Some(Sign::Repeated) => (finding.subject() == Some(&*span.name)).into(),
-        Some(Sign::Held((_, name))) if *name == span.name => wall_ns(span),
+        Some(Sign::Held((_, name))) if *name == span.name => span.wall_ns(),
         Some(Sign::Event(site)) => {
             let is_its =
                 |it: &KeyValue| it.key.as_str() == "target" && it.value.as_str() == site.target;
@@ -99,7 +99,7 @@ fn sign(finding: &Finding, span: &SpanData) -> u64 {
 
 fn fits(finding: &Finding, root: &SpanData, signs: u64) -> bool {
     let Some(basis) = &finding.basis else { return false };
-    let extra_ns = wall_ns(root).saturating_sub(basis.typical_ns);
+    let extra_ns = root.wall_ns().saturating_sub(basis.typical_ns);
     let is_as_slow = extra_ns > basis.extra_ns / 4;
     finding.span() == root.name
         && match &basis.sign {
@@ -146,7 +146,7 @@ impl<P: SpanProcessor> SpanProcessor for Explaining<P> {
         if let Some((explainer, ask)) = &self.ours {
             let mut explainer = lock_std(explainer);
             explainer.see(&mut span);
-            if is_root(&span) && explainer.is_stale() {
+            if span.is_root() && explainer.is_stale() {
                 _ = ask.try_send(());
             }
         }

@@ -1,94 +1,48 @@
-//! Ships spans: trimmed, selected, queued, then encoded and sent on the export thread.
+//! Ships spans: recorded compactly, selected, queued, then encoded and sent on the export thread.
 
 mod agree;
+mod compact;
 mod encode;
 mod findings;
+mod finished;
 mod held;
+mod holders;
+mod joining;
 mod norms;
+mod origin;
+mod processor;
 mod queue;
 mod select;
 mod size;
+mod tracer;
+mod trim;
+mod waiting;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use opentelemetry::trace::TracerProvider;
-use opentelemetry::{Context, InstrumentationScope};
-use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span, SpanData, SpanProcessor};
+use opentelemetry::InstrumentationScope;
 
 pub(super) use agree::{Ours, end_in_agreement};
 use encode::Encoder;
 use findings::Explainer;
 pub(crate) use findings::Explaining;
-use norms::Norms;
-use queue::Enqueue;
+use holders::Holders;
+pub(super) use origin::announce;
+pub(crate) use processor::Selecting;
 pub(super) use queue::Queue;
-pub(crate) use select::Selector;
+pub(crate) use tracer::Tracer;
 
-use super::Host;
 use super::courier::Turn;
 use super::exemplars::Exemplars;
 use super::resource::{Resource, SCOPE_NAME, SCOPE_VERSION};
 use super::transport::{Outcome, Parcel, Sender};
 use super::warnings::Topic;
-use crate::{Loss, Spans};
-
-/// The part of our own pipeline that runs on the program's threads.
-#[derive(Debug)]
-pub(super) struct Pipeline {
-    pub(super) tracer: SdkTracer,
-    norms: Arc<Norms>,
-}
-
-impl Pipeline {
-    pub(super) fn new(queue: Arc<Queue>, rule: Spans, host: Arc<dyn Host>) -> Self {
-        let next = Selector::new(Enqueue(queue), rule, Some(host.clone()));
-        let norms = next.norms.clone();
-        let provider =
-            SdkTracerProvider::builder().with_span_processor(Trim { next, host }).build();
-        let scope = InstrumentationScope::builder(SCOPE_NAME).with_version(SCOPE_VERSION).build();
-        Self { tracer: provider.tracer_with_scope(scope), norms }
-    }
-
-    pub(super) fn reset(&self) {
-        self.norms.clear();
-    }
-}
-
-/// Settles what a span says, and cuts long text before it takes up room anywhere.
-#[derive(Debug)]
-struct Trim {
-    next: Selector<Enqueue>,
-    host: Arc<dyn Host>,
-}
-
-impl SpanProcessor for Trim {
-    fn on_start(&self, span: &mut Span, cx: &Context) {
-        self.next.on_start(span, cx);
-    }
-
-    fn on_end(&self, mut span: SpanData) {
-        agree::settle(&mut span);
-        match size::trim(&mut span) {
-            0 => {}
-            cuts => self.host.lose(Loss::SpanTextCut, cuts),
-        }
-        self.next.on_end(span);
-    }
-
-    fn force_flush(&self) -> OTelSdkResult {
-        self.next.force_flush()
-    }
-
-    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
-        self.next.shutdown_with_timeout(timeout)
-    }
-}
 
 /// The work of the spans thread.
 pub(super) struct Traces {
     queue: Arc<Queue>,
+    tracer: Tracer,
+    scope: InstrumentationScope,
     encoder: Result<Encoder, String>,
     sender: Sender,
     explainer: Explainer,
@@ -100,6 +54,7 @@ pub(super) struct Traces {
 impl Traces {
     pub(super) fn new(
         queue: Arc<Queue>,
+        tracer: Tracer,
         resource: &Resource,
         metrics_want_exemplars: bool,
     ) -> Self {
@@ -107,6 +62,8 @@ impl Traces {
         let sender = Sender::new(queue.state.clone());
         Self {
             queue,
+            tracer,
+            scope: InstrumentationScope::builder(SCOPE_NAME).with_version(SCOPE_VERSION).build(),
             encoder,
             sender,
             explainer: Explainer::default(),
@@ -116,6 +73,8 @@ impl Traces {
     }
 
     pub(super) fn take_turn(&mut self, turn: &Turn) -> Result<(), String> {
+        let is_flush = turn.last || turn.deadline.is_some();
+        self.tracer.release(if is_flush { Holders::All } else { Holders::LongLived });
         // Only what is there now, or a busy program would never let the turn end.
         let batches = self.queue.count(turn.last);
         if let Some((parcel, exemplars)) = self.deferred.take() {
@@ -126,7 +85,8 @@ impl Traces {
         }
         let labels = self.metrics_want_exemplars.then(|| self.queue.state.host.label_names());
         for _ in 0..batches {
-            let Some(mut spans) = self.queue.pop() else { break };
+            let Some(spans) = self.queue.pop() else { break };
+            let mut spans = Vec::from_iter(spans.into_iter().map(|span| span.expand(&self.scope)));
             spans.iter_mut().for_each(|span| self.explainer.see(span));
             let exemplars = labels.as_ref().map(|fields| Exemplars::among(&spans, fields));
             let count = spans.len() as u64;

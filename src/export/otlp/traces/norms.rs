@@ -1,8 +1,10 @@
 //! How long the roots of each name usually take.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::Mutex;
+
+use hashbrown::{DefaultHashBuilder, HashMap};
 
 use crate::Distribution;
 use crate::histogram::Geometry;
@@ -18,7 +20,7 @@ const MAX_STALE_CALLS: u64 = 1024;
 /// reached in a pipeline that has no recorder behind it.
 #[derive(Debug, Default)]
 pub(super) struct Norms {
-    hasher: RandomState,
+    hasher: DefaultHashBuilder,
     shards: [Mutex<HashMap<String, History>>; SHARDS],
 }
 

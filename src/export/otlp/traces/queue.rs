@@ -2,14 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use opentelemetry::Context;
-use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
-
-use super::select::is_root;
-use super::{findings, size};
+use super::compact::BoxedSpan;
+use super::findings;
+use super::finished::Finished;
 use crate::export::otlp::exemplars::Exemplars;
 use crate::export::otlp::state::ExportState;
 use crate::export::otlp::transport::MAX_REQUEST_BYTES;
@@ -38,7 +34,7 @@ struct Waiting {
 /// The spans of one request.
 #[derive(Debug, Default)]
 struct Batch {
-    spans: Vec<SpanData>,
+    spans: Vec<BoxedSpan>,
     bytes: usize,
     /// For the findings that its roots may get.
     reserved: usize,
@@ -49,9 +45,9 @@ impl Queue {
         Self { state, waiting: Mutex::default(), exemplars: Mutex::default() }
     }
 
-    fn push(&self, span: SpanData) {
-        let bytes = size::bytes(&span);
-        let reserved = if is_root(&span) { findings::MOST_BYTES } else { 0 };
+    pub(super) fn push(&self, span: BoxedSpan) {
+        let bytes = span.queued_bytes();
+        let reserved = if span.is_root() { findings::MOST_BYTES } else { 0 };
         let mut waiting = lock_std(&self.waiting);
         if waiting.closed {
             return;
@@ -87,7 +83,7 @@ impl Queue {
         waiting.batches.len()
     }
 
-    pub(super) fn pop(&self) -> Option<Vec<SpanData>> {
+    pub(super) fn pop(&self) -> Option<Vec<BoxedSpan>> {
         let mut waiting = lock_std(&self.waiting);
         let batch = waiting.batches.pop_front()?;
         waiting.bytes -= batch.bytes;
@@ -104,27 +100,5 @@ impl Queue {
 
     pub(in crate::export::otlp) fn take_exemplars(&self) -> Exemplars {
         std::mem::take(&mut lock_std(&self.exemplars))
-    }
-}
-
-/// The end of our own pipeline. The recorder flushes and closes the queue, not the SDK.
-#[derive(Debug)]
-pub(super) struct Enqueue(pub(super) Arc<Queue>);
-
-impl SpanProcessor for Enqueue {
-    fn on_start(&self, _: &mut Span, _: &Context) {}
-
-    fn on_end(&self, span: SpanData) {
-        if span.span_context.is_sampled() {
-            self.0.push(span);
-        }
-    }
-
-    fn force_flush(&self) -> OTelSdkResult {
-        Ok(())
-    }
-
-    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
-        Ok(())
     }
 }
