@@ -40,7 +40,11 @@ impl Store {
     /// Whether a path's calls are few, last long and have many children, or are event streams.
     fn holds_work(&self, path: SeriesId) -> bool {
         self.catalog.get(path).is_some_and(|series| series.sampler.holds_work())
-            || self.catalog.name_of(path).is_some_and(|it| is_event_stream((&it.target, &it.name)))
+            || self.is_event_stream(path)
+    }
+
+    pub(super) fn is_event_stream(&self, path: SeriesId) -> bool {
+        self.catalog.name_of(path).is_some_and(|it| is_event_stream((&it.target, &it.name)))
     }
 
     /// Whether a call may be among the slowest of its path.

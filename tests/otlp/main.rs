@@ -30,6 +30,7 @@ mod request_size;
 #[cfg(feature = "tower")]
 mod request_spans;
 mod retries;
+mod same_as_the_sdk;
 mod servers;
 mod shipped_spans;
 mod slow_traces;
@@ -37,5 +38,6 @@ mod temporality;
 mod temporary_labels;
 mod tls;
 mod traces_agree;
+mod units_of_work;
 mod variables;
 mod work;

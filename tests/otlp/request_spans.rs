@@ -206,10 +206,31 @@ fn our_own_pipeline_joins_a_trace_that_the_caller_did_not_sample() {
         call(&mut shop(&ManualClock::new(), request_layer()), from_a_caller("/busy", "00"));
         return;
     }
-    let mock = Mock::start(Protocol::Http);
-    let settings = [("TRACING_LATENCY_SPANS", "slow"), ("OTEL_TRACES_SAMPLER", "always_on")];
-    run(child("", mock.variables()).envs(settings));
-    assert_eq!(hex(&mock.spans()[0].parent_span_id), REMOTE_SPAN);
+    for (sampler, is_shipped) in [("", true), ("always_on", true), ("parentbased_always_on", false)]
+    {
+        let mock = Mock::start(Protocol::Http);
+        let settings = [("TRACING_LATENCY_SPANS", "slow"), ("OTEL_TRACES_SAMPLER", sampler)];
+        run(child("", mock.variables()).envs(settings.into_iter().filter(|it| !it.1.is_empty())));
+        let parent = mock.spans().first().map(|it| hex(&it.parent_span_id));
+        assert_eq!(parent.as_deref(), is_shipped.then_some(REMOTE_SPAN), "{sampler}");
+    }
+}
+
+#[test]
+fn an_event_stream_is_not_shipped_for_lasting_long() {
+    let (mock, clock) = (Mock::start(Protocol::Http), ManualClock::new());
+    let slow = Spans::SlowerThan(Duration::from_millis(50));
+    let recorder = spans_to(&mock, slow).clock(clock.clone()).build().unwrap();
+    traced(&recorder, || {
+        let ours = || info_span!(target: "tracing_latency::tower", "event_stream");
+        ours().in_scope(|| clock.advance(Duration::from_secs(1)));
+        info_span!(target: "shop", "event_stream")
+            .in_scope(|| clock.advance(Duration::from_secs(1)));
+    });
+    recorder.flush().unwrap();
+    let targets =
+        Vec::from_iter(mock.spans().iter().flat_map(|it| attribute(&it.attributes, "target")));
+    assert_eq!(targets, ["shop"]);
 }
 
 #[test]

@@ -163,7 +163,7 @@ fn the_page_draws_the_stacks_and_their_names_stay_text() {
         (program(&[], &[(&["shop::<script>\u{1b}", "shop::main"], 70)]), Vec::new());
     snapshot.write(crate::Format::Html, &mut page).unwrap();
     let page = String::from_utf8(page).unwrap();
-    assert!(page.contains(r#"<div class="own" title="shop::main: 70ms">shop::main</div>"#));
+    assert!(page.contains(r#"<div class="own" title="shop::main: 70ms">shop::main <small>70ms"#));
     assert!(
         page.contains("shop::&lt;script&gt;")
             && !page.contains("::<script>")

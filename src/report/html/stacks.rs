@@ -68,9 +68,12 @@ pub(super) fn chapter(analyses: &Analyses<'_>) -> Option<Markup> {
         }
         p.small {
             "Width is the time that was sampled in a mean slow call. Callers are above what they call, \
-             and the program's own functions are coloured. Since the start, "
-            (counted(snapshot.stacks.taken, "stack")) " could be read, and " (snapshot.stacks.dropped)
-            " had to be dropped as torn or cut short."
+             and the program's own functions are coloured. Stalled workers are those that kept \
+             a slow call waiting, whichever call they ran."
+            @if snapshot.stacks.dropped > 0 {
+                " Since the start, " (counted(snapshot.stacks.dropped, "stack"))
+                " could not be read to the end, against " (snapshot.stacks.taken) " that could."
+            }
         }
     })
 }
@@ -91,7 +94,7 @@ fn level(stacks: Vec<(&[Bar], f64)>, parent_ns: f64, whole_ns: f64) -> Markup {
                 @for (bar, ns, below) in all {
                     @let title = format!("{}: {} {}", bar.text, time(ns as u64), bar.site);
                     li style={ "width:" (format!("{:.2}", 100.0 * ns / parent_ns)) "%" } {
-                        div class=(bar.class) title=(plain(title.trim_end())) { (plain(&bar.text)) }
+                        div class=(bar.class) title=(plain(title.trim_end())) { (plain(&bar.text)) " " small { (time(ns as u64)) } }
                         (level(below, ns, whole_ns))
                     }
                 }

@@ -241,7 +241,7 @@ impl Stalls {
     fn how_often(&self) -> String {
         match self.count {
             1 => format!("for {}", time(self.longest.ns)),
-            count => format!("{count} times or more, for up to {}", time(self.longest.ns)),
+            count => format!("{count} times or more, one of them for {}", time(self.longest.ns)),
         }
     }
 }

@@ -91,9 +91,16 @@ pub(super) fn name_functions(case: &Case<'_>, found: &mut Found) {
             let computes = is_blocked.or(all.first().map(|it| it.is_blocked)) != Some(true);
             lead.for_a_stack = advice(case, computes);
         }
-        let Some(words) = Culprit::all_words(&all, is_blocked.is_none()) else { continue };
+        // A stall that has a span says itself whether that computes.
+        let has_more = all.iter().any(|it| it.is_blocked || !it.stack.is_empty());
+        let with_state = is_blocked.is_none() && (lead.span().is_none() || has_more);
+        let Some(words) = Culprit::all_words(&all, with_state) else { continue };
         lead.text.leave_out(&guess_at_what_blocks(case));
-        lead.advice = lead.advice.filter(|it| !it.starts_with("Look") || lead.stack.is_empty());
+        if all[0].is_in_futex() {
+            lead.advice = Some("See what holds that lock, or what the thread waits for");
+        } else if lead.kind == FindingKind::Executor && has_more {
+            lead.advice = lead.advice.map(|_| "Move that off the workers, as with spawn_blocking");
+        }
         let calls =
             if lead.is_about_the_slowest() { &case.sample.slow } else { &case.sample.every };
         let file = file_of(calls, &all);
