@@ -45,7 +45,7 @@ impl From<SlowCall> for SlowLine {
             },
             critical_path: parts.join(", "),
             fields: if_any(text::fields(&call.values)),
-            trace_id: call.trace_id.map(|id| format!("{id:032x}")),
+            trace_id: call.trace.map(|it| format!("{:032x}", it.alone)),
         }
     }
 }

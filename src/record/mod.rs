@@ -72,7 +72,7 @@ pub(crate) use self::requests::*;
 pub(crate) use self::sample::{Call, Entry, Inside, Outcome, Sample, SeriesId};
 pub(crate) use self::series::Site;
 pub(crate) use self::shrink::make_room;
-pub(crate) use self::slow_log::{CallKey, CriticalPart, SlowCall};
+pub(crate) use self::slow_log::{CallKey, CriticalPart, ShippedIn, SlowCall};
 pub(crate) use self::store::Store;
 pub(crate) use self::surroundings::{
     EVERY_THREAD, Event, Follower, HeldThread, LONG_NS, intersection, length,

@@ -3,28 +3,32 @@
 use std::cmp::Reverse;
 
 use super::evidence::{SlotValues, values_in};
-use super::slow_log::{CallKey, CriticalPart, SlowCall};
+use super::slow_log::{CallKey, CriticalPart, ShippedIn, SlowCall};
 use super::{RawTimeline, SeriesId, Store, TimelineCall};
 use crate::snapshot::{LONG_LIVED_NS, MANY_CHILDREN, OVERDUE_NS, values_of};
 use crate::sorting::Sorting;
 
 impl Store {
     /// For a call over `SLOW` that has closed, the first of this timeline. `parent` is its open parent.
-    /// `details` gives its series, the values of its timeline and its trace's id.
+    /// `details` gives its series and the values of its timeline.
     pub(crate) fn log_slow_call(
         &self,
         timeline: &mut RawTimeline,
         parent: Option<CallKey>,
-        details: impl FnOnce(&[TimelineCall]) -> (SeriesId, SlotValues, Option<u128>),
+        trace: Option<ShippedIn>,
+        details: impl FnOnce(&[TimelineCall]) -> (SeriesId, SlotValues),
     ) -> Option<()> {
         let (call, now_ns) = (*timeline.calls.first()?, self.clock.ns(self.clock.now()));
-        let held_work = || self.is_event_stream(call.path) || self.is_long_lived(&timeline.calls);
-        self.slow_log.settle_children((call.slot, call.start), held_work, now_ns);
-        (self.is_top(call.path) && !self.is_event_stream(call.path)).then_some(())?;
+        let is_a_stream = self.is_event_stream(call.path);
+        let held_work = || is_a_stream || self.is_long_lived(&timeline.calls);
+        self.slow_log.settle_children((call.slot, call.start), held_work, !is_a_stream, now_ns);
+        let has_a_caller = trace.is_some_and(|it| it.has_remote_parent);
+        ((has_a_caller || self.is_top(call.path)) && !is_a_stream).then_some(())?;
+        let parent = parent.filter(|_| !has_a_caller);
         let parent = parent.map(|key| (key, self.clock.ns(key.1).saturating_add(OVERDUE_NS)));
         self.slow_log.add(parent, now_ns, || {
-            let (series, values, trace_id) = details(&timeline.calls);
-            self.describe_slow_call(timeline, series, &values, trace_id)
+            let (series, values) = details(&timeline.calls);
+            self.describe_slow_call(timeline, series, &values, trace)
         });
         Some(())
     }
@@ -52,7 +56,7 @@ impl Store {
         timeline: &mut RawTimeline,
         series: SeriesId,
         values: &SlotValues,
-        trace_id: Option<u128>,
+        trace: Option<ShippedIn>,
     ) -> SlowCall {
         const MOST_PARTS: usize = 6;
         let call = timeline.calls[0];
@@ -83,7 +87,7 @@ impl Store {
             values: values_of(
                 steps.map(|it| (it.path, (it.start, it.wall), values_in(values, it))),
             ),
-            trace_id,
+            trace,
         }
     }
 

@@ -31,7 +31,17 @@ pub(crate) struct SlowCall {
     pub(crate) critical_path: Vec<CriticalPart>,
     pub(crate) other_ns: u64,
     pub(crate) values: Values,
-    pub(crate) trace_id: Option<u128>,
+    pub(crate) trace: Option<ShippedIn>,
+}
+
+/// The id of a call's trace, if that is shipped.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ShippedIn {
+    pub(crate) with_parent: u128,
+    /// If it is kept and its parent is not, as an early job of a loop is, it may get another id.
+    pub(crate) alone: u128,
+    /// It is then a root, whatever span it lies in.
+    pub(crate) has_remote_parent: bool,
 }
 
 /// The time of a slow call that was spent in the calls of one path, outside their children.
@@ -79,16 +89,21 @@ impl SlowLog {
         Self { over_ns: over_ns.unwrap_or(u64::MAX), lines: Mutex::default() }
     }
 
-    /// For a slow call that has closed. Its waiting children get lines only if it `held_work`.
+    /// For a slow call that has closed. Its waiting children get lines only if it `held_work`. They are in
+    /// its trace if that `is_shipped` for being slow.
     pub(super) fn settle_children(
         &self,
         call: CallKey,
         held_work: impl FnOnce() -> bool,
+        is_shipped: bool,
         now_ns: u64,
     ) {
         let (lines, is_its) = (&mut *lock_std(&self.lines), |it: &Waiting| it.parent == call);
         lines.stop_waiting(now_ns, |it| it.due_ns <= now_ns);
         if lines.waiting.iter().any(is_its) && held_work() {
+            let its = lines.waiting.iter_mut().filter(|it| is_shipped && is_its(it));
+            let traces = its.flat_map(|it| &mut it.calls).flat_map(|it| &mut it.trace);
+            traces.for_each(|trace| trace.alone = trace.with_parent);
             lines.stop_waiting(now_ns, is_its);
         }
         lines.waiting.retain(|it| !is_its(it));

@@ -6,7 +6,7 @@ use super::local::this_thread;
 use super::slot::{Handle, flag};
 use super::slow_calls::CLOSING_TRACE;
 use super::tracker::Tracker;
-use crate::record::Outcome;
+use crate::record::{Outcome, ShippedIn};
 use crate::snapshot::Labels;
 use crate::text::cut;
 
@@ -66,12 +66,12 @@ impl Tracker {
     pub(crate) fn follow_trace(
         &self,
         call: Handle,
-        trace_id: u128,
+        trace: ShippedIn,
         name: Option<&str>,
         is_error: bool,
     ) -> Option<()> {
         let slot = self.slots.get(call)?;
-        CLOSING_TRACE.set(Some(((call.index(), slot.created.get()), trace_id)));
+        CLOSING_TRACE.set(Some(((call.index(), slot.created.get()), trace)));
         if is_error {
             slot.raise(flag::FAILED);
         }

@@ -6,11 +6,11 @@ use super::children::ChildList;
 use super::slot::{Handle, Slot};
 use super::state::ThreadState;
 use super::tracker::Tracker;
-use crate::record::{CallKey, TimelineCall};
+use crate::record::{CallKey, ShippedIn, TimelineCall};
 
 thread_local! {
-    /// The shipped span that this thread closed last, and the id of its trace.
-    pub(super) static CLOSING_TRACE: Cell<Option<(CallKey, u128)>> = const { Cell::new(None) };
+    /// The shipped span that this thread closed last, and its trace.
+    pub(super) static CLOSING_TRACE: Cell<Option<(CallKey, ShippedIn)>> = const { Cell::new(None) };
 }
 
 impl Tracker {
@@ -25,8 +25,8 @@ impl Tracker {
         let parent = Handle::from_bits(slot.parent.get()).and_then(open);
         let trace = CLOSING_TRACE.take().filter(|&(of, _)| of == (call.slot, call.start));
         thread.timelines.with_timeline(call, children, &self.slots, |timeline| {
-            self.store.log_slow_call(timeline, parent, |calls| {
-                (slot.series.get(), self.notes_of(calls).values, trace.map(|(_, id)| id))
+            self.store.log_slow_call(timeline, parent, trace.map(|(_, it)| it), |calls| {
+                (slot.series.get(), self.notes_of(calls).values)
             });
         });
     }

@@ -162,6 +162,18 @@ fn each_detail_is_shipped_only_on_request() {
 }
 
 #[test]
+fn a_client_cannot_get_its_path_shipped_by_claiming_grpc_and_hanging_up() {
+    let spans = shipped(request_layer(), |shop| {
+        let request = Request::get("/hangs").header("content-type", "application/grpc");
+        let hangs =
+            tower_service::Service::call(shop, request.body(axum::body::Body::empty()).unwrap());
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(std::pin::pin!(hangs).poll(&mut context).is_pending());
+    });
+    assert_eq!(described(&spans, |key| key.starts_with("rpc.method")), ["grpc: rpc.method=_OTHER"]);
+}
+
+#[test]
 fn a_bad_header_starts_a_new_trace_and_a_long_state_is_cut_between_entries() {
     let zeros = format!("00-{}-{REMOTE_SPAN}-01", "0".repeat(32));
     let state = Vec::from_iter((10..99).map(|at| format!("k{at}={}", "v".repeat(95))));

@@ -213,3 +213,57 @@ fn a_request_that_its_caller_did_not_sample_is_shipped_unless_a_sampler_is_set()
         assert!(mock.spans().iter().all(|span| hex(&span.trace_id) == REMOTE_TRACE));
     }
 }
+
+#[test]
+fn quick_requests_of_one_remote_trace_leave_room_for_a_slow_one() {
+    Program::flushed(OVER_50_MS, |program| {
+        let slow = with_remote_parent(info_span!("slow")).entered();
+        for _ in 0..30_000 {
+            with_remote_parent(info_span!(parent: None, "quick"))
+                .in_scope(|| drop(info_span!("step")));
+        }
+        info_span!("its own").in_scope(|| program.clock.advance(Duration::from_millis(60)));
+        drop(slow);
+        assert!(program.shipped().iter().any(|it| it.name == "its own"));
+    });
+}
+
+#[test]
+fn a_slow_job_in_a_short_event_stream_is_shipped() {
+    Program::flushed(OVER_50_MS, |program| {
+        info_span!(target: "tracing_latency::tower", "event_stream")
+            .in_scope(|| program.job(60_000));
+        assert_eq!(traces_of_jobs(&program.shipped()).len(), 1);
+    });
+}
+
+#[test]
+fn jobs_are_compared_with_those_that_came_before_them() {
+    Program::flushed(OVER_50_MS, |program| {
+        let _main = info_span!("main").entered();
+        program.quick_jobs(5);
+        program.job(60_000);
+        program.quick_jobs(30);
+        let job = program.shipped().into_iter().find(|it| it.name == "job").unwrap();
+        assert_eq!(attribute(&job.attributes, "tracing_latency.calls").unwrap(), "5");
+    });
+}
+
+#[test]
+fn the_slow_log_names_the_trace_in_which_an_early_job_arrives() {
+    if role().is_some() {
+        tracing_latency::init();
+        let _main = info_span!("main").entered();
+        info_span!("job").in_scope(|| std::thread::sleep(Duration::from_millis(2)));
+        return Recorder::global().flush().unwrap();
+    }
+    let mock = Mock::start(Protocol::Http);
+    let settings = [("TRACING_LATENCY_SPANS", "slow:1ms"), ("TRACING_LATENCY_SLOW", "1ms")];
+    let stderr = run(child("", mock.variables()).envs(settings));
+    let copy = mock.spans().into_iter().find(|it| it.name == "job" && it.parent_span_id.is_empty());
+    let id = format!("trace_id=\"{}\"", hex(&copy.unwrap().trace_id));
+    assert!(
+        stderr.lines().any(|line| line.contains("name=\"job\"") && line.contains(&id)),
+        "{stderr}"
+    );
+}

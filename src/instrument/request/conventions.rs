@@ -172,7 +172,7 @@ impl Exchange {
         // An ERROR event or a panic fails it too.
         self.has_failed |= call.calls().any(|(tracker, call)| tracker.has_failed(call));
         let span = self.traced.take().map(|_| call.span());
-        // Any client can claim to speak gRPC, but the path is a method's name only if the server does.
+        // Any client can claim to speak gRPC, so the server's answer decides, if there is one.
         let grpc_uri =
             self.grpc_uri.take().filter(|_| self.answers_in_grpc || self.status.is_none());
         let kind = match &grpc_uri {
@@ -212,12 +212,14 @@ impl Exchange {
 
     fn as_grpc(&self, uri: &Uri, span: Option<&Span>) -> RequestKind {
         let named = cut(uri.path().trim_start_matches('/')).to_owned();
-        let method = match self.grpc_status.is_some_and(|it| it.name == "UNIMPLEMENTED") {
-            false => named.into(),
-            true => {
-                span.inspect(|span| span.set_attribute("rpc.method_original", named));
-                OTHER_METHOD.into()
-            }
+        // Only the server's answer shows that the path is a method's name, and no secret or invention.
+        let is_unknown = |it: GrpcStatus| matches!(it.name, "UNIMPLEMENTED" | "UNAUTHENTICATED");
+        let method = if self.answers_in_grpc && !self.grpc_status.is_some_and(is_unknown) {
+            named.into()
+        } else {
+            let span = span.filter(|_| self.answers_in_grpc);
+            span.inspect(|span| span.set_attribute("rpc.method_original", named));
+            OTHER_METHOD.into()
         };
         let attributes = [
             ("rpc.system.name", Some("grpc".into())),

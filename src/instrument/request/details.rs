@@ -5,13 +5,15 @@ use std::net::IpAddr;
 use http::{Extensions, HeaderMap, Request, header};
 use opentelemetry::KeyValue;
 
-/// The parameters of signed URLs, whose values OpenTelemetry's conventions ask to have hidden.
-const SECRET_PARAMETERS: [&str; 7] = [
+/// The parameters of signed URLs, whose values are hidden. OpenTelemetry's conventions ask that for most.
+const SECRET_PARAMETERS: [&str; 9] = [
     "AWSAccessKeyId",
+    "GoogleAccessId",
     "Signature",
     "X-Amz-Credential",
     "X-Amz-Security-Token",
     "X-Amz-Signature",
+    "X-Goog-Credential",
     "X-Goog-Signature",
     "sig",
 ];
@@ -43,7 +45,9 @@ impl Details {
 
 fn without_secrets(query: &str) -> String {
     let parameters = query.split('&').map(|parameter| match parameter.split_once('=') {
-        Some((name, _)) if SECRET_PARAMETERS.contains(&name) => format!("{name}=REDACTED"),
+        Some((name, _)) if SECRET_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(name)) => {
+            format!("{name}=REDACTED")
+        }
         _ => parameter.to_owned(),
     });
     Vec::from_iter(parameters).join("&")

@@ -141,8 +141,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Shipping<S> {
             return None;
         };
         let shipped = end_in_agreement(ours, end)?;
-        let trace_id = u128::from_be_bytes(shipped.trace.to_bytes());
-        self.tracker.follow_trace(call, trace_id, shipped.name.as_deref(), shipped.is_error)
+        self.tracker.follow_trace(call, shipped.trace, shipped.name.as_deref(), shipped.is_error)
     }
 }
 

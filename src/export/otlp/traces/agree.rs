@@ -11,11 +11,12 @@ use std::time::{Duration, SystemTime};
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{Status, TraceId};
 
-use super::compact::CompactSpan;
+use super::compact::{BoxedSpan, CompactSpan};
+use super::finished::Finished;
 use super::origin::Origin;
 use crate::export::otlp::Host;
 use crate::export::otlp::exemplars::CANCELLED;
-use crate::record::Outcome;
+use crate::record::{LONG_NS, Outcome, ShippedIn};
 use crate::track::Ending;
 
 /// What we know of a span that is being ended.
@@ -32,7 +33,7 @@ pub(crate) struct Shipped {
     /// `None` if it has always been that of its call site.
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) is_error: bool,
-    pub(crate) trace: TraceId,
+    pub(crate) trace: ShippedIn,
 }
 
 thread_local! {
@@ -52,9 +53,10 @@ pub(crate) fn end_in_agreement(ours: Ours, end: impl FnOnce()) -> Option<Shipped
 
 /// For the tracer, as it ends a span. Gives the span's end on our clock, or `None` if we know nothing of it.
 pub(super) fn settle(
-    span: &mut CompactSpan,
+    span: &mut BoxedSpan,
     max_attributes: usize,
     host: &dyn Host,
+    trace_of_a_unit: impl FnOnce(&BoxedSpan) -> TraceId,
 ) -> Option<u64> {
     let Ours { ending, saw_an_error } = OURS.try_with(Cell::take).ok()??;
     (span.times, span.is_top) = (Some(ending.times), ending.is_top);
@@ -92,7 +94,11 @@ pub(super) fn settle(
         _ => {}
     }
     let name = (span.was_named || was_renamed).then(|| span.name.clone());
-    let shipped = Shipped { name, is_error: is_error(span), trace: span.trace };
+    let may_get_a_line = span.is_top && ending.times.wall_ns >= LONG_NS && !span.is_root();
+    let alone = if may_get_a_line { trace_of_a_unit(span) } else { span.trace };
+    let [with_parent, alone] = [span.trace, alone].map(|id| u128::from_be_bytes(id.to_bytes()));
+    let trace = ShippedIn { with_parent, alone, has_remote_parent: span.parent_is_remote };
+    let shipped = Shipped { name, is_error: is_error(span), trace };
     _ = SHIPPED.try_with(|cell| cell.set(Some(shipped)));
     Some(ending.end_ns)
 }

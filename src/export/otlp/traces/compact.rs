@@ -75,7 +75,11 @@ impl CompactSpan {
         let rare = self.rare.as_deref();
         size_of::<Self>()
             + size::of_values(&self.name, &self.status, &self.attributes)
-            + rare.map_or(0, |it| size_of_val(it) + size::of_additions(&it.events, &it.links))
+            + rare.map_or(0, |it| {
+                size_of_val(it)
+                    + size::of_additions(&it.events, &it.links)
+                    + size::of_state(&it.trace_state)
+            })
     }
 
     /// At least what it takes in memory, and at least what it takes in a request.

@@ -8,6 +8,7 @@ use opentelemetry_sdk::trace::SpanData;
 
 use super::size;
 use crate::export::otlp::exemplars::CANCELLED;
+use crate::snapshot::{EVENT_STREAM, REQUEST_TARGET};
 
 pub(super) trait Finished: Clone {
     /// Whether we chose its ids, and so may give a part of its trace an id of its own.
@@ -39,6 +40,11 @@ pub(super) trait Finished: Clone {
 
     /// Puts it in another trace. As the root of that, it has a link in place of its parent.
     fn move_to(&mut self, _trace: TraceId, _as_root: bool) {}
+
+    /// It lasts as long as its reader stays, so it is never slow itself.
+    fn is_event_stream(&self) -> bool {
+        self.name() == EVENT_STREAM && self.has_target(REQUEST_TARGET)
+    }
 
     fn is_root(&self) -> bool {
         self.local_parent().is_none()
@@ -107,6 +113,7 @@ impl Finished for SpanData {
         size_of::<Self>()
             + size::of_values(&self.name, &self.status, &self.attributes)
             + size::of_additions(&self.events, &self.links)
+            + size::of_state(self.span_context.trace_state())
     }
 
     fn add(&mut self, attribute: KeyValue) {

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use hashbrown::HashMap;
-use opentelemetry::trace::TraceId;
+use opentelemetry::trace::{SpanId, TraceId};
 
 use super::finished::{Finished, Parent};
 use super::holders::{Holders, OpenSpan};
-use super::waiting::{Ended, Judge, Release, Waiting};
+use super::waiting::{Ended, Judge, Release, Waiting, id_of_a_copy};
+use crate::snapshot::OVERDUE_NS;
 
 pub(super) const SHARDS: usize = 8;
 const MAX_BYTES_PER_TRACE: usize = 4 << 20;
@@ -124,6 +125,13 @@ impl<T: Finished> Held<T> {
         release
     }
 
+    /// The trace in which a unit of work is shipped, if it is kept and its parent is not.
+    pub(super) fn trace_of_a_unit(&self, trace: TraceId, unit: SpanId) -> TraceId {
+        let is_copied = T::HAS_OUR_IDS
+            && self.traces.get(&trace).is_some_and(|it| !it.waiting.has_caller && !it.kept);
+        if is_copied { id_of_a_copy(trace, unit) } else { trace }
+    }
+
     pub(super) fn judge_units(&mut self, holders: Holders, judge: &Judge<'_, T>) -> Release<T> {
         let mut release = Release::default();
         for Trace { waiting, .. } in self.traces.values_mut() {
@@ -159,13 +167,18 @@ impl<T: Finished> Held<T> {
     fn forget_older_half(&mut self) -> u64 {
         let mut ages: Vec<_> = self.traces.values().map(|trace| trace.sequence).collect();
         let (_, &mut median, _) = ages.select_nth_unstable(self.traces.len() / 2);
-        let mut lost = 0;
+        let (mut lost, mut loops) = (0, 0);
         self.traces.retain(|_, trace| {
-            if trace.sequence < median {
+            // A loop is among the oldest, and none of its later jobs would be judged without its entry.
+            let is_a_loop = trace.sequence < median
+                && trace.waiting.open.values().any(OpenSpan::has_many_children);
+            loops += usize::from(is_a_loop);
+            let stays = trace.sequence >= median || is_a_loop && loops <= MAX_TRACES_PER_SHARD / 8;
+            if !stays {
                 self.bytes -= trace.waiting.bytes;
                 lost += trace.waiting.len() as u64;
             }
-            trace.sequence >= median
+            stays
         });
         lost
     }
@@ -180,19 +193,25 @@ impl<T: Finished> Trace<T> {
         if self.kept {
             return waiting.ship(span, release);
         }
+        // In another pipeline nothing says that spans of this name hold work as a rule.
+        let held_work = was.is_overdue(now_ns)
+            || T::HAS_OUR_IDS && was.is_long_lived(now_ns)
+            || span.wall_ns() >= OVERDUE_NS
+            || span.is_event_stream();
+        if held_work && (span.is_root() || self.open_roots == 0) {
+            waiting.judge_units(Holders::Only(span.id()), judge, release);
+        }
         if self.open_roots == 0 {
-            // In another pipeline nothing says that spans of this name hold work as a rule.
-            if was.is_overdue(now_ns) || T::HAS_OUR_IDS && was.is_long_lived(now_ns) {
-                waiting.judge_units(Holders::Only(span.id()), judge, release);
-            }
             return waiting.discard(release);
         }
+        let quick_root = span.is_root().then(|| span.id());
         let parent = span.local_parent().filter(|_| span.may_be_a_unit());
         let is_under_overdue = parent.map(|id| waiting.parent(id)).is_some_and(|parent| {
             parent.count_child(span.name(), now_ns.saturating_sub(span.wall_ns()));
             parent.is_overdue(now_ns)
         });
         self.hold(span, &was, judge, release);
+        quick_root.into_iter().for_each(|root| self.waiting.let_give_way(root));
         // Our own pipeline has a thread for this.
         if !T::HAS_OUR_IDS
             && is_under_overdue

@@ -12,7 +12,6 @@ use super::holders::Holders;
 use super::norms::Norms;
 use super::waiting::{Judge, Release};
 use crate::export::otlp::Host;
-use crate::snapshot::{EVENT_STREAM, REQUEST_TARGET};
 use crate::sync::lock_std;
 use crate::{Loss, Spans};
 
@@ -58,6 +57,14 @@ impl<T: Finished> Selector<T> {
         self.with_judge(shard, now_ns, |held, judge| held.end(span, verdict, judge), ship);
     }
 
+    /// See [`Held::trace_of_a_unit`].
+    pub(super) fn trace_of_a_unit(&self, unit: &T) -> TraceId {
+        match self.holds() && !self.is_forked() {
+            true => lock_std(self.shard(unit.trace())).trace_of_a_unit(unit.trace(), unit.id()),
+            false => unit.trace(),
+        }
+    }
+
     /// Gives `ship` the units of work that are worth keeping, and wait under these open spans.
     pub(super) fn release(&self, holders: Holders, mut ship: impl FnMut(T)) {
         for shard in self.held.iter().filter(|_| self.holds() && !self.is_forked()) {
@@ -98,9 +105,7 @@ impl<T: Finished> Selector<T> {
             Spans::Slow => nanos > norm.p99_ns || norm.calls == 0,
             Spans::All | Spans::Off => true,
         };
-        // An event stream lasts as long as its reader stays.
-        let is_a_stream = root.name() == EVENT_STREAM && root.has_target(REQUEST_TARGET);
-        let keep = slow && !(is_a_stream && self.holds()) || !root.has_succeeded();
+        let keep = slow && !(root.is_event_stream() && self.holds()) || !root.has_succeeded();
         if keep {
             root.add(KeyValue::new("tracing_latency.p50_ms", norm.p50_ns as f64 / 1e6));
             root.add(KeyValue::new("tracing_latency.p99_ms", norm.p99_ns as f64 / 1e6));

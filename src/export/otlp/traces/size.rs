@@ -1,6 +1,6 @@
 //! How large a span is.
 
-use opentelemetry::trace::Status;
+use opentelemetry::trace::{Status, TraceState};
 use opentelemetry::{Array, KeyValue, Value};
 use opentelemetry_sdk::trace::{SpanEvents, SpanLinks};
 
@@ -18,8 +18,21 @@ pub(super) fn of_values(name: &str, status: &Status, attributes: &Vec<KeyValue>)
 pub(super) fn of_additions(events: &SpanEvents, links: &SpanLinks) -> usize {
     let events = (events.iter())
         .map(|event| size_of_val(event) + event.name.len() + attribute_bytes(&event.attributes));
-    let links = links.iter().map(|link| size_of_val(link) + attribute_bytes(&link.attributes));
+    let links = links.iter().map(|link| {
+        size_of_val(link)
+            + of_state(link.span_context.trace_state())
+            + attribute_bytes(&link.attributes)
+    });
     events.chain(links).sum()
+}
+
+/// Each span has a copy, with two strings for each entry.
+pub(super) fn of_state(state: &TraceState) -> usize {
+    const ENTRY_BYTES: usize = 96;
+    if *state == TraceState::NONE {
+        return 0;
+    }
+    state.header().split(',').map(|entry| ENTRY_BYTES + entry.len()).sum()
 }
 
 fn attribute_bytes(attributes: &[KeyValue]) -> usize {

@@ -232,7 +232,10 @@ impl Span {
     fn finish(&mut self, end: impl FnOnce() -> SystemTime) {
         let Some((mut data, pipeline)) = self.recording.take() else { return };
         let (host, limit) = (&*pipeline.queue.state.host, pipeline.limits.max_attributes_per_span);
-        let now_ns = agree::settle(&mut data, limit as usize, host).unwrap_or_else(|| {
+        let now_ns = agree::settle(&mut data, limit as usize, host, |it| {
+            pipeline.selector.trace_of_a_unit(it)
+        })
+        .unwrap_or_else(|| {
             data.end = end();
             host.now_ns()
         });

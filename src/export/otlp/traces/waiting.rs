@@ -6,13 +6,15 @@
 
 use hashbrown::HashMap;
 use opentelemetry::KeyValue;
-use opentelemetry::trace::SpanId;
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
+use opentelemetry::trace::{SpanId, TraceId};
 
 use super::finished::Finished;
 use super::holders::{Holders, OpenSpan};
+use crate::snapshot::OVERDUE_NS;
 
 const MAX_PARENTS: usize = 4096;
+/// So many of the latest spans are searched for those of a root that has ended.
+const MAX_SEARCHED: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Waiting<T> {
@@ -79,6 +81,12 @@ impl<T> Default for Release<T> {
     }
 }
 
+/// It follows from the ids, which are random, so that the slow log can name it before the copy is made.
+pub(super) fn id_of_a_copy(trace: TraceId, unit: SpanId) -> TraceId {
+    let unit = u128::from(u64::from_be_bytes(unit.to_bytes()));
+    (u128::from_be_bytes(trace.to_bytes()) ^ (unit << 64 | unit)).into()
+}
+
 fn note_missing(root: Option<&mut impl Finished>, missing: u64) {
     if let Some(root) = root.filter(|_| missing > 0) {
         root.add(KeyValue::new("tracing_latency.missing_spans", missing as i64));
@@ -104,9 +112,24 @@ impl<T: Finished> Waiting<T> {
 
     /// `was` is what was known of it while it was open.
     pub(super) fn push(&mut self, span: T, bytes: usize, was: &OpenSpan, now_ns: u64) {
-        let (was_long_lived, evicted) = (was.is_long_lived(now_ns), was.evicted);
+        let was_long_lived = was.is_long_lived(now_ns) || span.wall_ns() >= OVERDUE_NS;
+        let evicted = was.evicted;
         self.ended.push(Ended { span, bytes, holder: None, was_long_lived, evicted });
         self.bytes += bytes;
+    }
+
+    /// For a root that was not kept, while another of its trace is open. Its spans wait for that one's
+    /// verdict too, but only as long as that one does not need their room.
+    pub(super) fn let_give_way(&mut self, root: SpanId) {
+        let mut its = hashbrown::HashSet::<SpanId>::from_iter([root]);
+        for Ended { span, holder, .. } in self.ended.iter_mut().rev().take(MAX_SEARCHED) {
+            if span.id() == root
+                || holder.is_none() && span.local_parent().is_some_and(|it| its.contains(&it))
+            {
+                its.insert(span.id());
+                *holder = Some(root);
+            }
+        }
     }
 
     pub(super) fn refuse(&mut self, release: &mut Release<T>) {
@@ -136,18 +159,26 @@ impl<T: Finished> Waiting<T> {
         release: &mut Release<T>,
     ) {
         let (mut verdicts, mut kept_units) = (HashMap::<SpanId, Verdict>::new(), 0);
+        // Each is compared with those that ended before it, so they are judged in that order.
+        let mut judged = HashMap::new();
+        for Ended { span, .. } in self.ended.iter_mut().filter(|it| it.holder.is_none()) {
+            let parent = span.local_parent().filter(|_| span.may_be_a_unit());
+            if parent.is_some_and(|it| holders.include(it, self.open.get(&it), judge.now_ns)) {
+                judged.insert(span.id(), (judge.keeps)(span));
+            }
+        }
         for ended in self.ended.iter_mut().rev() {
             let may_change = ended.holder.is_none() || kept_units > 0;
             let Some(parent) = ended.span.local_parent().filter(|_| may_change) else { continue };
             let above = verdicts.get(&parent).copied();
-            let is_unit = ended.holder.is_none()
+            let is_nested_unit = ended.holder.is_none()
                 && ended.span.may_be_a_unit()
-                && above.map_or_else(
-                    || holders.include(parent, self.open.get(&parent), judge.now_ns),
-                    |above| above.holds_work,
-                );
-            let verdict = if is_unit {
-                let kept = (judge.keeps)(&mut ended.span).then_some(kept_units);
+                && above.is_some_and(|above| above.holds_work);
+            let is_kept = judged.get(&ended.span.id()).copied();
+            let is_kept =
+                is_kept.or_else(|| is_nested_unit.then(|| (judge.keeps)(&mut ended.span)));
+            let verdict = if let Some(is_kept) = is_kept {
+                let kept = is_kept.then_some(kept_units);
                 kept_units += usize::from(kept.is_some());
                 let holder = above.map_or(parent, |above| above.holder);
                 Verdict { holder, kept, holds_work: kept.is_none() && ended.was_long_lived }
@@ -183,7 +214,8 @@ impl<T: Finished> Waiting<T> {
         });
         for (mut spans, missing) in units.into_iter().rev() {
             if copies {
-                let (trace, last) = (RandomIdGenerator::default().new_trace_id(), spans.len() - 1);
+                let last = spans.len() - 1;
+                let trace = id_of_a_copy(spans[last].trace(), spans[last].id());
                 spans.iter_mut().enumerate().for_each(|(at, span)| span.move_to(trace, at == last));
             }
             note_missing(spans.last_mut(), missing);
