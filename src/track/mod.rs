@@ -77,5 +77,5 @@ pub(crate) use self::slot::Handle;
 pub(crate) use self::state::{Naming, Parent};
 pub(crate) use self::tracker::{Tracker, forks_from_first_process};
 #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
-pub(crate) use self::whereabouts::Whereabouts;
+pub(crate) use self::whereabouts::{SLOW_NS, Whereabouts};
 pub(crate) use self::wrapped::{End, find_entered};

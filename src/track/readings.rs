@@ -31,12 +31,13 @@ impl Tracker {
             let tell = |stall| store.tell(EVERY_THREAD, Event::Stalled(stall));
             gauge.runtime = self.runtimes.find_current(gauge.runtime, now, clock, tell);
         }
-        #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
-        if self.rules().samples_stacks() {
-            self.whereabouts.note_reading(&stack.whereabouts, now, gauge.runtime);
-        }
 
         let gap_ns = clock.ns(now.saturating_sub(start));
+        #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+        if self.rules().samples_stacks() {
+            let held_ns = if top.is_some() { gap_ns.saturating_sub(split.starved_ns) } else { 0 };
+            self.whereabouts.note_reading(&stack.whereabouts, now, held_ns, gauge.runtime);
+        }
         let split_us = split.to_array().map(|ns| (ns / 1000).try_into().unwrap_or(u32::MAX));
         if let Some((call, slot)) = top
             && gap_ns >= LONG_NS / 2

@@ -18,6 +18,8 @@ use crate::record::{Mark, MarkKind, SampledCall};
 use crate::runtimes::{Found, RuntimeId, Task};
 use crate::sync::lock_std;
 
+/// A thread is slow if it is in a call, and has had no span event for this long.
+pub(crate) const SLOW_NS: u64 = 3_000_000;
 /// So many slots are looked at, to learn whether any call is waiting.
 const MAX_SLOTS: usize = 2048;
 
@@ -43,6 +45,8 @@ pub(crate) struct AllWhereabouts {
     /// The thread that looks at them, and whether the next reading should unpark it.
     watcher: OnceLock<Thread>,
     is_watcher_dozing: AtomicBool,
+    /// The tick at which a thread last came out of a slow stretch, or 0.
+    last_slow: AtomicU64,
     /// Whether a thread of the blocking pool has ever ended a long wait.
     uses_the_pool: AtomicBool,
 }
@@ -68,7 +72,14 @@ impl Whereabouts {
 }
 
 impl AllWhereabouts {
-    pub(super) fn note_reading(&self, own: &Arc<Whereabouts>, now: u64, runtime: Option<Found>) {
+    /// `held_ns` is for how long the thread has just computed or slept inside a call.
+    pub(super) fn note_reading(
+        &self,
+        own: &Arc<Whereabouts>,
+        now: u64,
+        held_ns: u64,
+        runtime: Option<Found>,
+    ) {
         if own.kernel_id() == 0 {
             own.kernel_id.store(crate::kernel::thread_id(), Relaxed);
             let threads = &mut *lock_std(&self.threads);
@@ -82,9 +93,16 @@ impl AllWhereabouts {
         own.runtime.store(runtime, Relaxed);
         own.worker.store(worker, Relaxed);
         own.read_at.store(now, Relaxed);
+        if held_ns >= SLOW_NS {
+            self.last_slow.store(now, Relaxed);
+        }
         if self.is_watcher_dozing.load(Relaxed) && self.is_watcher_dozing.swap(false, Relaxed) {
             self.watcher.get().map(Thread::unpark);
         }
+    }
+
+    pub(crate) fn last_slow(&self) -> Option<u64> {
+        Some(self.last_slow.load(Relaxed)).filter(|&tick| tick != 0)
     }
 
     /// Fills `all` with those of the threads that have not ended.

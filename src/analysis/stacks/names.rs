@@ -47,7 +47,7 @@ pub(super) fn short(name: &str) -> String {
         }
         None => (name, None),
     };
-    for c in owner.chars() {
+    for c in owner.trim_start_matches('&').trim_start_matches("mut ").chars() {
         depth += usize::from(c == '<');
         bare.extend((depth == 0).then_some(c));
         depth = depth.saturating_sub(usize::from(c == '>'));
@@ -132,6 +132,7 @@ mod tests {
             ("serde_json::from_slice", "serde_json::from_slice"),
             ("<flate2::Encoder<W> as std::io::Write>::write", "flate2's Encoder::write"),
             ("std::thread::functions::sleep", "thread::sleep"),
+            ("<&mut json::de::Reader<R> as serde::De>::seq", "json's Reader::seq"),
             ("fsync", "fsync"),
         ] {
             assert_eq!(short(name), expected);

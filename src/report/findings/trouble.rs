@@ -45,11 +45,11 @@ pub(in crate::report) fn sentence(
         .then(|| format!("The deepest span that {verb} about as often is {within}"));
     let held = held_threads.as_ref().and_then(|(role, all)| {
         let who = match role {
-            ThreadRole::Own => "Threads inside those calls",
-            ThreadRole::Worker => "The runtime is stalled, and its workers",
-            _ => "Meanwhile, threads of the blocking pool",
+            ThreadRole::Own => "Inside one or more of those calls, a thread",
+            ThreadRole::Worker => "The runtime is stalled, and a worker",
+            _ => "Meanwhile, a thread of the blocking pool",
         };
-        Some(format!("{who} have been {}", Culprit::all_words(all, true)?))
+        Some(format!("{who} has been {}", Culprit::all_words(all, true)?))
     });
     let errors = errors.iter().map(|(EventCount { event, count, first_unix_us }, values)| {
         let values = values.as_ref().map(|it| format!(", once with {it}")).unwrap_or_default();

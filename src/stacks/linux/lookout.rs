@@ -10,15 +10,16 @@ use super::progress::Progress;
 use super::sampler::{Round, Suspect};
 use super::thread::SamplerHandle;
 use crate::runtimes::Stalled;
-use crate::track::{Tracker, Whereabouts};
+use crate::track::{SLOW_NS, Tracker, Whereabouts};
 
 const MS: u64 = 1_000_000;
 /// The time between two looks, while the program is in use.
 const PAUSE_NS: u64 = 8 * MS;
 /// With very many threads, the pause is this long for each.
 const PAUSE_PER_THREAD_NS: u64 = 50_000;
-/// A thread is slow if it is in a call, and has taken no reading for this long.
-const SLOW_NS: u64 = 3 * MS;
+/// Each look wakes a thread. So the pause is this long, unless some thread has been slow so lately.
+const CALM_PAUSE_NS: u64 = 64 * MS;
+const EXPECT_SLOW_FOR_NS: u64 = 600_000 * MS;
 /// With no reading by any thread for this long, the looks stop until the next reading.
 const ALERT_FOR_NS: u64 = 50 * MS;
 /// A thread that has been slow for long is sampled so many times in that time, or at the longest pause.
@@ -97,7 +98,9 @@ impl Lookout {
         self.sampler.send(round);
 
         if ns_since(last_reading) < ALERT_FOR_NS {
-            pause_ns = 0;
+            let last_slow = tracker.whereabouts.last_slow();
+            let expects_slow = last_slow.is_some_and(|tick| ns_since(tick) < EXPECT_SLOW_FOR_NS);
+            pause_ns = if expects_slow { 0 } else { pause_ns.min(CALM_PAUSE_NS) };
         } else {
             tracker.whereabouts.doze();
             // A call that waits takes no reading, and nor does a worker outside any span.
