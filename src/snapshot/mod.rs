@@ -5,6 +5,7 @@ mod devices;
 mod distributions;
 mod example;
 mod filter;
+mod frames;
 mod hardware;
 mod labels;
 mod losses;

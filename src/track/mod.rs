@@ -36,6 +36,8 @@ mod requests;
 mod retiring;
 mod rulebook;
 mod rules;
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+mod sampled;
 #[cfg(feature = "otlp")]
 mod shipped;
 mod sites;

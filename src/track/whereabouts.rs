@@ -12,16 +12,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::Thread;
 
-use super::slot::{Handle, Slot, flag};
-use super::tracker::Tracker;
-use crate::record::{Mark, MarkKind, SampledCall};
-use crate::runtimes::{Found, RuntimeId, Task};
+use super::slot::Handle;
+use crate::runtimes::{Found, RuntimeId};
 use crate::sync::lock_std;
 
 /// A thread is slow if it is in a call, and has had no span event for this long.
 pub(crate) const SLOW_NS: u64 = 3_000_000;
-/// So many slots are looked at, to learn whether any call is waiting.
-const MAX_SLOTS: usize = 2048;
 
 /// Aligned, so that it shares no cache line with another thread's.
 #[derive(Debug, Default)]
@@ -48,7 +44,7 @@ pub(crate) struct AllWhereabouts {
     /// The tick at which a thread last came out of a slow stretch, or 0.
     last_slow: AtomicU64,
     /// Whether a thread of the blocking pool has ever ended a long wait.
-    uses_the_pool: AtomicBool,
+    pub(super) uses_the_pool: AtomicBool,
 }
 
 impl Whereabouts {
@@ -115,37 +111,5 @@ impl AllWhereabouts {
     pub(crate) fn doze(&self) {
         self.watcher.get_or_init(std::thread::current);
         self.is_watcher_dozing.store(true, Relaxed);
-    }
-}
-
-impl Tracker {
-    /// The timed call that has these bits, or that is nearest above the span that has them.
-    pub(crate) fn sampled_call(&self, bits: u64) -> Option<SampledCall> {
-        let upwards = self.lineage(bits).filter_map(|it| self.slots.get(Handle::from_bits(it)?));
-        let mut timed = upwards.filter(|slot| slot.has(flag::TIMED)).peekable();
-        let path = timed.peek()?.path.get();
-        Some(SampledCall::new(path, timed.map(|slot| slot.created.get())))
-    }
-
-    /// Whether some call may have been waiting for the blocking pool since this tick.
-    pub(crate) fn may_wait_for_the_pool_since(&self, tick: u64) -> bool {
-        let is_waiting = |slot: &Slot| {
-            (1..=tick).contains(&slot.last_exit.get())
-                && Handle::from_bits(slot.handle.get())
-                    .is_some_and(|call| !self.slots.is_entered(call, slot))
-        };
-        self.whereabouts.uses_the_pool.load(Relaxed)
-            && self.slots.in_use().enumerate().any(|(at, slot)| at >= MAX_SLOTS || is_waiting(slot))
-    }
-
-    /// For the thread that ends a long wait, if no call of its own is to blame for that.
-    pub(super) fn note_wake_by_the_pool(&self, waiter: Handle, wait: std::ops::Range<u64>) {
-        if self.rules().samples_stacks() && Task::may_be_the_pool() {
-            self.whereabouts.uses_the_pool.store(true, Relaxed);
-            let kind = MarkKind::Pool { thread: crate::kernel::thread_id() };
-            super::unless_inside_recorder(|| {
-                self.slots.add_mark(waiter, Mark { during: wait, kind })
-            });
-        }
     }
 }
