@@ -71,23 +71,25 @@ pub fn lock_journal(path: &std::path::Path) {
 
 #[inline(never)]
 pub fn touch_fresh_memory() {
-    const BYTES: usize = 96 << 20;
-    // SAFETY: the mapping is ours, and only its bytes are written to.
-    unsafe {
-        let (access, kind) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        let memory = libc::mmap(std::ptr::null_mut(), BYTES, access, kind, -1, 0);
-        libc::madvise(memory, BYTES, libc::MADV_NOHUGEPAGE);
-        (0..BYTES).step_by(4096).for_each(|at| memory.cast::<u8>().add(at).write_volatile(1));
-        libc::munmap(memory, BYTES);
+    const BYTES: usize = 8 << 20;
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let began = Instant::now();
+    while began.elapsed() < SLOW {
+        // SAFETY: the mapping is ours, and only its bytes are written to.
+        unsafe {
+            let memory = libc::mmap(std::ptr::null_mut(), BYTES, access, kind, -1, 0);
+            libc::madvise(memory, BYTES, libc::MADV_NOHUGEPAGE);
+            (0..BYTES).step_by(4096).for_each(|at| memory.cast::<u8>().add(at).write_volatile(1));
+            libc::munmap(memory, BYTES);
+        }
     }
-    black_box(());
 }
 
 pub type Cache = std::collections::BTreeMap<u64, Vec<String>>;
 
 pub fn large_cache() -> Cache {
-    let keys = (0..300_000u64).map(|key| key.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let keys = (0..80_000u64).map(|key| key.wrapping_mul(0x9e37_79b9_7f4a_7c15));
     keys.map(|key| (key, vec!["value".to_owned(); 3])).collect()
 }
 

@@ -44,6 +44,7 @@ fn for_a_stretch(mut work: impl FnMut()) {
 /// Each job has a thread, which runs it in a span again and again, until enough stacks have been taken.
 fn soak(recorder: &Recorder, jobs: &[&(dyn Fn() + Sync)]) -> [u64; 2] {
     let wanted = std::env::var("SOAK_STACKS").map_or(300, |count| count.parse().unwrap());
+    let wanted = counts(&recorder.snapshot())[0] + wanted;
     let is_over = &AtomicBool::new(false);
     std::thread::scope(|scope| {
         let run = |job: &'_ &(dyn Fn() + Sync)| {
@@ -197,28 +198,31 @@ fn a_soak_in_libraries_that_come_and_go_mixes_none_up() {
 
     let (folder, names) = (tempfile::tempdir().unwrap(), ["first", "other"]);
     let libraries = names.map(|name| Library::build(folder.path(), name));
+    // With calls of one length, the samples could fall into step with them, and all meet one library.
+    let turns = AtomicU64::new(0);
+    let sleep_ns = || 5_000_000 * (1 + turns.fetch_add(1, Relaxed) % 7) as i64;
     let in_turn = || {
         tracing::info_span!(parent: None, "first")
-            .in_scope(|| libraries[0].call(4_000_000, 8_000_000));
+            .in_scope(|| libraries[0].call(4_000_000, sleep_ns()));
         tracing::info_span!(parent: None, "other")
-            .in_scope(|| libraries[1].call(4_000_000, 8_000_000));
+            .in_scope(|| libraries[1].call(4_000_000, sleep_ns()));
     };
-    let recorder = record(with_stacks(Stacks::On));
-    soak(&recorder, &[&in_turn, &allocate]);
-
-    let json = serde_json::to_value(recorder.snapshot()).unwrap();
-    let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
-    let examples = list(&json["paths"]).into_iter().flat_map(|path| list(&path["examples"]));
-    let (frames, mut seen) = (list(&json["stacks"]["frames"]), std::collections::BTreeSet::new());
-    for sample in examples.flat_map(|example| list(&example["stacks"])) {
-        let innermost = frames.iter().find(|frame| frame["id"] == sample["stack"][0]);
-        let function = innermost.and_then(|frame| frame["functions"][0]["name"].as_str());
-        if let Some(name) = function.filter(|name| names.contains(name)) {
-            assert_eq!(sample["within"][1], name);
-            seen.insert(name);
+    let (recorder, mut seen) = (record(with_stacks(Stacks::On)), std::collections::BTreeSet::new());
+    while seen.len() < names.len() {
+        soak(&recorder, &[&in_turn, &allocate]);
+        let json = serde_json::to_value(recorder.snapshot()).unwrap();
+        let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
+        let examples = list(&json["paths"]).into_iter().flat_map(|path| list(&path["examples"]));
+        let frames = list(&json["stacks"]["frames"]);
+        for sample in examples.flat_map(|example| list(&example["stacks"])) {
+            let innermost = frames.iter().find(|frame| frame["id"] == sample["stack"][0]);
+            let function = innermost.and_then(|frame| frame["functions"][0]["name"].as_str());
+            if let Some(name) = function.filter(|name| names.contains(name)) {
+                assert_eq!(sample["within"][1], name);
+                seen.insert(name.to_owned());
+            }
         }
     }
-    assert_eq!(Vec::from_iter(seen), names);
 }
 
 #[cfg(target_env = "gnu")]

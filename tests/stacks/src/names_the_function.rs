@@ -1,6 +1,5 @@
 //! A function with no span is named, with what it was doing, wherever it holds requests up.
 
-use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -119,12 +118,18 @@ fn page_faults_are_told_apart() {
 }
 
 fn freeing_is_told_apart() {
-    let (make, made) = sync_channel(3);
-    std::thread::spawn(move || while make.send(large_cache()).is_ok() {});
-    let made = Mutex::new(made);
+    // The next is made once the last is freed. Both at once would mostly wait for the allocator's lock.
+    let cache = Arc::new(Mutex::new(Some(large_cache())));
     let slow = move || {
-        let cache = made.lock().unwrap().try_recv().ok();
-        async { clear_cache(cache) }
+        let (full, cache) = (cache.lock().unwrap().take(), cache.clone());
+        if full.is_some() {
+            clear_cache(full);
+            std::thread::spawn(move || {
+                let next = large_cache();
+                *cache.lock().unwrap() = Some(next);
+            });
+        }
+        async {}
     };
     let service = Service::start(with_stacks(Stacks::On), slow);
     service.until_told(&["cpu"], &["freeing memory, in stacks::culprits::clear_cache"]);
