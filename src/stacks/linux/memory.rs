@@ -62,14 +62,16 @@ impl StackCopy {
         self.len == 0
     }
 
-    /// Whether it ends where the stack does, or later.
-    pub(super) fn is_whole(&self) -> bool {
-        self.len < Self::MAX_BYTES
+    /// Whether the stack ends within the copy, if these are [its words](Self::words_from).
+    pub(super) fn is_whole(&self, words: &[(u64, u64)]) -> bool {
+        self.len < Self::MAX_BYTES || words.last().is_some_and(|it| self.word(it.0 + 8).is_some())
     }
 
-    /// Each with its address.
+    /// Each with its address, up to the thread's descriptor, which starts with its own address. The copy
+    /// may go on into other memory, such as another thread's stack.
     pub(super) fn words_from(&self, address: u64) -> impl Iterator<Item = (u64, u64)> {
-        (address..).step_by(8).map_while(|at| Some((at, self.word(at)?)))
+        let all = (address..).step_by(8).map_while(|at| Some((at, self.word(at)?)));
+        all.take_while(|(at, word)| at != word)
     }
 
     pub(super) fn word(&self, address: u64) -> Option<u64> {

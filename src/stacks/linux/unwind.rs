@@ -152,7 +152,7 @@ impl Walk<'_> {
                 && call_before(word).is_some()
         };
         let is_first =
-            self.addresses.len() > 1 && self.stack.is_whole() && !words.iter().any(returns);
+            self.addresses.len() > 1 && self.stack.is_whole(&words) && !words.iter().any(returns);
         // What is copied the next time must have those words too.
         is_first.then(|| words.last().map_or(at.stack_pointer, |(address, _)| address + 8))
     }
