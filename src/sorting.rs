@@ -60,6 +60,16 @@ pub(crate) fn groups<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<
     groups
 }
 
+/// Each key once, in rising order, with the sum of its weights.
+pub(crate) fn sums<K: Ord>(all: impl Iterator<Item = (K, f64)>) -> Vec<(K, f64)> {
+    groups(all).into_iter().map(|(key, weights)| (key, weights.iter().sum())).collect()
+}
+
+/// The key whose weights add up to most, and their sum.
+pub(crate) fn heaviest<K: Ord>(all: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
+    sums(all).into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
 /// For each position, where the item that belongs there is now. Empty if nothing has to move.
 fn sorted_positions(count: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
     if (1..count).all(|at| compare(at - 1, at).is_le()) {

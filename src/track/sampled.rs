@@ -9,9 +9,6 @@ use super::tracker::Tracker;
 use crate::record::{Mark, MarkKind, SampledCall};
 use crate::runtimes::Task;
 
-/// So many slots are looked at, to learn whether any call is waiting.
-const MAX_SLOTS: usize = 2048;
-
 impl Tracker {
     /// The timed call that has these bits, or that is nearest above the span that has them.
     pub(crate) fn sampled_call(&self, bits: u64) -> Option<SampledCall> {
@@ -28,8 +25,7 @@ impl Tracker {
                 && Handle::from_bits(slot.handle.get())
                     .is_some_and(|call| !self.slots.is_entered(call, slot))
         };
-        self.whereabouts.uses_the_pool.load(Relaxed)
-            && self.slots.in_use().enumerate().any(|(at, slot)| at >= MAX_SLOTS || is_waiting(slot))
+        self.whereabouts.uses_the_pool.load(Relaxed) && self.may_have_slot(is_waiting)
     }
 
     /// For the thread that ends a long wait, if no call of its own is to blame for that.

@@ -132,8 +132,12 @@ impl Tracker {
 
     /// Whether a call that began at or after this tick is open. True if there are too many to look at.
     pub(crate) fn may_have_open_call_since(&self, tick: u64) -> bool {
+        self.may_have_slot(|slot| slot.handle.get() != 0 && slot.created.get() >= tick)
+    }
+
+    /// Whether any slot is one of these. True if there are too many to look at.
+    pub(super) fn may_have_slot(&self, is_it: impl Fn(&Slot) -> bool) -> bool {
         const MAX_SLOTS: usize = 2048;
-        let is_it = |slot: &Slot| slot.handle.get() != 0 && slot.created.get() >= tick;
         self.slots.in_use().enumerate().any(|(at, slot)| at >= MAX_SLOTS || is_it(slot))
     }
 

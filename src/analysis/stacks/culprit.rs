@@ -5,7 +5,7 @@ use super::own_code::{Entry, OwnCode};
 use crate::analysis::thresholds::{CAUSE_SHARE, MOST, NEARLY_ALL};
 use crate::number::rough_percent;
 use crate::snapshot::{Doing, Sampled, short_site};
-use crate::sorting::{Sorting, groups};
+use crate::sorting::{Sorting, groups, heaviest, sums};
 
 /// So many functions are tried as the common caller, which bounds the time that this takes.
 const MAX_CALLERS: usize = 256;
@@ -62,14 +62,6 @@ fn commonest<'a, K: Ord>(
 ) -> Option<K> {
     let (key, ns) = heaviest(of.iter().filter_map(|&it| Some((key(it)?, it.ns))))?;
     (ns > MOST * of.iter().map(|it| it.ns).sum::<f64>()).then_some(key)
-}
-
-fn sums<K: Ord>(all: impl Iterator<Item = (K, f64)>) -> Vec<(K, f64)> {
-    groups(all).into_iter().map(|(key, each)| (key, each.iter().sum())).collect()
-}
-
-fn heaviest<K: Ord>(all: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
-    sums(all).into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 /// At most two, the larger first. `unknown_ns` is the baseline's time that has no samples, and so may

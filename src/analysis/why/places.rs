@@ -2,13 +2,12 @@
 //!
 //! The paths of one name are taken together, since a query that is slow under ten handlers is one cause.
 
-use super::sample::heaviest;
 use super::sentence::{Sentence, say};
 use crate::analysis::tail::{Compared, Mean, Tail};
 use crate::analysis::thresholds::{NEARLY_ALL, SLOWER, STANDS_OUT};
 use crate::number::time;
 use crate::snapshot::{Cell, SpanName};
-use crate::sorting::groups;
+use crate::sorting::{groups, heaviest};
 use crate::{Distribution, Snapshot};
 
 pub(super) struct Places<'a> {

@@ -7,7 +7,7 @@ use crate::analysis::tail::{Handler, Tail};
 use crate::analysis::thresholds::{CAUSE_SHARE, GRAVE_NS, HICCUP_NS};
 use crate::number::{grouped, percent};
 use crate::snapshot::{Example, Path, class_of};
-use crate::sorting::{Sorting, groups};
+use crate::sorting::Sorting;
 
 /// Calls up to this percentile are usual.
 const USUAL: f64 = 75.0;
@@ -218,10 +218,4 @@ pub(super) fn sampled_part(fraction: f64, calls: u64) -> String {
         0.0 => format!("none of {} usual calls that were sampled", grouped(calls, ',')),
         part => format!("about {} of usual calls", percent(part, 0)),
     }
-}
-
-/// The key whose weights add up to most, and their sum.
-pub(super) fn heaviest<K: Ord>(all: impl Iterator<Item = (K, f64)>) -> Option<(K, f64)> {
-    let sums = groups(all).into_iter().map(|(key, weights)| (key, weights.iter().sum::<f64>()));
-    sums.max_by(|a, b| a.1.total_cmp(&b.1))
 }

@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use super::earlier::between;
-use super::sample::heaviest;
 use crate::analysis::chance::{is_more_common, sum};
 use crate::analysis::thresholds::{
     FEWEST_TO_COMPARE, HICCUP_NS, NEARLY_ALL, NOTICEABLE_NS, SLOWER, TIMES,
 };
 use crate::histogram::Geometry;
 use crate::snapshot::{Course, Past, Point};
-use crate::sorting::Sorting;
+use crate::sorting::{Sorting, heaviest};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shape {

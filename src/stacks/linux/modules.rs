@@ -17,6 +17,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 
 use super::memory::{self, Fingerprint};
+use super::proc;
 use super::unwind_table::{self, Rule, Section, UnwindTable};
 use crate::snapshot::{SharedFrame, StackFrame};
 use crate::symbols::{Symbols, hexadecimal};
@@ -146,8 +147,7 @@ impl Module {
     }
 
     fn around(address: u64) -> Option<Self> {
-        let maps = std::fs::read("/proc/thread-self/maps").ok()?;
-        let (start, path) = first_mapping(&String::from_utf8_lossy(&maps), address)?;
+        let (start, path) = first_mapping(&proc::mappings()?, address)?;
         let head = memory::read_all(start, HEAD_BYTES)?;
         let segments = FileHeader64::<LE>::parse(&*head).ok()?.program_headers(LE, &*head).ok()?;
         let of_kind = |kind| segments.iter().filter(move |it| it.p_type(LE) == kind);

@@ -80,6 +80,11 @@ pub(super) fn name(thread: u32) -> Option<String> {
     with_text(thread, "comm", |text| Some(text.trim_end().to_owned())).ok()
 }
 
+/// A line for each of the process's mappings of memory.
+pub(super) fn mappings() -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read("/proc/thread-self/maps").ok()?).into_owned())
+}
+
 pub(super) fn all_threads() -> impl Iterator<Item = u32> {
     let folders = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok())

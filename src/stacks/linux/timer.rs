@@ -122,8 +122,7 @@ extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_vo
 
 /// Whether the process has an io_uring or a virtual CPU. Each is shared with the kernel in a mapping.
 pub(super) fn could_interrupt_a_call() -> bool {
-    let maps = std::fs::read("/proc/thread-self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
+    let maps = proc::mappings().unwrap_or_default();
     maps.contains("anon_inode:[io_uring]") || maps.contains("anon_inode:kvm-vcpu")
 }
 

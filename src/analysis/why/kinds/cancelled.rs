@@ -5,10 +5,10 @@ use crate::Distribution;
 use crate::analysis::thresholds::{CANCELLED_PART, CAUSE_SHARE};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Rank, Sign};
-use crate::analysis::why::sample::heaviest;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{all_or_percent, counted, percent, time};
 use crate::snapshot::descendants;
+use crate::sorting::heaviest;
 
 pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     let Case { snapshot, tail, sample, .. } = case;

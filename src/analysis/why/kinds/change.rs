@@ -7,11 +7,11 @@ use super::place::mean_count;
 use crate::analysis::thresholds::{MOST, NEARLY_ALL, SLOWER, STANDS_OUT};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Rank, Subject};
-use crate::analysis::why::sample::heaviest;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::analysis::why::shape::{Change, Shape, usual_ns};
 use crate::number::{length, time, when};
 use crate::snapshot::{Course, descendants};
+use crate::sorting::heaviest;
 
 /// One path's usual call, in the quick steps and in the slow ones.
 struct Part {

@@ -3,10 +3,11 @@
 use crate::analysis::thresholds::{FEWEST_ON_A_DEVICE, MOST};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{Alarm, FindingKind, Lead, Rank};
-use crate::analysis::why::sample::{Weighted, heaviest};
+use crate::analysis::why::sample::Weighted;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{rough_percent, time};
 use crate::snapshot::{Example, SpanName};
+use crate::sorting::heaviest;
 
 pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     let Case { sample, snapshot, fair, .. } = case;

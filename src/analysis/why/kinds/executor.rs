@@ -4,11 +4,11 @@ use crate::analysis::thresholds::{CAUSE_SHARE, HICCUP_NS, MOST, NEARLY_ALL, PLAC
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Rank, Sign};
 use crate::analysis::why::places::Place;
-use crate::analysis::why::sample::{Sample, Weighted, heaviest, separate};
+use crate::analysis::why::sample::{Sample, Weighted, separate};
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::number::{rough_percent, time};
 use crate::snapshot::{Example, PauseKind, SpanName, Split, Stall};
-use crate::sorting::Sorting;
+use crate::sorting::{Sorting, heaviest};
 
 use super::place::{blocked, computing, guess_at_what_blocks};
 

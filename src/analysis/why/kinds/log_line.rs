@@ -3,11 +3,10 @@
 use crate::analysis::thresholds::{MOST, NEARLY_ALL};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Rank, Sign};
-use crate::analysis::why::sample::heaviest;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::analysis::why::spent::{Among, Spent};
 use crate::snapshot::{Example, Logged, Stall};
-use crate::sorting::distinct;
+use crate::sorting::{distinct, heaviest};
 
 const ADVICE: &str = "See what reads the log, or write it from a thread of its own";
 

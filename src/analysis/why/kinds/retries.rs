@@ -3,10 +3,10 @@
 use crate::analysis::thresholds::{FEWEST_TO_COMPARE, MOST};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Sign};
-use crate::analysis::why::sample::heaviest;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::analysis::why::spent::{Among, Spent};
 use crate::snapshot::{Example, Retries};
+use crate::sorting::heaviest;
 
 pub(super) fn detect(case: &Case<'_>, found: &mut Found) {
     if let Some(lead) = lead(case, found) {

@@ -5,10 +5,11 @@ use crate::analysis::stacks::{Culprit, Weighed, culprits};
 use crate::analysis::thresholds::{MOST, SAMPLED_PART};
 use crate::analysis::why::case::{Case, Found};
 use crate::analysis::why::lead::{FindingKind, Lead, Opening, Rank, SWITCH_STACKS_ON, Sign};
-use crate::analysis::why::sample::{Weighted, heaviest};
+use crate::analysis::why::sample::Weighted;
 use crate::analysis::why::sentence::{Sentence, say};
 use crate::analysis::why::spent::{Among, Spent};
 use crate::snapshot::{Example, FILE, Lack, Sampled, SpanName, ThreadRole};
+use crate::sorting::heaviest;
 
 /// What a mean call has of the samples that are `wanted`.
 fn weighed<'a>(calls: &Weighted<'a>, wanted: impl Fn(&Sampled) -> bool) -> Weighed<'a> {
